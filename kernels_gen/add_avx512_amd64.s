@@ -2,19 +2,18 @@
 
 #include "textflag.h"
 
-// add_avx512: column: lanes(16)
-TEXT ·add_avx512(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   8(DI), BX
-	MOVQ   88(DI), CX
-	MOVQ   (DI), DX
-	MOVQ   80(DI), SI
-	MOVQ   72(DI), R8
-	IMUL3Q $+2, R8, R8
-	MOVQ   64(DI), R9
-	MOVQ   $+0, R10
-	CMPQ   R9, $+1
-	JLT    row1_end
+// add_avx512_columntile2: column: tile(2) lanes(16)
+TEXT ·add_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ 8(DI), BX
+	MOVQ 88(DI), CX
+	MOVQ (DI), DX
+	MOVQ 80(DI), SI
+	MOVQ 72(DI), R8
+	MOVQ 64(DI), R9
+	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -30,12 +29,15 @@ row1:
 	JLT    column2_end
 
 column2:
-	IMUL3Q  $+64, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	VMOVUPS (R15), Z0
+	VMOVUPS 64(R15), Z1
 	LEAQ    (R12)(R14*1), R14
 	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
 	VMOVUPS Z0, (R15)
+	VMOVUPS Z1, 64(R15)
 	ADDQ    $+1, R13
 	CMPQ    R13, R8
 	JLT     column2

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// addexpertbias_avx512: column: lanes(16)
-TEXT ·addexpertbias_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// addexpertbias_avx512_columntile2: column: tile(2) lanes(16)
+TEXT ·addexpertbias_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   16(DI), BX
 	MOVQ   BX, 256(DI)
@@ -19,7 +19,6 @@ TEXT ·addexpertbias_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   R8, 320(DI)
 	MOVQ   88(DI), R8
 	MOVQ   R8, 384(DI)
-	IMUL3Q $+2, BX, BX
 	MOVQ   64(DI), R8
 	MOVQ   R8, 512(DI)
 	MOVQ   $+0, R8
@@ -61,12 +60,15 @@ slot2:
 	JLT     column3_end
 
 column3:
-	IMUL3Q  $+64, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	VMOVUPS (R15), Z0
+	VMOVUPS 64(R15), Z1
 	LEAQ    (R12)(R14*1), R14
 	VADDPS  (R14), Z0, Z0
+	VADDPS  64(R14), Z1, Z1
 	VMOVUPS Z0, (R15)
+	VMOVUPS Z1, 64(R15)
 	ADDQ    $+1, R13
 	CMPQ    R13, BX
 	JLT     column3

@@ -2385,8 +2385,8 @@ chunk7_end:
 softmax5_end:
 	RET
 
-// attend_neon_16x3p2: key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
-TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_neon_16x3p2_depth8: depth: unroll(8); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
+TEXT ·attend_neon_16x3p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00021 // movk x1, #1, lsl #16
@@ -2434,16 +2434,16 @@ TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc5 // dup v5.4s, w6
@@ -2451,7 +2451,7 @@ page1:
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
 	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9408007 // ldr x7, [x0, #256]
@@ -2463,7 +2463,7 @@ page1:
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
@@ -2531,13 +2531,13 @@ part4:
 	WORD $0xd280000d // movz x13, #0
 
 depth5:
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0xfd4001db // ldr d27, [x14, #0]
 	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
@@ -2564,8 +2564,204 @@ depth5:
 	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
 	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xfd4021db // ldr d27, [x14, #64]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4025dd // ldr d29, [x14, #72]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4029de // ldr d30, [x14, #80]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd402ddf // ldr d31, [x14, #88]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0xfd4041db // ldr d27, [x14, #128]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4045dd // ldr d29, [x14, #136]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4049de // ldr d30, [x14, #144]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd404ddf // ldr d31, [x14, #152]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xfd4061db // ldr d27, [x14, #192]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4065dd // ldr d29, [x14, #200]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4069de // ldr d30, [x14, #208]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd406ddf // ldr d31, [x14, #216]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0xfd4081db // ldr d27, [x14, #256]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4085dd // ldr d29, [x14, #264]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4089de // ldr d30, [x14, #272]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd408ddf // ldr d31, [x14, #280]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912141e1 // add x1, x15, #2128
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821201 // movz x1, #4240
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0xfd40a1db // ldr d27, [x14, #320]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd40a5dd // ldr d29, [x14, #328]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd40a9de // ldr d30, [x14, #336]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd40addf // ldr d31, [x14, #344]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912151e1 // add x1, x15, #2132
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821281 // movz x1, #4244
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0xfd40c1db // ldr d27, [x14, #384]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd40c5dd // ldr d29, [x14, #392]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd40c9de // ldr d30, [x14, #400]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd40cddf // ldr d31, [x14, #408]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912161e1 // add x1, x15, #2136
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821301 // movz x1, #4248
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0xfd40e1db // ldr d27, [x14, #448]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd40e5dd // ldr d29, [x14, #456]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd40e9de // ldr d30, [x14, #464]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd40eddf // ldr d31, [x14, #472]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912171e1 // add x1, x15, #2140
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821381 // movz x1, #4252
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT depth5
 	WORD $0x9100054a // add x10, x10, #1
@@ -2697,11 +2893,11 @@ query3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -2799,7 +2995,7 @@ softmax6:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -2841,7 +3037,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -2962,7 +3158,7 @@ chunk7_end:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -3404,7 +3600,7 @@ chunk8:
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
 	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
@@ -4551,8 +4747,8 @@ chunk8_end:
 softmax6_end:
 	RET
 
-// attend_neon_16x6: key: tile(4) lanes(4); lane: lanes(4); query: tile(6)
-TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attend_neon_8x12: key: tile(2) lanes(4); lane: lanes(4); query: tile(12)
+TEXT ·attend_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00021 // movk x1, #1, lsl #16
@@ -4572,17 +4768,11 @@ TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf900c802 // str x2, [x0, #400]
+	WORD $0xf9009802 // str x2, [x0, #304]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -4596,23 +4786,23 @@ TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9006805 // str x5, [x0, #208]
 	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0x910014a5 // add x5, x5, #5
+	WORD $0x91002ca5 // add x5, x5, #11
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
 	WORD $0x9b057cc5 // mul x5, x6, x5
-	WORD $0xd2800441 // movz x1, #34
+	WORD $0xd2800461 // movz x1, #35
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf900d806 // str x6, [x0, #432]
+	WORD $0xf900a806 // str x6, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900d006 // str x6, [x0, #416]
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
@@ -4621,11 +4811,11 @@ page1:
 	WORD $0x3d804803 // str q3, [x0, #288]
 	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940c807 // ldr x7, [x0, #400]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
@@ -4633,56 +4823,39 @@ page1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900e006 // str x6, [x0, #448]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900e806 // str x6, [x0, #464]
+	WORD $0xf900b806 // str x6, [x0, #368]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900f806 // str x6, [x0, #496]
+	WORD $0xf900c806 // str x6, [x0, #400]
 
 key2:
-	WORD $0xf940f806 // ldr x6, [x0, #496]
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
 	WORD $0x3dc04803 // ldr q3, [x0, #288]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940f807 // ldr x7, [x0, #496]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xf940c807 // ldr x7, [x0, #400]
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940e808 // ldr x8, [x0, #464]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -4690,11 +4863,9 @@ key2:
 	BLT query3_end
 
 query3:
-	WORD $0xd2863001 // movz x1, #12672
+	WORD $0xd28c6001 // movz x1, #25344
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -4717,6 +4888,8 @@ query3:
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -4735,56 +4908,70 @@ depth5:
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xfd4001db // ldr d27, [x14, #0]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0xfd4001dd // ldr d29, [x14, #0]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
-	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
-	WORD $0xfd4005dd // ldr d29, [x14, #8]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
-	WORD $0xfd4009de // ldr d30, [x14, #16]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
-	WORD $0xfd400ddf // ldr d31, [x14, #24]
+	WORD $0x4d40c9fe // ld1r {v30.4s}, [x15]
+	WORD $0x4e3ecfa5 // fmla v5.4s, v29.4s, v30.4s
+	WORD $0xfd4005df // ldr d31, [x14, #8]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
+	WORD $0x4e3ecfe6 // fmla v6.4s, v31.4s, v30.4s
 	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfa7 // fmla v7.4s, v29.4s, v30.4s
+	WORD $0x4e3ecfe8 // fmla v8.4s, v31.4s, v30.4s
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfa9 // fmla v9.4s, v29.4s, v30.4s
+	WORD $0x4e3ecfea // fmla v10.4s, v31.4s, v30.4s
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfab // fmla v11.4s, v29.4s, v30.4s
+	WORD $0x4e3ecfec // fmla v12.4s, v31.4s, v30.4s
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfad // fmla v13.4s, v29.4s, v30.4s
+	WORD $0x4e3ecfee // fmla v14.4s, v31.4s, v30.4s
 	WORD $0xd2852801 // movz x1, #10560
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfaf // fmla v15.4s, v29.4s, v30.4s
+	WORD $0x4e3ecff0 // fmla v16.4s, v31.4s, v30.4s
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfb1 // fmla v17.4s, v29.4s, v30.4s
+	WORD $0x4e3ecff2 // fmla v18.4s, v31.4s, v30.4s
+	WORD $0xd2873801 // movz x1, #14784
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfb3 // fmla v19.4s, v29.4s, v30.4s
+	WORD $0x4e3ecff4 // fmla v20.4s, v31.4s, v30.4s
+	WORD $0xd2884001 // movz x1, #16896
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfb5 // fmla v21.4s, v29.4s, v30.4s
+	WORD $0x4e3ecff6 // fmla v22.4s, v31.4s, v30.4s
+	WORD $0xd2894801 // movz x1, #19008
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfb7 // fmla v23.4s, v29.4s, v30.4s
+	WORD $0x4e3ecff8 // fmla v24.4s, v31.4s, v30.4s
+	WORD $0xd28a5001 // movz x1, #21120
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfb9 // fmla v25.4s, v29.4s, v30.4s
+	WORD $0x4e3ecffa // fmla v26.4s, v31.4s, v30.4s
+	WORD $0xd28b5801 // movz x1, #23232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfbb // fmla v27.4s, v29.4s, v30.4s
+	WORD $0x4e3ecffc // fmla v28.4s, v31.4s, v30.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0xeb0101bf // cmp x13, x1
@@ -4794,8 +4981,6 @@ depth5:
 	BLT part4
 
 part4_end:
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
@@ -4818,261 +5003,257 @@ part4_end:
 	WORD $0x6e20df18 // fmul v24.4s, v24.4s, v0.4s
 	WORD $0x6e20df39 // fmul v25.4s, v25.4s, v0.4s
 	WORD $0x6e20df5a // fmul v26.4s, v26.4s, v0.4s
-	WORD $0xd2800301 // movz x1, #24
+	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
+	WORD $0x6e20df9c // fmul v28.4s, v28.4s, v0.4s
+	WORD $0xd2800601 // movz x1, #48
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
-	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e631c3c // bsl v28.16b, v1.16b, v3.16b
-	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
-	WORD $0x3dc0801c // ldr q28, [x0, #512]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e641c3d // bsl v29.16b, v1.16b, v4.16b
-	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
-	WORD $0x3dc0841c // ldr q28, [x0, #528]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e651c3d // bsl v29.16b, v1.16b, v5.16b
-	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
-	WORD $0x3dc0881c // ldr q28, [x0, #544]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e661c3d // bsl v29.16b, v1.16b, v6.16b
-	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
+	WORD $0x4d40c93d // ld1r {v29.4s}, [x9]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e651c3e // bsl v30.16b, v1.16b, v5.16b
+	WORD $0x4ebe1fc5 // orr v5.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e661c3e // bsl v30.16b, v1.16b, v6.16b
+	WORD $0x4ebe1fc6 // orr v6.16b, v30.16b, v30.16b
 	WORD $0x91001121 // add x1, x9, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e671c3c // bsl v28.16b, v1.16b, v7.16b
-	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
-	WORD $0x3dc0801c // ldr q28, [x0, #512]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e681c3d // bsl v29.16b, v1.16b, v8.16b
-	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
-	WORD $0x3dc0841c // ldr q28, [x0, #528]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e691c3d // bsl v29.16b, v1.16b, v9.16b
-	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
-	WORD $0x3dc0881c // ldr q28, [x0, #544]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6a1c3d // bsl v29.16b, v1.16b, v10.16b
-	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e671c3e // bsl v30.16b, v1.16b, v7.16b
+	WORD $0x4ebe1fc7 // orr v7.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e681c3e // bsl v30.16b, v1.16b, v8.16b
+	WORD $0x4ebe1fc8 // orr v8.16b, v30.16b, v30.16b
 	WORD $0x91002121 // add x1, x9, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e6b1c3c // bsl v28.16b, v1.16b, v11.16b
-	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x3dc0801c // ldr q28, [x0, #512]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6c1c3d // bsl v29.16b, v1.16b, v12.16b
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x3dc0841c // ldr q28, [x0, #528]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6d1c3d // bsl v29.16b, v1.16b, v13.16b
-	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3dc0881c // ldr q28, [x0, #544]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6e1c3d // bsl v29.16b, v1.16b, v14.16b
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e691c3e // bsl v30.16b, v1.16b, v9.16b
+	WORD $0x4ebe1fc9 // orr v9.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e6a1c3e // bsl v30.16b, v1.16b, v10.16b
+	WORD $0x4ebe1fca // orr v10.16b, v30.16b, v30.16b
 	WORD $0x91003121 // add x1, x9, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e6f1c3c // bsl v28.16b, v1.16b, v15.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x3dc0801c // ldr q28, [x0, #512]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e701c3d // bsl v29.16b, v1.16b, v16.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x3dc0841c // ldr q28, [x0, #528]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e711c3d // bsl v29.16b, v1.16b, v17.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x3dc0881c // ldr q28, [x0, #544]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e721c3d // bsl v29.16b, v1.16b, v18.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e6b1c3e // bsl v30.16b, v1.16b, v11.16b
+	WORD $0x4ebe1fcb // orr v11.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e6c1c3e // bsl v30.16b, v1.16b, v12.16b
+	WORD $0x4ebe1fcc // orr v12.16b, v30.16b, v30.16b
 	WORD $0x91004121 // add x1, x9, #16
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e731c3c // bsl v28.16b, v1.16b, v19.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x3dc0801c // ldr q28, [x0, #512]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e741c3d // bsl v29.16b, v1.16b, v20.16b
-	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x3dc0841c // ldr q28, [x0, #528]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e751c3d // bsl v29.16b, v1.16b, v21.16b
-	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
-	WORD $0x3dc0881c // ldr q28, [x0, #544]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e761c3d // bsl v29.16b, v1.16b, v22.16b
-	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e6d1c3e // bsl v30.16b, v1.16b, v13.16b
+	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e6e1c3e // bsl v30.16b, v1.16b, v14.16b
+	WORD $0x4ebe1fce // orr v14.16b, v30.16b, v30.16b
 	WORD $0x91005121 // add x1, x9, #20
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e771c3c // bsl v28.16b, v1.16b, v23.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x3dc0801c // ldr q28, [x0, #512]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e781c3d // bsl v29.16b, v1.16b, v24.16b
-	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
-	WORD $0x3dc0841c // ldr q28, [x0, #528]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e791c3d // bsl v29.16b, v1.16b, v25.16b
-	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
-	WORD $0x3dc0881c // ldr q28, [x0, #544]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e7a1c3d // bsl v29.16b, v1.16b, v26.16b
-	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
-	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
-	WORD $0x3dc08c1c // ldr q28, [x0, #560]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611c7d // bsl v29.16b, v3.16b, v1.16b
-	WORD $0x4ebd1fa3 // orr v3.16b, v29.16b, v29.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611c9d // bsl v29.16b, v4.16b, v1.16b
-	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cbd // bsl v29.16b, v5.16b, v1.16b
-	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cdd // bsl v29.16b, v6.16b, v1.16b
-	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e6f1c3e // bsl v30.16b, v1.16b, v15.16b
+	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e701c3e // bsl v30.16b, v1.16b, v16.16b
+	WORD $0x4ebe1fd0 // orr v16.16b, v30.16b, v30.16b
+	WORD $0x91006121 // add x1, x9, #24
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e711c3e // bsl v30.16b, v1.16b, v17.16b
+	WORD $0x4ebe1fd1 // orr v17.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e721c3e // bsl v30.16b, v1.16b, v18.16b
+	WORD $0x4ebe1fd2 // orr v18.16b, v30.16b, v30.16b
+	WORD $0x91007121 // add x1, x9, #28
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e731c3e // bsl v30.16b, v1.16b, v19.16b
+	WORD $0x4ebe1fd3 // orr v19.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e741c3e // bsl v30.16b, v1.16b, v20.16b
+	WORD $0x4ebe1fd4 // orr v20.16b, v30.16b, v30.16b
+	WORD $0x91008121 // add x1, x9, #32
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e751c3e // bsl v30.16b, v1.16b, v21.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e761c3e // bsl v30.16b, v1.16b, v22.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x91009121 // add x1, x9, #36
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e771c3e // bsl v30.16b, v1.16b, v23.16b
+	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e781c3e // bsl v30.16b, v1.16b, v24.16b
+	WORD $0x4ebe1fd8 // orr v24.16b, v30.16b, v30.16b
+	WORD $0x9100a121 // add x1, x9, #40
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e791c3e // bsl v30.16b, v1.16b, v25.16b
+	WORD $0x4ebe1fd9 // orr v25.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e7a1c3e // bsl v30.16b, v1.16b, v26.16b
+	WORD $0x4ebe1fda // orr v26.16b, v30.16b, v30.16b
+	WORD $0x9100b121 // add x1, x9, #44
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea237be // cmgt v30.4s, v29.4s, v2.4s
+	WORD $0x6e7b1c3e // bsl v30.16b, v1.16b, v27.16b
+	WORD $0x4ebe1fdb // orr v27.16b, v30.16b, v30.16b
+	WORD $0x4ea437be // cmgt v30.4s, v29.4s, v4.4s
+	WORD $0x6e7c1c3e // bsl v30.16b, v1.16b, v28.16b
+	WORD $0x4ebe1fdc // orr v28.16b, v30.16b, v30.16b
+	WORD $0x4d40c93d // ld1r {v29.4s}, [x9]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611cbe // bsl v30.16b, v5.16b, v1.16b
+	WORD $0x4ebe1fc5 // orr v5.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611cdf // bsl v31.16b, v6.16b, v1.16b
+	WORD $0x4ebf1fe6 // orr v6.16b, v31.16b, v31.16b
 	WORD $0x91001121 // add x1, x9, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc08c1c // ldr q28, [x0, #560]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cfd // bsl v29.16b, v7.16b, v1.16b
-	WORD $0x4ebd1fa7 // orr v7.16b, v29.16b, v29.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d1d // bsl v29.16b, v8.16b, v1.16b
-	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d3d // bsl v29.16b, v9.16b, v1.16b
-	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d5d // bsl v29.16b, v10.16b, v1.16b
-	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611cfe // bsl v30.16b, v7.16b, v1.16b
+	WORD $0x4ebe1fc7 // orr v7.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611d1f // bsl v31.16b, v8.16b, v1.16b
+	WORD $0x4ebf1fe8 // orr v8.16b, v31.16b, v31.16b
 	WORD $0x91002121 // add x1, x9, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc08c1c // ldr q28, [x0, #560]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d7d // bsl v29.16b, v11.16b, v1.16b
-	WORD $0x4ebd1fab // orr v11.16b, v29.16b, v29.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d9d // bsl v29.16b, v12.16b, v1.16b
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611dbd // bsl v29.16b, v13.16b, v1.16b
-	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611ddd // bsl v29.16b, v14.16b, v1.16b
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611d3e // bsl v30.16b, v9.16b, v1.16b
+	WORD $0x4ebe1fc9 // orr v9.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611d5f // bsl v31.16b, v10.16b, v1.16b
+	WORD $0x4ebf1fea // orr v10.16b, v31.16b, v31.16b
 	WORD $0x91003121 // add x1, x9, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc08c1c // ldr q28, [x0, #560]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611dfd // bsl v29.16b, v15.16b, v1.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e1d // bsl v29.16b, v16.16b, v1.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e3d // bsl v29.16b, v17.16b, v1.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e5d // bsl v29.16b, v18.16b, v1.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611d7e // bsl v30.16b, v11.16b, v1.16b
+	WORD $0x4ebe1fcb // orr v11.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611d9f // bsl v31.16b, v12.16b, v1.16b
+	WORD $0x4ebf1fec // orr v12.16b, v31.16b, v31.16b
 	WORD $0x91004121 // add x1, x9, #16
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc08c1c // ldr q28, [x0, #560]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e7d // bsl v29.16b, v19.16b, v1.16b
-	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e9d // bsl v29.16b, v20.16b, v1.16b
-	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611ebd // bsl v29.16b, v21.16b, v1.16b
-	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611edd // bsl v29.16b, v22.16b, v1.16b
-	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611dbe // bsl v30.16b, v13.16b, v1.16b
+	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611ddf // bsl v31.16b, v14.16b, v1.16b
+	WORD $0x4ebf1fee // orr v14.16b, v31.16b, v31.16b
 	WORD $0x91005121 // add x1, x9, #20
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc08c1c // ldr q28, [x0, #560]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611efd // bsl v29.16b, v23.16b, v1.16b
-	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f1d // bsl v29.16b, v24.16b, v1.16b
-	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f3d // bsl v29.16b, v25.16b, v1.16b
-	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f5d // bsl v29.16b, v26.16b, v1.16b
-	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
-	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611dfe // bsl v30.16b, v15.16b, v1.16b
+	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611e1f // bsl v31.16b, v16.16b, v1.16b
+	WORD $0x4ebf1ff0 // orr v16.16b, v31.16b, v31.16b
+	WORD $0x91006121 // add x1, x9, #24
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611e3e // bsl v30.16b, v17.16b, v1.16b
+	WORD $0x4ebe1fd1 // orr v17.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611e5f // bsl v31.16b, v18.16b, v1.16b
+	WORD $0x4ebf1ff2 // orr v18.16b, v31.16b, v31.16b
+	WORD $0x91007121 // add x1, x9, #28
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611e7e // bsl v30.16b, v19.16b, v1.16b
+	WORD $0x4ebe1fd3 // orr v19.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611e9f // bsl v31.16b, v20.16b, v1.16b
+	WORD $0x4ebf1ff4 // orr v20.16b, v31.16b, v31.16b
+	WORD $0x91008121 // add x1, x9, #32
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611ebe // bsl v30.16b, v21.16b, v1.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611edf // bsl v31.16b, v22.16b, v1.16b
+	WORD $0x4ebf1ff6 // orr v22.16b, v31.16b, v31.16b
+	WORD $0x91009121 // add x1, x9, #36
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611efe // bsl v30.16b, v23.16b, v1.16b
+	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611f1f // bsl v31.16b, v24.16b, v1.16b
+	WORD $0x4ebf1ff8 // orr v24.16b, v31.16b, v31.16b
+	WORD $0x9100a121 // add x1, x9, #40
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611f3e // bsl v30.16b, v25.16b, v1.16b
+	WORD $0x4ebe1fd9 // orr v25.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611f5f // bsl v31.16b, v26.16b, v1.16b
+	WORD $0x4ebf1ffa // orr v26.16b, v31.16b, v31.16b
+	WORD $0x9100b121 // add x1, x9, #44
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
+	WORD $0x6e611f7e // bsl v30.16b, v27.16b, v1.16b
+	WORD $0x4ebe1fdb // orr v27.16b, v30.16b, v30.16b
+	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e611f9f // bsl v31.16b, v28.16b, v1.16b
+	WORD $0x4ebf1ffc // orr v28.16b, v31.16b, v31.16b
+	WORD $0xd2866001 // movz x1, #13056
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d800123 // str q3, [x9, #0]
-	WORD $0x3d800524 // str q4, [x9, #16]
-	WORD $0x3d800925 // str q5, [x9, #32]
-	WORD $0x3d800d26 // str q6, [x9, #48]
+	WORD $0x3d800125 // str q5, [x9, #0]
+	WORD $0x3d800526 // str q6, [x9, #16]
 	WORD $0x3d811127 // str q7, [x9, #1088]
 	WORD $0x3d811528 // str q8, [x9, #1104]
-	WORD $0x3d811929 // str q9, [x9, #1120]
-	WORD $0x3d811d2a // str q10, [x9, #1136]
-	WORD $0x3d82212b // str q11, [x9, #2176]
-	WORD $0x3d82252c // str q12, [x9, #2192]
-	WORD $0x3d82292d // str q13, [x9, #2208]
-	WORD $0x3d822d2e // str q14, [x9, #2224]
-	WORD $0x3d83312f // str q15, [x9, #3264]
-	WORD $0x3d833530 // str q16, [x9, #3280]
-	WORD $0x3d833931 // str q17, [x9, #3296]
-	WORD $0x3d833d32 // str q18, [x9, #3312]
-	WORD $0x3d844133 // str q19, [x9, #4352]
-	WORD $0x3d844534 // str q20, [x9, #4368]
-	WORD $0x3d844935 // str q21, [x9, #4384]
-	WORD $0x3d844d36 // str q22, [x9, #4400]
-	WORD $0x3d855137 // str q23, [x9, #5440]
-	WORD $0x3d855538 // str q24, [x9, #5456]
-	WORD $0x3d855939 // str q25, [x9, #5472]
-	WORD $0x3d855d3a // str q26, [x9, #5488]
+	WORD $0x3d822129 // str q9, [x9, #2176]
+	WORD $0x3d82252a // str q10, [x9, #2192]
+	WORD $0x3d83312b // str q11, [x9, #3264]
+	WORD $0x3d83352c // str q12, [x9, #3280]
+	WORD $0x3d84412d // str q13, [x9, #4352]
+	WORD $0x3d84452e // str q14, [x9, #4368]
+	WORD $0x3d85512f // str q15, [x9, #5440]
+	WORD $0x3d855530 // str q16, [x9, #5456]
+	WORD $0x3d866131 // str q17, [x9, #6528]
+	WORD $0x3d866532 // str q18, [x9, #6544]
+	WORD $0x3d877133 // str q19, [x9, #7616]
+	WORD $0x3d877534 // str q20, [x9, #7632]
+	WORD $0x3d888135 // str q21, [x9, #8704]
+	WORD $0x3d888536 // str q22, [x9, #8720]
+	WORD $0x3d899137 // str q23, [x9, #9792]
+	WORD $0x3d899538 // str q24, [x9, #9808]
+	WORD $0x3d8aa139 // str q25, [x9, #10880]
+	WORD $0x3d8aa53a // str q26, [x9, #10896]
+	WORD $0x3d8bb13b // str q27, [x9, #11968]
+	WORD $0x3d8bb53c // str q28, [x9, #11984]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query3
 
 query3_end:
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf940c806 // ldr x6, [x0, #400]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900f806 // str x6, [x0, #496]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0xf900c806 // str x6, [x0, #400]
+	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900d006 // str x6, [x0, #416]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xf940d807 // ldr x7, [x0, #432]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -5084,68 +5265,68 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80ec03 // str q3, [x0, #944]
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f003 // str q3, [x0, #960]
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f403 // str q3, [x0, #976]
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0x3d80d804 // str q4, [x0, #864]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3d80dc04 // str q4, [x0, #880]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0x3d80e004 // str q4, [x0, #896]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x3d80e404 // str q4, [x0, #912]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0x3d80e804 // str q4, [x0, #928]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810c04 // str q4, [x0, #1072]
+	WORD $0x3d80ec04 // str q4, [x0, #944]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811004 // str q4, [x0, #1088]
+	WORD $0x3d80f004 // str q4, [x0, #960]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811404 // str q4, [x0, #1104]
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d80f805 // str q5, [x0, #992]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x3d810005 // str q5, [x0, #1024]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
@@ -5170,7 +5351,7 @@ softmax6:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -5212,7 +5393,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -5220,22 +5401,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x3d808810 // str q16, [x0, #544]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x3d808410 // str q16, [x0, #528]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x3d807410 // str q16, [x0, #464]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x3d807810 // str q16, [x0, #480]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x3d807c10 // str q16, [x0, #496]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x3d808010 // str q16, [x0, #512]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -5243,7 +5424,7 @@ chunk7_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -5251,8 +5432,8 @@ chunk7_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -5260,8 +5441,8 @@ chunk7_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -5269,8 +5450,8 @@ chunk7_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -5279,8 +5460,8 @@ chunk7_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -5289,8 +5470,8 @@ chunk7_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0700c // ldr q12, [x0, #448]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -5300,8 +5481,8 @@ chunk7_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -5317,23 +5498,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -5351,116 +5532,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
-	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
-	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
-	WORD $0x3dc0d80c // ldr q12, [x0, #864]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
-	WORD $0x3dc0d40d // ldr q13, [x0, #848]
+	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
+	WORD $0x3dc0b40d // ldr q13, [x0, #720]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
-	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0f411 // ldr q17, [x0, #976]
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0f412 // ldr q18, [x0, #976]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0f413 // ldr q19, [x0, #976]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0f414 // ldr q20, [x0, #976]
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0f415 // ldr q21, [x0, #976]
+	WORD $0x3dc0d415 // ldr q21, [x0, #848]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0f416 // ldr q22, [x0, #976]
+	WORD $0x3dc0d416 // ldr q22, [x0, #848]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -5470,125 +5651,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1101b // ldr q27, [x0, #1088]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -5622,21 +5803,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc11807 // ldr q7, [x0, #1120]
+	WORD $0x3dc0f807 // ldr q7, [x0, #992]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1180e // ldr q14, [x0, #1120]
+	WORD $0x3dc0f80e // ldr q14, [x0, #992]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0f810 // ldr q16, [x0, #992]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc11811 // ldr q17, [x0, #1120]
+	WORD $0x3dc0f811 // ldr q17, [x0, #992]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc11812 // ldr q18, [x0, #1120]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x3dc0f813 // ldr q19, [x0, #992]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc11814 // ldr q20, [x0, #1120]
+	WORD $0x3dc0f814 // ldr q20, [x0, #992]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -5654,91 +5835,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -5750,48 +5931,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80b00f // str q15, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -6874,8 +7055,8 @@ chunk7_end:
 softmax5_end:
 	RET
 
-// attend_q8_0_neon_32x2p2: key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
-TEXT ·attend_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_neon_16x2p2_depth8: depth: unroll(8); key: tile(4) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
+TEXT ·attend_q8_0_neon_16x2p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00021 // movk x1, #1, lsl #16
@@ -6886,510 +7067,512 @@ TEXT ·attend_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800281 // movz x1, #20
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xd2800301 // movz x1, #24
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0xd2800381 // movz x1, #28
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9011002 // str x2, [x0, #544]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9011802 // str x2, [x0, #560]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf900b803 // str x3, [x0, #368]
 	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3d80b000 // str q0, [x0, #704]
-	WORD $0xf9401404 // ldr x4, [x0, #40]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9401403 // ldr x3, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ac00 // str q0, [x0, #688]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf900c805 // str x5, [x0, #400]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf900c005 // str x5, [x0, #384]
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9012007 // str x7, [x0, #576]
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9412007 // ldr x7, [x0, #576]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x4e040ce0 // dup v0.4s, w7
-	WORD $0x3dc03401 // ldr q1, [x0, #208]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d80a401 // str q1, [x0, #656]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x3dc03801 // ldr q1, [x0, #224]
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d80a800 // str q0, [x0, #672]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d807c00 // str q0, [x0, #496]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d808000 // str q0, [x0, #512]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d808400 // str q0, [x0, #528]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0xf9412007 // ldr x7, [x0, #576]
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca5 // dup v5.4s, w5
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9411808 // ldr x8, [x0, #560]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
-	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9411008 // ldr x8, [x0, #544]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940c809 // ldr x9, [x0, #400]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT query2_end
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf900a805 // str x5, [x0, #336]
 
-query2:
+key2:
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca7 // dup v7.4s, w5
+	WORD $0x4ea784c8 // add v8.4s, v6.4s, v7.4s
+	WORD $0x4ea08509 // add v9.4s, v8.4s, v0.4s
+	WORD $0x4ea1850a // add v10.4s, v8.4s, v1.4s
+	WORD $0x4ea2850b // add v11.4s, v8.4s, v2.4s
+	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
+	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
+	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
+	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query3_end
+
+query3:
 	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a006a // add x10, x3, x10
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
-	BLT part3_end
+	BLT part4_end
 
-part3:
+part4:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cc // add x12, x6, x11
 	WORD $0xf9860180 // prfm pldl1keep, [x12, #3072]
-	WORD $0xfd420190 // ldr d16, [x12, #1024]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x3d80b410 // str q16, [x0, #720]
-	WORD $0xfd420590 // ldr d16, [x12, #1032]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0xfd420991 // ldr d17, [x12, #1040]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0xfd420d92 // ldr d18, [x12, #1048]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0xfd421193 // ldr d19, [x12, #1056]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0xfd421594 // ldr d20, [x12, #1064]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0xfd421995 // ldr d21, [x12, #1072]
-	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	WORD $0xfd421d96 // ldr d22, [x12, #1080]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0xfd420197 // ldr d23, [x12, #1024]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd420598 // ldr d24, [x12, #1032]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xfd420999 // ldr d25, [x12, #1040]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd420d9a // ldr d26, [x12, #1048]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xd280000e // movz x14, #0
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
 
-depth4:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001f7 // ldr s23, [x15, #0]
-	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0xbd4005f8 // ldr s24, [x15, #4]
-	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0xbd4009f9 // ldr s25, [x15, #8]
-	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
-	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0xbd400dfa // ldr s26, [x15, #12]
-	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
-	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
-	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
-	WORD $0xbd4011fb // ldr s27, [x15, #16]
+depth5:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001db // ldr s27, [x14, #0]
 	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
 	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4015fc // ldr s28, [x15, #20]
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
 	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
 	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
 	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4019fd // ldr s29, [x15, #24]
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
 	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
 	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd401dfe // ldr s30, [x15, #28]
+	WORD $0xbd400dde // ldr s30, [x14, #12]
 	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
 	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
-	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
-	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
-	WORD $0x6e32df5a // fmul v26.4s, v26.4s, v18.4s
-	WORD $0x6e33df7b // fmul v27.4s, v27.4s, v19.4s
-	WORD $0x6e34df9c // fmul v28.4s, v28.4s, v20.4s
-	WORD $0x6e35dfbd // fmul v29.4s, v29.4s, v21.4s
-	WORD $0x6e36dfde // fmul v30.4s, v30.4s, v22.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcee0 // fmla v0.4s, v23.4s, v31.4s
-	WORD $0x4e3fcf01 // fmla v1.4s, v24.4s, v31.4s
-	WORD $0x4e3fcf22 // fmla v2.4s, v25.4s, v31.4s
-	WORD $0x4e3fcf43 // fmla v3.4s, v26.4s, v31.4s
-	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
 	WORD $0x912101e1 // add x1, x15, #2112
 	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
-	WORD $0x4e3fcf09 // fmla v9.4s, v24.4s, v31.4s
-	WORD $0x4e3fcf2a // fmla v10.4s, v25.4s, v31.4s
-	WORD $0x4e3fcf4b // fmla v11.4s, v26.4s, v31.4s
-	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101df // cmp x14, x1
-	BLT depth4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
-	BLT part3
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0xbd4081db // ldr s27, [x14, #128]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4085dc // ldr s28, [x14, #132]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4089dd // ldr s29, [x14, #136]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd408dde // ldr s30, [x14, #140]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x912141e1 // add x1, x15, #2128
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd40a1db // ldr s27, [x14, #160]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd40a5dc // ldr s28, [x14, #164]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd40a9dd // ldr s29, [x14, #168]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd40adde // ldr s30, [x14, #172]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x912151e1 // add x1, x15, #2132
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xbd40c1db // ldr s27, [x14, #192]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd40c5dc // ldr s28, [x14, #196]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd40c9dd // ldr s29, [x14, #200]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd40cdde // ldr s30, [x14, #204]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x912161e1 // add x1, x15, #2136
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd40e1db // ldr s27, [x14, #224]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd40e5dc // ldr s28, [x14, #228]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd40e9dd // ldr s29, [x14, #232]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd40edde // ldr s30, [x14, #236]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x912171e1 // add x1, x15, #2140
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
 
-part3_end:
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+part4_end:
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
+	WORD $0x6e23deb5 // fmul v21.4s, v21.4s, v3.4s
+	WORD $0x6e23ded6 // fmul v22.4s, v22.4s, v3.4s
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0x4d40c950 // ld1r {v16.4s}, [x10]
-	WORD $0x3dc0a811 // ldr q17, [x0, #672]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e601e53 // bsl v19.16b, v18.16b, v0.16b
-	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
-	WORD $0x3dc07c11 // ldr q17, [x0, #496]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e611e53 // bsl v19.16b, v18.16b, v1.16b
-	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
-	WORD $0x3dc08011 // ldr q17, [x0, #512]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e621e53 // bsl v19.16b, v18.16b, v2.16b
-	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
-	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e641e53 // bsl v19.16b, v18.16b, v4.16b
-	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
-	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e651e53 // bsl v19.16b, v18.16b, v5.16b
-	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
-	WORD $0x3dc09c11 // ldr q17, [x0, #624]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
-	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc0a011 // ldr q17, [x0, #640]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e671e53 // bsl v19.16b, v18.16b, v7.16b
-	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc0a811 // ldr q17, [x0, #672]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e681e53 // bsl v19.16b, v18.16b, v8.16b
-	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
-	WORD $0x3dc07c11 // ldr q17, [x0, #496]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
-	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
-	WORD $0x3dc08011 // ldr q17, [x0, #512]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e6a1e53 // bsl v19.16b, v18.16b, v10.16b
-	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
-	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
-	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
-	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x3dc09c11 // ldr q17, [x0, #624]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
-	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x3dc0a011 // ldr q17, [x0, #640]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
-	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x4d40c950 // ld1r {v16.4s}, [x10]
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721c13 // bsl v19.16b, v0.16b, v18.16b
-	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
-	WORD $0x3dc05811 // ldr q17, [x0, #352]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721c33 // bsl v19.16b, v1.16b, v18.16b
-	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
-	WORD $0x3dc05c11 // ldr q17, [x0, #368]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721c53 // bsl v19.16b, v2.16b, v18.16b
-	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
-	WORD $0x3dc06811 // ldr q17, [x0, #416]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721c73 // bsl v19.16b, v3.16b, v18.16b
-	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
-	WORD $0x3dc06c11 // ldr q17, [x0, #432]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721c93 // bsl v19.16b, v4.16b, v18.16b
-	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
-	WORD $0x3dc07011 // ldr q17, [x0, #448]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721cb3 // bsl v19.16b, v5.16b, v18.16b
-	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
-	WORD $0x3dc07411 // ldr q17, [x0, #464]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721cd3 // bsl v19.16b, v6.16b, v18.16b
-	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc07811 // ldr q17, [x0, #480]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721cf3 // bsl v19.16b, v7.16b, v18.16b
-	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721d13 // bsl v19.16b, v8.16b, v18.16b
-	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
-	WORD $0x3dc05811 // ldr q17, [x0, #352]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721d33 // bsl v19.16b, v9.16b, v18.16b
-	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
-	WORD $0x3dc05c11 // ldr q17, [x0, #368]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721d53 // bsl v19.16b, v10.16b, v18.16b
-	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
-	WORD $0x3dc06811 // ldr q17, [x0, #416]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721d73 // bsl v19.16b, v11.16b, v18.16b
-	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x3dc06c11 // ldr q17, [x0, #432]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721d93 // bsl v19.16b, v12.16b, v18.16b
-	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x3dc07011 // ldr q17, [x0, #448]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721db3 // bsl v19.16b, v13.16b, v18.16b
-	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x3dc07411 // ldr q17, [x0, #464]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721dd3 // bsl v19.16b, v14.16b, v18.16b
-	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x3dc07811 // ldr q17, [x0, #480]
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
-	WORD $0x6e721df3 // bsl v19.16b, v15.16b, v18.16b
-	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
+	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
+	WORD $0x6e6f1c98 // bsl v24.16b, v4.16b, v15.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x4eac36f8 // cmgt v24.4s, v23.4s, v12.4s
+	WORD $0x6e701c98 // bsl v24.16b, v4.16b, v16.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x4ead36f8 // cmgt v24.4s, v23.4s, v13.4s
+	WORD $0x6e711c98 // bsl v24.16b, v4.16b, v17.16b
+	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
+	WORD $0x4eae36f8 // cmgt v24.4s, v23.4s, v14.4s
+	WORD $0x6e721c98 // bsl v24.16b, v4.16b, v18.16b
+	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e731c99 // bsl v25.16b, v4.16b, v19.16b
+	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
+	WORD $0x4eac3719 // cmgt v25.4s, v24.4s, v12.4s
+	WORD $0x6e741c99 // bsl v25.16b, v4.16b, v20.16b
+	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
+	WORD $0x4ead3719 // cmgt v25.4s, v24.4s, v13.4s
+	WORD $0x6e751c99 // bsl v25.16b, v4.16b, v21.16b
+	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
+	WORD $0x4eae3719 // cmgt v25.4s, v24.4s, v14.4s
+	WORD $0x6e761c99 // bsl v25.16b, v4.16b, v22.16b
+	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
+	WORD $0x4ea836f9 // cmgt v25.4s, v23.4s, v8.4s
+	WORD $0x6e641df9 // bsl v25.16b, v15.16b, v4.16b
+	WORD $0x4eb91f2f // orr v15.16b, v25.16b, v25.16b
+	WORD $0x4ea936f9 // cmgt v25.4s, v23.4s, v9.4s
+	WORD $0x6e641e19 // bsl v25.16b, v16.16b, v4.16b
+	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
+	WORD $0x4eaa36f9 // cmgt v25.4s, v23.4s, v10.4s
+	WORD $0x6e641e39 // bsl v25.16b, v17.16b, v4.16b
+	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
+	WORD $0x4eab36f9 // cmgt v25.4s, v23.4s, v11.4s
+	WORD $0x6e641e59 // bsl v25.16b, v18.16b, v4.16b
+	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
+	WORD $0x4ea83717 // cmgt v23.4s, v24.4s, v8.4s
+	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x4ea93717 // cmgt v23.4s, v24.4s, v9.4s
+	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0x4eaa3717 // cmgt v23.4s, v24.4s, v10.4s
+	WORD $0x6e641eb7 // bsl v23.16b, v21.16b, v4.16b
+	WORD $0x4eb71ef5 // orr v21.16b, v23.16b, v23.16b
+	WORD $0x4eab3717 // cmgt v23.4s, v24.4s, v11.4s
+	WORD $0x6e641ed7 // bsl v23.16b, v22.16b, v4.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
 	WORD $0xd2811001 // movz x1, #2176
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3d800d43 // str q3, [x10, #48]
-	WORD $0x3d801144 // str q4, [x10, #64]
-	WORD $0x3d801545 // str q5, [x10, #80]
-	WORD $0x3d801946 // str q6, [x10, #96]
-	WORD $0x3d801d47 // str q7, [x10, #112]
-	WORD $0x3d811148 // str q8, [x10, #1088]
-	WORD $0x3d811549 // str q9, [x10, #1104]
-	WORD $0x3d81194a // str q10, [x10, #1120]
-	WORD $0x3d811d4b // str q11, [x10, #1136]
-	WORD $0x3d81214c // str q12, [x10, #1152]
-	WORD $0x3d81254d // str q13, [x10, #1168]
-	WORD $0x3d81294e // str q14, [x10, #1184]
-	WORD $0x3d812d4f // str q15, [x10, #1200]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb05013f // cmp x9, x5
-	BLT query2
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d80012f // str q15, [x9, #0]
+	WORD $0x3d800530 // str q16, [x9, #16]
+	WORD $0x3d800931 // str q17, [x9, #32]
+	WORD $0x3d800d32 // str q18, [x9, #48]
+	WORD $0x3d811133 // str q19, [x9, #1088]
+	WORD $0x3d811534 // str q20, [x9, #1104]
+	WORD $0x3d811935 // str q21, [x9, #1120]
+	WORD $0x3d811d36 // str q22, [x9, #1136]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT query3
 
-query2_end:
-	WORD $0xf9412007 // ldr x7, [x0, #576]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9012007 // str x7, [x0, #576]
-	WORD $0xf9412007 // ldr x7, [x0, #576]
-	WORD $0xeb0600ff // cmp x7, x6
+query3_end:
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT key2
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 
 page1_end:
@@ -7400,179 +7583,184 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811002 // str q2, [x0, #1088]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811402 // str q2, [x0, #1104]
+	WORD $0x3d80c402 // str q2, [x0, #784]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d811802 // str q2, [x0, #1120]
+	WORD $0x3d80c802 // str q2, [x0, #800]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811c03 // str q3, [x0, #1136]
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812003 // str q3, [x0, #1152]
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812403 // str q3, [x0, #1168]
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812803 // str q3, [x0, #1184]
+	WORD $0x3d80d803 // str q3, [x0, #864]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d812c03 // str q3, [x0, #1200]
+	WORD $0x3d80dc03 // str q3, [x0, #880]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813003 // str q3, [x0, #1216]
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813403 // str q3, [x0, #1232]
+	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813803 // str q3, [x0, #1248]
+	WORD $0x3d80e803 // str q3, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d813c04 // str q4, [x0, #1264]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d814004 // str q4, [x0, #1280]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f005 // str q5, [x0, #960]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f405 // str q5, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax5_end
+	BLT softmax6_end
 
-softmax5:
+softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
-	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk6_end
+	BLT chunk7_end
 
-chunk6:
+chunk7:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca7 // mul x7, x5, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc000ee // ldr q14, [x7, #0]
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
 	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
 	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ee // ldr q14, [x7, #16]
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
 	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
 	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
 	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ee // ldr q14, [x7, #32]
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
 	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cee // ldr q14, [x7, #48]
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
 	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ee // ldr q14, [x7, #64]
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
 	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ee // ldr q14, [x7, #80]
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
 	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ee // ldr q14, [x7, #96]
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
 	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
 	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
 	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk6
+	BLT chunk7
 
-chunk6_end:
+chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
-	WORD $0x3d80cc11 // str q17, [x0, #816]
-	WORD $0x4e201d51 // and v17.16b, v10.16b, v0.16b
-	WORD $0x3d80c811 // str q17, [x0, #800]
-	WORD $0x4e201d71 // and v17.16b, v11.16b, v0.16b
-	WORD $0x3d80bc11 // str q17, [x0, #752]
-	WORD $0x4e201d91 // and v17.16b, v12.16b, v0.16b
-	WORD $0x3d80c011 // str q17, [x0, #768]
-	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
-	WORD $0x3d80c411 // str q17, [x0, #784]
-	WORD $0x6e201cd1 // eor v17.16b, v6.16b, v0.16b
-	WORD $0x4ea63432 // cmgt v18.4s, v1.4s, v6.4s
-	WORD $0x6e661e32 // bsl v18.16b, v17.16b, v6.16b
-	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x4eae3632 // cmgt v18.4s, v17.4s, v14.4s
-	WORD $0x6e601cd2 // bsl v18.16b, v6.16b, v0.16b
-	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
+	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
 	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73431 // cmgt v17.4s, v1.4s, v7.4s
-	WORD $0x6e671dd1 // bsl v17.16b, v14.16b, v7.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x4eaf35d1 // cmgt v17.4s, v14.4s, v15.4s
-	WORD $0x6e601cf1 // bsl v17.16b, v7.16b, v0.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
-	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
 	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -7580,8 +7768,8 @@ chunk6_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -7590,8 +7778,8 @@ chunk6_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -7600,8 +7788,8 @@ chunk6_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0640c // ldr q12, [x0, #400]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -7611,8 +7799,8 @@ chunk6_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0c40a // ldr q10, [x0, #784]
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -7628,149 +7816,150 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk7_end
+	BLT chunk8_end
 
-chunk7:
+chunk8:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca7 // mul x7, x5, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc000e7 // ldr q7, [x7, #0]
-	WORD $0x3dc004e8 // ldr q8, [x7, #16]
-	WORD $0x3dc008e9 // ldr q9, [x7, #32]
-	WORD $0x3dc00cea // ldr q10, [x7, #48]
-	WORD $0x3dc010eb // ldr q11, [x7, #64]
-	WORD $0x3dc014ec // ldr q12, [x7, #80]
-	WORD $0x3dc018ed // ldr q13, [x7, #96]
-	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d810c07 // str q7, [x0, #1072]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d810807 // str q7, [x0, #1056]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d810407 // str q7, [x0, #1040]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
-	WORD $0x3dc11007 // ldr q7, [x0, #1088]
-	WORD $0x3dc10c08 // ldr q8, [x0, #1072]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc11008 // ldr q8, [x0, #1088]
-	WORD $0x3dc10809 // ldr q9, [x0, #1056]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc11009 // ldr q9, [x0, #1088]
-	WORD $0x3dc1040a // ldr q10, [x0, #1040]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc1100a // ldr q10, [x0, #1088]
-	WORD $0x3dc1000b // ldr q11, [x0, #1024]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc1100b // ldr q11, [x0, #1088]
-	WORD $0x3dc0fc0c // ldr q12, [x0, #1008]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc1100c // ldr q12, [x0, #1088]
-	WORD $0x3dc0f80d // ldr q13, [x0, #992]
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc1100d // ldr q13, [x0, #1088]
-	WORD $0x3dc0f40e // ldr q14, [x0, #976]
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc1100e // ldr q14, [x0, #1088]
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc11811 // ldr q17, [x0, #1120]
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc11812 // ldr q18, [x0, #1120]
+	WORD $0x3dc0c812 // ldr q18, [x0, #800]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc11814 // ldr q20, [x0, #1120]
+	WORD $0x3dc0c814 // ldr q20, [x0, #800]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc11815 // ldr q21, [x0, #1120]
+	WORD $0x3dc0c815 // ldr q21, [x0, #800]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc11816 // ldr q22, [x0, #1120]
+	WORD $0x3dc0c816 // ldr q22, [x0, #800]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -7780,125 +7969,125 @@ chunk7:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc12818 // ldr q24, [x0, #1184]
-	WORD $0x3dc12419 // ldr q25, [x0, #1168]
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc12819 // ldr q25, [x0, #1184]
-	WORD $0x3dc1241a // ldr q26, [x0, #1168]
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1281a // ldr q26, [x0, #1184]
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1281b // ldr q27, [x0, #1184]
-	WORD $0x3dc1241c // ldr q28, [x0, #1168]
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1281c // ldr q28, [x0, #1184]
-	WORD $0x3dc1241d // ldr q29, [x0, #1168]
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1281d // ldr q29, [x0, #1184]
-	WORD $0x3dc1241e // ldr q30, [x0, #1168]
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1281e // ldr q30, [x0, #1184]
-	WORD $0x3dc1241f // ldr q31, [x0, #1168]
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1301e // ldr q30, [x0, #1216]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1301f // ldr q31, [x0, #1216]
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc13017 // ldr q23, [x0, #1216]
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc13018 // ldr q24, [x0, #1216]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc13019 // ldr q25, [x0, #1216]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1301a // ldr q26, [x0, #1216]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1301b // ldr q27, [x0, #1216]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1301c // ldr q28, [x0, #1216]
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1341d // ldr q29, [x0, #1232]
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1341e // ldr q30, [x0, #1232]
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1341f // ldr q31, [x0, #1232]
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc13418 // ldr q24, [x0, #1232]
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc13419 // ldr q25, [x0, #1232]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1341a // ldr q26, [x0, #1232]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1341b // ldr q27, [x0, #1232]
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1381c // ldr q28, [x0, #1248]
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1381d // ldr q29, [x0, #1248]
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1381e // ldr q30, [x0, #1248]
+	WORD $0x3dc0e81e // ldr q30, [x0, #928]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1381f // ldr q31, [x0, #1248]
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc13818 // ldr q24, [x0, #1248]
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc13819 // ldr q25, [x0, #1248]
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1381a // ldr q26, [x0, #1248]
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -7932,21 +8121,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc13c07 // ldr q7, [x0, #1264]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc13c0e // ldr q14, [x0, #1264]
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc13c0f // ldr q15, [x0, #1264]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc13c11 // ldr q17, [x0, #1264]
+	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc13c13 // ldr q19, [x0, #1264]
+	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc13c14 // ldr q20, [x0, #1264]
+	WORD $0x3dc0ec14 // ldr q20, [x0, #944]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -7964,135 +8153,144 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3d8000e7 // str q7, [x7, #0]
-	WORD $0x3d8004ee // str q14, [x7, #16]
-	WORD $0x3d8008e8 // str q8, [x7, #32]
-	WORD $0x3d800ce9 // str q9, [x7, #48]
-	WORD $0x3d8010ea // str q10, [x7, #64]
-	WORD $0x3d8014eb // str q11, [x7, #80]
-	WORD $0x3d8018ec // str q12, [x7, #96]
-	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80d40f // str q15, [x0, #848]
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3d80840f // str q15, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk7
+	BLT chunk8
 
-chunk7_end:
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+chunk8_end:
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
-	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -8106,11 +8304,11 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax5
+	BLT softmax6
 
-softmax5_end:
+softmax6_end:
 	RET
 
 // attend_q8_0_neon_16x3p2: key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
@@ -10355,8 +10553,8 @@ chunk8_end:
 softmax6_end:
 	RET
 
-// attend_q8_0_neon_8x12: key: tile(2) lanes(4); lane: lanes(4); query: tile(12)
-TEXT ·attend_q8_0_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_neon_4x16: key: lanes(4); lane: lanes(4); query: tile(16)
+TEXT ·attend_q8_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00021 // movk x1, #1, lsl #16
@@ -10367,16 +10565,11 @@ TEXT ·attend_q8_0_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x4e040c42 // dup v2.4s, w2
+	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
@@ -10384,43 +10577,36 @@ TEXT ·attend_q8_0_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
 	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9006805 // str x5, [x0, #208]
 	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0x91002ca5 // add x5, x5, #11
-	WORD $0xd2955566 // movz x6, #43691
-	WORD $0xf2b55546 // movk x6, #43690, lsl #16
-	WORD $0x9b057cc5 // mul x5, x6, x5
-	WORD $0xd2800461 // movz x1, #35
+	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf9009006 // str x6, [x0, #288]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0x4e040cc4 // dup v4.4s, w6
+	WORD $0x4ea48425 // add v5.4s, v1.4s, v4.4s
+	WORD $0x4ea48404 // add v4.4s, v0.4s, v4.4s
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9408007 // ldr x7, [x0, #256]
@@ -10431,44 +10617,34 @@ page1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900c806 // str x6, [x0, #400]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf9009806 // str x6, [x0, #304]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xf900a806 // str x6, [x0, #336]
 
 key2:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0xf940c807 // ldr x7, [x0, #400]
+	WORD $0x4e040cc6 // dup v6.4s, w6
+	WORD $0x4ea684a7 // add v7.4s, v5.4s, v6.4s
+	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
+	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940d007 // ldr x7, [x0, #416]
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf940d008 // ldr x8, [x0, #416]
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0xf9409809 // ldr x9, [x0, #304]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -10476,14 +10652,9 @@ key2:
 	BLT query3_end
 
 query3:
-	WORD $0xd28c6001 // movz x1, #25344
+	WORD $0xd2908001 // movz x1, #33792
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a006a // add x10, x3, x10
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
@@ -10500,9 +10671,6 @@ query3:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -10513,10 +10681,8 @@ part4:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c00cd // add x13, x6, x12
 	WORD $0x8b0c00ec // add x12, x7, x12
-	WORD $0xfd42019b // ldr d27, [x12, #1024]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0xfd42059c // ldr d28, [x12, #1032]
-	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0xfd420198 // ldr d24, [x12, #1024]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c014c // add x12, x10, x12
@@ -10526,76 +10692,75 @@ depth5:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd4001fd // ldr s29, [x15, #0]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd4005fe // ldr s30, [x15, #4]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e3bdfbd // fmul v29.4s, v29.4s, v27.4s
-	WORD $0x6e3cdfde // fmul v30.4s, v30.4s, v28.4s
+	WORD $0xbd4001f9 // ldr s25, [x15, #0]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x6e38df39 // fmul v25.4s, v25.4s, v24.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcfa3 // fmla v3.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfc4 // fmla v4.4s, v30.4s, v31.4s
+	WORD $0x4d40c9fa // ld1r {v26.4s}, [x15]
+	WORD $0x4e3acf28 // fmla v8.4s, v25.4s, v26.4s
 	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfa5 // fmla v5.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfc6 // fmla v6.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf29 // fmla v9.4s, v25.4s, v26.4s
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfa7 // fmla v7.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfc8 // fmla v8.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf2b // fmla v11.4s, v25.4s, v26.4s
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfab // fmla v11.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfcc // fmla v12.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf2c // fmla v12.4s, v25.4s, v26.4s
 	WORD $0xd2852801 // movz x1, #10560
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf2d // fmla v13.4s, v25.4s, v26.4s
 	WORD $0xd2863001 // movz x1, #12672
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfaf // fmla v15.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd0 // fmla v16.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf2e // fmla v14.4s, v25.4s, v26.4s
 	WORD $0xd2873801 // movz x1, #14784
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
 	WORD $0xd2884001 // movz x1, #16896
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfb3 // fmla v19.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd4 // fmla v20.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf30 // fmla v16.4s, v25.4s, v26.4s
 	WORD $0xd2894801 // movz x1, #19008
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
 	WORD $0xd28a5001 // movz x1, #21120
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfb7 // fmla v23.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd8 // fmla v24.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf32 // fmla v18.4s, v25.4s, v26.4s
 	WORD $0xd28b5801 // movz x1, #23232
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfb9 // fmla v25.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfda // fmla v26.4s, v30.4s, v31.4s
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf33 // fmla v19.4s, v25.4s, v26.4s
+	WORD $0xd28c6001 // movz x1, #25344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
+	WORD $0xd28d6801 // movz x1, #27456
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
+	WORD $0xd28e7001 // movz x1, #29568
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf36 // fmla v22.4s, v25.4s, v26.4s
+	WORD $0xd28f7801 // movz x1, #31680
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x4e3acf37 // fmla v23.4s, v25.4s, v26.4s
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0xeb0101df // cmp x14, x1
@@ -10605,303 +10770,219 @@ depth5:
 	BLT part4
 
 part4_end:
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
-	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
-	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
-	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
-	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
-	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
-	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e20df18 // fmul v24.4s, v24.4s, v0.4s
-	WORD $0x6e20df39 // fmul v25.4s, v25.4s, v0.4s
-	WORD $0x6e20df5a // fmul v26.4s, v26.4s, v0.4s
-	WORD $0xd2800601 // movz x1, #48
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
+	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
+	WORD $0x6e22de73 // fmul v19.4s, v19.4s, v2.4s
+	WORD $0x6e22de94 // fmul v20.4s, v20.4s, v2.4s
+	WORD $0x6e22deb5 // fmul v21.4s, v21.4s, v2.4s
+	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
+	WORD $0x6e22def7 // fmul v23.4s, v23.4s, v2.4s
+	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0x4d40c95b // ld1r {v27.4s}, [x10]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e631c3c // bsl v28.16b, v1.16b, v3.16b
-	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e641c3d // bsl v29.16b, v1.16b, v4.16b
-	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
+	WORD $0x4d40c958 // ld1r {v24.4s}, [x10]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e681c79 // bsl v25.16b, v3.16b, v8.16b
+	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
 	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e651c3c // bsl v28.16b, v1.16b, v5.16b
-	WORD $0x4ebc1f85 // orr v5.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e661c3d // bsl v29.16b, v1.16b, v6.16b
-	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e691c79 // bsl v25.16b, v3.16b, v9.16b
+	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
 	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e671c3c // bsl v28.16b, v1.16b, v7.16b
-	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e681c3d // bsl v29.16b, v1.16b, v8.16b
-	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e6a1c79 // bsl v25.16b, v3.16b, v10.16b
+	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
 	WORD $0x91003141 // add x1, x10, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e691c3c // bsl v28.16b, v1.16b, v9.16b
-	WORD $0x4ebc1f89 // orr v9.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6a1c3d // bsl v29.16b, v1.16b, v10.16b
-	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e6b1c79 // bsl v25.16b, v3.16b, v11.16b
+	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
 	WORD $0x91004141 // add x1, x10, #16
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e6b1c3c // bsl v28.16b, v1.16b, v11.16b
-	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6c1c3d // bsl v29.16b, v1.16b, v12.16b
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e6c1c79 // bsl v25.16b, v3.16b, v12.16b
+	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
 	WORD $0x91005141 // add x1, x10, #20
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e6d1c3c // bsl v28.16b, v1.16b, v13.16b
-	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6e1c3d // bsl v29.16b, v1.16b, v14.16b
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e6d1c79 // bsl v25.16b, v3.16b, v13.16b
+	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
 	WORD $0x91006141 // add x1, x10, #24
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e6f1c3c // bsl v28.16b, v1.16b, v15.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e701c3d // bsl v29.16b, v1.16b, v16.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e6e1c79 // bsl v25.16b, v3.16b, v14.16b
+	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
 	WORD $0x91007141 // add x1, x10, #28
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e711c3c // bsl v28.16b, v1.16b, v17.16b
-	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e721c3d // bsl v29.16b, v1.16b, v18.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e6f1c79 // bsl v25.16b, v3.16b, v15.16b
+	WORD $0x4eb91f2f // orr v15.16b, v25.16b, v25.16b
 	WORD $0x91008141 // add x1, x10, #32
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e731c3c // bsl v28.16b, v1.16b, v19.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e741c3d // bsl v29.16b, v1.16b, v20.16b
-	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e701c79 // bsl v25.16b, v3.16b, v16.16b
+	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
 	WORD $0x91009141 // add x1, x10, #36
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e751c3c // bsl v28.16b, v1.16b, v21.16b
-	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e761c3d // bsl v29.16b, v1.16b, v22.16b
-	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e711c79 // bsl v25.16b, v3.16b, v17.16b
+	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
 	WORD $0x9100a141 // add x1, x10, #40
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e771c3c // bsl v28.16b, v1.16b, v23.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e781c3d // bsl v29.16b, v1.16b, v24.16b
-	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e721c79 // bsl v25.16b, v3.16b, v18.16b
+	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
 	WORD $0x9100b141 // add x1, x10, #44
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e791c3c // bsl v28.16b, v1.16b, v25.16b
-	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e7a1c3d // bsl v29.16b, v1.16b, v26.16b
-	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
-	WORD $0x4d40c95b // ld1r {v27.4s}, [x10]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611c7d // bsl v29.16b, v3.16b, v1.16b
-	WORD $0x4ebd1fa3 // orr v3.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611c9d // bsl v29.16b, v4.16b, v1.16b
-	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e731c79 // bsl v25.16b, v3.16b, v19.16b
+	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
+	WORD $0x9100c141 // add x1, x10, #48
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e741c79 // bsl v25.16b, v3.16b, v20.16b
+	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
+	WORD $0x9100d141 // add x1, x10, #52
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e751c79 // bsl v25.16b, v3.16b, v21.16b
+	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
+	WORD $0x9100e141 // add x1, x10, #56
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e761c79 // bsl v25.16b, v3.16b, v22.16b
+	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
+	WORD $0x9100f141 // add x1, x10, #60
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
+	WORD $0x6e771c79 // bsl v25.16b, v3.16b, v23.16b
+	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
+	WORD $0x4d40c958 // ld1r {v24.4s}, [x10]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631d19 // bsl v25.16b, v8.16b, v3.16b
+	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
 	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cbd // bsl v29.16b, v5.16b, v1.16b
-	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cdd // bsl v29.16b, v6.16b, v1.16b
-	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631d39 // bsl v25.16b, v9.16b, v3.16b
+	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
 	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cfd // bsl v29.16b, v7.16b, v1.16b
-	WORD $0x4ebd1fa7 // orr v7.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d1d // bsl v29.16b, v8.16b, v1.16b
-	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631d59 // bsl v25.16b, v10.16b, v3.16b
+	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
 	WORD $0x91003141 // add x1, x10, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d3d // bsl v29.16b, v9.16b, v1.16b
-	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d5d // bsl v29.16b, v10.16b, v1.16b
-	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631d79 // bsl v25.16b, v11.16b, v3.16b
+	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
 	WORD $0x91004141 // add x1, x10, #16
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d7d // bsl v29.16b, v11.16b, v1.16b
-	WORD $0x4ebd1fab // orr v11.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d9d // bsl v29.16b, v12.16b, v1.16b
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631d99 // bsl v25.16b, v12.16b, v3.16b
+	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
 	WORD $0x91005141 // add x1, x10, #20
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611dbd // bsl v29.16b, v13.16b, v1.16b
-	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611ddd // bsl v29.16b, v14.16b, v1.16b
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631db9 // bsl v25.16b, v13.16b, v3.16b
+	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
 	WORD $0x91006141 // add x1, x10, #24
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611dfd // bsl v29.16b, v15.16b, v1.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e1d // bsl v29.16b, v16.16b, v1.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631dd9 // bsl v25.16b, v14.16b, v3.16b
+	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
 	WORD $0x91007141 // add x1, x10, #28
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e3d // bsl v29.16b, v17.16b, v1.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e5d // bsl v29.16b, v18.16b, v1.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631df9 // bsl v25.16b, v15.16b, v3.16b
+	WORD $0x4eb91f2f // orr v15.16b, v25.16b, v25.16b
 	WORD $0x91008141 // add x1, x10, #32
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e7d // bsl v29.16b, v19.16b, v1.16b
-	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e9d // bsl v29.16b, v20.16b, v1.16b
-	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631e19 // bsl v25.16b, v16.16b, v3.16b
+	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
 	WORD $0x91009141 // add x1, x10, #36
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611ebd // bsl v29.16b, v21.16b, v1.16b
-	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611edd // bsl v29.16b, v22.16b, v1.16b
-	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631e39 // bsl v25.16b, v17.16b, v3.16b
+	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
 	WORD $0x9100a141 // add x1, x10, #40
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611efd // bsl v29.16b, v23.16b, v1.16b
-	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f1d // bsl v29.16b, v24.16b, v1.16b
-	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631e59 // bsl v25.16b, v18.16b, v3.16b
+	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
 	WORD $0x9100b141 // add x1, x10, #44
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f3d // bsl v29.16b, v25.16b, v1.16b
-	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f5d // bsl v29.16b, v26.16b, v1.16b
-	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
-	WORD $0xd2866001 // movz x1, #13056
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631e79 // bsl v25.16b, v19.16b, v3.16b
+	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
+	WORD $0x9100c141 // add x1, x10, #48
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631e99 // bsl v25.16b, v20.16b, v3.16b
+	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
+	WORD $0x9100d141 // add x1, x10, #52
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631eb9 // bsl v25.16b, v21.16b, v3.16b
+	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
+	WORD $0x9100e141 // add x1, x10, #56
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631ed9 // bsl v25.16b, v22.16b, v3.16b
+	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
+	WORD $0x9100f141 // add x1, x10, #60
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
+	WORD $0x6e631ef9 // bsl v25.16b, v23.16b, v3.16b
+	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
+	WORD $0xd2888001 // movz x1, #17408
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d800143 // str q3, [x10, #0]
-	WORD $0x3d800544 // str q4, [x10, #16]
-	WORD $0x3d811145 // str q5, [x10, #1088]
-	WORD $0x3d811546 // str q6, [x10, #1104]
-	WORD $0x3d822147 // str q7, [x10, #2176]
-	WORD $0x3d822548 // str q8, [x10, #2192]
-	WORD $0x3d833149 // str q9, [x10, #3264]
-	WORD $0x3d83354a // str q10, [x10, #3280]
-	WORD $0x3d84414b // str q11, [x10, #4352]
-	WORD $0x3d84454c // str q12, [x10, #4368]
+	WORD $0x3d800148 // str q8, [x10, #0]
+	WORD $0x3d811149 // str q9, [x10, #1088]
+	WORD $0x3d82214a // str q10, [x10, #2176]
+	WORD $0x3d83314b // str q11, [x10, #3264]
+	WORD $0x3d84414c // str q12, [x10, #4352]
 	WORD $0x3d85514d // str q13, [x10, #5440]
-	WORD $0x3d85554e // str q14, [x10, #5456]
-	WORD $0x3d86614f // str q15, [x10, #6528]
-	WORD $0x3d866550 // str q16, [x10, #6544]
-	WORD $0x3d877151 // str q17, [x10, #7616]
-	WORD $0x3d877552 // str q18, [x10, #7632]
-	WORD $0x3d888153 // str q19, [x10, #8704]
-	WORD $0x3d888554 // str q20, [x10, #8720]
-	WORD $0x3d899155 // str q21, [x10, #9792]
-	WORD $0x3d899556 // str q22, [x10, #9808]
-	WORD $0x3d8aa157 // str q23, [x10, #10880]
-	WORD $0x3d8aa558 // str q24, [x10, #10896]
-	WORD $0x3d8bb159 // str q25, [x10, #11968]
-	WORD $0x3d8bb55a // str q26, [x10, #11984]
+	WORD $0x3d86614e // str q14, [x10, #6528]
+	WORD $0x3d87714f // str q15, [x10, #7616]
+	WORD $0x3d888150 // str q16, [x10, #8704]
+	WORD $0x3d899151 // str q17, [x10, #9792]
+	WORD $0x3d8aa152 // str q18, [x10, #10880]
+	WORD $0x3d8bb153 // str q19, [x10, #11968]
+	WORD $0x3d8cc154 // str q20, [x10, #13056]
+	WORD $0x3d8dd155 // str q21, [x10, #14144]
+	WORD $0x3d8ee156 // str q22, [x10, #15232]
+	WORD $0x3d8ff157 // str q23, [x10, #16320]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb05013f // cmp x9, x5
 	BLT query3
 
 query3_end:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900d006 // str x6, [x0, #416]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -10909,72 +10990,72 @@ page1_end:
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
+	WORD $0x3d80c004 // str q4, [x0, #768]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3d80c404 // str q4, [x0, #784]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80c804 // str q4, [x0, #800]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d80d404 // str q4, [x0, #848]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0x3d80d804 // str q4, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3d80dc04 // str q4, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0x3d80e005 // str q5, [x0, #896]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0x3d80e405 // str q5, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810805 // str q5, [x0, #1056]
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
@@ -10990,16 +11071,16 @@ softmax6:
 	WORD $0x9b017c64 // mul x4, x3, x1
 	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -11041,7 +11122,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -11049,88 +11130,88 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x3d807010 // str q16, [x0, #448]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x3d806c10 // str q16, [x0, #432]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x3d805c10 // str q16, [x0, #368]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d808010 // str q16, [x0, #512]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x3d806810 // str q16, [x0, #416]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc07810 // ldr q16, [x0, #480]
+	WORD $0x3dc05810 // ldr q16, [x0, #352]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
 	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0580e // ldr q14, [x0, #352]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
 	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
 	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
 	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0580e // ldr q14, [x0, #352]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
 	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x3dc0580c // ldr q12, [x0, #352]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
 	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
 	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
 	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -11142,27 +11223,27 @@ chunk7_end:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -11180,244 +11261,244 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0d408 // ldr q8, [x0, #848]
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
-	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0d40b // ldr q11, [x0, #848]
-	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0d40c // ldr q12, [x0, #848]
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3dc0b40c // ldr q12, [x0, #720]
+	WORD $0x3dc09c0d // ldr q13, [x0, #624]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0d40d // ldr q13, [x0, #848]
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0b40d // ldr q13, [x0, #720]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc14 // ldr q20, [x0, #880]
+	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc15 // ldr q21, [x0, #880]
+	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc15 // ldr q21, [x0, #752]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc16 // ldr q22, [x0, #880]
+	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc16 // ldr q22, [x0, #752]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
-	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
-	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
-	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
-	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
-	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
-	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
-	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
+	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
+	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
+	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
+	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
+	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
-	WORD $0x3dc0e81e // ldr q30, [x0, #928]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0f81e // ldr q30, [x0, #992]
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -11451,21 +11532,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc10007 // ldr q7, [x0, #1024]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1000e // ldr q14, [x0, #1024]
+	WORD $0x3dc0e00e // ldr q14, [x0, #896]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc10011 // ldr q17, [x0, #1024]
+	WORD $0x3dc0e011 // ldr q17, [x0, #896]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc10012 // ldr q18, [x0, #1024]
+	WORD $0x3dc0e012 // ldr q18, [x0, #896]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
+	WORD $0x3dc0e013 // ldr q19, [x0, #896]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc10014 // ldr q20, [x0, #1024]
+	WORD $0x3dc0e014 // ldr q20, [x0, #896]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -11483,91 +11564,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -11579,48 +11660,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80980f // str q15, [x0, #608]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d80780f // str q15, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -12789,8 +12870,8 @@ chunk8_end:
 softmax6_end:
 	RET
 
-// attend_q4_0_neon_32x2p2: key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
-TEXT ·attend_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q4_0_neon_16x2p2: key: tile(4) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
+TEXT ·attend_q4_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00021 // movk x1, #1, lsl #16
@@ -12801,672 +12882,438 @@ TEXT ·attend_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800281 // movz x1, #20
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xd2800301 // movz x1, #24
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0xd2800381 // movz x1, #28
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9012802 // str x2, [x0, #592]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9013002 // str x2, [x0, #608]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c000 // str q0, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9015803 // str x3, [x0, #688]
+	WORD $0xf900c003 // str x3, [x0, #384]
 	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf900c803 // str x3, [x0, #400]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b401 // str q1, [x0, #720]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf900e004 // str x4, [x0, #448]
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf900d804 // str x4, [x0, #432]
-	WORD $0xf940d804 // ldr x4, [x0, #432]
-	WORD $0x91000484 // add x4, x4, #1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9015005 // str x5, [x0, #672]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9014805 // str x5, [x0, #656]
-	WORD $0xf9415005 // ldr x5, [x0, #672]
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9414805 // ldr x5, [x0, #656]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x4e040c85 // dup v5.4s, w4
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf900b804 // str x4, [x0, #368]
+
+key2:
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x4e040c85 // dup v5.4s, w4
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x4ea884c8 // add v8.4s, v6.4s, v8.4s
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4ea984c9 // add v9.4s, v6.4s, v9.4s
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4ea58545 // add v5.4s, v10.4s, v5.4s
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4eaa84aa // add v10.4s, v5.4s, v10.4s
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4eab84ab // add v11.4s, v5.4s, v11.4s
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x4eac84ac // add v12.4s, v5.4s, v12.4s
+	WORD $0xf940b805 // ldr x5, [x0, #368]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x4e040ca1 // dup v1.4s, w5
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d80b001 // str q1, [x0, #704]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d809001 // str q1, [x0, #576]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d809c01 // str q1, [x0, #624]
-	WORD $0xf9414805 // ldr x5, [x0, #656]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9413006 // ldr x6, [x0, #608]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2804801 // movz x1, #576
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9412806 // ldr x6, [x0, #592]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9414806 // ldr x6, [x0, #656]
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT query2_end
+	WORD $0xeb01007f // cmp x3, x1
+	BLT query3_end
 
-query2:
+query3:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9415809 // ldr x9, [x0, #688]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
-	BLT part3_end
+	BLT part4_end
 
-part3:
+part4:
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xf9850140 // prfm pldl1keep, [x10, #2560]
-	WORD $0xfd410151 // ldr d17, [x10, #512]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80c411 // str q17, [x0, #784]
-	WORD $0xfd410551 // ldr d17, [x10, #520]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80c811 // str q17, [x0, #800]
-	WORD $0xfd410951 // ldr d17, [x10, #528]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80cc11 // str q17, [x0, #816]
-	WORD $0xfd410d51 // ldr d17, [x10, #536]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3d80d011 // str q17, [x0, #832]
-	WORD $0xfd411151 // ldr d17, [x10, #544]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0xfd411552 // ldr d18, [x10, #552]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0xfd411953 // ldr d19, [x10, #560]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0xfd411d54 // ldr d20, [x10, #568]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x8b0a00ab // add x11, x5, x10
+	WORD $0xf9850160 // prfm pldl1keep, [x11, #2560]
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xfd410175 // ldr d21, [x11, #512]
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	WORD $0xfd410576 // ldr d22, [x11, #520]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0xfd410977 // ldr d23, [x11, #528]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd410d78 // ldr d24, [x11, #536]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d2b // mul x11, x9, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0xd280000c // movz x12, #0
 
-half4:
-	WORD $0x4e040d95 // dup v21.4s, w12
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x3dc0bc16 // ldr q22, [x0, #752]
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37ceb6 // fmla v22.4s, v21.4s, v23.4s
+half5:
+	WORD $0x4e040d99 // dup v25.4s, w12
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e20cf3a // fmla v26.4s, v25.4s, v0.4s
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x91003dad // add x13, x13, #15
-	WORD $0x4e040db5 // dup v21.4s, w13
+	WORD $0x4e040db9 // dup v25.4s, w13
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d016d // add x13, x11, x13
 	WORD $0xd280000e // movz x14, #0
 
-depth5:
+depth6:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f014f // add x15, x10, x15
 	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001f7 // ldr s23, [x15, #0]
-	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
-	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
-	WORD $0xbd4005f8 // ldr s24, [x15, #4]
-	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
-	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
-	WORD $0xbd4009f9 // ldr s25, [x15, #8]
-	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
-	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
-	WORD $0xbd400dfa // ldr s26, [x15, #12]
-	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
-	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
-	WORD $0xbd4011fb // ldr s27, [x15, #16]
+	WORD $0xbd4001fb // ldr s27, [x15, #0]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
-	WORD $0xbd4015fc // ldr s28, [x15, #20]
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4005fc // ldr s28, [x15, #4]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
-	WORD $0xbd4019fd // ldr s29, [x15, #24]
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4009fd // ldr s29, [x15, #8]
 	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
 	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
-	WORD $0xbd401dfe // ldr s30, [x15, #28]
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd400dfe // ldr s30, [x15, #12]
 	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
 	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
-	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
 	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
-	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
-	WORD $0x4ea01c17 // orr v23.16b, v0.16b, v0.16b
-	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
-	WORD $0x4ea01c18 // orr v24.16b, v0.16b, v0.16b
-	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
-	WORD $0x4ea01c19 // orr v25.16b, v0.16b, v0.16b
-	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
-	WORD $0x4ea01c1a // orr v26.16b, v0.16b, v0.16b
-	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
-	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
-	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
-	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
-	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
-	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
-	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
-	WORD $0x3dc0c41e // ldr q30, [x0, #784]
-	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
-	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
-	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
-	WORD $0x6e33df9c // fmul v28.4s, v28.4s, v19.4s
-	WORD $0x6e34dfbd // fmul v29.4s, v29.4s, v20.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
 	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
-	WORD $0x4e3fcee2 // fmla v2.4s, v23.4s, v31.4s
-	WORD $0x4e3fcf03 // fmla v3.4s, v24.4s, v31.4s
-	WORD $0x4e3fcf24 // fmla v4.4s, v25.4s, v31.4s
-	WORD $0x4e3fcf45 // fmla v5.4s, v26.4s, v31.4s
-	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
-	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
-	WORD $0x4e3fcf0b // fmla v11.4s, v24.4s, v31.4s
-	WORD $0x4e3fcf2c // fmla v12.4s, v25.4s, v31.4s
-	WORD $0x4e3fcf4d // fmla v13.4s, v26.4s, v31.4s
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
 	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
 	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
 	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101df // cmp x14, x1
-	BLT depth5
+	BLT depth6
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb01019f // cmp x12, x1
-	BLT half4
+	BLT half5
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
-	BLT part3
+	BLT part4
 
-part3_end:
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dc84 // fmul v4.4s, v4.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dcc6 // fmul v6.4s, v6.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dd08 // fmul v8.4s, v8.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31dd8c // fmul v12.4s, v12.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
-	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+part4_end:
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b080068 // add x8, x3, x8
-	WORD $0x4d40c911 // ld1r {v17.4s}, [x8]
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e611e74 // bsl v20.16b, v19.16b, v1.16b
-	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e621e74 // bsl v20.16b, v19.16b, v2.16b
-	WORD $0x4eb41e82 // orr v2.16b, v20.16b, v20.16b
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e631e74 // bsl v20.16b, v19.16b, v3.16b
-	WORD $0x4eb41e83 // orr v3.16b, v20.16b, v20.16b
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e641e74 // bsl v20.16b, v19.16b, v4.16b
-	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
-	WORD $0x3dc08812 // ldr q18, [x0, #544]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e651e74 // bsl v20.16b, v19.16b, v5.16b
-	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e661e74 // bsl v20.16b, v19.16b, v6.16b
-	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e671e74 // bsl v20.16b, v19.16b, v7.16b
-	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e681e74 // bsl v20.16b, v19.16b, v8.16b
-	WORD $0x4eb41e88 // orr v8.16b, v20.16b, v20.16b
+	WORD $0xf940c809 // ldr x9, [x0, #400]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x4d40c915 // ld1r {v21.4s}, [x8]
+	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
+	WORD $0x6e6d1c96 // bsl v22.16b, v4.16b, v13.16b
+	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
+	WORD $0x4eaa36b6 // cmgt v22.4s, v21.4s, v10.4s
+	WORD $0x6e6e1c96 // bsl v22.16b, v4.16b, v14.16b
+	WORD $0x4eb61ece // orr v14.16b, v22.16b, v22.16b
+	WORD $0x4eab36b6 // cmgt v22.4s, v21.4s, v11.4s
+	WORD $0x6e6f1c96 // bsl v22.16b, v4.16b, v15.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x4eac36b6 // cmgt v22.4s, v21.4s, v12.4s
+	WORD $0x6e701c96 // bsl v22.16b, v4.16b, v16.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
 	WORD $0x91001101 // add x1, x8, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
-	WORD $0x4eb41e89 // orr v9.16b, v20.16b, v20.16b
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e6a1e74 // bsl v20.16b, v19.16b, v10.16b
-	WORD $0x4eb41e8a // orr v10.16b, v20.16b, v20.16b
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e6b1e74 // bsl v20.16b, v19.16b, v11.16b
-	WORD $0x4eb41e8b // orr v11.16b, v20.16b, v20.16b
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e6c1e74 // bsl v20.16b, v19.16b, v12.16b
-	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
-	WORD $0x3dc08812 // ldr q18, [x0, #544]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e6d1e74 // bsl v20.16b, v19.16b, v13.16b
-	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e6e1e74 // bsl v20.16b, v19.16b, v14.16b
-	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e6f1e74 // bsl v20.16b, v19.16b, v15.16b
-	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e701e74 // bsl v20.16b, v19.16b, v16.16b
-	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
-	WORD $0x4d40c911 // ld1r {v17.4s}, [x8]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731c34 // bsl v20.16b, v1.16b, v19.16b
-	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
-	WORD $0x3dc05812 // ldr q18, [x0, #352]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731c54 // bsl v20.16b, v2.16b, v19.16b
-	WORD $0x4eb41e82 // orr v2.16b, v20.16b, v20.16b
-	WORD $0x3dc05c12 // ldr q18, [x0, #368]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731c74 // bsl v20.16b, v3.16b, v19.16b
-	WORD $0x4eb41e83 // orr v3.16b, v20.16b, v20.16b
-	WORD $0x3dc06012 // ldr q18, [x0, #384]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731c94 // bsl v20.16b, v4.16b, v19.16b
-	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
-	WORD $0x3dc06412 // ldr q18, [x0, #400]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731cb4 // bsl v20.16b, v5.16b, v19.16b
-	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
-	WORD $0x3dc06812 // ldr q18, [x0, #416]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731cd4 // bsl v20.16b, v6.16b, v19.16b
-	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731cf4 // bsl v20.16b, v7.16b, v19.16b
-	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731d14 // bsl v20.16b, v8.16b, v19.16b
-	WORD $0x4eb41e88 // orr v8.16b, v20.16b, v20.16b
-	WORD $0x91001101 // add x1, x8, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731d34 // bsl v20.16b, v9.16b, v19.16b
-	WORD $0x4eb41e89 // orr v9.16b, v20.16b, v20.16b
-	WORD $0x3dc05812 // ldr q18, [x0, #352]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731d54 // bsl v20.16b, v10.16b, v19.16b
-	WORD $0x4eb41e8a // orr v10.16b, v20.16b, v20.16b
-	WORD $0x3dc05c12 // ldr q18, [x0, #368]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731d74 // bsl v20.16b, v11.16b, v19.16b
-	WORD $0x4eb41e8b // orr v11.16b, v20.16b, v20.16b
-	WORD $0x3dc06012 // ldr q18, [x0, #384]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731d94 // bsl v20.16b, v12.16b, v19.16b
-	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
-	WORD $0x3dc06412 // ldr q18, [x0, #400]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731db4 // bsl v20.16b, v13.16b, v19.16b
-	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
-	WORD $0x3dc06812 // ldr q18, [x0, #416]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731dd4 // bsl v20.16b, v14.16b, v19.16b
-	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731df4 // bsl v20.16b, v15.16b, v19.16b
-	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
-	WORD $0x6e731e14 // bsl v20.16b, v16.16b, v19.16b
-	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4ea536d7 // cmgt v23.4s, v22.4s, v5.4s
+	WORD $0x6e711c97 // bsl v23.16b, v4.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x4eaa36d7 // cmgt v23.4s, v22.4s, v10.4s
+	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x4eab36d7 // cmgt v23.4s, v22.4s, v11.4s
+	WORD $0x6e731c97 // bsl v23.16b, v4.16b, v19.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x4eac36d7 // cmgt v23.4s, v22.4s, v12.4s
+	WORD $0x6e741c97 // bsl v23.16b, v4.16b, v20.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0x4ea636b7 // cmgt v23.4s, v21.4s, v6.4s
+	WORD $0x6e641db7 // bsl v23.16b, v13.16b, v4.16b
+	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
+	WORD $0x4ea736b7 // cmgt v23.4s, v21.4s, v7.4s
+	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
+	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
+	WORD $0x4ea836b7 // cmgt v23.4s, v21.4s, v8.4s
+	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
+	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
+	WORD $0x4ea936b7 // cmgt v23.4s, v21.4s, v9.4s
+	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x4ea636d5 // cmgt v21.4s, v22.4s, v6.4s
+	WORD $0x6e641e35 // bsl v21.16b, v17.16b, v4.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x4ea736d5 // cmgt v21.4s, v22.4s, v7.4s
+	WORD $0x6e641e55 // bsl v21.16b, v18.16b, v4.16b
+	WORD $0x4eb51eb2 // orr v18.16b, v21.16b, v21.16b
+	WORD $0x4ea836d5 // cmgt v21.4s, v22.4s, v8.4s
+	WORD $0x6e641e75 // bsl v21.16b, v19.16b, v4.16b
+	WORD $0x4eb51eb3 // orr v19.16b, v21.16b, v21.16b
+	WORD $0x4ea936d5 // cmgt v21.4s, v22.4s, v9.4s
+	WORD $0x6e641e95 // bsl v21.16b, v20.16b, v4.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
 	WORD $0xd2811001 // movz x1, #2176
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3d800903 // str q3, [x8, #32]
-	WORD $0x3d800d04 // str q4, [x8, #48]
-	WORD $0x3d801105 // str q5, [x8, #64]
-	WORD $0x3d801506 // str q6, [x8, #80]
-	WORD $0x3d801907 // str q7, [x8, #96]
-	WORD $0x3d801d08 // str q8, [x8, #112]
-	WORD $0x3d811109 // str q9, [x8, #1088]
-	WORD $0x3d81150a // str q10, [x8, #1104]
-	WORD $0x3d81190b // str q11, [x8, #1120]
-	WORD $0x3d811d0c // str q12, [x8, #1136]
-	WORD $0x3d81210d // str q13, [x8, #1152]
-	WORD $0x3d81250e // str q14, [x8, #1168]
-	WORD $0x3d81290f // str q15, [x8, #1184]
-	WORD $0x3d812d10 // str q16, [x8, #1200]
+	WORD $0x3d80010d // str q13, [x8, #0]
+	WORD $0x3d80050e // str q14, [x8, #16]
+	WORD $0x3d80090f // str q15, [x8, #32]
+	WORD $0x3d800d10 // str q16, [x8, #48]
+	WORD $0x3d811111 // str q17, [x8, #1088]
+	WORD $0x3d811512 // str q18, [x8, #1104]
+	WORD $0x3d811913 // str q19, [x8, #1120]
+	WORD $0x3d811d14 // str q20, [x8, #1136]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0400ff // cmp x7, x4
-	BLT query2
+	WORD $0xeb0300ff // cmp x7, x3
+	BLT query3
 
-query2_end:
-	WORD $0xf9414805 // ldr x5, [x0, #656]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9014805 // str x5, [x0, #656]
-	WORD $0xf9414805 // ldr x5, [x0, #656]
-	WORD $0xf9415006 // ldr x6, [x0, #672]
-	WORD $0xeb0600bf // cmp x5, x6
+query3_end:
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf900b804 // str x4, [x0, #368]
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01009f // cmp x4, x1
+	BLT key2
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT page1
 
 page1_end:
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812802 // str q2, [x0, #1184]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80d803 // str q3, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d812c02 // str q2, [x0, #1200]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80dc03 // str q3, [x0, #880]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d813002 // str q2, [x0, #1216]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813403 // str q3, [x0, #1232]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80e405 // str q5, [x0, #912]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813803 // str q3, [x0, #1248]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d813c03 // str q3, [x0, #1264]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d814003 // str q3, [x0, #1280]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f005 // str q5, [x0, #960]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d814403 // str q3, [x0, #1296]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f405 // str q5, [x0, #976]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d814803 // str q3, [x0, #1312]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f805 // str q5, [x0, #992]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d814c03 // str q3, [x0, #1328]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d815003 // str q3, [x0, #1344]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810005 // str q5, [x0, #1024]
 	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d815403 // str q3, [x0, #1360]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810405 // str q5, [x0, #1040]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810805 // str q5, [x0, #1056]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax6_end
+	BLT softmax7_end
 
-softmax6:
+softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
-	WORD $0x3dc0b40d // ldr q13, [x0, #720]
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9415006 // ldr x6, [x0, #672]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk7_end
+	BLT chunk8_end
 
-chunk7:
+chunk8:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
@@ -13503,92 +13350,96 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9415006 // ldr x6, [x0, #672]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk7
+	BLT chunk8
 
-chunk7_end:
+chunk8_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
-	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
-	WORD $0x3d80e412 // str q18, [x0, #912]
-	WORD $0x4e201d72 // and v18.16b, v11.16b, v0.16b
-	WORD $0x3d80e012 // str q18, [x0, #896]
-	WORD $0x4e201d92 // and v18.16b, v12.16b, v0.16b
-	WORD $0x3d80d812 // str q18, [x0, #864]
-	WORD $0x4e201db2 // and v18.16b, v13.16b, v0.16b
-	WORD $0x3d80dc12 // str q18, [x0, #880]
-	WORD $0x6e201cd2 // eor v18.16b, v6.16b, v0.16b
-	WORD $0x4ea63433 // cmgt v19.4s, v1.4s, v6.4s
-	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
-	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
-	WORD $0x4eae3653 // cmgt v19.4s, v18.4s, v14.4s
-	WORD $0x6e601cd3 // bsl v19.16b, v6.16b, v0.16b
-	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d808010 // str q16, [x0, #512]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
 	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73432 // cmgt v18.4s, v1.4s, v7.4s
-	WORD $0x6e671dd2 // bsl v18.16b, v14.16b, v7.16b
-	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
-	WORD $0x4eaf35d2 // cmgt v18.4s, v14.4s, v15.4s
-	WORD $0x6e601cf2 // bsl v18.16b, v7.16b, v0.16b
-	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
-	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
-	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
 	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
-	WORD $0x4eb135cf // cmgt v15.4s, v14.4s, v17.4s
-	WORD $0x6e601d2f // bsl v15.16b, v9.16b, v0.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
 	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0e40e // ldr q14, [x0, #912]
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
 	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0e00b // ldr q11, [x0, #896]
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
 	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x3dc0d40c // ldr q12, [x0, #848]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
 	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
 	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
 	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
-	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -13600,32 +13451,32 @@ chunk7_end:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d810407 // str q7, [x0, #1040]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9415006 // ldr x6, [x0, #672]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
+	BLT chunk9_end
 
-chunk8:
+chunk9:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
@@ -13638,292 +13489,292 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d812407 // str q7, [x0, #1168]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d812007 // str q7, [x0, #1152]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d811c07 // str q7, [x0, #1136]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d811807 // str q7, [x0, #1120]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d811407 // str q7, [x0, #1104]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d811007 // str q7, [x0, #1088]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d810c07 // str q7, [x0, #1072]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d810807 // str q7, [x0, #1056]
-	WORD $0x3dc12807 // ldr q7, [x0, #1184]
-	WORD $0x3dc12408 // ldr q8, [x0, #1168]
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc12808 // ldr q8, [x0, #1184]
-	WORD $0x3dc12009 // ldr q9, [x0, #1152]
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc12809 // ldr q9, [x0, #1184]
-	WORD $0x3dc11c0a // ldr q10, [x0, #1136]
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc1280a // ldr q10, [x0, #1184]
-	WORD $0x3dc1180b // ldr q11, [x0, #1120]
+	WORD $0x3dc0d80a // ldr q10, [x0, #864]
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc1280b // ldr q11, [x0, #1184]
-	WORD $0x3dc1140c // ldr q12, [x0, #1104]
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x3dc0c40c // ldr q12, [x0, #784]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc1280c // ldr q12, [x0, #1184]
-	WORD $0x3dc1100d // ldr q13, [x0, #1088]
+	WORD $0x3dc0d80c // ldr q12, [x0, #864]
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc1280d // ldr q13, [x0, #1184]
-	WORD $0x3dc10c0e // ldr q14, [x0, #1072]
+	WORD $0x3dc0d80d // ldr q13, [x0, #864]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc1280e // ldr q14, [x0, #1184]
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0e011 // ldr q17, [x0, #896]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc13012 // ldr q18, [x0, #1216]
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0e012 // ldr q18, [x0, #896]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc13013 // ldr q19, [x0, #1216]
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0e013 // ldr q19, [x0, #896]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc13014 // ldr q20, [x0, #1216]
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0e014 // ldr q20, [x0, #896]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc13015 // ldr q21, [x0, #1216]
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0e015 // ldr q21, [x0, #896]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc13016 // ldr q22, [x0, #1216]
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0e016 // ldr q22, [x0, #896]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc13017 // ldr q23, [x0, #1216]
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
-	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
-	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
-	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
-	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
-	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
-	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
-	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc1341f // ldr q31, [x0, #1232]
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1381f // ldr q31, [x0, #1248]
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc13817 // ldr q23, [x0, #1248]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc14017 // ldr q23, [x0, #1280]
-	WORD $0x3dc13c18 // ldr q24, [x0, #1264]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc14018 // ldr q24, [x0, #1280]
-	WORD $0x3dc13c19 // ldr q25, [x0, #1264]
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc14019 // ldr q25, [x0, #1280]
-	WORD $0x3dc13c1a // ldr q26, [x0, #1264]
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1401a // ldr q26, [x0, #1280]
-	WORD $0x3dc13c1b // ldr q27, [x0, #1264]
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1401b // ldr q27, [x0, #1280]
-	WORD $0x3dc13c1c // ldr q28, [x0, #1264]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1401c // ldr q28, [x0, #1280]
-	WORD $0x3dc13c1d // ldr q29, [x0, #1264]
+	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1401d // ldr q29, [x0, #1280]
-	WORD $0x3dc13c1e // ldr q30, [x0, #1264]
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1401e // ldr q30, [x0, #1280]
-	WORD $0x3dc13c1f // ldr q31, [x0, #1264]
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1441f // ldr q31, [x0, #1296]
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc14418 // ldr q24, [x0, #1296]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc14419 // ldr q25, [x0, #1296]
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1441a // ldr q26, [x0, #1296]
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1441b // ldr q27, [x0, #1296]
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1441c // ldr q28, [x0, #1296]
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1441d // ldr q29, [x0, #1296]
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1481e // ldr q30, [x0, #1312]
+	WORD $0x3dc0f81e // ldr q30, [x0, #992]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1481f // ldr q31, [x0, #1312]
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc14818 // ldr q24, [x0, #1312]
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc14819 // ldr q25, [x0, #1312]
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1481a // ldr q26, [x0, #1312]
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1481b // ldr q27, [x0, #1312]
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1481c // ldr q28, [x0, #1312]
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc14c1d // ldr q29, [x0, #1328]
+	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc14c1e // ldr q30, [x0, #1328]
+	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc14c1f // ldr q31, [x0, #1328]
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc14c17 // ldr q23, [x0, #1328]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc14c18 // ldr q24, [x0, #1328]
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc14c19 // ldr q25, [x0, #1328]
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc14c1a // ldr q26, [x0, #1328]
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc14c1b // ldr q27, [x0, #1328]
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1501c // ldr q28, [x0, #1344]
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1501d // ldr q29, [x0, #1344]
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1501e // ldr q30, [x0, #1344]
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1501f // ldr q31, [x0, #1344]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc15017 // ldr q23, [x0, #1344]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc15018 // ldr q24, [x0, #1344]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc15019 // ldr q25, [x0, #1344]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1501a // ldr q26, [x0, #1344]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
 	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
 	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc15407 // ldr q7, [x0, #1360]
+	WORD $0x3dc10407 // ldr q7, [x0, #1040]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1540e // ldr q14, [x0, #1360]
+	WORD $0x3dc1040e // ldr q14, [x0, #1040]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1540f // ldr q15, [x0, #1360]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc15410 // ldr q16, [x0, #1360]
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc15411 // ldr q17, [x0, #1360]
+	WORD $0x3dc10411 // ldr q17, [x0, #1040]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc15412 // ldr q18, [x0, #1360]
+	WORD $0x3dc10412 // ldr q18, [x0, #1040]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc15413 // ldr q19, [x0, #1360]
+	WORD $0x3dc10413 // ldr q19, [x0, #1040]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc15414 // ldr q20, [x0, #1360]
+	WORD $0x3dc10414 // ldr q20, [x0, #1040]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -13941,78 +13792,94 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc1240f // ldr q15, [x0, #1168]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681c30 // bsl v16.16b, v1.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1180f // ldr q15, [x0, #1120]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691c30 // bsl v16.16b, v1.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1c30 // bsl v16.16b, v1.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1c30 // bsl v16.16b, v1.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1240f // ldr q15, [x0, #1168]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -14021,48 +13888,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80ec0f // str q15, [x0, #944]
-	WORD $0x3dc0f007 // ldr q7, [x0, #960]
+	WORD $0x3d809c0f // str q15, [x0, #624]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
-	WORD $0x3dc0f407 // ldr q7, [x0, #976]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x3dc0fc07 // ldr q7, [x0, #1008]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
-	WORD $0x3dc10007 // ldr q7, [x0, #1024]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
-	WORD $0x3dc10407 // ldr q7, [x0, #1040]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d810407 // str q7, [x0, #1040]
-	WORD $0x3dc0f807 // ldr q7, [x0, #992]
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9415006 // ldr x6, [x0, #672]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
+	BLT chunk9
 
-chunk8_end:
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
-	WORD $0x3dc0fc08 // ldr q8, [x0, #1008]
+chunk9_end:
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
-	WORD $0x3dc10009 // ldr q9, [x0, #1024]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0f409 // ldr q9, [x0, #976]
-	WORD $0x3dc1040a // ldr q10, [x0, #1040]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
-	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -14076,11 +13943,11 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax6
+	BLT softmax7
 
-softmax6_end:
+softmax7_end:
 	RET
 
 // attend_q4_0_neon_16x3p2: key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048

@@ -756,65 +756,207 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx2_32x1p2: channel: tile(4) lanes(8); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ BX, 224(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
-	MOVQ 8(DI), BX
-	MOVQ 16(DI), CX
-	MOVQ CX, 384(DI)
-	MOVQ 72(DI), CX
-	MOVQ 24(DI), DX
-	MOVQ DX, 288(DI)
-	MOVQ 64(DI), DX
-	MOVQ DX, 416(DI)
-	MOVQ 80(DI), DX
-	MOVQ DX, 320(DI)
-	MOVQ $+0, DX
-	MOVQ DX, 352(DI)
-	MOVQ 320(DI), DX
-	CMPQ DX, $+1
-	JLT  channel1_end
+// attendvalues_q8_0_avx2_16x1p2: channel: tile(2) lanes(8); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 320(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 480(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   72(DI), BX
+	MOVQ   24(DI), CX
+	MOVQ   CX, 256(DI)
+	MOVQ   64(DI), CX
+	MOVQ   CX, 416(DI)
+	MOVQ   80(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, 288(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 352(DI)
+	MOVQ   288(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
+	MOVQ   352(DI), CX
+	SHRQ   $0x01, CX
+	IMUL3Q $-2, CX, CX
 	MOVQ   352(DI), DX
-	MOVQ   256(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   352(DI), DX
+	SHRQ   $0x01, DX
+	MOVQ   224(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   224(DI), SI
+	ADDQ   DX, CX
+	MOVQ   320(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   352(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   288(DI), R8
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
-	CMPQ   R9, $+1
+	MOVQ   SI, 448(DI)
+	MOVQ   $+0, SI
+	MOVQ   416(DI), R8
+	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	IMUL3Q $+1088, R8, R9
-	MOVQ   384(DI), R10
-	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+1088, SI, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXOR  X0, X0, X0
+	VPXOR  X1, X1, X1
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    past3_end
+
+past3:
+	IMUL3Q  $+4, R9, R10
+	MOVQ    480(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+1152, R10, R10
+	LEAQ    (CX)(R10*1), R11
+	LEAQ    (DX)(R10*1), R10
+	IMUL3Q  $+128, R9, R12
+	LEAQ    (R8)(R12*1), R12
+	MOVQ    $+0, R13
+
+offset4:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Y2
+	VCVTDQ2PS    Y2, Y2
+	VPMOVSXBD    8(R14), Y3
+	VCVTDQ2PS    Y3, Y3
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (R10)(R14*1), R15
+	PREFETCHT0   3072(R15)
+	VPBROADCASTD 1024(R15), Y4
+	VMULPS       Y4, Y2, Y2
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD (R14), Y5
+	VFMADD231PS  Y5, Y2, Y0
+	VMULPS       Y4, Y3, Y2
+	VFMADD231PS  Y5, Y2, Y1
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
+	JLT          offset4
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          past3
+
+past3_end:
+	IMUL3Q  $+2112, SI, R8
+	MOVQ    448(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    416(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
+	CMPQ CX, DX
+	JLT  channel1
+
+channel1_end:
+	VZEROUPPER
+	RET
+
+// attendvalues_q8_0_avx2_16x2p2: channel: tile(2) lanes(8); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 320(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   8(DI), BX
+	MOVQ   16(DI), CX
+	MOVQ   CX, 384(DI)
+	MOVQ   72(DI), CX
+	MOVQ   24(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+1, DX
+	MOVQ   DX, 416(DI)
+	MOVQ   416(DI), DX
+	SHRQ   $0x01, DX
+	MOVQ   DX, 416(DI)
+	MOVQ   80(DI), DX
+	IMUL3Q $+2, DX, DX
+	MOVQ   DX, 288(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 352(DI)
+	MOVQ   288(DI), DX
+	CMPQ   DX, $+1
+	JLT    channel1_end
+
+channel1:
+	MOVQ   352(DI), DX
+	SHRQ   $0x01, DX
+	IMUL3Q $-2, DX, DX
+	MOVQ   352(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	IMUL3Q $+16, DX, DX
+	MOVQ   320(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   352(DI), SI
+	SHRQ   $0x01, SI
+	MOVQ   224(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	ADDQ   SI, DX
+	MOVQ   320(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   256(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   R8, 448(DI)
+	MOVQ   $+0, R8
+	MOVQ   R8, 480(DI)
+	MOVQ   416(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
+
+query2:
+	MOVQ   480(DI), R8
+	IMUL3Q $+2176, R8, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
-	MOVQ   $+0, R10
+	MOVQ   $+0, R9
 	CMPQ   CX, $+1
 	JLT    past3_end
 
 past3:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+1152, R11, R11
-	LEAQ    (DX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
+	IMUL3Q  $+4, R9, R10
+	LEAQ    (BX)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+1152, R10, R10
+	LEAQ    (DX)(R10*1), R11
+	LEAQ    (SI)(R10*1), R10
+	IMUL3Q  $+128, R9, R12
+	LEAQ    (R8)(R12*1), R12
 	MOVQ    $+0, R13
 
 offset4:
@@ -825,39 +967,39 @@ offset4:
 	VCVTDQ2PS    Y4, Y4
 	VPMOVSXBD    8(R14), Y5
 	VCVTDQ2PS    Y5, Y5
-	VPMOVSXBD    16(R14), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    24(R14), Y7
-	VCVTDQ2PS    Y7, Y7
 	IMUL3Q       $+4, R13, R14
-	LEAQ         (R11)(R14*1), R15
+	LEAQ         (R10)(R14*1), R15
 	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Y8
-	VMULPS       Y8, Y4, Y4
+	VPBROADCASTD 1024(R15), Y6
+	VMULPS       Y6, Y4, Y4
+	VMULPS       Y6, Y5, Y5
 	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y9
-	VFMADD231PS  Y9, Y4, Y0
-	VMULPS       Y8, Y5, Y4
-	VFMADD231PS  Y9, Y4, Y1
-	VMULPS       Y8, Y6, Y4
-	VFMADD231PS  Y9, Y4, Y2
-	VMULPS       Y8, Y7, Y4
-	VFMADD231PS  Y9, Y4, Y3
+	VPBROADCASTD (R14), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VPBROADCASTD 1088(R14), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
 	ADDQ         $+1, R13
 	CMPQ         R13, $+32
 	JLT          offset4
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
+	ADDQ         $+1, R9
+	CMPQ         R9, CX
 	JLT          past3
 
 past3_end:
-	IMUL3Q  $+2112, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS Y2, 64(R9)
-	VMOVUPS Y3, 96(R9)
+	MOVQ    480(DI), R8
+	IMUL3Q  $+4224, R8, R8
+	MOVQ    448(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 2112(R8)
+	VMOVUPS Y3, 2144(R8)
+	MOVQ    480(DI), R8
 	ADDQ    $+1, R8
+	MOVQ    R8, 480(DI)
+	MOVQ    480(DI), R8
 	MOVQ    416(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
@@ -867,143 +1009,7 @@ query2_end:
 	ADDQ $+1, DX
 	MOVQ DX, 352(DI)
 	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
-
-channel1_end:
-	VZEROUPPER
-	RET
-
-// attendvalues_q8_0_avx2_32x2p2: channel: tile(4) lanes(8); query: tile(2); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ BX, 224(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
-	MOVQ 8(DI), BX
-	MOVQ 16(DI), CX
-	MOVQ CX, 384(DI)
-	MOVQ 72(DI), CX
-	MOVQ 24(DI), DX
-	MOVQ DX, 288(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 416(DI)
-	MOVQ 416(DI), DX
-	SHRQ $0x01, DX
-	MOVQ DX, 416(DI)
-	MOVQ 80(DI), DX
-	MOVQ DX, 320(DI)
-	MOVQ $+0, DX
-	MOVQ DX, 352(DI)
-	MOVQ 320(DI), DX
-	CMPQ DX, $+1
-	JLT  channel1_end
-
-channel1:
-	MOVQ   352(DI), DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+1152, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   288(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
-	CMPQ   R9, $+1
-	JLT    query2_end
-
-query2:
-	IMUL3Q $+2176, R8, R9
-	MOVQ   384(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXOR  X0, X0, X0
-	VPXOR  X1, X1, X1
-	VPXOR  X2, X2, X2
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
-	MOVQ   $+0, R10
-	CMPQ   CX, $+1
-	JLT    past3_end
-
-past3:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+1152, R11, R11
-	LEAQ    (DX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVSXBD    8(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	VPMOVSXBD    16(R14), Y10
-	VCVTDQ2PS    Y10, Y10
-	VPMOVSXBD    24(R14), Y11
-	VCVTDQ2PS    Y11, Y11
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R11)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Y12
-	VMULPS       Y12, Y8, Y8
-	VMULPS       Y12, Y9, Y9
-	VMULPS       Y12, Y10, Y10
-	VMULPS       Y12, Y11, Y11
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y12
-	VFMADD231PS  Y12, Y8, Y0
-	VFMADD231PS  Y12, Y9, Y1
-	VFMADD231PS  Y12, Y10, Y2
-	VFMADD231PS  Y12, Y11, Y3
-	VPBROADCASTD 1088(R14), Y12
-	VFMADD231PS  Y12, Y8, Y4
-	VFMADD231PS  Y12, Y9, Y5
-	VFMADD231PS  Y12, Y10, Y6
-	VFMADD231PS  Y12, Y11, Y7
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          past3
-
-past3_end:
-	IMUL3Q  $+4224, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y1, 32(R9)
-	VMOVUPS Y2, 64(R9)
-	VMOVUPS Y3, 96(R9)
-	VMOVUPS Y4, 2112(R9)
-	VMOVUPS Y5, 2144(R9)
-	VMOVUPS Y6, 2176(R9)
-	VMOVUPS Y7, 2208(R9)
-	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
-
-query2_end:
-	MOVQ 352(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1160,8 +1166,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx2_16x4p2: channel: tile(2) lanes(8); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx2_8x4p2: channel: lanes(8); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 320(DI)
@@ -1178,158 +1184,6 @@ TEXT ·attendvalues_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 416(DI)
 	MOVQ   416(DI), DX
 	SHRQ   $0x02, DX
-	MOVQ   DX, 416(DI)
-	MOVQ   80(DI), DX
-	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   288(DI), DX
-	CMPQ   DX, $+1
-	JLT    channel1_end
-
-channel1:
-	MOVQ   352(DI), DX
-	SHRQ   $0x01, DX
-	IMUL3Q $-2, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	IMUL3Q $+16, DX, DX
-	MOVQ   320(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
-	SHRQ   $0x01, SI
-	MOVQ   224(DI), R8
-	IMULQ  R8, SI
-	IMUL3Q $+1152, SI, SI
-	ADDQ   SI, DX
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
-	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 448(DI)
-	MOVQ   $+0, R8
-	MOVQ   R8, 480(DI)
-	MOVQ   416(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
-
-query2:
-	MOVQ   480(DI), R8
-	IMUL3Q $+4352, R8, R8
-	MOVQ   384(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXOR  X0, X0, X0
-	VPXOR  X1, X1, X1
-	VPXOR  X2, X2, X2
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    past3_end
-
-past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (DX)(R10*1), R11
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPMOVSXBD    8(R14), Y9
-	VCVTDQ2PS    Y9, Y9
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R10)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Y10
-	VMULPS       Y10, Y8, Y8
-	VMULPS       Y10, Y9, Y9
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y10
-	VFMADD231PS  Y10, Y8, Y0
-	VFMADD231PS  Y10, Y9, Y1
-	VPBROADCASTD 1088(R14), Y10
-	VFMADD231PS  Y10, Y8, Y2
-	VFMADD231PS  Y10, Y9, Y3
-	VPBROADCASTD 2176(R14), Y10
-	VFMADD231PS  Y10, Y8, Y4
-	VFMADD231PS  Y10, Y9, Y5
-	VPBROADCASTD 3264(R14), Y10
-	VFMADD231PS  Y10, Y8, Y6
-	VFMADD231PS  Y10, Y9, Y7
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
-
-past3_end:
-	MOVQ    480(DI), R8
-	IMUL3Q  $+8448, R8, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y1, 32(R8)
-	VMOVUPS Y2, 2112(R8)
-	VMOVUPS Y3, 2144(R8)
-	VMOVUPS Y4, 4224(R8)
-	VMOVUPS Y5, 4256(R8)
-	VMOVUPS Y6, 6336(R8)
-	VMOVUPS Y7, 6368(R8)
-	MOVQ    480(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 480(DI)
-	MOVQ    480(DI), R8
-	MOVQ    416(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
-
-query2_end:
-	MOVQ 352(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 288(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
-
-channel1_end:
-	VZEROUPPER
-	RET
-
-// attendvalues_q8_0_avx2_8x8: channel: lanes(8); query: tile(8)
-TEXT ·attendvalues_q8_0_avx2_8x8(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 224(DI)
-	MOVQ   8(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 384(DI)
-	MOVQ   72(DI), CX
-	MOVQ   24(DI), DX
-	MOVQ   DX, 256(DI)
-	MOVQ   64(DI), DX
-	ADDQ   $+7, DX
-	MOVQ   DX, 416(DI)
-	MOVQ   416(DI), DX
-	SHRQ   $0x03, DX
 	MOVQ   DX, 416(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+4, DX, DX
@@ -1370,17 +1224,13 @@ channel1:
 
 query2:
 	MOVQ   480(DI), R8
-	IMUL3Q $+8704, R8, R8
+	IMUL3Q $+4352, R8, R8
 	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
 	JLT    past3_end
@@ -1399,29 +1249,23 @@ past3:
 offset4:
 	IMUL3Q       $+32, R13, R14
 	LEAQ         (R11)(R14*1), R14
-	VPMOVSXBD    (R14), Y8
-	VCVTDQ2PS    Y8, Y8
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Y4
+	VCVTDQ2PS    Y4, Y4
 	IMUL3Q       $+4, R13, R14
 	LEAQ         (R10)(R14*1), R15
-	VPBROADCASTD 1024(R15), Y9
-	VMULPS       Y9, Y8, Y8
+	PREFETCHT0   3072(R15)
+	VPBROADCASTD 1024(R15), Y5
+	VMULPS       Y5, Y4, Y4
 	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1088(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2176(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3264(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4352(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5440(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6528(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7616(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
+	VPBROADCASTD (R14), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VPBROADCASTD 1088(R14), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VPBROADCASTD 2176(R14), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VPBROADCASTD 3264(R14), Y5
+	VFMADD231PS  Y5, Y4, Y3
 	ADDQ         $+1, R13
 	CMPQ         R13, $+32
 	JLT          offset4
@@ -1431,17 +1275,13 @@ offset4:
 
 past3_end:
 	MOVQ    480(DI), R8
-	IMUL3Q  $+16896, R8, R8
+	IMUL3Q  $+8448, R8, R8
 	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 2112(R8)
 	VMOVUPS Y2, 4224(R8)
 	VMOVUPS Y3, 6336(R8)
-	VMOVUPS Y4, 8448(R8)
-	VMOVUPS Y5, 10560(R8)
-	VMOVUPS Y6, 12672(R8)
-	VMOVUPS Y7, 14784(R8)
 	MOVQ    480(DI), R8
 	ADDQ    $+1, R8
 	MOVQ    R8, 480(DI)
@@ -1463,37 +1303,316 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q4_0_avx2_32x1p2: channel: tile(4) lanes(8); prefetch values +2048
-TEXT ·attendvalues_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_avx2_8x8_offset8: channel: lanes(8); offset: unroll(8); query: tile(8)
+TEXT ·attendvalues_q8_0_avx2_8x8_offset8(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 320(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 224(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   72(DI), BX
+	MOVQ   24(DI), CX
+	MOVQ   CX, 256(DI)
+	MOVQ   64(DI), CX
+	ADDQ   $+7, CX
+	MOVQ   CX, 416(DI)
+	MOVQ   416(DI), CX
+	SHRQ   $0x03, CX
+	MOVQ   CX, 416(DI)
+	MOVQ   80(DI), CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   CX, 288(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 352(DI)
+	MOVQ   288(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
+
+channel1:
+	MOVQ   352(DI), CX
+	SHRQ   $0x02, CX
+	IMUL3Q $-4, CX, CX
+	MOVQ   352(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+8, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   352(DI), DX
+	SHRQ   $0x02, DX
+	MOVQ   224(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+1152, DX, DX
+	ADDQ   DX, CX
+	MOVQ   320(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   352(DI), SI
+	IMUL3Q $+32, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 448(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 480(DI)
+	MOVQ   416(DI), SI
+	CMPQ   SI, $+1
+	JLT    query2_end
+
+query2:
+	MOVQ   480(DI), SI
+	IMUL3Q $+8704, SI, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXOR  X0, X0, X0
+	VPXOR  X1, X1, X1
+	VPXOR  X2, X2, X2
+	VPXOR  X3, X3, X3
+	VPXOR  X4, X4, X4
+	VPXOR  X5, X5, X5
+	VPXOR  X6, X6, X6
+	VPXOR  X7, X7, X7
+	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    past3_end
+
+past3:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    512(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVLQSX (R9), R9
+	IMUL3Q  $+1152, R9, R9
+	LEAQ    (CX)(R9*1), R10
+	LEAQ    (DX)(R9*1), R9
+	IMUL3Q  $+128, R8, R11
+	LEAQ    (SI)(R11*1), R11
+	MOVQ    $+0, R12
+
+offset4:
+	IMUL3Q       $+256, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	VPMOVSXBD    (R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	IMUL3Q       $+32, R12, R14
+	LEAQ         (R9)(R14*1), R15
+	VPBROADCASTD 1024(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	LEAQ         (R11)(R14*1), R14
+	VPBROADCASTD (R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1088(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2176(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3264(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4352(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5440(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6528(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7616(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VPMOVSXBD    32(R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPBROADCASTD 1028(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	VPBROADCASTD 4(R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1092(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2180(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3268(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4356(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5444(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6532(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7620(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VPMOVSXBD    64(R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPBROADCASTD 1032(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	VPBROADCASTD 8(R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1096(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2184(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3272(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4360(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5448(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6536(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7624(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VPMOVSXBD    96(R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPBROADCASTD 1036(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	VPBROADCASTD 12(R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1100(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2188(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3276(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4364(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5452(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6540(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7628(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VPMOVSXBD    128(R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPBROADCASTD 1040(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	VPBROADCASTD 16(R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1104(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2192(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3280(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4368(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5456(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6544(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7632(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VPMOVSXBD    160(R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPBROADCASTD 1044(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	VPBROADCASTD 20(R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1108(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2196(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3284(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4372(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5460(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6548(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7636(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VPMOVSXBD    192(R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPBROADCASTD 1048(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	VPBROADCASTD 24(R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1112(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2200(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3288(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4376(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5464(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6552(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7640(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	VPMOVSXBD    224(R13), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPBROADCASTD 1052(R15), Y9
+	VMULPS       Y9, Y8, Y8
+	VPBROADCASTD 28(R14), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VPBROADCASTD 1116(R14), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD 2204(R14), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VPBROADCASTD 3292(R14), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD 4380(R14), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VPBROADCASTD 5468(R14), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD 6556(R14), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VPBROADCASTD 7644(R14), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         $+1, R12
+	CMPQ         R12, $+4
+	JLT          offset4
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          past3
+
+past3_end:
+	MOVQ    480(DI), SI
+	IMUL3Q  $+16896, SI, SI
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 2112(SI)
+	VMOVUPS Y2, 4224(SI)
+	VMOVUPS Y3, 6336(SI)
+	VMOVUPS Y4, 8448(SI)
+	VMOVUPS Y5, 10560(SI)
+	VMOVUPS Y6, 12672(SI)
+	VMOVUPS Y7, 14784(SI)
+	MOVQ    480(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 480(DI)
+	MOVQ    480(DI), SI
+	MOVQ    416(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
+	CMPQ CX, DX
+	JLT  channel1
+
+channel1_end:
+	VZEROUPPER
+	RET
+
+// attendvalues_q4_0_avx2_16x1p2: channel: tile(2) lanes(8); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
-	VPXOR        X0, X0, X0
-	VCVTDQ2PS    Y0, Y0
-	MOVL         $0x00000001, AX
+	MOVL         $0xbf700000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x3f800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VCVTDQ2PS    Y1, Y1
-	MOVL         $0xbf700000, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	MOVL         $0x3f800000, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Y3
-	VFMADD213PS  Y3, Y2, Y0
-	VFMADD213PS  Y3, Y2, Y1
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
-	MOVL         $0x0000000f, AX
+	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x000000f0, AX
-	VMOVD        AX, X3
-	VPBROADCASTD X3, Y3
-	MOVL         $0xc1000000, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Y4
 	MOVQ         16(DI), CX
 	MOVQ         CX, 384(DI)
 	MOVQ         72(DI), CX
@@ -1502,6 +1621,7 @@ TEXT ·attendvalues_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         64(DI), DX
 	MOVQ         DX, 416(DI)
 	MOVQ         80(DI), DX
+	IMUL3Q       $+2, DX, DX
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 352(DI)
@@ -1510,30 +1630,42 @@ TEXT ·attendvalues_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	JLT          channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+640, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   288(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
-	MOVQ   $+0, SI
-	MOVQ   416(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+	MOVQ         352(DI), DX
+	SHRQ         $0x01, DX
+	IMUL3Q       $-2, DX, DX
+	MOVQ         352(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VMOVD        DX, X3
+	VPBROADCASTD X3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VFMADD213PS  Y1, Y0, Y3
+	MOVQ         352(DI), SI
+	SHRQ         $0x01, SI
+	MOVQ         256(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+640, SI, SI
+	MOVQ         224(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+225, DX, DX
+	ADDQ         $+15, DX
+	VMOVD        DX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         352(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         288(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         $+0, DX
+	MOVQ         416(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
-	IMUL3Q $+1088, SI, R8
+	IMUL3Q $+1088, DX, R8
 	MOVQ   384(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
-	VPXOR  X8, X8, X8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
 	JLT    past3_end
@@ -1543,7 +1675,7 @@ past3:
 	LEAQ    (BX)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+640, R10, R10
-	LEAQ    (DX)(R10*1), R10
+	LEAQ    (SI)(R10*1), R10
 	IMUL3Q  $+128, R9, R11
 	LEAQ    (R8)(R11*1), R11
 	MOVQ    $+0, R12
@@ -1555,31 +1687,21 @@ offset4:
 	IMUL3Q       $+16, R12, R15
 	LEAQ         (R10)(R15*1), R15
 	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Y9
-	VPAND        Y2, Y9, Y10
-	VPMOVZXBD    8(R15), Y11
-	VPAND        Y2, Y11, Y12
-	VPAND        Y3, Y9, Y9
-	VPAND        Y3, Y11, Y11
-	VCVTDQ2PS    Y10, Y10
-	VCVTDQ2PS    Y12, Y12
-	VCVTDQ2PS    Y9, Y9
-	VCVTDQ2PS    Y11, Y11
-	VFMADD213PS  Y4, Y0, Y10
-	VFMADD213PS  Y4, Y0, Y12
-	VFMADD213PS  Y4, Y1, Y9
-	VFMADD213PS  Y4, Y1, Y11
-	VPBROADCASTD 512(R14), Y13
-	VMULPS       Y13, Y10, Y10
+	VPMOVZXBD    (R15), Y7
+	VPAND        Y4, Y7, Y7
+	VPMOVZXBD    8(R15), Y8
+	VPAND        Y4, Y8, Y8
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y8, Y8
+	VFMADD213PS  Y2, Y3, Y7
+	VFMADD213PS  Y2, Y3, Y8
+	VPBROADCASTD 512(R14), Y9
+	VMULPS       Y9, Y7, Y7
 	LEAQ         (R11)(R13*1), R13
-	VPBROADCASTD (R13), Y14
-	VFMADD231PS  Y14, Y10, Y5
-	VMULPS       Y13, Y12, Y10
-	VFMADD231PS  Y14, Y10, Y6
-	VMULPS       Y13, Y9, Y9
-	VFMADD231PS  Y14, Y9, Y7
-	VMULPS       Y13, Y11, Y9
-	VFMADD231PS  Y14, Y9, Y8
+	VPBROADCASTD (R13), Y10
+	VFMADD231PS  Y10, Y7, Y5
+	VMULPS       Y9, Y8, Y7
+	VFMADD231PS  Y10, Y7, Y6
 	ADDQ         $+1, R12
 	CMPQ         R12, $+32
 	JLT          offset4
@@ -1588,16 +1710,14 @@ offset4:
 	JLT          past3
 
 past3_end:
-	IMUL3Q  $+2112, SI, R8
+	IMUL3Q  $+2112, DX, R8
 	MOVQ    448(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, 32(R8)
-	VMOVUPS Y7, 64(R8)
-	VMOVUPS Y8, 96(R8)
-	ADDQ    $+1, SI
+	ADDQ    $+1, DX
 	MOVQ    416(DI), R8
-	CMPQ    SI, R8
+	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
@@ -1920,8 +2040,8 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q4_0_avx2_16x4p2: channel: tile(2) lanes(8); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx2_8x4p2: channel: lanes(8); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx2_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0
@@ -1930,88 +2050,99 @@ TEXT ·attendvalues_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
+	MOVQ         BX, 480(DI)
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         16(DI), CX
+	MOVQ         16(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         72(DI), BX
+	MOVQ         24(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         416(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         80(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         CX, 288(DI)
+	MOVQ         $+0, CX
 	MOVQ         CX, 384(DI)
-	MOVQ         72(DI), CX
-	MOVQ         24(DI), DX
-	MOVQ         DX, 288(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+3, DX
-	MOVQ         DX, 416(DI)
-	MOVQ         416(DI), DX
-	SHRQ         $0x02, DX
-	MOVQ         DX, 416(DI)
-	MOVQ         80(DI), DX
-	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
-	CMPQ         DX, $+1
+	MOVQ         288(DI), CX
+	CMPQ         CX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         352(DI), DX
+	MOVQ         384(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, DX
 	SHRQ         $0x01, DX
 	IMUL3Q       $-2, DX, DX
-	MOVQ         352(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVD        DX, X3
+	ADDQ         DX, CX
+	VMOVD        CX, X3
 	VPBROADCASTD X3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y3
-	MOVQ         352(DI), SI
-	SHRQ         $0x01, SI
-	MOVQ         256(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+640, SI, SI
-	MOVQ         224(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	IMUL3Q       $+225, DX, DX
-	ADDQ         $+15, DX
-	VMOVD        DX, X4
-	VPBROADCASTD X4, Y4
-	MOVQ         352(DI), DX
-	IMUL3Q       $+64, DX, DX
-	MOVQ         288(DI), R8
+	MOVQ         384(DI), DX
+	SHRQ         $0x02, DX
+	MOVQ         224(DI), SI
+	IMULQ        SI, DX
+	IMUL3Q       $+640, DX, DX
+	MOVQ         320(DI), SI
+	ADDQ         DX, SI
+	MOVQ         384(DI), R8
+	SHRQ         $0x01, R8
+	IMUL3Q       $-2, R8, R8
+	MOVQ         384(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+8, R8, R8
+	MOVQ         320(DI), R9
+	LEAQ         (R9)(R8*1), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         $+0, DX
-	MOVQ         416(DI), R8
-	CMPQ         R8, $+1
+	IMUL3Q       $+225, CX, CX
+	ADDQ         $+15, CX
+	VMOVD        CX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         384(DI), CX
+	IMUL3Q       $+32, CX, CX
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(CX*1), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         416(DI), CX
+	CMPQ         CX, $+1
 	JLT          query2_end
 
 query2:
-	IMUL3Q $+4352, DX, R8
-	MOVQ   384(DI), R9
-	LEAQ   (R9)(R8*1), R8
+	MOVQ   512(DI), CX
+	IMUL3Q $+4352, CX, CX
+	MOVQ   352(DI), R8
+	LEAQ   (R8)(CX*1), CX
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	VPXOR  X8, X8, X8
-	VPXOR  X9, X9, X9
-	VPXOR  X10, X10, X10
-	VPXOR  X11, X11, X11
-	VPXOR  X12, X12, X12
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
+	MOVQ   $+0, R8
+	CMPQ   BX, $+1
 	JLT    past3_end
 
 past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+640, R10, R10
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R11
-	LEAQ    (R8)(R11*1), R11
+	IMUL3Q  $+4, R8, R9
+	MOVQ    480(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVLQSX (R9), R9
+	IMUL3Q  $+640, R9, R9
+	LEAQ    (SI)(R9*1), R10
+	LEAQ    (DX)(R9*1), R9
+	IMUL3Q  $+128, R8, R11
+	LEAQ    (CX)(R11*1), R11
 	MOVQ    $+0, R12
 
 offset4:
@@ -2019,71 +2150,62 @@ offset4:
 	LEAQ         (R10)(R13*1), R14
 	PREFETCHT0   2560(R14)
 	IMUL3Q       $+16, R12, R15
-	LEAQ         (R10)(R15*1), R15
+	LEAQ         (R9)(R15*1), R15
 	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Y13
-	VPAND        Y4, Y13, Y13
-	VPMOVZXBD    8(R15), Y14
-	VPAND        Y4, Y14, Y14
-	VCVTDQ2PS    Y13, Y13
-	VCVTDQ2PS    Y14, Y14
-	VFMADD213PS  Y2, Y3, Y13
-	VFMADD213PS  Y2, Y3, Y14
-	VPBROADCASTD 512(R14), Y15
-	VMULPS       Y15, Y13, Y13
-	VMULPS       Y15, Y14, Y14
+	VPMOVZXBD    (R15), Y9
+	VPAND        Y4, Y9, Y9
+	VCVTDQ2PS    Y9, Y9
+	VFMADD213PS  Y2, Y3, Y9
+	VPBROADCASTD 512(R14), Y10
+	VMULPS       Y10, Y9, Y9
 	LEAQ         (R11)(R13*1), R13
-	VPBROADCASTD (R13), Y15
-	VFMADD231PS  Y15, Y13, Y5
-	VFMADD231PS  Y15, Y14, Y6
-	VPBROADCASTD 1088(R13), Y15
-	VFMADD231PS  Y15, Y13, Y7
-	VFMADD231PS  Y15, Y14, Y8
-	VPBROADCASTD 2176(R13), Y15
-	VFMADD231PS  Y15, Y13, Y9
-	VFMADD231PS  Y15, Y14, Y10
-	VPBROADCASTD 3264(R13), Y15
-	VFMADD231PS  Y15, Y13, Y11
-	VFMADD231PS  Y15, Y14, Y12
+	VPBROADCASTD (R13), Y10
+	VFMADD231PS  Y10, Y9, Y5
+	VPBROADCASTD 1088(R13), Y10
+	VFMADD231PS  Y10, Y9, Y6
+	VPBROADCASTD 2176(R13), Y10
+	VFMADD231PS  Y10, Y9, Y7
+	VPBROADCASTD 3264(R13), Y10
+	VFMADD231PS  Y10, Y9, Y8
 	ADDQ         $+1, R12
 	CMPQ         R12, $+32
 	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
 	JLT          past3
 
 past3_end:
-	IMUL3Q  $+8448, DX, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y5, (R8)
-	VMOVUPS Y6, 32(R8)
-	VMOVUPS Y7, 2112(R8)
-	VMOVUPS Y8, 2144(R8)
-	VMOVUPS Y9, 4224(R8)
-	VMOVUPS Y10, 4256(R8)
-	VMOVUPS Y11, 6336(R8)
-	VMOVUPS Y12, 6368(R8)
-	ADDQ    $+1, DX
+	MOVQ    512(DI), CX
+	IMUL3Q  $+8448, CX, CX
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(CX*1), CX
+	VMOVUPS Y5, (CX)
+	VMOVUPS Y6, 2112(CX)
+	VMOVUPS Y7, 4224(CX)
+	VMOVUPS Y8, 6336(CX)
+	MOVQ    512(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
 	MOVQ    416(DI), R8
-	CMPQ    DX, R8
+	CMPQ    CX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
-	CMPQ DX, SI
+	MOVQ 384(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 384(DI)
+	MOVQ 384(DI), CX
+	MOVQ 288(DI), DX
+	CMPQ CX, DX
 	JLT  channel1
 
 channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q4_0_avx2_8x12: channel: lanes(8); query: tile(12)
-TEXT ·attendvalues_q4_0_avx2_8x12(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx2_8x12p2: channel: lanes(8); query: tile(12); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx2_8x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0
@@ -2092,88 +2214,89 @@ TEXT ·attendvalues_q4_0_avx2_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 512(DI)
+	VMOVUPS      Y0, 576(DI)
 	MOVQ         (DI), BX
 	MOVQ         BX, 352(DI)
 	MOVQ         88(DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
+	MOVQ         BX, 544(DI)
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 576(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         72(DI), CX
-	MOVQ         24(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         64(DI), DX
-	ADDQ         $+11, DX
-	MOVQ         $+2863311531, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
-	IMULQ        DX, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), DX
-	SHRQ         $0x23, DX
+	VMOVUPS      Y0, 608(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         72(DI), BX
+	MOVQ         24(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+11, CX
+	MOVQ         $+2863311531, DX
 	MOVQ         DX, 448(DI)
-	MOVQ         80(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         $+0, DX
-	MOVQ         DX, 416(DI)
-	MOVQ         320(DI), DX
-	CMPQ         DX, $+1
+	MOVQ         448(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), CX
+	SHRQ         $0x23, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         80(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 416(DI)
+	MOVQ         320(DI), CX
+	CMPQ         CX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         416(DI), DX
+	MOVQ         416(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, SI
-	SHRQ         $0x01, SI
-	IMUL3Q       $-2, SI, SI
-	ADDQ         SI, DX
-	VMOVD        DX, X0
+	IMUL3Q       $-2, DX, DX
+	ADDQ         DX, CX
+	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      512(DI), Y1
+	VMOVUPS      576(DI), Y1
 	VFMADD132PS  288(DI), Y1, Y0
-	MOVQ         416(DI), SI
-	SHRQ         $0x01, SI
-	IMUL3Q       $-2, SI, SI
+	MOVQ         416(DI), DX
+	SHRQ         $0x02, DX
+	MOVQ         224(DI), SI
+	IMULQ        SI, DX
+	IMUL3Q       $+640, DX, DX
+	MOVQ         352(DI), SI
+	ADDQ         DX, SI
 	MOVQ         416(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	IMUL3Q       $+8, SI, SI
-	MOVQ         352(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         416(DI), R8
-	SHRQ         $0x02, R8
-	MOVQ         224(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+640, R8, R8
-	ADDQ         R8, SI
-	IMUL3Q       $+225, DX, DX
-	ADDQ         $+15, DX
-	VMOVD        DX, X1
-	VPBROADCASTD X1, Y1
-	MOVQ         352(DI), DX
-	ADDQ         R8, DX
-	MOVQ         416(DI), R8
-	IMUL3Q       $+32, R8, R8
-	MOVQ         256(DI), R9
+	SHRQ         $0x01, R8
+	IMUL3Q       $-2, R8, R8
+	MOVQ         416(DI), R9
 	LEAQ         (R9)(R8*1), R8
-	MOVQ         R8, 480(DI)
-	MOVQ         $+0, R8
-	MOVQ         R8, 544(DI)
-	MOVQ         448(DI), R8
-	CMPQ         R8, $+1
+	IMUL3Q       $+8, R8, R8
+	MOVQ         352(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	LEAQ         (R8)(DX*1), DX
+	IMUL3Q       $+225, CX, CX
+	ADDQ         $+15, CX
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         416(DI), CX
+	IMUL3Q       $+32, CX, CX
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(CX*1), CX
+	MOVQ         CX, 480(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+	MOVQ         448(DI), CX
+	CMPQ         CX, $+1
 	JLT          query2_end
 
 query2:
-	MOVQ   544(DI), R8
-	IMUL3Q $+13056, R8, R8
-	MOVQ   384(DI), R9
-	LEAQ   (R9)(R8*1), R8
+	MOVQ   512(DI), CX
+	IMUL3Q $+13056, CX, CX
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(CX*1), CX
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
@@ -2186,96 +2309,99 @@ query2:
 	VPXOR  X11, X11, X11
 	VPXOR  X12, X12, X12
 	VPXOR  X13, X13, X13
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
+	MOVQ   $+0, R8
+	CMPQ   BX, $+1
 	JLT    past3_end
 
 past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+640, R10, R10
-	LEAQ    (SI)(R10*1), R11
-	LEAQ    (DX)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
+	IMUL3Q  $+4, R8, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVLQSX (R9), R9
+	IMUL3Q  $+640, R9, R9
+	LEAQ    (SI)(R9*1), R10
+	LEAQ    (DX)(R9*1), R9
+	IMUL3Q  $+128, R8, R11
+	LEAQ    (CX)(R11*1), R11
+	MOVQ    $+0, R12
 
 offset4:
-	IMUL3Q       $+16, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	VPMOVZXBD    (R14), Y14
+	IMUL3Q       $+4, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2560(R14)
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R9)(R15*1), R15
+	PREFETCHT0   2048(R15)
+	VPMOVZXBD    (R15), Y14
 	VPAND        Y1, Y14, Y14
 	VCVTDQ2PS    Y14, Y14
-	VFMADD213PS  576(DI), Y0, Y14
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R10)(R14*1), R15
-	VPBROADCASTD 512(R15), Y15
+	VFMADD213PS  608(DI), Y0, Y14
+	VPBROADCASTD 512(R14), Y15
 	VMULPS       Y15, Y14, Y14
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y15
+	LEAQ         (R11)(R13*1), R13
+	VPBROADCASTD (R13), Y15
 	VFMADD231PS  Y15, Y14, Y2
-	VPBROADCASTD 1088(R14), Y15
+	VPBROADCASTD 1088(R13), Y15
 	VFMADD231PS  Y15, Y14, Y3
-	VPBROADCASTD 2176(R14), Y15
+	VPBROADCASTD 2176(R13), Y15
 	VFMADD231PS  Y15, Y14, Y4
-	VPBROADCASTD 3264(R14), Y15
+	VPBROADCASTD 3264(R13), Y15
 	VFMADD231PS  Y15, Y14, Y5
-	VPBROADCASTD 4352(R14), Y15
+	VPBROADCASTD 4352(R13), Y15
 	VFMADD231PS  Y15, Y14, Y6
-	VPBROADCASTD 5440(R14), Y15
+	VPBROADCASTD 5440(R13), Y15
 	VFMADD231PS  Y15, Y14, Y7
-	VPBROADCASTD 6528(R14), Y15
+	VPBROADCASTD 6528(R13), Y15
 	VFMADD231PS  Y15, Y14, Y8
-	VPBROADCASTD 7616(R14), Y15
+	VPBROADCASTD 7616(R13), Y15
 	VFMADD231PS  Y15, Y14, Y9
-	VPBROADCASTD 8704(R14), Y15
+	VPBROADCASTD 8704(R13), Y15
 	VFMADD231PS  Y15, Y14, Y10
-	VPBROADCASTD 9792(R14), Y15
+	VPBROADCASTD 9792(R13), Y15
 	VFMADD231PS  Y15, Y14, Y11
-	VPBROADCASTD 10880(R14), Y15
+	VPBROADCASTD 10880(R13), Y15
 	VFMADD231PS  Y15, Y14, Y12
-	VPBROADCASTD 11968(R14), Y15
+	VPBROADCASTD 11968(R13), Y15
 	VFMADD231PS  Y15, Y14, Y13
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
+	ADDQ         $+1, R12
+	CMPQ         R12, $+32
 	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
 	JLT          past3
 
 past3_end:
-	MOVQ    544(DI), R8
-	IMUL3Q  $+25344, R8, R8
-	MOVQ    480(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y2, (R8)
-	VMOVUPS Y3, 2112(R8)
-	VMOVUPS Y4, 4224(R8)
-	VMOVUPS Y5, 6336(R8)
-	VMOVUPS Y6, 8448(R8)
-	VMOVUPS Y7, 10560(R8)
-	VMOVUPS Y8, 12672(R8)
-	VMOVUPS Y9, 14784(R8)
-	VMOVUPS Y10, 16896(R8)
-	VMOVUPS Y11, 19008(R8)
-	VMOVUPS Y12, 21120(R8)
-	VMOVUPS Y13, 23232(R8)
-	MOVQ    544(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 544(DI)
-	MOVQ    544(DI), R8
-	MOVQ    448(DI), R9
-	CMPQ    R8, R9
+	MOVQ    512(DI), CX
+	IMUL3Q  $+25344, CX, CX
+	MOVQ    480(DI), R8
+	LEAQ    (R8)(CX*1), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 2112(CX)
+	VMOVUPS Y4, 4224(CX)
+	VMOVUPS Y5, 6336(CX)
+	VMOVUPS Y6, 8448(CX)
+	VMOVUPS Y7, 10560(CX)
+	VMOVUPS Y8, 12672(CX)
+	VMOVUPS Y9, 14784(CX)
+	VMOVUPS Y10, 16896(CX)
+	VMOVUPS Y11, 19008(CX)
+	VMOVUPS Y12, 21120(CX)
+	VMOVUPS Y13, 23232(CX)
+	MOVQ    512(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 512(DI)
+	MOVQ    512(DI), CX
+	MOVQ    448(DI), R8
+	CMPQ    CX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 416(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 416(DI)
-	MOVQ 416(DI), DX
-	MOVQ 320(DI), SI
-	CMPQ DX, SI
+	MOVQ 416(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 416(DI)
+	MOVQ 416(DI), CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
 	JLT  channel1
 
 channel1_end:

@@ -645,486 +645,494 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_32x1p2: channel: tile(2) lanes(16); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ BX, 256(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 320(DI)
-	MOVQ 8(DI), BX
-	MOVQ 16(DI), CX
-	MOVQ CX, 576(DI)
-	MOVQ 72(DI), CX
-	MOVQ 24(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ 64(DI), DX
-	MOVQ DX, 640(DI)
-	MOVQ 80(DI), DX
-	MOVQ DX, 448(DI)
-	MOVQ $+0, DX
-	MOVQ DX, 512(DI)
-	MOVQ 448(DI), DX
-	CMPQ DX, $+1
-	JLT  channel1_end
+// attendvalues_q8_0_avx512_16x1p2: channel: lanes(16); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 256(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 768(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   72(DI), BX
+	MOVQ   24(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   64(DI), CX
+	MOVQ   CX, 640(DI)
+	MOVQ   80(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
+	MOVQ   512(DI), CX
+	SHRQ   $0x01, CX
+	IMUL3Q $-2, CX, CX
 	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   448(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   512(DI), DX
+	SHRQ   $0x01, DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   256(DI), SI
+	ADDQ   DX, CX
+	MOVQ   448(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	IMUL3Q $+64, SI, SI
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
-	CMPQ   R9, $+1
+	MOVQ   SI, 704(DI)
+	MOVQ   $+0, SI
+	MOVQ   640(DI), R8
+	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	IMUL3Q $+1088, R8, R9
-	MOVQ   576(DI), R10
-	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+1088, SI, R8
+	MOVQ   576(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	MOVQ   $+0, R10
-	CMPQ   CX, $+1
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
 	JLT    past3_end
 
 past3:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+1152, R11, R11
-	LEAQ    (DX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
+	IMUL3Q  $+4, R9, R10
+	MOVQ    768(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+1152, R10, R10
+	LEAQ    (CX)(R10*1), R11
+	LEAQ    (DX)(R10*1), R10
+	IMUL3Q  $+128, R9, R12
+	LEAQ    (R8)(R12*1), R12
 	MOVQ    $+0, R13
 
 offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Z2
-	VCVTDQ2PS    Z2, Z2
-	VPMOVSXBD    16(R14), Z3
-	VCVTDQ2PS    Z3, Z3
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R11)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Z4
-	VMULPS       Z4, Z2, Z2
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Z5
-	VFMADD231PS  Z5, Z2, Z0
-	VMULPS       Z4, Z3, Z2
-	VFMADD231PS  Z5, Z2, Z1
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          past3
+	IMUL3Q           $+32, R13, R14
+	LEAQ             (R11)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	VPMOVSXBD        (R14), Z1
+	VCVTDQ2PS        Z1, Z1
+	IMUL3Q           $+4, R13, R14
+	LEAQ             (R10)(R14*1), R15
+	PREFETCHT0       3072(R15)
+	VMULPS.BCST      1024(R15), Z1, Z1
+	LEAQ             (R12)(R14*1), R14
+	VFMADD231PS.BCST (R14), Z1, Z0
+	ADDQ             $+1, R13
+	CMPQ             R13, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, BX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+2112, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
-	CMPQ    R8, R9
+	IMUL3Q  $+2112, SI, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
-	CMPQ DX, SI
+	MOVQ 512(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
 	JLT  channel1
 
 channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_32x2p2: channel: tile(2) lanes(16); query: tile(2); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ BX, 256(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 320(DI)
-	MOVQ 8(DI), BX
-	MOVQ 16(DI), CX
-	MOVQ CX, 576(DI)
-	MOVQ 72(DI), CX
-	MOVQ 24(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 640(DI)
-	MOVQ 640(DI), DX
-	SHRQ $0x01, DX
-	MOVQ DX, 640(DI)
-	MOVQ 80(DI), DX
-	MOVQ DX, 448(DI)
-	MOVQ $+0, DX
-	MOVQ DX, 512(DI)
-	MOVQ 448(DI), DX
-	CMPQ DX, $+1
-	JLT  channel1_end
+// attendvalues_q8_0_avx512_16x2p2: channel: lanes(16); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 256(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 768(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   72(DI), BX
+	MOVQ   24(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   64(DI), CX
+	ADDQ   $+1, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   640(DI), CX
+	SHRQ   $0x01, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   80(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
+	MOVQ   512(DI), CX
+	SHRQ   $0x01, CX
+	IMUL3Q $-2, CX, CX
 	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   448(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   512(DI), DX
+	SHRQ   $0x01, DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   256(DI), SI
+	ADDQ   DX, CX
+	MOVQ   448(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	IMUL3Q $+64, SI, SI
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
-	CMPQ   R9, $+1
+	MOVQ   SI, 704(DI)
+	MOVQ   $+0, SI
+	MOVQ   640(DI), R8
+	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	IMUL3Q $+2176, R8, R9
-	MOVQ   576(DI), R10
-	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+2176, SI, R8
+	MOVQ   576(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	MOVQ   $+0, R10
-	CMPQ   CX, $+1
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
 	JLT    past3_end
 
 past3:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+1152, R11, R11
-	LEAQ    (DX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
+	IMUL3Q  $+4, R9, R10
+	MOVQ    768(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+1152, R10, R10
+	LEAQ    (CX)(R10*1), R11
+	LEAQ    (DX)(R10*1), R10
+	IMUL3Q  $+128, R9, R12
+	LEAQ    (R8)(R12*1), R12
 	MOVQ    $+0, R13
 
 offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Z4
-	VCVTDQ2PS    Z4, Z4
-	VPMOVSXBD    16(R14), Z5
-	VCVTDQ2PS    Z5, Z5
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R11)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Z6
-	VMULPS       Z6, Z4, Z4
-	VMULPS       Z6, Z5, Z5
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Z6
-	VFMADD231PS  Z6, Z4, Z0
-	VFMADD231PS  Z6, Z5, Z1
-	VPBROADCASTD 1088(R14), Z6
-	VFMADD231PS  Z6, Z4, Z2
-	VFMADD231PS  Z6, Z5, Z3
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          past3
+	IMUL3Q           $+32, R13, R14
+	LEAQ             (R11)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	VPMOVSXBD        (R14), Z2
+	VCVTDQ2PS        Z2, Z2
+	IMUL3Q           $+4, R13, R14
+	LEAQ             (R10)(R14*1), R15
+	PREFETCHT0       3072(R15)
+	VMULPS.BCST      1024(R15), Z2, Z2
+	LEAQ             (R12)(R14*1), R14
+	VFMADD231PS.BCST (R14), Z2, Z0
+	VFMADD231PS.BCST 1088(R14), Z2, Z1
+	ADDQ             $+1, R13
+	CMPQ             R13, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, BX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+4224, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS Z2, 2112(R9)
-	VMOVUPS Z3, 2176(R9)
-	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
-	CMPQ    R8, R9
+	IMUL3Q  $+4224, SI, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 2112(R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
-	CMPQ DX, SI
+	MOVQ 512(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
 	JLT  channel1
 
 channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_32x3p2: channel: tile(2) lanes(16); query: tile(3); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ  args+0(FP), DI
-	MOVQ  (DI), BX
-	MOVQ  BX, 256(DI)
-	MOVQ  88(DI), BX
-	MOVQ  BX, 320(DI)
-	MOVQ  8(DI), BX
-	MOVQ  16(DI), CX
-	MOVQ  CX, 576(DI)
-	MOVQ  72(DI), CX
-	MOVQ  24(DI), DX
-	MOVQ  DX, 384(DI)
-	MOVQ  64(DI), DX
-	ADDQ  $+2, DX
-	MOVQ  $+2863311531, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), SI
-	IMULQ DX, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), DX
-	SHRQ  $0x21, DX
-	MOVQ  DX, 640(DI)
-	MOVQ  80(DI), DX
-	MOVQ  DX, 448(DI)
-	MOVQ  $+0, DX
-	MOVQ  DX, 512(DI)
-	MOVQ  448(DI), DX
-	CMPQ  DX, $+1
-	JLT   channel1_end
+// attendvalues_q8_0_avx512_16x3p2: channel: lanes(16); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 256(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 768(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 512(DI)
+	MOVQ   72(DI), BX
+	MOVQ   24(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   64(DI), CX
+	ADDQ   $+2, CX
+	MOVQ   $+2863311531, DX
+	MOVQ   DX, 640(DI)
+	MOVQ   640(DI), DX
+	IMULQ  CX, DX
+	MOVQ   DX, 640(DI)
+	MOVQ   640(DI), CX
+	SHRQ   $0x21, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   80(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 576(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	MOVQ   576(DI), CX
+	SHRQ   $0x01, CX
+	IMUL3Q $-2, CX, CX
+	MOVQ   576(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   448(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   576(DI), DX
+	SHRQ   $0x01, DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   256(DI), SI
+	ADDQ   DX, CX
+	MOVQ   448(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   576(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
-	CMPQ   R9, $+1
+	MOVQ   SI, 704(DI)
+	MOVQ   $+0, SI
+	MOVQ   640(DI), R8
+	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	IMUL3Q $+3264, R8, R9
-	MOVQ   576(DI), R10
-	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+3264, SI, R8
+	MOVQ   512(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	MOVQ   $+0, R10
-	CMPQ   CX, $+1
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
 	JLT    past3_end
 
 past3:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+1152, R11, R11
-	LEAQ    (DX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
+	IMUL3Q  $+4, R9, R10
+	MOVQ    768(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+1152, R10, R10
+	LEAQ    (CX)(R10*1), R11
+	LEAQ    (DX)(R10*1), R10
+	IMUL3Q  $+128, R9, R12
+	LEAQ    (R8)(R12*1), R12
 	MOVQ    $+0, R13
 
 offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Z6
-	VCVTDQ2PS    Z6, Z6
-	VPMOVSXBD    16(R14), Z7
-	VCVTDQ2PS    Z7, Z7
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R11)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Z8
-	VMULPS       Z8, Z6, Z6
-	VMULPS       Z8, Z7, Z7
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Z8
-	VFMADD231PS  Z8, Z6, Z0
-	VFMADD231PS  Z8, Z7, Z1
-	VPBROADCASTD 1088(R14), Z8
-	VFMADD231PS  Z8, Z6, Z2
-	VFMADD231PS  Z8, Z7, Z3
-	VPBROADCASTD 2176(R14), Z8
-	VFMADD231PS  Z8, Z6, Z4
-	VFMADD231PS  Z8, Z7, Z5
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          past3
+	IMUL3Q           $+32, R13, R14
+	LEAQ             (R11)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	VPMOVSXBD        (R14), Z3
+	VCVTDQ2PS        Z3, Z3
+	IMUL3Q           $+4, R13, R14
+	LEAQ             (R10)(R14*1), R15
+	PREFETCHT0       3072(R15)
+	VMULPS.BCST      1024(R15), Z3, Z3
+	LEAQ             (R12)(R14*1), R14
+	VFMADD231PS.BCST (R14), Z3, Z0
+	VFMADD231PS.BCST 1088(R14), Z3, Z1
+	VFMADD231PS.BCST 2176(R14), Z3, Z2
+	ADDQ             $+1, R13
+	CMPQ             R13, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, BX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+6336, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS Z2, 2112(R9)
-	VMOVUPS Z3, 2176(R9)
-	VMOVUPS Z4, 4224(R9)
-	VMOVUPS Z5, 4288(R9)
-	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
-	CMPQ    R8, R9
+	IMUL3Q  $+6336, SI, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 2112(R8)
+	VMOVUPS Z2, 4224(R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
-	CMPQ DX, SI
+	MOVQ 576(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 576(DI)
+	MOVQ 576(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
 	JLT  channel1
 
 channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_32x4p2: channel: tile(2) lanes(16); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ args+0(FP), DI
-	MOVQ (DI), BX
-	MOVQ BX, 256(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 320(DI)
-	MOVQ 8(DI), BX
-	MOVQ 16(DI), CX
-	MOVQ CX, 576(DI)
-	MOVQ 72(DI), CX
-	MOVQ 24(DI), DX
-	MOVQ DX, 384(DI)
-	MOVQ 64(DI), DX
-	ADDQ $+3, DX
-	MOVQ DX, 640(DI)
-	MOVQ 640(DI), DX
-	SHRQ $0x02, DX
-	MOVQ DX, 640(DI)
-	MOVQ 80(DI), DX
-	MOVQ DX, 448(DI)
-	MOVQ $+0, DX
-	MOVQ DX, 512(DI)
-	MOVQ 448(DI), DX
-	CMPQ DX, $+1
-	JLT  channel1_end
+// attendvalues_q8_0_avx512_16x4p2: channel: lanes(16); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ   args+0(FP), DI
+	MOVQ   (DI), BX
+	MOVQ   BX, 448(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 256(DI)
+	MOVQ   8(DI), BX
+	MOVQ   BX, 768(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   72(DI), BX
+	MOVQ   24(DI), CX
+	MOVQ   CX, 320(DI)
+	MOVQ   64(DI), CX
+	ADDQ   $+3, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   640(DI), CX
+	SHRQ   $0x02, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   80(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
+	MOVQ   512(DI), CX
+	SHRQ   $0x01, CX
+	IMUL3Q $-2, CX, CX
 	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	LEAQ   (DX)(CX*1), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   448(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   512(DI), DX
+	SHRQ   $0x01, DX
+	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
-	MOVQ   256(DI), SI
+	ADDQ   DX, CX
+	MOVQ   448(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	IMUL3Q $+64, SI, SI
+	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
-	CMPQ   R9, $+1
+	MOVQ   SI, 704(DI)
+	MOVQ   $+0, SI
+	MOVQ   640(DI), R8
+	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	IMUL3Q $+4352, R8, R9
-	MOVQ   576(DI), R10
-	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+4352, SI, R8
+	MOVQ   576(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	MOVQ   $+0, R10
-	CMPQ   CX, $+1
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
 	JLT    past3_end
 
 past3:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+1152, R11, R11
-	LEAQ    (DX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
+	IMUL3Q  $+4, R9, R10
+	MOVQ    768(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	IMUL3Q  $+1152, R10, R10
+	LEAQ    (CX)(R10*1), R11
+	LEAQ    (DX)(R10*1), R10
+	IMUL3Q  $+128, R9, R12
+	LEAQ    (R8)(R12*1), R12
 	MOVQ    $+0, R13
 
 offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Z8
-	VCVTDQ2PS    Z8, Z8
-	VPMOVSXBD    16(R14), Z9
-	VCVTDQ2PS    Z9, Z9
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R11)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Z10
-	VMULPS       Z10, Z8, Z8
-	VMULPS       Z10, Z9, Z9
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VPBROADCASTD 1088(R14), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
-	VPBROADCASTD 2176(R14), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VPBROADCASTD 3264(R14), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          past3
+	IMUL3Q           $+32, R13, R14
+	LEAQ             (R11)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	VPMOVSXBD        (R14), Z4
+	VCVTDQ2PS        Z4, Z4
+	IMUL3Q           $+4, R13, R14
+	LEAQ             (R10)(R14*1), R15
+	PREFETCHT0       3072(R15)
+	VMULPS.BCST      1024(R15), Z4, Z4
+	LEAQ             (R12)(R14*1), R14
+	VFMADD231PS.BCST (R14), Z4, Z0
+	VFMADD231PS.BCST 1088(R14), Z4, Z1
+	VFMADD231PS.BCST 2176(R14), Z4, Z2
+	VFMADD231PS.BCST 3264(R14), Z4, Z3
+	ADDQ             $+1, R13
+	CMPQ             R13, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, BX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+8448, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z1, 64(R9)
-	VMOVUPS Z2, 2112(R9)
-	VMOVUPS Z3, 2176(R9)
-	VMOVUPS Z4, 4224(R9)
-	VMOVUPS Z5, 4288(R9)
-	VMOVUPS Z6, 6336(R9)
-	VMOVUPS Z7, 6400(R9)
-	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
-	CMPQ    R8, R9
+	IMUL3Q  $+8448, SI, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 2112(R8)
+	VMOVUPS Z2, 4224(R8)
+	VMOVUPS Z3, 6336(R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
-	CMPQ DX, SI
+	MOVQ 512(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
 	JLT  channel1
 
 channel1_end:
@@ -1291,31 +1299,20 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q4_0_avx512_32x1p2: channel: tile(2) lanes(16); prefetch values +2048
-TEXT ·attendvalues_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_16x1p2: channel: lanes(16); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
-	VPXORD       X0, X0, X0
-	VCVTDQ2PS    Z0, Z0
-	MOVL         $0x00000001, AX
-	VPBROADCASTD AX, Z1
-	VCVTDQ2PS    Z1, Z1
 	MOVL         $0xbf700000, AX
-	VPBROADCASTD AX, Z2
+	VPBROADCASTD AX, Z0
 	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z3
-	VFMADD213PS  Z3, Z2, Z0
-	VFMADD213PS  Z3, Z2, Z1
+	VPBROADCASTD AX, Z1
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         8(DI), BX
-	MOVL         $0x0000000f, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x000000f0, AX
-	VPBROADCASTD AX, Z3
 	MOVL         $0xc1000000, AX
-	VPBROADCASTD AX, Z4
+	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
 	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
@@ -1324,6 +1321,7 @@ TEXT ·attendvalues_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         64(DI), DX
 	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
+	IMUL3Q       $+2, DX, DX
 	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
@@ -1332,28 +1330,39 @@ TEXT ·attendvalues_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	JLT          channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+640, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+	MOVQ         512(DI), DX
+	SHRQ         $0x01, DX
+	IMUL3Q       $-2, DX, DX
+	MOVQ         512(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD DX, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z3
+	MOVQ         512(DI), SI
+	SHRQ         $0x01, SI
+	MOVQ         320(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+640, SI, SI
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+225, DX, DX
+	ADDQ         $+15, DX
+	VPBROADCASTD DX, Z4
+	MOVQ         512(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+	MOVQ         640(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
-	IMUL3Q $+1088, SI, R8
+	IMUL3Q $+1088, DX, R8
 	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
 	JLT    past3_end
@@ -1363,48 +1372,40 @@ past3:
 	LEAQ    (BX)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+640, R10, R10
-	LEAQ    (DX)(R10*1), R10
+	LEAQ    (SI)(R10*1), R10
 	IMUL3Q  $+128, R9, R11
 	LEAQ    (R8)(R11*1), R11
 	MOVQ    $+0, R12
 
 offset4:
-	IMUL3Q       $+4, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2560(R14)
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Z7
-	VPANDD       Z2, Z7, Z8
-	VPANDD       Z3, Z7, Z7
-	VCVTDQ2PS    Z8, Z8
-	VCVTDQ2PS    Z7, Z7
-	VFMADD213PS  Z4, Z0, Z8
-	VFMADD213PS  Z4, Z1, Z7
-	VPBROADCASTD 512(R14), Z9
-	VMULPS       Z9, Z8, Z8
-	LEAQ         (R11)(R13*1), R13
-	VPBROADCASTD (R13), Z10
-	VFMADD231PS  Z10, Z8, Z5
-	VMULPS       Z9, Z7, Z7
-	VFMADD231PS  Z10, Z7, Z6
-	ADDQ         $+1, R12
-	CMPQ         R12, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
+	IMUL3Q           $+4, R12, R13
+	LEAQ             (R10)(R13*1), R14
+	PREFETCHT0       2560(R14)
+	IMUL3Q           $+16, R12, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z6
+	VPANDD           Z4, Z6, Z6
+	VCVTDQ2PS        Z6, Z6
+	VFMADD213PS      Z2, Z3, Z6
+	VMULPS.BCST      512(R14), Z6, Z6
+	LEAQ             (R11)(R13*1), R13
+	VFMADD231PS.BCST (R13), Z6, Z5
+	ADDQ             $+1, R12
+	CMPQ             R12, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, CX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+2112, SI, R8
+	IMUL3Q  $+2112, DX, R8
 	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	ADDQ    $+1, SI
+	ADDQ    $+1, DX
 	MOVQ    640(DI), R8
-	CMPQ    SI, R8
+	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
@@ -1420,31 +1421,20 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q4_0_avx512_32x2p2: channel: tile(2) lanes(16); query: tile(2); prefetch values +2048
-TEXT ·attendvalues_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_16x2p2: channel: lanes(16); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
-	VPXORD       X0, X0, X0
-	VCVTDQ2PS    Z0, Z0
-	MOVL         $0x00000001, AX
-	VPBROADCASTD AX, Z1
-	VCVTDQ2PS    Z1, Z1
 	MOVL         $0xbf700000, AX
-	VPBROADCASTD AX, Z2
+	VPBROADCASTD AX, Z0
 	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z3
-	VFMADD213PS  Z3, Z2, Z0
-	VFMADD213PS  Z3, Z2, Z1
+	VPBROADCASTD AX, Z1
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         8(DI), BX
-	MOVL         $0x0000000f, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x000000f0, AX
-	VPBROADCASTD AX, Z3
 	MOVL         $0xc1000000, AX
-	VPBROADCASTD AX, Z4
+	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
 	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
@@ -1457,6 +1447,7 @@ TEXT ·attendvalues_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x01, DX
 	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
+	IMUL3Q       $+2, DX, DX
 	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
@@ -1465,30 +1456,40 @@ TEXT ·attendvalues_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	JLT          channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+640, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+	MOVQ         512(DI), DX
+	SHRQ         $0x01, DX
+	IMUL3Q       $-2, DX, DX
+	MOVQ         512(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD DX, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z3
+	MOVQ         512(DI), SI
+	SHRQ         $0x01, SI
+	MOVQ         320(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+640, SI, SI
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+225, DX, DX
+	ADDQ         $+15, DX
+	VPBROADCASTD DX, Z4
+	MOVQ         512(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+	MOVQ         640(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
-	IMUL3Q $+2176, SI, R8
+	IMUL3Q $+2176, DX, R8
 	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
 	JLT    past3_end
@@ -1498,53 +1499,42 @@ past3:
 	LEAQ    (BX)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+640, R10, R10
-	LEAQ    (DX)(R10*1), R10
+	LEAQ    (SI)(R10*1), R10
 	IMUL3Q  $+128, R9, R11
 	LEAQ    (R8)(R11*1), R11
 	MOVQ    $+0, R12
 
 offset4:
-	IMUL3Q       $+4, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2560(R14)
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Z9
-	VPANDD       Z2, Z9, Z10
-	VPANDD       Z3, Z9, Z9
-	VCVTDQ2PS    Z10, Z10
-	VCVTDQ2PS    Z9, Z9
-	VFMADD213PS  Z4, Z0, Z10
-	VFMADD213PS  Z4, Z1, Z9
-	VPBROADCASTD 512(R14), Z11
-	VMULPS       Z11, Z10, Z10
-	VMULPS       Z11, Z9, Z9
-	LEAQ         (R11)(R13*1), R13
-	VPBROADCASTD (R13), Z11
-	VFMADD231PS  Z11, Z10, Z5
-	VFMADD231PS  Z11, Z9, Z6
-	VPBROADCASTD 1088(R13), Z11
-	VFMADD231PS  Z11, Z10, Z7
-	VFMADD231PS  Z11, Z9, Z8
-	ADDQ         $+1, R12
-	CMPQ         R12, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
+	IMUL3Q           $+4, R12, R13
+	LEAQ             (R10)(R13*1), R14
+	PREFETCHT0       2560(R14)
+	IMUL3Q           $+16, R12, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z7
+	VPANDD           Z4, Z7, Z7
+	VCVTDQ2PS        Z7, Z7
+	VFMADD213PS      Z2, Z3, Z7
+	VMULPS.BCST      512(R14), Z7, Z7
+	LEAQ             (R11)(R13*1), R13
+	VFMADD231PS.BCST (R13), Z7, Z5
+	VFMADD231PS.BCST 1088(R13), Z7, Z6
+	ADDQ             $+1, R12
+	CMPQ             R12, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, CX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+4224, SI, R8
+	IMUL3Q  $+4224, DX, R8
 	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, 2112(R8)
-	VMOVUPS Z8, 2176(R8)
-	ADDQ    $+1, SI
+	VMOVUPS Z6, 2112(R8)
+	ADDQ    $+1, DX
 	MOVQ    640(DI), R8
-	CMPQ    SI, R8
+	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
@@ -1560,33 +1550,22 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q4_0_avx512_32x3p2: channel: tile(2) lanes(16); query: tile(3); prefetch values +2048
-TEXT ·attendvalues_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_16x3p2: channel: lanes(16); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
-	VPXORD       X0, X0, X0
-	VCVTDQ2PS    Z0, Z0
-	MOVL         $0x00000001, AX
-	VPBROADCASTD AX, Z1
-	VCVTDQ2PS    Z1, Z1
 	MOVL         $0xbf700000, AX
-	VPBROADCASTD AX, Z2
+	VPBROADCASTD AX, Z0
 	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z3
-	VFMADD213PS  Z3, Z2, Z0
-	VFMADD213PS  Z3, Z2, Z1
+	VPBROADCASTD AX, Z1
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         8(DI), BX
-	MOVL         $0x0000000f, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x000000f0, AX
-	VPBROADCASTD AX, Z3
 	MOVL         $0xc1000000, AX
-	VPBROADCASTD AX, Z4
+	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 512(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
 	MOVQ         DX, 384(DI)
@@ -1601,40 +1580,50 @@ TEXT ·attendvalues_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, DX
 	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
+	IMUL3Q       $+2, DX, DX
 	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 576(DI)
 	MOVQ         448(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+640, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+	MOVQ         576(DI), DX
+	SHRQ         $0x01, DX
+	IMUL3Q       $-2, DX, DX
+	MOVQ         576(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD DX, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z3
+	MOVQ         576(DI), SI
+	SHRQ         $0x01, SI
+	MOVQ         320(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+640, SI, SI
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+225, DX, DX
+	ADDQ         $+15, DX
+	VPBROADCASTD DX, Z4
+	MOVQ         576(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+	MOVQ         640(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
-	IMUL3Q $+3264, SI, R8
-	MOVQ   576(DI), R9
+	IMUL3Q $+3264, DX, R8
+	MOVQ   512(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
 	JLT    past3_end
@@ -1644,65 +1633,51 @@ past3:
 	LEAQ    (BX)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+640, R10, R10
-	LEAQ    (DX)(R10*1), R10
+	LEAQ    (SI)(R10*1), R10
 	IMUL3Q  $+128, R9, R11
 	LEAQ    (R8)(R11*1), R11
 	MOVQ    $+0, R12
 
 offset4:
-	IMUL3Q       $+4, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2560(R14)
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Z11
-	VPANDD       Z2, Z11, Z12
-	VPANDD       Z3, Z11, Z11
-	VCVTDQ2PS    Z12, Z12
-	VCVTDQ2PS    Z11, Z11
-	VFMADD213PS  Z4, Z0, Z12
-	VFMADD213PS  Z4, Z1, Z11
-	VPBROADCASTD 512(R14), Z13
-	VMULPS       Z13, Z12, Z12
-	VMULPS       Z13, Z11, Z11
-	LEAQ         (R11)(R13*1), R13
-	VPBROADCASTD (R13), Z13
-	VFMADD231PS  Z13, Z12, Z5
-	VFMADD231PS  Z13, Z11, Z6
-	VPBROADCASTD 1088(R13), Z13
-	VFMADD231PS  Z13, Z12, Z7
-	VFMADD231PS  Z13, Z11, Z8
-	VPBROADCASTD 2176(R13), Z13
-	VFMADD231PS  Z13, Z12, Z9
-	VFMADD231PS  Z13, Z11, Z10
-	ADDQ         $+1, R12
-	CMPQ         R12, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
+	IMUL3Q           $+4, R12, R13
+	LEAQ             (R10)(R13*1), R14
+	PREFETCHT0       2560(R14)
+	IMUL3Q           $+16, R12, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z8
+	VPANDD           Z4, Z8, Z8
+	VCVTDQ2PS        Z8, Z8
+	VFMADD213PS      Z2, Z3, Z8
+	VMULPS.BCST      512(R14), Z8, Z8
+	LEAQ             (R11)(R13*1), R13
+	VFMADD231PS.BCST (R13), Z8, Z5
+	VFMADD231PS.BCST 1088(R13), Z8, Z6
+	VFMADD231PS.BCST 2176(R13), Z8, Z7
+	ADDQ             $+1, R12
+	CMPQ             R12, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, CX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+6336, SI, R8
+	IMUL3Q  $+6336, DX, R8
 	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, 2112(R8)
-	VMOVUPS Z8, 2176(R8)
-	VMOVUPS Z9, 4224(R8)
-	VMOVUPS Z10, 4288(R8)
-	ADDQ    $+1, SI
+	VMOVUPS Z6, 2112(R8)
+	VMOVUPS Z7, 4224(R8)
+	ADDQ    $+1, DX
 	MOVQ    640(DI), R8
-	CMPQ    SI, R8
+	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 576(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
+	MOVQ DX, 576(DI)
+	MOVQ 576(DI), DX
 	MOVQ 448(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
@@ -1711,31 +1686,20 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q4_0_avx512_32x4p2: channel: tile(2) lanes(16); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_avx512_16x4p2: channel: lanes(16); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
-	VPXORD       X0, X0, X0
-	VCVTDQ2PS    Z0, Z0
-	MOVL         $0x00000001, AX
-	VPBROADCASTD AX, Z1
-	VCVTDQ2PS    Z1, Z1
 	MOVL         $0xbf700000, AX
-	VPBROADCASTD AX, Z2
+	VPBROADCASTD AX, Z0
 	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z3
-	VFMADD213PS  Z3, Z2, Z0
-	VFMADD213PS  Z3, Z2, Z1
+	VPBROADCASTD AX, Z1
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         8(DI), BX
-	MOVL         $0x0000000f, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x000000f0, AX
-	VPBROADCASTD AX, Z3
 	MOVL         $0xc1000000, AX
-	VPBROADCASTD AX, Z4
+	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
 	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
@@ -1748,6 +1712,7 @@ TEXT ·attendvalues_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x02, DX
 	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
+	IMUL3Q       $+2, DX, DX
 	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
@@ -1756,34 +1721,42 @@ TEXT ·attendvalues_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	JLT          channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+640, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+	MOVQ         512(DI), DX
+	SHRQ         $0x01, DX
+	IMUL3Q       $-2, DX, DX
+	MOVQ         512(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	VPBROADCASTD DX, Z3
+	VCVTDQ2PS    Z3, Z3
+	VFMADD213PS  Z1, Z0, Z3
+	MOVQ         512(DI), SI
+	SHRQ         $0x01, SI
+	MOVQ         320(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+640, SI, SI
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	IMUL3Q       $+225, DX, DX
+	ADDQ         $+15, DX
+	VPBROADCASTD DX, Z4
+	MOVQ         512(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+	MOVQ         640(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
-	IMUL3Q $+4352, SI, R8
+	IMUL3Q $+4352, DX, R8
 	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
 	JLT    past3_end
@@ -1793,63 +1766,46 @@ past3:
 	LEAQ    (BX)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+640, R10, R10
-	LEAQ    (DX)(R10*1), R10
+	LEAQ    (SI)(R10*1), R10
 	IMUL3Q  $+128, R9, R11
 	LEAQ    (R8)(R11*1), R11
 	MOVQ    $+0, R12
 
 offset4:
-	IMUL3Q       $+4, R12, R13
-	LEAQ         (R10)(R13*1), R14
-	PREFETCHT0   2560(R14)
-	IMUL3Q       $+16, R12, R15
-	LEAQ         (R10)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVZXBD    (R15), Z13
-	VPANDD       Z2, Z13, Z14
-	VPANDD       Z3, Z13, Z13
-	VCVTDQ2PS    Z14, Z14
-	VCVTDQ2PS    Z13, Z13
-	VFMADD213PS  Z4, Z0, Z14
-	VFMADD213PS  Z4, Z1, Z13
-	VPBROADCASTD 512(R14), Z15
-	VMULPS       Z15, Z14, Z14
-	VMULPS       Z15, Z13, Z13
-	LEAQ         (R11)(R13*1), R13
-	VPBROADCASTD (R13), Z15
-	VFMADD231PS  Z15, Z14, Z5
-	VFMADD231PS  Z15, Z13, Z6
-	VPBROADCASTD 1088(R13), Z15
-	VFMADD231PS  Z15, Z14, Z7
-	VFMADD231PS  Z15, Z13, Z8
-	VPBROADCASTD 2176(R13), Z15
-	VFMADD231PS  Z15, Z14, Z9
-	VFMADD231PS  Z15, Z13, Z10
-	VPBROADCASTD 3264(R13), Z15
-	VFMADD231PS  Z15, Z14, Z11
-	VFMADD231PS  Z15, Z13, Z12
-	ADDQ         $+1, R12
-	CMPQ         R12, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
+	IMUL3Q           $+4, R12, R13
+	LEAQ             (R10)(R13*1), R14
+	PREFETCHT0       2560(R14)
+	IMUL3Q           $+16, R12, R15
+	LEAQ             (R10)(R15*1), R15
+	PREFETCHT0       2048(R15)
+	VPMOVZXBD        (R15), Z9
+	VPANDD           Z4, Z9, Z9
+	VCVTDQ2PS        Z9, Z9
+	VFMADD213PS      Z2, Z3, Z9
+	VMULPS.BCST      512(R14), Z9, Z9
+	LEAQ             (R11)(R13*1), R13
+	VFMADD231PS.BCST (R13), Z9, Z5
+	VFMADD231PS.BCST 1088(R13), Z9, Z6
+	VFMADD231PS.BCST 2176(R13), Z9, Z7
+	VFMADD231PS.BCST 3264(R13), Z9, Z8
+	ADDQ             $+1, R12
+	CMPQ             R12, $+32
+	JLT              offset4
+	ADDQ             $+1, R9
+	CMPQ             R9, CX
+	JLT              past3
 
 past3_end:
-	IMUL3Q  $+8448, SI, R8
+	IMUL3Q  $+8448, DX, R8
 	MOVQ    704(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
-	VMOVUPS Z6, 64(R8)
-	VMOVUPS Z7, 2112(R8)
-	VMOVUPS Z8, 2176(R8)
-	VMOVUPS Z9, 4224(R8)
-	VMOVUPS Z10, 4288(R8)
-	VMOVUPS Z11, 6336(R8)
-	VMOVUPS Z12, 6400(R8)
-	ADDQ    $+1, SI
+	VMOVUPS Z6, 2112(R8)
+	VMOVUPS Z7, 4224(R8)
+	VMOVUPS Z8, 6336(R8)
+	ADDQ    $+1, DX
 	MOVQ    640(DI), R8
-	CMPQ    SI, R8
+	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:

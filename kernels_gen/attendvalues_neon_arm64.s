@@ -568,8 +568,8 @@ query2_end:
 channel1_end:
 	RET
 
-// attendvalues_neon_16x3p2: channel: tile(4) lanes(4); query: tile(3); prefetch values +2048
-TEXT ·attendvalues_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_neon_16x3p2_offset8: channel: tile(4) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_neon_16x3p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -663,13 +663,13 @@ past3:
 	WORD $0xd280000d // movz x13, #0
 
 offset4:
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0xfd4001cc // ldr d12, [x14, #0]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
@@ -695,8 +695,197 @@ offset4:
 	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
 	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
 	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xfd4021cc // ldr d12, [x14, #64]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
+	WORD $0xfd4025ce // ldr d14, [x14, #72]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
+	WORD $0xfd4029cf // ldr d15, [x14, #80]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
+	WORD $0xfd402dd0 // ldr d16, [x14, #88]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
+	WORD $0x911111e1 // add x1, x15, #1092
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
+	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
+	WORD $0x912211e1 // add x1, x15, #2180
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
+	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0xfd4041cc // ldr d12, [x14, #128]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
+	WORD $0xfd4045ce // ldr d14, [x14, #136]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
+	WORD $0xfd4049cf // ldr d15, [x14, #144]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
+	WORD $0xfd404dd0 // ldr d16, [x14, #152]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
+	WORD $0x911121e1 // add x1, x15, #1096
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
+	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
+	WORD $0x912221e1 // add x1, x15, #2184
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
+	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xfd4061cc // ldr d12, [x14, #192]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
+	WORD $0xfd4065ce // ldr d14, [x14, #200]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
+	WORD $0xfd4069cf // ldr d15, [x14, #208]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
+	WORD $0xfd406dd0 // ldr d16, [x14, #216]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
+	WORD $0x911131e1 // add x1, x15, #1100
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
+	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
+	WORD $0x912231e1 // add x1, x15, #2188
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
+	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0xfd4081cc // ldr d12, [x14, #256]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
+	WORD $0xfd4085ce // ldr d14, [x14, #264]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
+	WORD $0xfd4089cf // ldr d15, [x14, #272]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
+	WORD $0xfd408dd0 // ldr d16, [x14, #280]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
+	WORD $0x911141e1 // add x1, x15, #1104
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
+	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
+	WORD $0x912241e1 // add x1, x15, #2192
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
+	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0xfd40a1cc // ldr d12, [x14, #320]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
+	WORD $0xfd40a5ce // ldr d14, [x14, #328]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
+	WORD $0xfd40a9cf // ldr d15, [x14, #336]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
+	WORD $0xfd40add0 // ldr d16, [x14, #344]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
+	WORD $0x911151e1 // add x1, x15, #1108
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
+	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
+	WORD $0x912251e1 // add x1, x15, #2196
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
+	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0xfd40c1cc // ldr d12, [x14, #384]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
+	WORD $0xfd40c5ce // ldr d14, [x14, #392]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
+	WORD $0xfd40c9cf // ldr d15, [x14, #400]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
+	WORD $0xfd40cdd0 // ldr d16, [x14, #408]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
+	WORD $0x911161e1 // add x1, x15, #1112
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
+	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
+	WORD $0x912261e1 // add x1, x15, #2200
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
+	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0xfd40e1cc // ldr d12, [x14, #448]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
+	WORD $0xfd40e5ce // ldr d14, [x14, #456]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
+	WORD $0xfd40e9cf // ldr d15, [x14, #464]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
+	WORD $0xfd40edd0 // ldr d16, [x14, #472]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
+	WORD $0x911171e1 // add x1, x15, #1116
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
+	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
+	WORD $0x912271e1 // add x1, x15, #2204
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
+	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT offset4
 	WORD $0x9100054a // add x10, x10, #1
@@ -913,8 +1102,8 @@ query2_end:
 channel1_end:
 	RET
 
-// attendvalues_neon_16x6: channel: tile(4) lanes(4); query: tile(6)
-TEXT ·attendvalues_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_neon_8x12: channel: tile(2) lanes(4); query: tile(12)
+TEXT ·attendvalues_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -926,14 +1115,14 @@ TEXT ·attendvalues_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
 	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x910014a5 // add x5, x5, #5
+	WORD $0x91002ca5 // add x5, x5, #11
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
 	WORD $0x9b057cc5 // mul x5, x6, x5
-	WORD $0xd2800441 // movz x1, #34
+	WORD $0xd2800461 // movz x1, #35
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402806 // ldr x6, [x0, #80]
-	WORD $0xd2800041 // movz x1, #2
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
@@ -945,18 +1134,18 @@ TEXT ·attendvalues_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 
 channel1:
 	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800021 // movz x1, #1
+	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0x92800021 // movn x1, #1
+	WORD $0x92800061 // movn x1, #3
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0xd2800021 // movz x1, #1
+	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x9b087ce7 // mul x7, x7, x8
@@ -964,7 +1153,7 @@ channel1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -974,7 +1163,7 @@ channel1:
 	BLT query2_end
 
 query2:
-	WORD $0xd2833001 // movz x1, #6528
+	WORD $0xd2866001 // movz x1, #13056
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -1033,44 +1222,58 @@ offset4:
 	WORD $0xfd4005da // ldr d26, [x14, #8]
 	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
 	WORD $0x4e39cf41 // fmla v1.4s, v26.4s, v25.4s
-	WORD $0xfd4009db // ldr d27, [x14, #16]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e39cf62 // fmla v2.4s, v27.4s, v25.4s
-	WORD $0xfd400ddc // ldr d28, [x14, #24]
-	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
-	WORD $0x4e39cf83 // fmla v3.4s, v28.4s, v25.4s
 	WORD $0x911101e1 // add x1, x15, #1088
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf02 // fmla v2.4s, v24.4s, v25.4s
+	WORD $0x4e39cf43 // fmla v3.4s, v26.4s, v25.4s
+	WORD $0x912201e1 // add x1, x15, #2176
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
 	WORD $0x4e39cf45 // fmla v5.4s, v26.4s, v25.4s
-	WORD $0x4e39cf66 // fmla v6.4s, v27.4s, v25.4s
-	WORD $0x4e39cf87 // fmla v7.4s, v28.4s, v25.4s
-	WORD $0x912201e1 // add x1, x15, #2176
+	WORD $0x913301e1 // add x1, x15, #3264
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf06 // fmla v6.4s, v24.4s, v25.4s
+	WORD $0x4e39cf47 // fmla v7.4s, v26.4s, v25.4s
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
 	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6a // fmla v10.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8b // fmla v11.4s, v28.4s, v25.4s
-	WORD $0x913301e1 // add x1, x15, #3264
+	WORD $0xd282a801 // movz x1, #5440
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf0a // fmla v10.4s, v24.4s, v25.4s
+	WORD $0x4e39cf4b // fmla v11.4s, v26.4s, v25.4s
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
 	WORD $0x4e39cf4d // fmla v13.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8f // fmla v15.4s, v28.4s, v25.4s
-	WORD $0xd2822001 // movz x1, #4352
+	WORD $0xd283b801 // movz x1, #7616
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf0e // fmla v14.4s, v24.4s, v25.4s
+	WORD $0x4e39cf4f // fmla v15.4s, v26.4s, v25.4s
+	WORD $0xd2844001 // movz x1, #8704
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
 	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
-	WORD $0x4e39cf72 // fmla v18.4s, v27.4s, v25.4s
-	WORD $0x4e39cf93 // fmla v19.4s, v28.4s, v25.4s
-	WORD $0xd282a801 // movz x1, #5440
+	WORD $0xd284c801 // movz x1, #9792
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf12 // fmla v18.4s, v24.4s, v25.4s
+	WORD $0x4e39cf53 // fmla v19.4s, v26.4s, v25.4s
+	WORD $0xd2855001 // movz x1, #10880
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
 	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
-	WORD $0x4e39cf76 // fmla v22.4s, v27.4s, v25.4s
-	WORD $0x4e39cf97 // fmla v23.4s, v28.4s, v25.4s
+	WORD $0xd285d801 // movz x1, #11968
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e39cf16 // fmla v22.4s, v24.4s, v25.4s
+	WORD $0x4e39cf57 // fmla v23.4s, v26.4s, v25.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0xeb0101bf // cmp x13, x1
@@ -1080,33 +1283,33 @@ offset4:
 	BLT past3
 
 past3_end:
-	WORD $0xd2863001 // movz x1, #12672
+	WORD $0xd28c6001 // movz x1, #25344
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3d800120 // str q0, [x9, #0]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x3d821124 // str q4, [x9, #2112]
-	WORD $0x3d821525 // str q5, [x9, #2128]
-	WORD $0x3d821926 // str q6, [x9, #2144]
-	WORD $0x3d821d27 // str q7, [x9, #2160]
-	WORD $0x3d842128 // str q8, [x9, #4224]
-	WORD $0x3d842529 // str q9, [x9, #4240]
-	WORD $0x3d84292a // str q10, [x9, #4256]
-	WORD $0x3d842d2b // str q11, [x9, #4272]
-	WORD $0x3d86312c // str q12, [x9, #6336]
-	WORD $0x3d86352d // str q13, [x9, #6352]
-	WORD $0x3d86392e // str q14, [x9, #6368]
-	WORD $0x3d863d2f // str q15, [x9, #6384]
-	WORD $0x3d884130 // str q16, [x9, #8448]
-	WORD $0x3d884531 // str q17, [x9, #8464]
-	WORD $0x3d884932 // str q18, [x9, #8480]
-	WORD $0x3d884d33 // str q19, [x9, #8496]
-	WORD $0x3d8a5134 // str q20, [x9, #10560]
-	WORD $0x3d8a5535 // str q21, [x9, #10576]
-	WORD $0x3d8a5936 // str q22, [x9, #10592]
-	WORD $0x3d8a5d37 // str q23, [x9, #10608]
+	WORD $0x3d821122 // str q2, [x9, #2112]
+	WORD $0x3d821523 // str q3, [x9, #2128]
+	WORD $0x3d842124 // str q4, [x9, #4224]
+	WORD $0x3d842525 // str q5, [x9, #4240]
+	WORD $0x3d863126 // str q6, [x9, #6336]
+	WORD $0x3d863527 // str q7, [x9, #6352]
+	WORD $0x3d884128 // str q8, [x9, #8448]
+	WORD $0x3d884529 // str q9, [x9, #8464]
+	WORD $0x3d8a512a // str q10, [x9, #10560]
+	WORD $0x3d8a552b // str q11, [x9, #10576]
+	WORD $0x3d8c612c // str q12, [x9, #12672]
+	WORD $0x3d8c652d // str q13, [x9, #12688]
+	WORD $0x3d8e712e // str q14, [x9, #14784]
+	WORD $0x3d8e752f // str q15, [x9, #14800]
+	WORD $0x3d908130 // str q16, [x9, #16896]
+	WORD $0x3d908531 // str q17, [x9, #16912]
+	WORD $0x3d929132 // str q18, [x9, #19008]
+	WORD $0x3d929533 // str q19, [x9, #19024]
+	WORD $0x3d94a134 // str q20, [x9, #21120]
+	WORD $0x3d94a535 // str q21, [x9, #21136]
+	WORD $0x3d96b136 // str q22, [x9, #23232]
+	WORD $0x3d96b537 // str q23, [x9, #23248]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query2
@@ -1123,371 +1326,8 @@ query2_end:
 channel1_end:
 	RET
 
-// attendvalues_q8_0_neon_32x1p2: channel: tile(8) lanes(4); prefetch values +2048
-TEXT ·attendvalues_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9402806 // ldr x6, [x0, #80]
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT channel1_end
-
-channel1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT query2_end
-
-query2:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT past3_end
-
-past3:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0xb980016b // ldrsw x11, [x11, #0]
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-offset4:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001c8 // ldr s8, [x14, #0]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0xbd4005c9 // ldr s9, [x14, #4]
-	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
-	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0xbd4009ca // ldr s10, [x14, #8]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xbd400dcb // ldr s11, [x14, #12]
-	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
-	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xbd4011cc // ldr s12, [x14, #16]
-	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
-	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0xbd4015cd // ldr s13, [x14, #20]
-	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
-	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0xbd4019ce // ldr s14, [x14, #24]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0xbd401dcf // ldr s15, [x14, #28]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
-	WORD $0x911001e1 // add x1, x15, #1024
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9d1 // ld1r {v17.4s}, [x14]
-	WORD $0x4e31cd00 // fmla v0.4s, v8.4s, v17.4s
-	WORD $0x6e30dd28 // fmul v8.4s, v9.4s, v16.4s
-	WORD $0x4e31cd01 // fmla v1.4s, v8.4s, v17.4s
-	WORD $0x6e30dd48 // fmul v8.4s, v10.4s, v16.4s
-	WORD $0x4e31cd02 // fmla v2.4s, v8.4s, v17.4s
-	WORD $0x6e30dd68 // fmul v8.4s, v11.4s, v16.4s
-	WORD $0x4e31cd03 // fmla v3.4s, v8.4s, v17.4s
-	WORD $0x6e30dd88 // fmul v8.4s, v12.4s, v16.4s
-	WORD $0x4e31cd04 // fmla v4.4s, v8.4s, v17.4s
-	WORD $0x6e30dda8 // fmul v8.4s, v13.4s, v16.4s
-	WORD $0x4e31cd05 // fmla v5.4s, v8.4s, v17.4s
-	WORD $0x6e30ddc8 // fmul v8.4s, v14.4s, v16.4s
-	WORD $0x4e31cd06 // fmla v6.4s, v8.4s, v17.4s
-	WORD $0x6e30dde8 // fmul v8.4s, v15.4s, v16.4s
-	WORD $0x4e31cd07 // fmla v7.4s, v8.4s, v17.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset4
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
-	BLT past3
-
-past3_end:
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x3d801124 // str q4, [x9, #64]
-	WORD $0x3d801525 // str q5, [x9, #80]
-	WORD $0x3d801926 // str q6, [x9, #96]
-	WORD $0x3d801d27 // str q7, [x9, #112]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb05011f // cmp x8, x5
-	BLT query2
-
-query2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT channel1
-
-channel1_end:
-	RET
-
-// attendvalues_q8_0_neon_32x2p2: channel: tile(8) lanes(4); query: tile(2); prefetch values +2048
-TEXT ·attendvalues_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402806 // ldr x6, [x0, #80]
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT channel1_end
-
-channel1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT query2_end
-
-query2:
-	WORD $0xd2811001 // movz x1, #2176
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT past3_end
-
-past3:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0xb980016b // ldrsw x11, [x11, #0]
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-offset4:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001d0 // ldr s16, [x14, #0]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd4005d1 // ldr s17, [x14, #4]
-	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
-	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd4009d2 // ldr s18, [x14, #8]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd400dd3 // ldr s19, [x14, #12]
-	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
-	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd4011d4 // ldr s20, [x14, #16]
-	WORD $0x0f08a694 // sxtl v20.8h, v20.8b
-	WORD $0x0f10a694 // sxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd4015d5 // ldr s21, [x14, #20]
-	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
-	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0xbd4019d6 // ldr s22, [x14, #24]
-	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0xbd401dd7 // ldr s23, [x14, #28]
-	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
-	WORD $0x911001e1 // add x1, x15, #1024
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
-	WORD $0x6e38de31 // fmul v17.4s, v17.4s, v24.4s
-	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
-	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
-	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
-	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9d8 // ld1r {v24.4s}, [x14]
-	WORD $0x4e38ce00 // fmla v0.4s, v16.4s, v24.4s
-	WORD $0x4e38ce21 // fmla v1.4s, v17.4s, v24.4s
-	WORD $0x4e38ce42 // fmla v2.4s, v18.4s, v24.4s
-	WORD $0x4e38ce63 // fmla v3.4s, v19.4s, v24.4s
-	WORD $0x4e38ce84 // fmla v4.4s, v20.4s, v24.4s
-	WORD $0x4e38cea5 // fmla v5.4s, v21.4s, v24.4s
-	WORD $0x4e38cec6 // fmla v6.4s, v22.4s, v24.4s
-	WORD $0x4e38cee7 // fmla v7.4s, v23.4s, v24.4s
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ce08 // fmla v8.4s, v16.4s, v24.4s
-	WORD $0x4e38ce29 // fmla v9.4s, v17.4s, v24.4s
-	WORD $0x4e38ce4a // fmla v10.4s, v18.4s, v24.4s
-	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x4e38ce8c // fmla v12.4s, v20.4s, v24.4s
-	WORD $0x4e38cead // fmla v13.4s, v21.4s, v24.4s
-	WORD $0x4e38cece // fmla v14.4s, v22.4s, v24.4s
-	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset4
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
-	BLT past3
-
-past3_end:
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x3d801124 // str q4, [x9, #64]
-	WORD $0x3d801525 // str q5, [x9, #80]
-	WORD $0x3d801926 // str q6, [x9, #96]
-	WORD $0x3d801d27 // str q7, [x9, #112]
-	WORD $0x3d821128 // str q8, [x9, #2112]
-	WORD $0x3d821529 // str q9, [x9, #2128]
-	WORD $0x3d82192a // str q10, [x9, #2144]
-	WORD $0x3d821d2b // str q11, [x9, #2160]
-	WORD $0x3d82212c // str q12, [x9, #2176]
-	WORD $0x3d82252d // str q13, [x9, #2192]
-	WORD $0x3d82292e // str q14, [x9, #2208]
-	WORD $0x3d822d2f // str q15, [x9, #2224]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb05011f // cmp x8, x5
-	BLT query2
-
-query2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT channel1
-
-channel1_end:
-	RET
-
-// attendvalues_q8_0_neon_16x3p2: channel: tile(4) lanes(4); query: tile(3); prefetch values +2048
-TEXT ·attendvalues_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_16x1p2: channel: tile(4) lanes(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9008002 // str x2, [x0, #256]
@@ -1500,12 +1340,6 @@ TEXT ·attendvalues_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91000884 // add x4, x4, #2
-	WORD $0xd2955565 // movz x5, #43691
-	WORD $0xf2b55545 // movk x5, #43690, lsl #16
-	WORD $0x9b047ca4 // mul x4, x5, x4
-	WORD $0xd2800421 // movz x1, #33
-	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
@@ -1552,7 +1386,7 @@ channel1:
 	BLT query2_end
 
 query2:
-	WORD $0xd2819801 // movz x1, #3264
+	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x8b080128 // add x8, x9, x8
@@ -1560,14 +1394,6 @@ query2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -1592,50 +1418,38 @@ offset4:
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001cc // ldr s12, [x14, #0]
-	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
-	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0xbd4005cd // ldr s13, [x14, #4]
-	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
-	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0xbd4009ce // ldr s14, [x14, #8]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0xbd400dcf // ldr s15, [x14, #12]
-	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0xbd4001c4 // ldr s4, [x14, #0]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd4005c5 // ldr s5, [x14, #4]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd4009c6 // ldr s6, [x14, #8]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd400dc7 // ldr s7, [x14, #12]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e014f // add x15, x10, x14
 	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
 	WORD $0x911001e1 // add x1, x15, #1024
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
-	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9d0 // ld1r {v16.4s}, [x14]
-	WORD $0x4e30cd80 // fmla v0.4s, v12.4s, v16.4s
-	WORD $0x4e30cda1 // fmla v1.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc2 // fmla v2.4s, v14.4s, v16.4s
-	WORD $0x4e30cde3 // fmla v3.4s, v15.4s, v16.4s
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e30cd84 // fmla v4.4s, v12.4s, v16.4s
-	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
-	WORD $0x4e30cdc6 // fmla v6.4s, v14.4s, v16.4s
-	WORD $0x4e30cde7 // fmla v7.4s, v15.4s, v16.4s
-	WORD $0x912201c1 // add x1, x14, #2176
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
-	WORD $0x4e30cda9 // fmla v9.4s, v13.4s, v16.4s
-	WORD $0x4e30cdca // fmla v10.4s, v14.4s, v16.4s
-	WORD $0x4e30cdeb // fmla v11.4s, v15.4s, v16.4s
+	WORD $0x4d40c9c9 // ld1r {v9.4s}, [x14]
+	WORD $0x4e29cc80 // fmla v0.4s, v4.4s, v9.4s
+	WORD $0x6e28dca4 // fmul v4.4s, v5.4s, v8.4s
+	WORD $0x4e29cc81 // fmla v1.4s, v4.4s, v9.4s
+	WORD $0x6e28dcc4 // fmul v4.4s, v6.4s, v8.4s
+	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
+	WORD $0x6e28dce4 // fmul v4.4s, v7.4s, v8.4s
+	WORD $0x4e29cc83 // fmla v3.4s, v4.4s, v9.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0xeb0101bf // cmp x13, x1
@@ -1645,24 +1459,504 @@ offset4:
 	BLT past3
 
 past3_end:
-	WORD $0xd2831801 // movz x1, #6336
+	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
 	WORD $0x3d800100 // str q0, [x8, #0]
 	WORD $0x3d800501 // str q1, [x8, #16]
 	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x3d821104 // str q4, [x8, #2112]
-	WORD $0x3d821505 // str q5, [x8, #2128]
-	WORD $0x3d821906 // str q6, [x8, #2144]
-	WORD $0x3d821d07 // str q7, [x8, #2160]
-	WORD $0x3d842108 // str q8, [x8, #4224]
-	WORD $0x3d842509 // str q9, [x8, #4240]
-	WORD $0x3d84290a // str q10, [x8, #4256]
-	WORD $0x3d842d0b // str q11, [x8, #4272]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xf9409808 // ldr x8, [x0, #304]
 	WORD $0xeb0800ff // cmp x7, x8
+	BLT query2
+
+query2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT channel1
+
+channel1_end:
+	RET
+
+// attendvalues_q8_0_neon_8x2p2: channel: tile(2) lanes(4); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_8x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400c04 // ldr x4, [x0, #24]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel1_end
+
+channel1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0x92800061 // movn x1, #3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT query2_end
+
+query2:
+	WORD $0xd2811001 // movz x1, #2176
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
+
+past3:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a004a // add x10, x2, x10
+	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a008b // add x11, x4, x10
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xd280000d // movz x13, #0
+
+offset4:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001c4 // ldr s4, [x14, #0]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd4005c5 // ldr s5, [x14, #4]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e014f // add x15, x10, x14
+	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
+	WORD $0x911001e1 // add x1, x15, #1024
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9c6 // ld1r {v6.4s}, [x14]
+	WORD $0x4e26cc80 // fmla v0.4s, v4.4s, v6.4s
+	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
+	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e26cc82 // fmla v2.4s, v4.4s, v6.4s
+	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT offset4
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
+	BLT past3
+
+past3_end:
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x3d800501 // str q1, [x8, #16]
+	WORD $0x3d821102 // str q2, [x8, #2112]
+	WORD $0x3d821503 // str q3, [x8, #2128]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT query2
+
+query2_end:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT channel1
+
+channel1_end:
+	RET
+
+// attendvalues_q8_0_neon_8x3p2_offset8: channel: tile(2) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_8x3p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400c04 // ldr x4, [x0, #24]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91000884 // add x4, x4, #2
+	WORD $0xd2955565 // movz x5, #43691
+	WORD $0xf2b55545 // movk x5, #43690, lsl #16
+	WORD $0x9b047ca4 // mul x4, x5, x4
+	WORD $0xd2800421 // movz x1, #33
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel1_end
+
+channel1:
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0x92800061 // movn x1, #3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query2_end
+
+query2:
+	WORD $0xd2819801 // movz x1, #3264
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
+
+past3:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xb9800129 // ldrsw x9, [x9, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0b // mul x11, x8, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xd280000c // movz x12, #0
+
+offset4:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98401a0 // prfm pldl1keep, [x13, #2048]
+	WORD $0xbd4001a6 // ldr s6, [x13, #0]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd4005a7 // ldr s7, [x13, #4]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e012f // add x15, x9, x14
+	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
+	WORD $0x911001e1 // add x1, x15, #1024
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x4d40c9c8 // ld1r {v8.4s}, [x14]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912201c1 // add x1, x14, #2176
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0xbd4021a6 // ldr s6, [x13, #32]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd4025a7 // ldr s7, [x13, #36]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x911011e1 // add x1, x15, #1028
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911111c1 // add x1, x14, #1092
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912211c1 // add x1, x14, #2180
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
+	WORD $0xbd4041a6 // ldr s6, [x13, #64]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd4045a7 // ldr s7, [x13, #68]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x911021e1 // add x1, x15, #1032
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911121c1 // add x1, x14, #1096
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912221c1 // add x1, x14, #2184
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0xbd4061a6 // ldr s6, [x13, #96]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd4065a7 // ldr s7, [x13, #100]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x911031e1 // add x1, x15, #1036
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911131c1 // add x1, x14, #1100
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912231c1 // add x1, x14, #2188
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0xf98441a0 // prfm pldl1keep, [x13, #2176]
+	WORD $0xbd4081a6 // ldr s6, [x13, #128]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd4085a7 // ldr s7, [x13, #132]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x911041e1 // add x1, x15, #1040
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911141c1 // add x1, x14, #1104
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912241c1 // add x1, x14, #2192
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0xbd40a1a6 // ldr s6, [x13, #160]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd40a5a7 // ldr s7, [x13, #164]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x911051e1 // add x1, x15, #1044
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911151c1 // add x1, x14, #1108
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912251c1 // add x1, x14, #2196
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
+	WORD $0xbd40c1a6 // ldr s6, [x13, #192]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd40c5a7 // ldr s7, [x13, #196]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x911061e1 // add x1, x15, #1048
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911161c1 // add x1, x14, #1112
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912261c1 // add x1, x14, #2200
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0xbd40e1a6 // ldr s6, [x13, #224]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd40e5a7 // ldr s7, [x13, #228]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x911071e1 // add x1, x15, #1052
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
+	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
+	WORD $0x911171c1 // add x1, x14, #1116
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
+	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
+	WORD $0x912271c1 // add x1, x14, #2204
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01019f // cmp x12, x1
+	BLT offset4
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb03011f // cmp x8, x3
+	BLT past3
+
+past3_end:
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3d8004e1 // str q1, [x7, #16]
+	WORD $0x3d8210e2 // str q2, [x7, #2112]
+	WORD $0x3d8214e3 // str q3, [x7, #2128]
+	WORD $0x3d8420e4 // str q4, [x7, #4224]
+	WORD $0x3d8424e5 // str q5, [x7, #4240]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
 
 query2_end:
@@ -2122,97 +2416,115 @@ query2_end:
 channel1_end:
 	RET
 
-// attendvalues_q4_0_neon_32x1p2: channel: tile(8) lanes(4); prefetch values +2048
-TEXT ·attendvalues_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_8x1p2: channel: tile(2) lanes(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_neon_8x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
-	WORD $0x4e22cc04 // fmla v4.4s, v0.4s, v2.4s
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xd28001e1 // movz x1, #15
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2801e01 // movz x1, #240
 	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9402805 // ldr x5, [x0, #80]
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0x92800021 // movn x1, #1
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x4e040c83 // dup v3.4s, w4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0x92800021 // movn x1, #1
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0x4e040c83 // dup v3.4s, w4
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0400e4 // add x4, x7, x4
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
 
 query2:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xb9800129 // ldrsw x9, [x9, #0]
 	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900ca // add x10, x6, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2b // mul x11, x9, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d0b // mul x11, x8, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0xd280000c // movz x12, #0
 
 offset4:
@@ -2222,334 +2534,425 @@ offset4:
 	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x8b0f012f // add x15, x9, x15
 	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001ed // ldr s13, [x15, #0]
-	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
-	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
-	WORD $0x4e201dae // and v14.16b, v13.16b, v0.16b
-	WORD $0xbd4005ef // ldr s15, [x15, #4]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e201df0 // and v16.16b, v15.16b, v0.16b
-	WORD $0xbd4009f1 // ldr s17, [x15, #8]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0xbd400df3 // ldr s19, [x15, #12]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e201e74 // and v20.16b, v19.16b, v0.16b
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x4e24cdd5 // fmla v21.4s, v14.4s, v4.4s
-	WORD $0x4ea21c4e // orr v14.16b, v2.16b, v2.16b
-	WORD $0x4e24ce0e // fmla v14.4s, v16.4s, v4.4s
-	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x4e24ce50 // fmla v16.4s, v18.4s, v4.4s
-	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x4e24ce92 // fmla v18.4s, v20.4s, v4.4s
-	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x4e23cdb4 // fmla v20.4s, v13.4s, v3.4s
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0x4e23cded // fmla v13.4s, v15.4s, v3.4s
-	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x4e23ce2f // fmla v15.4s, v17.4s, v3.4s
-	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x4e23ce71 // fmla v17.4s, v19.4s, v3.4s
+	WORD $0xbd4001e7 // ldr s7, [x15, #0]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
+	WORD $0xbd4005e8 // ldr s8, [x15, #4]
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4e231d08 // and v8.16b, v8.16b, v3.16b
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cce9 // fmla v9.4s, v7.4s, v4.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e24cd07 // fmla v7.4s, v8.4s, v4.4s
 	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x6e33deb5 // fmul v21.4s, v21.4s, v19.4s
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
 	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x4d40c9b6 // ld1r {v22.4s}, [x13]
-	WORD $0x4e36cea5 // fmla v5.4s, v21.4s, v22.4s
-	WORD $0x6e33ddce // fmul v14.4s, v14.4s, v19.4s
-	WORD $0x4e36cdc6 // fmla v6.4s, v14.4s, v22.4s
-	WORD $0x6e33de0e // fmul v14.4s, v16.4s, v19.4s
-	WORD $0x4e36cdc7 // fmla v7.4s, v14.4s, v22.4s
-	WORD $0x6e33de4e // fmul v14.4s, v18.4s, v19.4s
-	WORD $0x4e36cdc8 // fmla v8.4s, v14.4s, v22.4s
-	WORD $0x6e33de8e // fmul v14.4s, v20.4s, v19.4s
-	WORD $0x4e36cdc9 // fmla v9.4s, v14.4s, v22.4s
-	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
-	WORD $0x4e36cdaa // fmla v10.4s, v13.4s, v22.4s
-	WORD $0x6e33dded // fmul v13.4s, v15.4s, v19.4s
-	WORD $0x4e36cdab // fmla v11.4s, v13.4s, v22.4s
-	WORD $0x6e33de2d // fmul v13.4s, v17.4s, v19.4s
-	WORD $0x4e36cdac // fmla v12.4s, v13.4s, v22.4s
+	WORD $0x4d40c9aa // ld1r {v10.4s}, [x13]
+	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x4e2acce6 // fmla v6.4s, v7.4s, v10.4s
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0xeb01019f // cmp x12, x1
 	BLT offset4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb03011f // cmp x8, x3
 	BLT past3
 
 past3_end:
 	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800105 // str q5, [x8, #0]
-	WORD $0x3d800506 // str q6, [x8, #16]
-	WORD $0x3d800907 // str q7, [x8, #32]
-	WORD $0x3d800d08 // str q8, [x8, #48]
-	WORD $0x3d801109 // str q9, [x8, #64]
-	WORD $0x3d80150a // str q10, [x8, #80]
-	WORD $0x3d80190b // str q11, [x8, #96]
-	WORD $0x3d801d0c // str q12, [x8, #112]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0400ff // cmp x7, x4
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3d8000e5 // str q5, [x7, #0]
+	WORD $0x3d8004e6 // str q6, [x7, #16]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xeb07009f // cmp x4, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
 channel1_end:
 	RET
 
-// attendvalues_q4_0_neon_32x2p2: channel: tile(8) lanes(4); query: tile(2); prefetch values +2048
-TEXT ·attendvalues_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_8x2p2_offset8: channel: tile(2) lanes(4); offset: unroll(8); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q4_0_neon_8x2p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
-	WORD $0x4e22cc04 // fmla v4.4s, v0.4s, v2.4s
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xd28001e1 // movz x1, #15
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2801e01 // movz x1, #240
 	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9402805 // ldr x5, [x0, #80]
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0x92800021 // movn x1, #1
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x4e040c83 // dup v3.4s, w4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0x92800021 // movn x1, #1
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0x4e040c83 // dup v3.4s, w4
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0400e4 // add x4, x7, x4
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
 
 query2:
 	WORD $0xd2811001 // movz x1, #2176
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xb9800129 // ldrsw x9, [x9, #0]
 	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900ca // add x10, x6, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2b // mul x11, x9, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d0b // mul x11, x8, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0xd280000c // movz x12, #0
 
 offset4:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x8b0f012f // add x15, x9, x15
 	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001f5 // ldr s21, [x15, #0]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e201eb6 // and v22.16b, v21.16b, v0.16b
-	WORD $0xbd4005f7 // ldr s23, [x15, #4]
-	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
-	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e201ef8 // and v24.16b, v23.16b, v0.16b
-	WORD $0xbd4009f9 // ldr s25, [x15, #8]
-	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
-	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4e201f3a // and v26.16b, v25.16b, v0.16b
-	WORD $0xbd400dfb // ldr s27, [x15, #12]
-	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
-	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e201f7c // and v28.16b, v27.16b, v0.16b
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e24cedd // fmla v29.4s, v22.4s, v4.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x4e24cf16 // fmla v22.4s, v24.4s, v4.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e24cf58 // fmla v24.4s, v26.4s, v4.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e24cf9a // fmla v26.4s, v28.4s, v4.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e23cebc // fmla v28.4s, v21.4s, v3.4s
-	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x4e23cef5 // fmla v21.4s, v23.4s, v3.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e23cf37 // fmla v23.4s, v25.4s, v3.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e23cf79 // fmla v25.4s, v27.4s, v3.4s
+	WORD $0xbd4001e9 // ldr s9, [x15, #0]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4005ea // ldr s10, [x15, #4]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
 	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x6e3bdfbd // fmul v29.4s, v29.4s, v27.4s
-	WORD $0x6e3bded6 // fmul v22.4s, v22.4s, v27.4s
-	WORD $0x6e3bdf18 // fmul v24.4s, v24.4s, v27.4s
-	WORD $0x6e3bdf5a // fmul v26.4s, v26.4s, v27.4s
-	WORD $0x6e3bdf9c // fmul v28.4s, v28.4s, v27.4s
-	WORD $0x6e3bdeb5 // fmul v21.4s, v21.4s, v27.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
-	WORD $0x6e3bdf39 // fmul v25.4s, v25.4s, v27.4s
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
 	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x4d40c9bb // ld1r {v27.4s}, [x13]
-	WORD $0x4e3bcfa5 // fmla v5.4s, v29.4s, v27.4s
-	WORD $0x4e3bcec6 // fmla v6.4s, v22.4s, v27.4s
-	WORD $0x4e3bcf07 // fmla v7.4s, v24.4s, v27.4s
-	WORD $0x4e3bcf48 // fmla v8.4s, v26.4s, v27.4s
-	WORD $0x4e3bcf89 // fmla v9.4s, v28.4s, v27.4s
-	WORD $0x4e3bceaa // fmla v10.4s, v21.4s, v27.4s
-	WORD $0x4e3bceeb // fmla v11.4s, v23.4s, v27.4s
-	WORD $0x4e3bcf2c // fmla v12.4s, v25.4s, v27.4s
+	WORD $0x4d40c9aa // ld1r {v10.4s}, [x13]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
 	WORD $0x911101a1 // add x1, x13, #1088
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4e3bcfad // fmla v13.4s, v29.4s, v27.4s
-	WORD $0x4e3bcece // fmla v14.4s, v22.4s, v27.4s
-	WORD $0x4e3bcf0f // fmla v15.4s, v24.4s, v27.4s
-	WORD $0x4e3bcf50 // fmla v16.4s, v26.4s, v27.4s
-	WORD $0x4e3bcf91 // fmla v17.4s, v28.4s, v27.4s
-	WORD $0x4e3bceb2 // fmla v18.4s, v21.4s, v27.4s
-	WORD $0x4e3bcef3 // fmla v19.4s, v23.4s, v27.4s
-	WORD $0x4e3bcf34 // fmla v20.4s, v25.4s, v27.4s
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xbd4011e9 // ldr s9, [x15, #16]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4015ea // ldr s10, [x15, #20]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
+	WORD $0x910811c1 // add x1, x14, #516
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x911111a1 // add x1, x13, #1092
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xbd4021e9 // ldr s9, [x15, #32]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4025ea // ldr s10, [x15, #36]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
+	WORD $0x910821c1 // add x1, x14, #520
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x910021a1 // add x1, x13, #8
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x911121a1 // add x1, x13, #1096
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xbd4031e9 // ldr s9, [x15, #48]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4035ea // ldr s10, [x15, #52]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
+	WORD $0x910831c1 // add x1, x14, #524
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x910031a1 // add x1, x13, #12
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x911131a1 // add x1, x13, #1100
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
+	WORD $0xbd4041e9 // ldr s9, [x15, #64]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4045ea // ldr s10, [x15, #68]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
+	WORD $0x910841c1 // add x1, x14, #528
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x910041a1 // add x1, x13, #16
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x911141a1 // add x1, x13, #1104
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xbd4051e9 // ldr s9, [x15, #80]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4055ea // ldr s10, [x15, #84]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
+	WORD $0x910851c1 // add x1, x14, #532
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x910051a1 // add x1, x13, #20
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x911151a1 // add x1, x13, #1108
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xbd4061e9 // ldr s9, [x15, #96]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4065ea // ldr s10, [x15, #100]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
+	WORD $0x910861c1 // add x1, x14, #536
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x910061a1 // add x1, x13, #24
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x911161a1 // add x1, x13, #1112
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
+	WORD $0xbd4071e9 // ldr s9, [x15, #112]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0xbd4075ea // ldr s10, [x15, #116]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e24cd2b // fmla v11.4s, v9.4s, v4.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e24cd49 // fmla v9.4s, v10.4s, v4.4s
+	WORD $0x910871c1 // add x1, x14, #540
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x910071a1 // add x1, x13, #28
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x911171a1 // add x1, x13, #1116
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb01019f // cmp x12, x1
 	BLT offset4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb03011f // cmp x8, x3
 	BLT past3
 
 past3_end:
 	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800105 // str q5, [x8, #0]
-	WORD $0x3d800506 // str q6, [x8, #16]
-	WORD $0x3d800907 // str q7, [x8, #32]
-	WORD $0x3d800d08 // str q8, [x8, #48]
-	WORD $0x3d801109 // str q9, [x8, #64]
-	WORD $0x3d80150a // str q10, [x8, #80]
-	WORD $0x3d80190b // str q11, [x8, #96]
-	WORD $0x3d801d0c // str q12, [x8, #112]
-	WORD $0x3d82110d // str q13, [x8, #2112]
-	WORD $0x3d82150e // str q14, [x8, #2128]
-	WORD $0x3d82190f // str q15, [x8, #2144]
-	WORD $0x3d821d10 // str q16, [x8, #2160]
-	WORD $0x3d822111 // str q17, [x8, #2176]
-	WORD $0x3d822512 // str q18, [x8, #2192]
-	WORD $0x3d822913 // str q19, [x8, #2208]
-	WORD $0x3d822d14 // str q20, [x8, #2224]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0400ff // cmp x7, x4
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3d8000e5 // str q5, [x7, #0]
+	WORD $0x3d8004e6 // str q6, [x7, #16]
+	WORD $0x3d8210e7 // str q7, [x7, #2112]
+	WORD $0x3d8214e8 // str q8, [x7, #2128]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xeb07009f // cmp x4, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
 channel1_end:
@@ -2766,230 +3169,8 @@ query2_end:
 channel1_end:
 	RET
 
-// attendvalues_q4_0_neon_16x4p2: channel: tile(4) lanes(4); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b82001 // movk x1, #49408, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91000c84 // add x4, x4, #3
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9402805 // ldr x5, [x0, #80]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT channel1_end
-
-channel1:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x4e040ca3 // dup v3.4s, w5
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2801c21 // movz x1, #225
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x91003ca5 // add x5, x5, #15
-	WORD $0x4e040ca3 // dup v3.4s, w5
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT query2_end
-
-query2:
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT past3_end
-
-past3:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xb980014a // ldrsw x10, [x10, #0]
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2b // mul x11, x9, x1
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0xd280000c // movz x12, #0
-
-offset4:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001f5 // ldr s21, [x15, #0]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e231eb5 // and v21.16b, v21.16b, v3.16b
-	WORD $0xbd4005f6 // ldr s22, [x15, #4]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4e231ed6 // and v22.16b, v22.16b, v3.16b
-	WORD $0xbd4009f7 // ldr s23, [x15, #8]
-	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
-	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e231ef7 // and v23.16b, v23.16b, v3.16b
-	WORD $0xbd400df8 // ldr s24, [x15, #12]
-	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
-	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e231f18 // and v24.16b, v24.16b, v3.16b
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e24ceb9 // fmla v25.4s, v21.4s, v4.4s
-	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x4e24ced5 // fmla v21.4s, v22.4s, v4.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x4e24cef6 // fmla v22.4s, v23.4s, v4.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e24cf17 // fmla v23.4s, v24.4s, v4.4s
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x6e38df39 // fmul v25.4s, v25.4s, v24.4s
-	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
-	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
-	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x4d40c9b8 // ld1r {v24.4s}, [x13]
-	WORD $0x4e38cf25 // fmla v5.4s, v25.4s, v24.4s
-	WORD $0x4e38cea6 // fmla v6.4s, v21.4s, v24.4s
-	WORD $0x4e38cec7 // fmla v7.4s, v22.4s, v24.4s
-	WORD $0x4e38cee8 // fmla v8.4s, v23.4s, v24.4s
-	WORD $0x911101a1 // add x1, x13, #1088
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38cf29 // fmla v9.4s, v25.4s, v24.4s
-	WORD $0x4e38ceaa // fmla v10.4s, v21.4s, v24.4s
-	WORD $0x4e38cecb // fmla v11.4s, v22.4s, v24.4s
-	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
-	WORD $0x912201a1 // add x1, x13, #2176
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38cf2d // fmla v13.4s, v25.4s, v24.4s
-	WORD $0x4e38ceae // fmla v14.4s, v21.4s, v24.4s
-	WORD $0x4e38cecf // fmla v15.4s, v22.4s, v24.4s
-	WORD $0x4e38cef0 // fmla v16.4s, v23.4s, v24.4s
-	WORD $0x913301a1 // add x1, x13, #3264
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38cf31 // fmla v17.4s, v25.4s, v24.4s
-	WORD $0x4e38ceb2 // fmla v18.4s, v21.4s, v24.4s
-	WORD $0x4e38ced3 // fmla v19.4s, v22.4s, v24.4s
-	WORD $0x4e38cef4 // fmla v20.4s, v23.4s, v24.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb01019f // cmp x12, x1
-	BLT offset4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
-	BLT past3
-
-past3_end:
-	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3d800105 // str q5, [x8, #0]
-	WORD $0x3d800506 // str q6, [x8, #16]
-	WORD $0x3d800907 // str q7, [x8, #32]
-	WORD $0x3d800d08 // str q8, [x8, #48]
-	WORD $0x3d821109 // str q9, [x8, #2112]
-	WORD $0x3d82150a // str q10, [x8, #2128]
-	WORD $0x3d82190b // str q11, [x8, #2144]
-	WORD $0x3d821d0c // str q12, [x8, #2160]
-	WORD $0x3d84210d // str q13, [x8, #4224]
-	WORD $0x3d84250e // str q14, [x8, #4240]
-	WORD $0x3d84290f // str q15, [x8, #4256]
-	WORD $0x3d842d10 // str q16, [x8, #4272]
-	WORD $0x3d863111 // str q17, [x8, #6336]
-	WORD $0x3d863512 // str q18, [x8, #6352]
-	WORD $0x3d863913 // str q19, [x8, #6368]
-	WORD $0x3d863d14 // str q20, [x8, #6384]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0400ff // cmp x7, x4
-	BLT query2
-
-query2_end:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT channel1
-
-channel1_end:
-	RET
-
-// attendvalues_q4_0_neon_8x12p2: channel: tile(2) lanes(4); query: tile(12); prefetch values +2048
-TEXT ·attendvalues_q4_0_neon_8x12p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q4_0_neon_8x4p2_offset8: channel: tile(2) lanes(4); offset: unroll(8); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q4_0_neon_8x4p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -3011,11 +3192,8 @@ TEXT ·attendvalues_q4_0_neon_8x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91002c84 // add x4, x4, #11
-	WORD $0xd2955565 // movz x5, #43691
-	WORD $0xf2b55545 // movk x5, #43690, lsl #16
-	WORD $0x9b047ca4 // mul x4, x5, x4
-	WORD $0xd2800461 // movz x1, #35
+	WORD $0x91000c84 // add x4, x4, #3
+	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
@@ -3080,7 +3258,7 @@ channel1:
 	BLT query2_end
 
 query2:
-	WORD $0xd2866001 // movz x1, #13056
+	WORD $0xd2822001 // movz x1, #4352
 	WORD $0x9b017c87 // mul x7, x4, x1
 	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -3092,22 +3270,6 @@ query2:
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -3128,90 +3290,289 @@ past3:
 	WORD $0xd280000c // movz x12, #0
 
 offset4:
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f012f // add x15, x9, x15
 	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001fd // ldr s29, [x15, #0]
-	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
-	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e231fbd // and v29.16b, v29.16b, v3.16b
-	WORD $0xbd4005fe // ldr s30, [x15, #4]
-	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
-	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
-	WORD $0x4e231fde // and v30.16b, v30.16b, v3.16b
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e24cfbf // fmla v31.4s, v29.4s, v4.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e24cfdd // fmla v29.4s, v30.4s, v4.4s
+	WORD $0xbd4001ed // ldr s13, [x15, #0]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4005ee // ldr s14, [x15, #4]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
 	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x6e3edfff // fmul v31.4s, v31.4s, v30.4s
-	WORD $0x6e3edfbd // fmul v29.4s, v29.4s, v30.4s
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
 	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x4d40c9be // ld1r {v30.4s}, [x13]
-	WORD $0x4e3ecfe5 // fmla v5.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfa6 // fmla v6.4s, v29.4s, v30.4s
+	WORD $0x4d40c9ae // ld1r {v14.4s}, [x13]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
 	WORD $0x911101a1 // add x1, x13, #1088
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfe7 // fmla v7.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfa8 // fmla v8.4s, v29.4s, v30.4s
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
 	WORD $0x912201a1 // add x1, x13, #2176
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfe9 // fmla v9.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfaa // fmla v10.4s, v29.4s, v30.4s
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
 	WORD $0x913301a1 // add x1, x13, #3264
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfeb // fmla v11.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfac // fmla v12.4s, v29.4s, v30.4s
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfed // fmla v13.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfae // fmla v14.4s, v29.4s, v30.4s
-	WORD $0xd282a801 // movz x1, #5440
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfef // fmla v15.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfb0 // fmla v16.4s, v29.4s, v30.4s
-	WORD $0xd2833001 // movz x1, #6528
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecff1 // fmla v17.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfb2 // fmla v18.4s, v29.4s, v30.4s
-	WORD $0xd283b801 // movz x1, #7616
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecff3 // fmla v19.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfb4 // fmla v20.4s, v29.4s, v30.4s
-	WORD $0xd2844001 // movz x1, #8704
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecff5 // fmla v21.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfb6 // fmla v22.4s, v29.4s, v30.4s
-	WORD $0xd284c801 // movz x1, #9792
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecff7 // fmla v23.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfb8 // fmla v24.4s, v29.4s, v30.4s
-	WORD $0xd2855001 // movz x1, #10880
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecff9 // fmla v25.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfba // fmla v26.4s, v29.4s, v30.4s
-	WORD $0xd285d801 // movz x1, #11968
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecffb // fmla v27.4s, v31.4s, v30.4s
-	WORD $0x4e3ecfbc // fmla v28.4s, v29.4s, v30.4s
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0xbd4011ed // ldr s13, [x15, #16]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4015ee // ldr s14, [x15, #20]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
+	WORD $0x910811c1 // add x1, x14, #516
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x911111a1 // add x1, x13, #1092
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x912211a1 // add x1, x13, #2180
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x913311a1 // add x1, x13, #3268
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0xbd4021ed // ldr s13, [x15, #32]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4025ee // ldr s14, [x15, #36]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
+	WORD $0x910821c1 // add x1, x14, #520
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x910021a1 // add x1, x13, #8
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x911121a1 // add x1, x13, #1096
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x912221a1 // add x1, x13, #2184
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x913321a1 // add x1, x13, #3272
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0xbd4031ed // ldr s13, [x15, #48]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4035ee // ldr s14, [x15, #52]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
+	WORD $0x910831c1 // add x1, x14, #524
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x910031a1 // add x1, x13, #12
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x911131a1 // add x1, x13, #1100
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x912231a1 // add x1, x13, #2188
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x913331a1 // add x1, x13, #3276
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
+	WORD $0xbd4041ed // ldr s13, [x15, #64]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4045ee // ldr s14, [x15, #68]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
+	WORD $0x910841c1 // add x1, x14, #528
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x910041a1 // add x1, x13, #16
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x911141a1 // add x1, x13, #1104
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x912241a1 // add x1, x13, #2192
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x913341a1 // add x1, x13, #3280
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0xbd4051ed // ldr s13, [x15, #80]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4055ee // ldr s14, [x15, #84]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
+	WORD $0x910851c1 // add x1, x14, #532
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x910051a1 // add x1, x13, #20
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x911151a1 // add x1, x13, #1108
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x912251a1 // add x1, x13, #2196
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x913351a1 // add x1, x13, #3284
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0xbd4061ed // ldr s13, [x15, #96]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4065ee // ldr s14, [x15, #100]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
+	WORD $0x910861c1 // add x1, x14, #536
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x910061a1 // add x1, x13, #24
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x911161a1 // add x1, x13, #1112
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x912261a1 // add x1, x13, #2200
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x913361a1 // add x1, x13, #3288
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0xbd4071ed // ldr s13, [x15, #112]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0xbd4075ee // ldr s14, [x15, #116]
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4e24cdaf // fmla v15.4s, v13.4s, v4.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e24cdcd // fmla v13.4s, v14.4s, v4.4s
+	WORD $0x910871c1 // add x1, x14, #540
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x910071a1 // add x1, x13, #28
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde5 // fmla v5.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x911171a1 // add x1, x13, #1116
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x912271a1 // add x1, x13, #2204
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecde9 // fmla v9.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x913371a1 // add x1, x13, #3292
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb01019f // cmp x12, x1
 	BLT offset4
 	WORD $0x91000508 // add x8, x8, #1
@@ -3219,7 +3580,7 @@ offset4:
 	BLT past3
 
 past3_end:
-	WORD $0xd28c6001 // movz x1, #25344
+	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x9b017c87 // mul x7, x4, x1
 	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
@@ -3231,25 +3592,258 @@ past3_end:
 	WORD $0x3d8424ea // str q10, [x7, #4240]
 	WORD $0x3d8630eb // str q11, [x7, #6336]
 	WORD $0x3d8634ec // str q12, [x7, #6352]
-	WORD $0x3d8840ed // str q13, [x7, #8448]
-	WORD $0x3d8844ee // str q14, [x7, #8464]
-	WORD $0x3d8a50ef // str q15, [x7, #10560]
-	WORD $0x3d8a54f0 // str q16, [x7, #10576]
-	WORD $0x3d8c60f1 // str q17, [x7, #12672]
-	WORD $0x3d8c64f2 // str q18, [x7, #12688]
-	WORD $0x3d8e70f3 // str q19, [x7, #14784]
-	WORD $0x3d8e74f4 // str q20, [x7, #14800]
-	WORD $0x3d9080f5 // str q21, [x7, #16896]
-	WORD $0x3d9084f6 // str q22, [x7, #16912]
-	WORD $0x3d9290f7 // str q23, [x7, #19008]
-	WORD $0x3d9294f8 // str q24, [x7, #19024]
-	WORD $0x3d94a0f9 // str q25, [x7, #21120]
-	WORD $0x3d94a4fa // str q26, [x7, #21136]
-	WORD $0x3d96b0fb // str q27, [x7, #23232]
-	WORD $0x3d96b4fc // str q28, [x7, #23248]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0xeb07009f // cmp x4, x7
+	BLT query2
+
+query2_end:
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT channel1
+
+channel1_end:
+	RET
+
+// attendvalues_q4_0_neon_4x16: channel: lanes(4); query: tile(16)
+TEXT ·attendvalues_q4_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400c04 // ldr x4, [x0, #24]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel1_end
+
+channel1:
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0x92800021 // movn x1, #1
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x4e040c83 // dup v3.4s, w4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
+	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0x92800061 // movn x1, #3
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xd2805001 // movz x1, #640
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0x4e040c83 // dup v3.4s, w4
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT query2_end
+
+query2:
+	WORD $0xd2888001 // movz x1, #17408
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
+
+past3:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a004a // add x10, x2, x10
+	WORD $0xb980014a // ldrsw x10, [x10, #0]
+	WORD $0xd2805001 // movz x1, #640
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ab // add x11, x5, x10
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xd280000d // movz x13, #0
+
+offset4:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xbd4001d5 // ldr s21, [x14, #0]
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4e231eb5 // and v21.16b, v21.16b, v3.16b
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x4e24ceb6 // fmla v22.4s, v21.4s, v4.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e014f // add x15, x10, x14
+	WORD $0x910801e1 // add x1, x15, #512
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x6e35ded5 // fmul v21.4s, v22.4s, v21.4s
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9d6 // ld1r {v22.4s}, [x14]
+	WORD $0x4e36cea5 // fmla v5.4s, v21.4s, v22.4s
+	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36cea6 // fmla v6.4s, v21.4s, v22.4s
+	WORD $0x912201c1 // add x1, x14, #2176
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36cea7 // fmla v7.4s, v21.4s, v22.4s
+	WORD $0x913301c1 // add x1, x14, #3264
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36cea8 // fmla v8.4s, v21.4s, v22.4s
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36cea9 // fmla v9.4s, v21.4s, v22.4s
+	WORD $0xd282a801 // movz x1, #5440
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceaa // fmla v10.4s, v21.4s, v22.4s
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceab // fmla v11.4s, v21.4s, v22.4s
+	WORD $0xd283b801 // movz x1, #7616
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceac // fmla v12.4s, v21.4s, v22.4s
+	WORD $0xd2844001 // movz x1, #8704
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36cead // fmla v13.4s, v21.4s, v22.4s
+	WORD $0xd284c801 // movz x1, #9792
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceae // fmla v14.4s, v21.4s, v22.4s
+	WORD $0xd2855001 // movz x1, #10880
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceaf // fmla v15.4s, v21.4s, v22.4s
+	WORD $0xd285d801 // movz x1, #11968
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceb0 // fmla v16.4s, v21.4s, v22.4s
+	WORD $0xd2866001 // movz x1, #13056
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceb1 // fmla v17.4s, v21.4s, v22.4s
+	WORD $0xd286e801 // movz x1, #14144
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceb2 // fmla v18.4s, v21.4s, v22.4s
+	WORD $0xd2877001 // movz x1, #15232
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceb3 // fmla v19.4s, v21.4s, v22.4s
+	WORD $0xd287f801 // movz x1, #16320
+	WORD $0x8b0101c1 // add x1, x14, x1
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e36ceb4 // fmla v20.4s, v21.4s, v22.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT offset4
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
+	BLT past3
+
+past3_end:
+	WORD $0xd2908001 // movz x1, #33792
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x3d800105 // str q5, [x8, #0]
+	WORD $0x3d821106 // str q6, [x8, #2112]
+	WORD $0x3d842107 // str q7, [x8, #4224]
+	WORD $0x3d863108 // str q8, [x8, #6336]
+	WORD $0x3d884109 // str q9, [x8, #8448]
+	WORD $0x3d8a510a // str q10, [x8, #10560]
+	WORD $0x3d8c610b // str q11, [x8, #12672]
+	WORD $0x3d8e710c // str q12, [x8, #14784]
+	WORD $0x3d90810d // str q13, [x8, #16896]
+	WORD $0x3d92910e // str q14, [x8, #19008]
+	WORD $0x3d94a10f // str q15, [x8, #21120]
+	WORD $0x3d96b110 // str q16, [x8, #23232]
+	WORD $0x3d98c111 // str q17, [x8, #25344]
+	WORD $0x3d9ad112 // str q18, [x8, #27456]
+	WORD $0x3d9ce113 // str q19, [x8, #29568]
+	WORD $0x3d9ef114 // str q20, [x8, #31680]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT query2
 
 query2_end:

@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// attendvalues_portable_1x1: loops
-func attendvalues_portable_1x1(args *abi.Args) {
+// attendvalues_portable_1x1_offset8: offset: unroll(8)
+func attendvalues_portable_1x1_offset8(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
@@ -38,15 +38,36 @@ func attendvalues_portable_1x1(args *abi.Args) {
 				v34 := v27 * int32(128)
 				v35 := v25 + v34
 				v38 := v28
-				for v37 := int32(0); v37 < int32(32); v37++ { // offset
-					v40 := v37 * int32(64)
+				for v37 := int32(0); v37 < int32(4); v37++ { // offset
+					v40 := v37 * int32(512)
 					v41 := v33 + v40
 					v42 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41))))
-					v43 := v37 * int32(4)
+					v43 := v37 * int32(32)
 					v44 := v35 + v43
 					v45 := *(*float32)(unsafe.Add(weightsPtr, int(v44)))
 					v46 := abi.FMA(v42, v45, v38)
-					v38 = v46
+					v47 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41)+64)))
+					v48 := *(*float32)(unsafe.Add(weightsPtr, int(v44)+4))
+					v49 := abi.FMA(v47, v48, v46)
+					v50 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41)+128)))
+					v51 := *(*float32)(unsafe.Add(weightsPtr, int(v44)+8))
+					v52 := abi.FMA(v50, v51, v49)
+					v53 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41)+192)))
+					v54 := *(*float32)(unsafe.Add(weightsPtr, int(v44)+12))
+					v55 := abi.FMA(v53, v54, v52)
+					v56 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41)+256)))
+					v57 := *(*float32)(unsafe.Add(weightsPtr, int(v44)+16))
+					v58 := abi.FMA(v56, v57, v55)
+					v59 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41)+320)))
+					v60 := *(*float32)(unsafe.Add(weightsPtr, int(v44)+20))
+					v61 := abi.FMA(v59, v60, v58)
+					v62 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41)+384)))
+					v63 := *(*float32)(unsafe.Add(weightsPtr, int(v44)+24))
+					v64 := abi.FMA(v62, v63, v61)
+					v65 := abi.FromHalf(*(*uint16)(unsafe.Add(valuesPtr, int(v41)+448)))
+					v66 := *(*float32)(unsafe.Add(weightsPtr, int(v44)+28))
+					v67 := abi.FMA(v65, v66, v64)
+					v38 = v67
 				}
 				v39 := v38
 				_ = v39
@@ -54,15 +75,15 @@ func attendvalues_portable_1x1(args *abi.Args) {
 			}
 			v29 := v28
 			_ = v29
-			v47 := v24 * int32(2112)
-			v48 := v22 + v47
-			*(*float32)(unsafe.Add(partialPtr, int(v48))) = v29
+			v68 := v24 * int32(2112)
+			v69 := v22 + v68
+			*(*float32)(unsafe.Add(partialPtr, int(v69))) = v29
 		}
 	}
 }
 
-// attendvalues_q8_0_portable_1x1: loops
-func attendvalues_q8_0_portable_1x1(args *abi.Args) {
+// attendvalues_q8_0_portable_1x1_offset8: offset: unroll(8)
+func attendvalues_q8_0_portable_1x1_offset8(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
@@ -72,54 +93,96 @@ func attendvalues_q8_0_portable_1x1(args *abi.Args) {
 	v2 := int32(args.Params[2])
 	v3 := int32(args.Params[3])
 	v6 := v2 * int32(32)
-	for v13 := int32(0); v13 < v6; v13++ { // channel
-		v14 := int32(uint32(v13) % uint32(int32(32)))
-		v15 := int32(uint32(v13) / uint32(int32(32)))
-		v16 := v15 * v3
-		v17 := v16 * int32(1152)
-		v18 := v14 + v17
-		v19 := v13 * int32(4)
-		for v21 := int32(0); v21 < v0; v21++ { // query
-			v22 := v21 * int32(1088)
-			v25 := float32(0)
-			for v24 := int32(0); v24 < v1; v24++ { // past
-				v27 := v24 * int32(4)
-				v28 := *(*int32)(unsafe.Add(tablePtr, int(v27)))
-				v29 := v28 * int32(1152)
-				v30 := v17 + v29
-				v31 := v18 + v29
-				v32 := v24 * int32(128)
-				v33 := v22 + v32
-				v36 := v25
-				for v35 := int32(0); v35 < int32(32); v35++ { // offset
-					v38 := v35 * int32(32)
-					v39 := v31 + v38
-					v40 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v39))))
-					v41 := float32(v40)
-					v42 := v35 * int32(4)
-					v43 := v30 + v42
-					v44 := *(*float32)(unsafe.Add(valuesPtr, int(v43)+1024))
-					v45 := float32(v41 * v44)
-					v46 := v33 + v42
-					v47 := *(*float32)(unsafe.Add(weightsPtr, int(v46)))
-					v48 := abi.FMA(v45, v47, v36)
-					v36 = v48
+	for v14 := int32(0); v14 < v6; v14++ { // channel
+		v15 := int32(uint32(v14) % uint32(int32(32)))
+		v16 := int32(uint32(v14) / uint32(int32(32)))
+		v17 := v16 * v3
+		v18 := v17 * int32(1152)
+		v19 := v15 + v18
+		v20 := v14 * int32(4)
+		for v22 := int32(0); v22 < v0; v22++ { // query
+			v23 := v22 * int32(1088)
+			v26 := float32(0)
+			for v25 := int32(0); v25 < v1; v25++ { // past
+				v28 := v25 * int32(4)
+				v29 := *(*int32)(unsafe.Add(tablePtr, int(v28)))
+				v30 := v29 * int32(1152)
+				v31 := v18 + v30
+				v32 := v19 + v30
+				v33 := v25 * int32(128)
+				v34 := v23 + v33
+				v37 := v26
+				for v36 := int32(0); v36 < int32(4); v36++ { // offset
+					v39 := v36 * int32(256)
+					v40 := v32 + v39
+					v41 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40))))
+					v42 := float32(v41)
+					v43 := v36 * int32(32)
+					v44 := v31 + v43
+					v45 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1024))
+					v46 := float32(v42 * v45)
+					v47 := v34 + v43
+					v48 := *(*float32)(unsafe.Add(weightsPtr, int(v47)))
+					v49 := abi.FMA(v46, v48, v37)
+					v50 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40)+32)))
+					v51 := float32(v50)
+					v52 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1028))
+					v53 := float32(v51 * v52)
+					v54 := *(*float32)(unsafe.Add(weightsPtr, int(v47)+4))
+					v55 := abi.FMA(v53, v54, v49)
+					v56 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40)+64)))
+					v57 := float32(v56)
+					v58 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1032))
+					v59 := float32(v57 * v58)
+					v60 := *(*float32)(unsafe.Add(weightsPtr, int(v47)+8))
+					v61 := abi.FMA(v59, v60, v55)
+					v62 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40)+96)))
+					v63 := float32(v62)
+					v64 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1036))
+					v65 := float32(v63 * v64)
+					v66 := *(*float32)(unsafe.Add(weightsPtr, int(v47)+12))
+					v67 := abi.FMA(v65, v66, v61)
+					v68 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40)+128)))
+					v69 := float32(v68)
+					v70 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1040))
+					v71 := float32(v69 * v70)
+					v72 := *(*float32)(unsafe.Add(weightsPtr, int(v47)+16))
+					v73 := abi.FMA(v71, v72, v67)
+					v74 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40)+160)))
+					v75 := float32(v74)
+					v76 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1044))
+					v77 := float32(v75 * v76)
+					v78 := *(*float32)(unsafe.Add(weightsPtr, int(v47)+20))
+					v79 := abi.FMA(v77, v78, v73)
+					v80 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40)+192)))
+					v81 := float32(v80)
+					v82 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1048))
+					v83 := float32(v81 * v82)
+					v84 := *(*float32)(unsafe.Add(weightsPtr, int(v47)+24))
+					v85 := abi.FMA(v83, v84, v79)
+					v86 := int32(*(*int8)(unsafe.Add(valuesPtr, int(v40)+224)))
+					v87 := float32(v86)
+					v88 := *(*float32)(unsafe.Add(valuesPtr, int(v44)+1052))
+					v89 := float32(v87 * v88)
+					v90 := *(*float32)(unsafe.Add(weightsPtr, int(v47)+28))
+					v91 := abi.FMA(v89, v90, v85)
+					v37 = v91
 				}
-				v37 := v36
-				_ = v37
-				v25 = v37
+				v38 := v37
+				_ = v38
+				v26 = v38
 			}
-			v26 := v25
-			_ = v26
-			v49 := v21 * int32(2112)
-			v50 := v19 + v49
-			*(*float32)(unsafe.Add(partialPtr, int(v50))) = v26
+			v27 := v26
+			_ = v27
+			v92 := v22 * int32(2112)
+			v93 := v20 + v92
+			*(*float32)(unsafe.Add(partialPtr, int(v93))) = v27
 		}
 	}
 }
 
-// attendvalues_q4_0_portable_1x1: loops
-func attendvalues_q4_0_portable_1x1(args *abi.Args) {
+// attendvalues_q4_0_portable_1x1_offset8: offset: unroll(8)
+func attendvalues_q4_0_portable_1x1_offset8(args *abi.Args) {
 	valuesPtr := args.Buffers[0]
 	tablePtr := args.Buffers[1]
 	weightsPtr := args.Buffers[2]
@@ -154,11 +217,11 @@ func attendvalues_q4_0_portable_1x1(args *abi.Args) {
 				v45 := v37 * int32(128)
 				v46 := v35 + v45
 				v49 := v38
-				for v48 := int32(0); v48 < int32(32); v48++ { // offset
-					v51 := v48 * int32(4)
+				for v48 := int32(0); v48 < int32(4); v48++ { // offset
+					v51 := v48 * int32(32)
 					v52 := v43 + v51
 					v53 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+512))
-					v54 := v48 * int32(16)
+					v54 := v48 * int32(128)
 					v55 := v44 + v54
 					v56 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55))))
 					v57 := v56 & v29
@@ -168,7 +231,63 @@ func attendvalues_q4_0_portable_1x1(args *abi.Args) {
 					v61 := v46 + v51
 					v62 := *(*float32)(unsafe.Add(weightsPtr, int(v61)))
 					v63 := abi.FMA(v60, v62, v49)
-					v49 = v63
+					v64 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+516))
+					v65 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55)+16)))
+					v66 := v65 & v29
+					v67 := float32(v66)
+					v68 := abi.FMA(v67, v31, float32(-8))
+					v69 := float32(v68 * v64)
+					v70 := *(*float32)(unsafe.Add(weightsPtr, int(v61)+4))
+					v71 := abi.FMA(v69, v70, v63)
+					v72 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+520))
+					v73 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55)+32)))
+					v74 := v73 & v29
+					v75 := float32(v74)
+					v76 := abi.FMA(v75, v31, float32(-8))
+					v77 := float32(v76 * v72)
+					v78 := *(*float32)(unsafe.Add(weightsPtr, int(v61)+8))
+					v79 := abi.FMA(v77, v78, v71)
+					v80 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+524))
+					v81 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55)+48)))
+					v82 := v81 & v29
+					v83 := float32(v82)
+					v84 := abi.FMA(v83, v31, float32(-8))
+					v85 := float32(v84 * v80)
+					v86 := *(*float32)(unsafe.Add(weightsPtr, int(v61)+12))
+					v87 := abi.FMA(v85, v86, v79)
+					v88 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+528))
+					v89 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55)+64)))
+					v90 := v89 & v29
+					v91 := float32(v90)
+					v92 := abi.FMA(v91, v31, float32(-8))
+					v93 := float32(v92 * v88)
+					v94 := *(*float32)(unsafe.Add(weightsPtr, int(v61)+16))
+					v95 := abi.FMA(v93, v94, v87)
+					v96 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+532))
+					v97 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55)+80)))
+					v98 := v97 & v29
+					v99 := float32(v98)
+					v100 := abi.FMA(v99, v31, float32(-8))
+					v101 := float32(v100 * v96)
+					v102 := *(*float32)(unsafe.Add(weightsPtr, int(v61)+20))
+					v103 := abi.FMA(v101, v102, v95)
+					v104 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+536))
+					v105 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55)+96)))
+					v106 := v105 & v29
+					v107 := float32(v106)
+					v108 := abi.FMA(v107, v31, float32(-8))
+					v109 := float32(v108 * v104)
+					v110 := *(*float32)(unsafe.Add(weightsPtr, int(v61)+24))
+					v111 := abi.FMA(v109, v110, v103)
+					v112 := *(*float32)(unsafe.Add(valuesPtr, int(v52)+540))
+					v113 := int32(*(*uint8)(unsafe.Add(valuesPtr, int(v55)+112)))
+					v114 := v113 & v29
+					v115 := float32(v114)
+					v116 := abi.FMA(v115, v31, float32(-8))
+					v117 := float32(v116 * v112)
+					v118 := *(*float32)(unsafe.Add(weightsPtr, int(v61)+28))
+					v119 := abi.FMA(v117, v118, v111)
+					v49 = v119
 				}
 				v50 := v49
 				_ = v50
@@ -176,9 +295,9 @@ func attendvalues_q4_0_portable_1x1(args *abi.Args) {
 			}
 			v39 := v38
 			_ = v39
-			v64 := v34 * int32(2112)
-			v65 := v32 + v64
-			*(*float32)(unsafe.Add(partialPtr, int(v65))) = v39
+			v120 := v34 * int32(2112)
+			v121 := v32 + v120
+			*(*float32)(unsafe.Add(partialPtr, int(v121))) = v39
 		}
 	}
 }

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// layernorm_avx512: column: lanes(16); lane: lanes(16)
-TEXT ·layernorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
+// layernorm_avx512_columntile2: column: tile(2) lanes(16); lane: lanes(16)
+TEXT ·layernorm_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         72(DI), BX
 	IMUL3Q       $+32, BX, CX
@@ -12,7 +12,6 @@ TEXT ·layernorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), CX
 	MOVQ         CX, 256(DI)
 	MOVQ         80(DI), CX
-	MOVQ         CX, 320(DI)
 	VPBROADCASTD 96(DI), Z1
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z2
@@ -22,10 +21,9 @@ TEXT ·layernorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z4
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z5
-	MOVQ         8(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         88(DI), SI
-	IMUL3Q       $+2, BX, R8
+	MOVQ         8(DI), DX
+	MOVQ         16(DI), SI
+	MOVQ         88(DI), R8
 	MOVQ         64(DI), R9
 	MOVQ         $+0, R10
 	CMPQ         R9, $+1
@@ -33,8 +31,7 @@ TEXT ·layernorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	MOVQ   R10, R11
-	MOVQ   320(DI), R12
-	IMULQ  R12, R11
+	IMULQ  CX, R11
 	IMUL3Q $+4, R11, R11
 	MOVQ   256(DI), R12
 	LEAQ   (R12)(R11*1), R11
@@ -101,25 +98,30 @@ chunk3_end:
 	VPCMPGTD   Z7, Z4, K1
 	VBLENDMPS  Z8, Z5, K1, Z7
 	MOVQ       R10, R12
-	IMULQ      SI, R12
+	IMULQ      R8, R12
 	IMUL3Q     $+4, R12, R12
-	LEAQ       (DX)(R12*1), R12
+	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
-	CMPQ       R8, $+1
+	CMPQ       BX, $+1
 	JLT        column4_end
 
 column4:
-	IMUL3Q  $+64, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	VMOVUPS (R15), Z8
 	VSUBPS  Z6, Z8, Z8
+	VMOVUPS 64(R15), Z9
+	VSUBPS  Z6, Z9, Z9
 	VMULPS  Z7, Z8, Z8
-	LEAQ    (CX)(R14*1), R15
+	VMULPS  Z7, Z9, Z9
+	LEAQ    (DX)(R14*1), R15
 	VMULPS  (R15), Z8, Z8
+	VMULPS  64(R15), Z9, Z9
 	LEAQ    (R12)(R14*1), R14
 	VMOVUPS Z8, (R14)
+	VMOVUPS Z9, 64(R14)
 	ADDQ    $+1, R13
-	CMPQ    R13, R8
+	CMPQ    R13, BX
 	JLT     column4
 
 column4_end:

@@ -2,205 +2,130 @@
 
 #include "textflag.h"
 
-// matmul_bf16_avx512_64x1p1: row: streams(4) lanes(16); prefetch w +1024
-TEXT ·matmul_bf16_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_bf16_avx512_32x1p1: row: streams(2) lanes(16); prefetch w +1024
+TEXT ·matmul_bf16_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   80(DI), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   64(DI), BX
-	ADDQ   $+63, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   640(DI), BX
-	SHRQ   $0x06, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+2, BX, BX
-	MOVQ   BX, 256(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+3, BX, BX
-	MOVQ   BX, 320(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   72(DI), BX
-	MOVQ   BX, 1344(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   CX, BX
 	MOVQ   BX, 384(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+128, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   CX, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+192, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   CX, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 896(DI)
-	MOVQ   640(DI), BX
-	CMPQ   BX, $+1
+	MOVQ   80(DI), BX
+	MOVQ   64(DI), CX
+	ADDQ   $+31, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   448(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   72(DI), CX
+	MOVQ   16(DI), DX
+	MOVQ   DX, 320(DI)
+	MOVQ   88(DI), DX
+	MOVQ   DX, 640(DI)
+	MOVQ   448(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   320(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 512(DI)
+	MOVQ   448(DI), DX
+	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   896(DI), BX
-	MOVQ   1280(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1408(DI)
-	MOVQ   640(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1280(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
-	MOVQ   256(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1280(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1536(DI)
-	MOVQ   320(DI), BX
-	MOVQ   896(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1280(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
-	MOVQ   896(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 960(DI)
-	MOVQ   384(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   512(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1152(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   1344(DI), BX
-	CMPQ   BX, $+1
+	MOVQ   512(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+1024, DX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
+	ADDQ   R8, SI
+	IMULQ  BX, SI
+	IMUL3Q $+1024, SI, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   512(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   320(DI), R9
+	ADDQ   R8, R9
+	MOVQ   R9, 704(DI)
+	MOVQ   256(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   R8, 768(DI)
+	MOVQ   $+0, R8
+	MOVQ   R8, 832(DI)
+	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1216(DI), BX
-	IMUL3Q $+128, BX, BX
-	MOVQ   768(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	MOVQ   832(DI), R8
+	IMUL3Q $+128, R8, R8
+	MOVQ   576(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	MOVQ   $+0, CX
-	MOVQ   1280(DI), DX
-	CMPQ   DX, $+1
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	IMUL3Q $+1024, CX, DX
-	MOVQ   1408(DI), SI
-	ADDQ   DX, SI
-	MOVQ   1472(DI), R8
-	ADDQ   DX, R8
-	MOVQ   1536(DI), R9
-	ADDQ   DX, R9
-	MOVQ   1600(DI), R10
-	LEAQ   (R10)(DX*1), DX
-	MOVQ   CX, R10
-	MOVQ   1344(DI), R11
-	IMULQ  R11, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
-	MOVQ   $+0, R11
+	IMUL3Q $+1024, R9, R10
+	LEAQ   (DX)(R10*1), R11
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   R9, R12
+	IMULQ  CX, R12
+	IMUL3Q $+128, R12, R12
+	LEAQ   (R8)(R12*1), R12
+	MOVQ   $+0, R13
 
 column4:
-	IMUL3Q       $+32, R11, R12
-	LEAQ         (SI)(R12*1), R13
-	PREFETCHT0   1024(R13)
-	LEAQ         (R8)(R12*1), R14
-	PREFETCHT0   1024(R14)
-	LEAQ         (R9)(R12*1), R15
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R11)(R14*1), R15
 	PREFETCHT0   1024(R15)
-	LEAQ         (DX)(R12*1), R12
-	PREFETCHT0   1024(R12)
-	VPMOVZXWD    (R13), Z4
-	VPSLLD       $0x10, Z4, Z4
-	IMUL3Q       $+4, R11, R13
-	LEAQ         (R10)(R13*1), R13
-	VPBROADCASTD (R13), Z5
-	VFMADD231PS  Z5, Z4, Z0
-	VPMOVZXWD    (R14), Z4
-	VPSLLD       $0x10, Z4, Z4
-	VFMADD231PS  Z5, Z4, Z1
-	VPMOVZXWD    (R15), Z4
-	VPSLLD       $0x10, Z4, Z4
-	VFMADD231PS  Z5, Z4, Z2
-	VPMOVZXWD    (R12), Z4
-	VPSLLD       $0x10, Z4, Z4
-	VFMADD231PS  Z5, Z4, Z3
-	ADDQ         $+1, R11
-	CMPQ         R11, $+32
+	LEAQ         (R10)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	VPMOVZXWD    (R15), Z2
+	VPSLLD       $0x10, Z2, Z2
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z3
+	VFMADD231PS  Z3, Z2, Z0
+	VPMOVZXWD    (R14), Z2
+	VPSLLD       $0x10, Z2, Z2
+	VFMADD231PS  Z3, Z2, Z1
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
 	JLT          column4
-	ADDQ         $+1, CX
-	MOVQ         1280(DI), DX
-	CMPQ         CX, DX
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    1216(DI), BX
-	MOVQ    832(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    960(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z0, (CX)
-	MOVQ    1024(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z1, (CX)
-	MOVQ    1088(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z2, (CX)
-	MOVQ    1152(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS Z3, (BX)
-	MOVQ    1216(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 1216(DI)
-	MOVQ    1216(DI), BX
-	MOVQ    1344(DI), CX
-	CMPQ    BX, CX
+	MOVQ    832(DI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z0, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	MOVQ    832(DI), R8
+	ADDQ    $+1, R8
+	MOVQ    R8, 832(DI)
+	MOVQ    832(DI), R8
+	CMPQ    R8, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 896(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 896(DI)
-	MOVQ 896(DI), BX
-	MOVQ 640(DI), CX
-	CMPQ BX, CX
+	MOVQ 512(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
+	CMPQ DX, SI
 	JLT  row1
 
 row1_end:
@@ -694,238 +619,154 @@ row1_end:
 	VZEROUPPER
 	RET
 
-// matmul_bf16_avx512_64x2p1: row: streams(4) lanes(16); token: tile(2); prefetch w +1024
-TEXT ·matmul_bf16_avx512_64x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_bf16_avx512_32x2p1: row: streams(2) lanes(16); token: tile(2); prefetch w +1024
+TEXT ·matmul_bf16_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   80(DI), BX
-	MOVQ   BX, 1408(DI)
-	MOVQ   64(DI), BX
-	ADDQ   $+63, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   640(DI), BX
-	SHRQ   $0x06, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+2, BX, BX
-	MOVQ   BX, 256(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+3, BX, BX
-	MOVQ   BX, 320(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   72(DI), BX
-	MOVQ   BX, 1344(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   CX, BX
 	MOVQ   BX, 384(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+128, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   CX, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   640(DI), BX
-	IMUL3Q $+192, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   CX, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   1344(DI), BX
-	ADDQ   $+1, BX
-	MOVQ   BX, 896(DI)
-	MOVQ   896(DI), BX
-	SHRQ   $0x01, BX
-	MOVQ   BX, 896(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 832(DI)
-	MOVQ   640(DI), BX
-	CMPQ   BX, $+1
+	MOVQ   80(DI), BX
+	MOVQ   64(DI), CX
+	ADDQ   $+31, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   448(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   72(DI), CX
+	MOVQ   16(DI), DX
+	MOVQ   DX, 320(DI)
+	MOVQ   88(DI), DX
+	MOVQ   DX, 704(DI)
+	MOVQ   448(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   320(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 256(DI)
+	LEAQ   1(CX), DX
+	MOVQ   DX, 640(DI)
+	MOVQ   640(DI), DX
+	SHRQ   $0x01, DX
+	MOVQ   DX, 640(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 512(DI)
+	MOVQ   448(DI), DX
+	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   832(DI), BX
-	MOVQ   1408(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
-	MOVQ   640(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1408(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1536(DI)
-	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1408(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1600(DI)
-	MOVQ   320(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1408(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1024, BX, BX
-	MOVQ   704(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1664(DI)
-	MOVQ   832(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   576(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   384(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   448(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1152(DI)
-	MOVQ   512(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   896(DI), BX
-	CMPQ   BX, $+1
+	MOVQ   512(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+1024, DX, DX
+	MOVQ   384(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	MOVQ   512(DI), R8
+	ADDQ   R8, SI
+	IMULQ  BX, SI
+	IMUL3Q $+1024, SI, SI
+	MOVQ   384(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   512(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   320(DI), R9
+	ADDQ   R8, R9
+	MOVQ   R9, 768(DI)
+	MOVQ   256(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   R8, 832(DI)
+	MOVQ   $+0, R8
+	MOVQ   R8, 896(DI)
+	MOVQ   640(DI), R8
+	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   1280(DI), BX
-	IMUL3Q $+256, BX, BX
-	MOVQ   768(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	MOVQ   896(DI), R8
+	IMUL3Q $+256, R8, R8
+	MOVQ   576(DI), R9
+	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	MOVQ   $+0, CX
-	MOVQ   1408(DI), DX
-	CMPQ   DX, $+1
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	IMUL3Q $+1024, CX, DX
-	MOVQ   1472(DI), SI
-	ADDQ   DX, SI
-	MOVQ   1536(DI), R8
-	ADDQ   DX, R8
-	MOVQ   1600(DI), R9
-	ADDQ   DX, R9
-	MOVQ   1664(DI), R10
-	LEAQ   (R10)(DX*1), DX
-	MOVQ   CX, R10
-	MOVQ   1344(DI), R11
-	IMULQ  R11, R10
-	IMUL3Q $+128, R10, R10
-	LEAQ   (BX)(R10*1), R10
-	MOVQ   $+0, R11
+	IMUL3Q $+1024, R9, R10
+	LEAQ   (DX)(R10*1), R11
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   R9, R12
+	IMULQ  CX, R12
+	IMUL3Q $+128, R12, R12
+	LEAQ   (R8)(R12*1), R12
+	MOVQ   $+0, R13
 
 column4:
-	IMUL3Q       $+32, R11, R12
-	LEAQ         (SI)(R12*1), R13
-	PREFETCHT0   1024(R13)
-	LEAQ         (R8)(R12*1), R14
-	PREFETCHT0   1024(R14)
-	LEAQ         (R9)(R12*1), R15
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R11)(R14*1), R15
 	PREFETCHT0   1024(R15)
-	LEAQ         (DX)(R12*1), R12
-	PREFETCHT0   1024(R12)
-	VPMOVZXWD    (R13), Z8
-	VPSLLD       $0x10, Z8, Z8
-	IMUL3Q       $+4, R11, R13
-	LEAQ         (R10)(R13*1), R13
-	VPBROADCASTD (R13), Z9
-	VFMADD231PS  Z9, Z8, Z0
-	VPMOVZXWD    (R14), Z10
-	VPSLLD       $0x10, Z10, Z10
-	VFMADD231PS  Z9, Z10, Z1
-	VPMOVZXWD    (R15), Z11
-	VPSLLD       $0x10, Z11, Z11
-	VFMADD231PS  Z9, Z11, Z2
-	VPMOVZXWD    (R12), Z12
-	VPSLLD       $0x10, Z12, Z12
-	VFMADD231PS  Z9, Z12, Z3
-	VPBROADCASTD 128(R13), Z9
-	VFMADD231PS  Z9, Z8, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VFMADD231PS  Z9, Z11, Z6
-	VFMADD231PS  Z9, Z12, Z7
-	ADDQ         $+1, R11
-	CMPQ         R11, $+32
+	LEAQ         (R10)(R14*1), R14
+	PREFETCHT0   1024(R14)
+	VPMOVZXWD    (R15), Z4
+	VPSLLD       $0x10, Z4, Z4
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z5
+	VFMADD231PS  Z5, Z4, Z0
+	VPMOVZXWD    (R14), Z6
+	VPSLLD       $0x10, Z6, Z6
+	VFMADD231PS  Z5, Z6, Z1
+	VPBROADCASTD 128(R15), Z5
+	VFMADD231PS  Z5, Z4, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $+1, R13
+	CMPQ         R13, $+32
 	JLT          column4
-	ADDQ         $+1, CX
-	MOVQ         1408(DI), DX
-	CMPQ         CX, DX
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    1280(DI), BX
-	IMUL3Q  $+2, BX, BX
-	MOVQ    BX, CX
-	MOVQ    960(DI), DX
-	IMULQ   DX, CX
-	IMUL3Q  $+4, CX, CX
-	MOVQ    1024(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS Z0, (DX)
-	MOVQ    1088(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS Z1, (DX)
-	MOVQ    1152(DI), DX
-	ADDQ    CX, DX
-	VMOVUPS Z2, (DX)
-	MOVQ    1216(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	VMOVUPS Z3, (CX)
-	ADDQ    $+1, BX
-	MOVQ    960(DI), CX
-	IMULQ   CX, BX
-	IMUL3Q  $+4, BX, BX
-	MOVQ    1024(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z4, (CX)
-	MOVQ    1088(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z5, (CX)
-	MOVQ    1152(DI), CX
-	ADDQ    BX, CX
-	VMOVUPS Z6, (CX)
-	MOVQ    1216(DI), CX
-	LEAQ    (CX)(BX*1), BX
-	VMOVUPS Z7, (BX)
-	MOVQ    1280(DI), BX
-	ADDQ    $+1, BX
-	MOVQ    BX, 1280(DI)
-	MOVQ    1280(DI), BX
-	MOVQ    896(DI), CX
-	CMPQ    BX, CX
+	MOVQ    896(DI), R8
+	IMUL3Q  $+2, R8, R8
+	MOVQ    R8, R9
+	MOVQ    704(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    768(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS Z0, (R10)
+	MOVQ    832(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS Z1, (R9)
+	ADDQ    $+1, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z2, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	MOVQ    896(DI), R8
+	ADDQ    $+1, R8
+	MOVQ    R8, 896(DI)
+	MOVQ    896(DI), R8
+	MOVQ    640(DI), R9
+	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 832(DI), BX
-	ADDQ $+1, BX
-	MOVQ BX, 832(DI)
-	MOVQ 832(DI), BX
-	MOVQ 640(DI), CX
-	CMPQ BX, CX
+	MOVQ 512(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
+	CMPQ DX, SI
 	JLT  row1
 
 row1_end:

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// matmul_f16_neon_32x1p1_column8: column: unroll(8); row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_f16_neon_32x1p1_column8(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_f16_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
+TEXT ·matmul_f16_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9007802 // str x2, [x0, #240]
@@ -92,7 +92,7 @@ block3:
 	WORD $0xd280000c // movz x12, #0
 
 column4:
-	WORD $0xd2802001 // movz x1, #256
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
@@ -100,7 +100,7 @@ column4:
 	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
 	WORD $0xfd4001c8 // ldr d8, [x14, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x4d40c9e9 // ld1r {v9.4s}, [x15]
@@ -126,196 +126,8 @@ column4:
 	WORD $0xfd400da8 // ldr d8, [x13, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xfd4011c8 // ldr d8, [x14, #32]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4015c8 // ldr d8, [x14, #40]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4019c8 // ldr d8, [x14, #48]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd401dc8 // ldr d8, [x14, #56]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4011a8 // ldr d8, [x13, #32]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4015a8 // ldr d8, [x13, #40]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4019a8 // ldr d8, [x13, #48]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd401da8 // ldr d8, [x13, #56]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0xfd4021c8 // ldr d8, [x14, #64]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4025c8 // ldr d8, [x14, #72]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4029c8 // ldr d8, [x14, #80]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd402dc8 // ldr d8, [x14, #88]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4021a8 // ldr d8, [x13, #64]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4025a8 // ldr d8, [x13, #72]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4029a8 // ldr d8, [x13, #80]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd402da8 // ldr d8, [x13, #88]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xfd4031c8 // ldr d8, [x14, #96]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4035c8 // ldr d8, [x14, #104]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4039c8 // ldr d8, [x14, #112]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd403dc8 // ldr d8, [x14, #120]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4031a8 // ldr d8, [x13, #96]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4035a8 // ldr d8, [x13, #104]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4039a8 // ldr d8, [x13, #112]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd403da8 // ldr d8, [x13, #120]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0xfd4041c8 // ldr d8, [x14, #128]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4045c8 // ldr d8, [x14, #136]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4049c8 // ldr d8, [x14, #144]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd404dc8 // ldr d8, [x14, #152]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4041a8 // ldr d8, [x13, #128]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4045a8 // ldr d8, [x13, #136]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4049a8 // ldr d8, [x13, #144]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd404da8 // ldr d8, [x13, #152]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xfd4051c8 // ldr d8, [x14, #160]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4055c8 // ldr d8, [x14, #168]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4059c8 // ldr d8, [x14, #176]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd405dc8 // ldr d8, [x14, #184]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4051a8 // ldr d8, [x13, #160]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4055a8 // ldr d8, [x13, #168]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4059a8 // ldr d8, [x13, #176]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd405da8 // ldr d8, [x13, #184]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0xfd4061c8 // ldr d8, [x14, #192]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4065c8 // ldr d8, [x14, #200]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4069c8 // ldr d8, [x14, #208]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd406dc8 // ldr d8, [x14, #216]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4061a8 // ldr d8, [x13, #192]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4065a8 // ldr d8, [x13, #200]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4069a8 // ldr d8, [x13, #208]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd406da8 // ldr d8, [x13, #216]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xfd4071c8 // ldr d8, [x14, #224]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4075c8 // ldr d8, [x14, #232]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4079c8 // ldr d8, [x14, #240]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd407dc8 // ldr d8, [x14, #248]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4071a8 // ldr d8, [x13, #224]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4075a8 // ldr d8, [x13, #232]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4079a8 // ldr d8, [x13, #240]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd407da8 // ldr d8, [x13, #248]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0xeb01019f // cmp x12, x1
 	BLT column4
 	WORD $0x91000508 // add x8, x8, #1

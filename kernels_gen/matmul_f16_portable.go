@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_f16_portable_1x1: loops
-func matmul_f16_portable_1x1(args *abi.Args) {
+// matmul_f16_portable_1x1_column8: column: unroll(8)
+func matmul_f16_portable_1x1_column8(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
 	outPtr := args.Buffers[2]
@@ -17,44 +17,65 @@ func matmul_f16_portable_1x1(args *abi.Args) {
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
 	v5 := int32(args.Params[3])
-	for v12 := int32(0); v12 < v0; v12++ { // row
-		v13 := int32(uint32(v12) / uint32(int32(16)))
-		v14 := v13 * v2
-		v15 := v14 * int32(1024)
-		v16 := int32(uint32(v12) % uint32(int32(16)))
-		v17 := v16 * int32(2)
-		v18 := v15 + v17
-		v19 := v12 * int32(4)
-		for v21 := int32(0); v21 < v1; v21++ { // token
-			v22 := v21 * int32(128)
-			v25 := float32(0)
-			for v24 := int32(0); v24 < v2; v24++ { // block
-				v27 := v24 * int32(1024)
-				v28 := v24 * v1
-				v29 := v28 * int32(128)
-				v30 := v22 + v29
-				v31 := v18 + v27
-				v34 := v25
-				for v33 := int32(0); v33 < int32(32); v33++ { // column
-					v36 := v33 * int32(32)
-					v37 := v31 + v36
-					v38 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v37))))
-					v39 := v33 * int32(4)
-					v40 := v30 + v39
-					v41 := *(*float32)(unsafe.Add(xPtr, int(v40)))
-					v42 := abi.FMA(v38, v41, v34)
-					v34 = v42
+	for v13 := int32(0); v13 < v0; v13++ { // row
+		v14 := int32(uint32(v13) / uint32(int32(16)))
+		v15 := v14 * v2
+		v16 := v15 * int32(1024)
+		v17 := int32(uint32(v13) % uint32(int32(16)))
+		v18 := v17 * int32(2)
+		v19 := v16 + v18
+		v20 := v13 * int32(4)
+		for v22 := int32(0); v22 < v1; v22++ { // token
+			v23 := v22 * int32(128)
+			v26 := float32(0)
+			for v25 := int32(0); v25 < v2; v25++ { // block
+				v28 := v25 * int32(1024)
+				v29 := v25 * v1
+				v30 := v29 * int32(128)
+				v31 := v23 + v30
+				v32 := v19 + v28
+				v35 := v26
+				for v34 := int32(0); v34 < int32(4); v34++ { // column
+					v37 := v34 * int32(256)
+					v38 := v32 + v37
+					v39 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38))))
+					v40 := v34 * int32(32)
+					v41 := v31 + v40
+					v42 := *(*float32)(unsafe.Add(xPtr, int(v41)))
+					v43 := abi.FMA(v39, v42, v35)
+					v44 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38)+32)))
+					v45 := *(*float32)(unsafe.Add(xPtr, int(v41)+4))
+					v46 := abi.FMA(v44, v45, v43)
+					v47 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38)+64)))
+					v48 := *(*float32)(unsafe.Add(xPtr, int(v41)+8))
+					v49 := abi.FMA(v47, v48, v46)
+					v50 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38)+96)))
+					v51 := *(*float32)(unsafe.Add(xPtr, int(v41)+12))
+					v52 := abi.FMA(v50, v51, v49)
+					v53 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38)+128)))
+					v54 := *(*float32)(unsafe.Add(xPtr, int(v41)+16))
+					v55 := abi.FMA(v53, v54, v52)
+					v56 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38)+160)))
+					v57 := *(*float32)(unsafe.Add(xPtr, int(v41)+20))
+					v58 := abi.FMA(v56, v57, v55)
+					v59 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38)+192)))
+					v60 := *(*float32)(unsafe.Add(xPtr, int(v41)+24))
+					v61 := abi.FMA(v59, v60, v58)
+					v62 := abi.FromHalf(*(*uint16)(unsafe.Add(wPtr, int(v38)+224)))
+					v63 := *(*float32)(unsafe.Add(xPtr, int(v41)+28))
+					v64 := abi.FMA(v62, v63, v61)
+					v35 = v64
 				}
-				v35 := v34
-				_ = v35
-				v25 = v35
+				v36 := v35
+				_ = v36
+				v26 = v36
 			}
-			v26 := v25
-			_ = v26
-			v43 := v21 * v5
-			v44 := v43 * int32(4)
-			v45 := v19 + v44
-			*(*float32)(unsafe.Add(outPtr, int(v45))) = v26
+			v27 := v26
+			_ = v27
+			v65 := v22 * v5
+			v66 := v65 * int32(4)
+			v67 := v20 + v66
+			*(*float32)(unsafe.Add(outPtr, int(v67))) = v27
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// matmul_f32_portable_1x1: loops
-func matmul_f32_portable_1x1(args *abi.Args) {
+// matmul_f32_portable_1x1_column8: column: unroll(8)
+func matmul_f32_portable_1x1_column8(args *abi.Args) {
 	wPtr := args.Buffers[0]
 	xPtr := args.Buffers[1]
 	outPtr := args.Buffers[2]
@@ -35,15 +35,36 @@ func matmul_f32_portable_1x1(args *abi.Args) {
 				v30 := v22 + v29
 				v31 := v18 + v27
 				v34 := v25
-				for v33 := int32(0); v33 < int32(32); v33++ { // column
-					v36 := v33 * int32(64)
+				for v33 := int32(0); v33 < int32(4); v33++ { // column
+					v36 := v33 * int32(512)
 					v37 := v31 + v36
 					v38 := *(*float32)(unsafe.Add(wPtr, int(v37)))
-					v39 := v33 * int32(4)
+					v39 := v33 * int32(32)
 					v40 := v30 + v39
 					v41 := *(*float32)(unsafe.Add(xPtr, int(v40)))
 					v42 := abi.FMA(v38, v41, v34)
-					v34 = v42
+					v43 := *(*float32)(unsafe.Add(wPtr, int(v37)+64))
+					v44 := *(*float32)(unsafe.Add(xPtr, int(v40)+4))
+					v45 := abi.FMA(v43, v44, v42)
+					v46 := *(*float32)(unsafe.Add(wPtr, int(v37)+128))
+					v47 := *(*float32)(unsafe.Add(xPtr, int(v40)+8))
+					v48 := abi.FMA(v46, v47, v45)
+					v49 := *(*float32)(unsafe.Add(wPtr, int(v37)+192))
+					v50 := *(*float32)(unsafe.Add(xPtr, int(v40)+12))
+					v51 := abi.FMA(v49, v50, v48)
+					v52 := *(*float32)(unsafe.Add(wPtr, int(v37)+256))
+					v53 := *(*float32)(unsafe.Add(xPtr, int(v40)+16))
+					v54 := abi.FMA(v52, v53, v51)
+					v55 := *(*float32)(unsafe.Add(wPtr, int(v37)+320))
+					v56 := *(*float32)(unsafe.Add(xPtr, int(v40)+20))
+					v57 := abi.FMA(v55, v56, v54)
+					v58 := *(*float32)(unsafe.Add(wPtr, int(v37)+384))
+					v59 := *(*float32)(unsafe.Add(xPtr, int(v40)+24))
+					v60 := abi.FMA(v58, v59, v57)
+					v61 := *(*float32)(unsafe.Add(wPtr, int(v37)+448))
+					v62 := *(*float32)(unsafe.Add(xPtr, int(v40)+28))
+					v63 := abi.FMA(v61, v62, v60)
+					v34 = v63
 				}
 				v35 := v34
 				_ = v35
@@ -51,10 +72,10 @@ func matmul_f32_portable_1x1(args *abi.Args) {
 			}
 			v26 := v25
 			_ = v26
-			v43 := v21 * v5
-			v44 := v43 * int32(4)
-			v45 := v19 + v44
-			*(*float32)(unsafe.Add(outPtr, int(v45))) = v26
+			v64 := v21 * v5
+			v65 := v64 * int32(4)
+			v66 := v19 + v65
+			*(*float32)(unsafe.Add(outPtr, int(v66))) = v26
 		}
 	}
 }

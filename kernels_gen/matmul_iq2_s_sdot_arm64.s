@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_iq2_s_sdot_32x1p1: group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_iq2_s_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq2_s_sdot_16x1p2: group: unroll(2); row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_iq2_s_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -27,958 +22,493 @@ TEXT ·matmul_iq2_s_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c22 // mov v2.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd280e401 // movz x1, #1824
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900d804 // str x4, [x0, #432]
 	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9012004 // str x4, [x0, #576]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf900a005 // str x5, [x0, #320]
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900c804 // str x4, [x0, #400]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900d004 // str x4, [x0, #416]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940d004 // ldr x4, [x0, #416]
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd280e401 // movz x1, #1824
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf940d807 // ldr x7, [x0, #432]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9412008 // ldr x8, [x0, #576]
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0x9b037ca8 // mul x8, x5, x3
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x9b037d0a // mul x10, x8, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 group4:
 	WORD $0xd2801801 // movz x1, #192
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00eb // add x11, x7, x10
-	WORD $0xf9829160 // prfm pldl1keep, [x11, #1312]
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xf9829140 // prfm pldl1keep, [x10, #1312]
-	WORD $0x3dc04968 // ldr q8, [x11, #288]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc04d69 // ldr q9, [x11, #304]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0516a // ldr q10, [x11, #320]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc0556b // ldr q11, [x11, #336]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0494c // ldr q12, [x10, #288]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9849180 // prfm pldl1keep, [x12, #2336]
+	WORD $0x3dc0498c // ldr q12, [x12, #288]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc04d4d // ldr q13, [x10, #304]
+	WORD $0x3dc04d8d // ldr q13, [x12, #304]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0514e // ldr q14, [x10, #320]
+	WORD $0x3dc0518e // ldr q14, [x12, #320]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0554f // ldr q15, [x10, #336]
+	WORD $0x3dc0558f // ldr q15, [x12, #336]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0xf982d160 // prfm pldl1keep, [x11, #1440]
-	WORD $0xf982d140 // prfm pldl1keep, [x10, #1440]
-	WORD $0x3dc06970 // ldr q16, [x11, #416]
+	WORD $0xf984d180 // prfm pldl1keep, [x12, #2464]
+	WORD $0x3dc06990 // ldr q16, [x12, #416]
 	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
-	WORD $0x3dc06d71 // ldr q17, [x11, #432]
+	WORD $0x3dc06d91 // ldr q17, [x12, #432]
 	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
-	WORD $0x3dc07172 // ldr q18, [x11, #448]
+	WORD $0x3dc07192 // ldr q18, [x12, #448]
 	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
-	WORD $0x3dc07573 // ldr q19, [x11, #464]
+	WORD $0x3dc07593 // ldr q19, [x12, #464]
 	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	WORD $0x3dc06954 // ldr q20, [x10, #416]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc06d55 // ldr q21, [x10, #432]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc07156 // ldr q22, [x10, #448]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc07557 // ldr q23, [x10, #464]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
 	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x4e211eb0 // and v16.16b, v21.16b, v1.16b
+	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
 	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x4e211ed0 // and v16.16b, v22.16b, v1.16b
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
 	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x4e211ef0 // and v16.16b, v23.16b, v1.16b
+	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
 	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x4e080048 // tbl v8.16b, {v2.16b}, v8.16b
-	WORD $0x4e090049 // tbl v9.16b, {v2.16b}, v9.16b
-	WORD $0x4e0a004a // tbl v10.16b, {v2.16b}, v10.16b
-	WORD $0x4e0b004b // tbl v11.16b, {v2.16b}, v11.16b
 	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
 	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
 	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2c // mul x12, x9, x1
-	WORD $0x8b0c010d // add x13, x8, x12
-	WORD $0x4d40c9b0 // ld1r {v16.4s}, [x13]
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0x4d40c9d0 // ld1r {v16.4s}, [x14]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d2e // mul x14, x9, x1
-	WORD $0x8b0e010e // add x14, x8, x14
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e909511 // sdot v17.4s, v8.16b, v16.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e909528 // sdot v8.4s, v9.16b, v16.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e909549 // sdot v9.4s, v10.16b, v16.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e90958b // sdot v11.4s, v12.16b, v16.16b
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4e909591 // sdot v17.4s, v12.16b, v16.16b
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4e9095ac // sdot v12.4s, v13.16b, v16.16b
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x4e9095cd // sdot v13.4s, v14.16b, v16.16b
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e9095ee // sdot v14.4s, v15.16b, v16.16b
-	WORD $0x3dc0496f // ldr q15, [x11, #288]
+	WORD $0x3dc0498f // ldr q15, [x12, #288]
 	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	WORD $0x3dc04d70 // ldr q16, [x11, #304]
+	WORD $0x3dc04d90 // ldr q16, [x12, #304]
 	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x3dc05172 // ldr q18, [x11, #320]
+	WORD $0x3dc05192 // ldr q18, [x12, #320]
 	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
-	WORD $0x3dc05573 // ldr q19, [x11, #336]
+	WORD $0x3dc05593 // ldr q19, [x12, #336]
 	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc04954 // ldr q20, [x10, #288]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc04d55 // ldr q21, [x10, #304]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x3dc05156 // ldr q22, [x10, #320]
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x3dc05557 // ldr q23, [x10, #336]
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06978 // ldr q24, [x11, #416]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc06d79 // ldr q25, [x11, #432]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc0717a // ldr q26, [x11, #448]
-	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc0757b // ldr q27, [x11, #464]
-	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc0695c // ldr q28, [x10, #416]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc06d5d // ldr q29, [x10, #432]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc0715e // ldr q30, [x10, #448]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc0755f // ldr q31, [x10, #464]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
+	WORD $0x3dc06d95 // ldr q21, [x12, #432]
+	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
+	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
+	WORD $0x3dc07597 // ldr q23, [x12, #464]
+	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x910011a1 // add x1, x13, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0496f // ldr q15, [x11, #288]
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
+	WORD $0x3dc0498f // ldr q15, [x12, #288]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc04d70 // ldr q16, [x11, #304]
+	WORD $0x3dc04d90 // ldr q16, [x12, #304]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc05172 // ldr q18, [x11, #320]
+	WORD $0x3dc05192 // ldr q18, [x12, #320]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc05573 // ldr q19, [x11, #336]
+	WORD $0x3dc05593 // ldr q19, [x12, #336]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc04954 // ldr q20, [x10, #288]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc04d55 // ldr q21, [x10, #304]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc05156 // ldr q22, [x10, #320]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05557 // ldr q23, [x10, #336]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06978 // ldr q24, [x11, #416]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x3dc06d78 // ldr q24, [x11, #432]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x3dc07178 // ldr q24, [x11, #448]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x3dc07578 // ldr q24, [x11, #464]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x3dc06958 // ldr q24, [x10, #416]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x3dc06d58 // ldr q24, [x10, #432]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x3dc07158 // ldr q24, [x10, #448]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x3dc07558 // ldr q24, [x10, #464]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x3dc06d94 // ldr q20, [x12, #432]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x3dc07194 // ldr q20, [x12, #448]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x3dc07594 // ldr q20, [x12, #464]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x910021a1 // add x1, x13, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0496f // ldr q15, [x11, #288]
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
+	WORD $0x3dc0498f // ldr q15, [x12, #288]
 	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
-	WORD $0x3dc04d70 // ldr q16, [x11, #304]
+	WORD $0x3dc04d90 // ldr q16, [x12, #304]
 	WORD $0x6f3a0610 // ushr v16.4s, v16.4s, #6
-	WORD $0x3dc05172 // ldr q18, [x11, #320]
+	WORD $0x3dc05192 // ldr q18, [x12, #320]
 	WORD $0x6f3a0652 // ushr v18.4s, v18.4s, #6
-	WORD $0x3dc05573 // ldr q19, [x11, #336]
+	WORD $0x3dc05593 // ldr q19, [x12, #336]
 	WORD $0x6f3a0673 // ushr v19.4s, v19.4s, #6
-	WORD $0x3dc04954 // ldr q20, [x10, #288]
-	WORD $0x6f3a0694 // ushr v20.4s, v20.4s, #6
-	WORD $0x3dc04d55 // ldr q21, [x10, #304]
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	WORD $0x3dc05156 // ldr q22, [x10, #320]
-	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
-	WORD $0x3dc05557 // ldr q23, [x10, #336]
-	WORD $0x6f3a06f7 // ushr v23.4s, v23.4s, #6
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06978 // ldr q24, [x11, #416]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc06d79 // ldr q25, [x11, #432]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc0717a // ldr q26, [x11, #448]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc0757b // ldr q27, [x11, #464]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc0695c // ldr q28, [x10, #416]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc06d5d // ldr q29, [x10, #432]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0715e // ldr q30, [x10, #448]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc0755f // ldr q31, [x10, #464]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x6f3f0694 // ushr v20.4s, v20.4s, #1
+	WORD $0x3dc06d95 // ldr q21, [x12, #432]
+	WORD $0x6f3f06b5 // ushr v21.4s, v21.4s, #1
+	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0x6f3f06d6 // ushr v22.4s, v22.4s, #1
+	WORD $0x3dc07597 // ldr q23, [x12, #464]
+	WORD $0x6f3f06f7 // ushr v23.4s, v23.4s, #1
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x910031a1 // add x1, x13, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x8b0c00ef // add x15, x7, x12
-	WORD $0xf98211e0 // prfm pldl1keep, [x15, #1056]
-	WORD $0x8b0c00cc // add x12, x6, x12
-	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
-	WORD $0xbd4021f0 // ldr s16, [x15, #32]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
+	WORD $0xbd4021b0 // ldr s16, [x13, #32]
 	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
-	WORD $0x3d808411 // str q17, [x0, #528]
-	WORD $0xbd4025ef // ldr s15, [x15, #36]
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
+	WORD $0xbd4025af // ldr s15, [x13, #36]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x3dc08810 // ldr q16, [x0, #544]
-	WORD $0x4e2fcd10 // fmla v16.4s, v8.4s, v15.4s
-	WORD $0x3d808810 // str q16, [x0, #544]
-	WORD $0xbd4029e8 // ldr s8, [x15, #40]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x4e28cd2f // fmla v15.4s, v9.4s, v8.4s
-	WORD $0x3d808c0f // str q15, [x0, #560]
-	WORD $0xbd402de8 // ldr s8, [x15, #44]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0xbd402188 // ldr s8, [x12, #32]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
-	WORD $0xbd402588 // ldr s8, [x12, #36]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
-	WORD $0xbd402988 // ldr s8, [x12, #40]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cda6 // fmla v6.4s, v13.4s, v8.4s
-	WORD $0xbd402d88 // ldr s8, [x12, #44]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cdc7 // fmla v7.4s, v14.4s, v8.4s
-	WORD $0xf982b160 // prfm pldl1keep, [x11, #1376]
-	WORD $0xf982b140 // prfm pldl1keep, [x10, #1376]
-	WORD $0x3dc05968 // ldr q8, [x11, #352]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05d69 // ldr q9, [x11, #368]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0616a // ldr q10, [x11, #384]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc0656b // ldr q11, [x11, #400]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0594c // ldr q12, [x10, #352]
+	WORD $0x4e2fcd89 // fmla v9.4s, v12.4s, v15.4s
+	WORD $0xbd4029ac // ldr s12, [x13, #40]
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e2ccdaa // fmla v10.4s, v13.4s, v12.4s
+	WORD $0xbd402dac // ldr s12, [x13, #44]
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
+	WORD $0xf984b180 // prfm pldl1keep, [x12, #2400]
+	WORD $0x3dc0598c // ldr q12, [x12, #352]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc05d4d // ldr q13, [x10, #368]
+	WORD $0x3dc05d8d // ldr q13, [x12, #368]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0614e // ldr q14, [x10, #384]
+	WORD $0x3dc0618e // ldr q14, [x12, #384]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0654f // ldr q15, [x10, #400]
+	WORD $0x3dc0658f // ldr q15, [x12, #400]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc06970 // ldr q16, [x11, #416]
+	WORD $0x3dc06990 // ldr q16, [x12, #416]
 	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x3dc06d71 // ldr q17, [x11, #432]
+	WORD $0x3dc06d91 // ldr q17, [x12, #432]
 	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	WORD $0x3dc07172 // ldr q18, [x11, #448]
+	WORD $0x3dc07192 // ldr q18, [x12, #448]
 	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
-	WORD $0x3dc07573 // ldr q19, [x11, #464]
+	WORD $0x3dc07593 // ldr q19, [x12, #464]
 	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc06954 // ldr q20, [x10, #416]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc06d55 // ldr q21, [x10, #432]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x3dc07156 // ldr q22, [x10, #448]
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x3dc07557 // ldr q23, [x10, #464]
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
 	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x4e211eb0 // and v16.16b, v21.16b, v1.16b
+	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
 	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x4e211ed0 // and v16.16b, v22.16b, v1.16b
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
 	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x4e211ef0 // and v16.16b, v23.16b, v1.16b
+	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
 	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x4e080048 // tbl v8.16b, {v2.16b}, v8.16b
-	WORD $0x4e090049 // tbl v9.16b, {v2.16b}, v9.16b
-	WORD $0x4e0a004a // tbl v10.16b, {v2.16b}, v10.16b
-	WORD $0x4e0b004b // tbl v11.16b, {v2.16b}, v11.16b
 	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
 	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
 	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x910041a1 // add x1, x13, #16
+	WORD $0x910041c1 // add x1, x14, #16
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e909511 // sdot v17.4s, v8.16b, v16.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e909528 // sdot v8.4s, v9.16b, v16.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e909549 // sdot v9.4s, v10.16b, v16.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e90958b // sdot v11.4s, v12.16b, v16.16b
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x4e909591 // sdot v17.4s, v12.16b, v16.16b
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4e9095ac // sdot v12.4s, v13.16b, v16.16b
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x4e9095cd // sdot v13.4s, v14.16b, v16.16b
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e9095ee // sdot v14.4s, v15.16b, v16.16b
-	WORD $0x3dc0596f // ldr q15, [x11, #352]
+	WORD $0x3dc0598f // ldr q15, [x12, #352]
 	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	WORD $0x3dc05d70 // ldr q16, [x11, #368]
+	WORD $0x3dc05d90 // ldr q16, [x12, #368]
 	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
-	WORD $0x3dc06172 // ldr q18, [x11, #384]
+	WORD $0x3dc06192 // ldr q18, [x12, #384]
 	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
-	WORD $0x3dc06573 // ldr q19, [x11, #400]
+	WORD $0x3dc06593 // ldr q19, [x12, #400]
 	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc05954 // ldr q20, [x10, #352]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc05d55 // ldr q21, [x10, #368]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x3dc06156 // ldr q22, [x10, #384]
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x3dc06557 // ldr q23, [x10, #400]
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06978 // ldr q24, [x11, #416]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc06d79 // ldr q25, [x11, #432]
-	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc0717a // ldr q26, [x11, #448]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc0757b // ldr q27, [x11, #464]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc0695c // ldr q28, [x10, #416]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc06d5d // ldr q29, [x10, #432]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0715e // ldr q30, [x10, #448]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc0755f // ldr q31, [x10, #464]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x6f3d0694 // ushr v20.4s, v20.4s, #3
+	WORD $0x3dc06d95 // ldr q21, [x12, #432]
+	WORD $0x6f3d06b5 // ushr v21.4s, v21.4s, #3
+	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0x6f3d06d6 // ushr v22.4s, v22.4s, #3
+	WORD $0x3dc07597 // ldr q23, [x12, #464]
+	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x910051a1 // add x1, x13, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0596f // ldr q15, [x11, #352]
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
+	WORD $0x3dc0598f // ldr q15, [x12, #352]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc05d70 // ldr q16, [x11, #368]
+	WORD $0x3dc05d90 // ldr q16, [x12, #368]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc06172 // ldr q18, [x11, #384]
+	WORD $0x3dc06192 // ldr q18, [x12, #384]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc06573 // ldr q19, [x11, #400]
+	WORD $0x3dc06593 // ldr q19, [x12, #400]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc05954 // ldr q20, [x10, #352]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc05d55 // ldr q21, [x10, #368]
+	WORD $0x3dc06d95 // ldr q21, [x12, #432]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc06156 // ldr q22, [x10, #384]
+	WORD $0x3dc07196 // ldr q22, [x12, #448]
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc06557 // ldr q23, [x10, #400]
+	WORD $0x3dc07597 // ldr q23, [x12, #464]
 	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06978 // ldr q24, [x11, #416]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc06d79 // ldr q25, [x11, #432]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0717a // ldr q26, [x11, #448]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0757b // ldr q27, [x11, #464]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0695c // ldr q28, [x10, #416]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc06d5d // ldr q29, [x10, #432]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc0715e // ldr q30, [x10, #448]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x3dc0755f // ldr q31, [x10, #464]
-	WORD $0x6f3c07ff // ushr v31.4s, v31.4s, #4
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x910061a1 // add x1, x13, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc0596f // ldr q15, [x11, #352]
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
+	WORD $0x3dc0598f // ldr q15, [x12, #352]
 	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
-	WORD $0x3dc05d70 // ldr q16, [x11, #368]
+	WORD $0x3dc05d90 // ldr q16, [x12, #368]
 	WORD $0x6f3a0610 // ushr v16.4s, v16.4s, #6
-	WORD $0x3dc06172 // ldr q18, [x11, #384]
+	WORD $0x3dc06192 // ldr q18, [x12, #384]
 	WORD $0x6f3a0652 // ushr v18.4s, v18.4s, #6
-	WORD $0x3dc06573 // ldr q19, [x11, #400]
+	WORD $0x3dc06593 // ldr q19, [x12, #400]
 	WORD $0x6f3a0673 // ushr v19.4s, v19.4s, #6
-	WORD $0x3dc05954 // ldr q20, [x10, #352]
-	WORD $0x6f3a0694 // ushr v20.4s, v20.4s, #6
-	WORD $0x3dc05d55 // ldr q21, [x10, #368]
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	WORD $0x3dc06156 // ldr q22, [x10, #384]
-	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
-	WORD $0x3dc06557 // ldr q23, [x10, #400]
-	WORD $0x6f3a06f7 // ushr v23.4s, v23.4s, #6
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06978 // ldr q24, [x11, #416]
-	WORD $0x6f3b0718 // ushr v24.4s, v24.4s, #5
-	WORD $0x3dc06d79 // ldr q25, [x11, #432]
-	WORD $0x6f3b0739 // ushr v25.4s, v25.4s, #5
-	WORD $0x3dc0717a // ldr q26, [x11, #448]
-	WORD $0x6f3b075a // ushr v26.4s, v26.4s, #5
-	WORD $0x3dc0757b // ldr q27, [x11, #464]
-	WORD $0x6f3b077b // ushr v27.4s, v27.4s, #5
-	WORD $0x3dc0695c // ldr q28, [x10, #416]
-	WORD $0x6f3b079c // ushr v28.4s, v28.4s, #5
-	WORD $0x3dc06d5d // ldr q29, [x10, #432]
-	WORD $0x6f3b07bd // ushr v29.4s, v29.4s, #5
-	WORD $0x3dc0715e // ldr q30, [x10, #448]
-	WORD $0x6f3b07de // ushr v30.4s, v30.4s, #5
-	WORD $0x3dc0755f // ldr q31, [x10, #464]
-	WORD $0x6f3b07ff // ushr v31.4s, v31.4s, #5
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x6f3b0694 // ushr v20.4s, v20.4s, #5
+	WORD $0x3dc06d95 // ldr q21, [x12, #432]
+	WORD $0x6f3b06b5 // ushr v21.4s, v21.4s, #5
+	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0x6f3b06d6 // ushr v22.4s, v22.4s, #5
+	WORD $0x3dc07597 // ldr q23, [x12, #464]
+	WORD $0x6f3b06f7 // ushr v23.4s, v23.4s, #5
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
-	WORD $0x910071a1 // add x1, x13, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0xbd4031f0 // ldr s16, [x15, #48]
+	WORD $0xbd4031b0 // ldr s16, [x13, #48]
 	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
-	WORD $0x3d808411 // str q17, [x0, #528]
-	WORD $0xbd4035ef // ldr s15, [x15, #52]
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
+	WORD $0xbd4035af // ldr s15, [x13, #52]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x3dc08810 // ldr q16, [x0, #544]
-	WORD $0x4e2fcd10 // fmla v16.4s, v8.4s, v15.4s
-	WORD $0x3d808810 // str q16, [x0, #544]
-	WORD $0xbd4039e8 // ldr s8, [x15, #56]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x4e28cd2f // fmla v15.4s, v9.4s, v8.4s
-	WORD $0x3d808c0f // str q15, [x0, #560]
-	WORD $0xbd403de8 // ldr s8, [x15, #60]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0xbd403188 // ldr s8, [x12, #48]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
-	WORD $0xbd403588 // ldr s8, [x12, #52]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
-	WORD $0xbd403988 // ldr s8, [x12, #56]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cda6 // fmla v6.4s, v13.4s, v8.4s
-	WORD $0xbd403d88 // ldr s8, [x12, #60]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cdc7 // fmla v7.4s, v14.4s, v8.4s
-	WORD $0x91000529 // add x9, x9, #1
+	WORD $0x4e2fcd89 // fmla v9.4s, v12.4s, v15.4s
+	WORD $0xbd4039ac // ldr s12, [x13, #56]
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e2ccdaa // fmla v10.4s, v13.4s, v12.4s
+	WORD $0xbd403dac // ldr s12, [x13, #60]
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
-	WORD $0x91040101 // add x1, x8, #256
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
-	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
-	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
-	WORD $0xf98200c0 // prfm pldl1keep, [x6, #1024]
-	WORD $0xfd4000e8 // ldr d8, [x7, #0]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x91040141 // add x1, x10, #256
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x3dc0700c // ldr q12, [x0, #448]
-	WORD $0x4e28cd2c // fmla v12.4s, v9.4s, v8.4s
-	WORD $0x3d80700c // str q12, [x0, #448]
-	WORD $0xfd4004e8 // ldr d8, [x7, #8]
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xfd40012c // ldr d12, [x9, #0]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x4e2ccd04 // fmla v4.4s, v8.4s, v12.4s
+	WORD $0xfd400528 // ldr d8, [x9, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d807409 // str q9, [x0, #464]
-	WORD $0xfd4008e8 // ldr d8, [x7, #16]
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
+	WORD $0xfd400928 // ldr d8, [x9, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0xfd400ce8 // ldr d8, [x7, #24]
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0xfd400d28 // ldr d8, [x9, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0xfd4000c3 // ldr d3, [x6, #0]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
-	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4e23cc88 // fmla v8.4s, v4.4s, v3.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0xfd4004c3 // ldr d3, [x6, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0xfd4008c3 // ldr d3, [x6, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
-	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0xfd400cc3 // ldr d3, [x6, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0200bf // cmp x5, x2
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0x9b057c84 // mul x4, x4, x5
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x3d8000a3 // str q3, [x5, #0]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x3d8004a3 // str q3, [x5, #16]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x3d8008a3 // str q3, [x5, #32]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x3d800ca3 // str q3, [x5, #48]
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x3d800083 // str q3, [x4, #0]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x3d800483 // str q3, [x4, #16]
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x3d800883 // str q3, [x4, #32]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x3d800c83 // str q3, [x4, #48]
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900d004 // str x4, [x0, #416]
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0xeb03009f // cmp x4, x3
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x3d8004e5 // str q5, [x7, #16]
+	WORD $0x3d8008e6 // str q6, [x7, #32]
+	WORD $0x3d800ce7 // str q7, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

@@ -2,18 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_iq2_xxs_avxvnni_32x1p1: row: streams(2) tile(2) lanes(8); prefetch w +1024
-TEXT ·matmul_iq2_xxs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq2_xxs_avxvnni_16x1p2_weightsums4: row: tile(2) lanes(8); weight: sums(4); prefetch w +2048
+TEXT ·matmul_iq2_xxs_avxvnni_16x1p2_weightsums4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         64(DI), CX
-	ADDQ         $+31, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
-	SHRQ         $0x05, CX
-	MOVQ         CX, 320(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -26,465 +20,283 @@ TEXT ·matmul_iq2_xxs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VINSERTI128  $0x01, X2, Y2, Y2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 736(DI)
+	VMOVUPS      Y3, 448(DI)
 	MOVQ         16(DI), DX
 	MOVQ         DX, 256(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         320(DI), DX
-	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
-	ADDQ         SI, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 384(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   352(DI), DX
-	IMULQ  BX, DX
-	IMUL3Q $+1696, DX, DX
-	MOVQ   288(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 672(DI)
 	MOVQ   320(DI), DX
-	MOVQ   352(DI), SI
-	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   288(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 704(DI)
-	MOVQ   352(DI), DX
-	IMUL3Q $+64, DX, DX
-	MOVQ   256(DI), SI
-	ADDQ   DX, SI
-	MOVQ   SI, 448(DI)
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 480(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
+	MOVQ   320(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 416(DI)
+	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    512(DI), DX
-	IMUL3Q  $+292, DX, DX
-	MOVQ    384(DI), SI
-	LEAQ    (SI)(DX*1), DX
+	IMUL3Q  $+292, SI, R8
+	MOVQ    352(DI), R9
+	LEAQ    (R9)(R8*1), R8
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 608(DI)
+	VMOVUPS Y3, 480(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 640(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
-	MOVQ    $+0, SI
+	VMOVUPS Y3, 512(DI)
+	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
-	IMUL3Q  $+1696, SI, R8
-	MOVQ    672(DI), R9
-	ADDQ    R8, R9
-	MOVQ    704(DI), R10
-	LEAQ    (R10)(R8*1), R8
-	MOVQ    SI, R10
-	IMULQ   CX, R10
-	IMUL3Q  $+292, R10, R10
+	IMUL3Q  $+1696, R9, R10
 	LEAQ    (DX)(R10*1), R10
+	MOVQ    R9, R11
+	IMULQ   CX, R11
+	IMUL3Q  $+292, R11, R11
+	LEAQ    (R8)(R11*1), R11
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 768(DI)
+	VMOVUPS Y3, 544(DI)
 	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 800(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 832(DI)
-	VPXOR   X3, X3, X3
-	MOVQ    $+0, R11
+	MOVQ    $+0, R12
 
 group4:
-	IMUL3Q       $+192, R11, R12
-	LEAQ         (R9)(R12*1), R13
-	PREFETCHT0   1184(R13)
-	LEAQ         (R8)(R12*1), R12
-	PREFETCHT0   1184(R12)
+	IMUL3Q       $+192, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	PREFETCHT0   2208(R13)
 	VPAND        160(R13), Y0, Y4
 	VPAND        192(R13), Y0, Y5
-	VPAND        160(R12), Y0, Y6
-	VPAND        192(R12), Y0, Y7
-	PREFETCHT0   1312(R13)
-	PREFETCHT0   1312(R12)
-	VMOVUPS      288(R13), Y8
-	VPSLLD       $0x02, Y8, Y8
-	VMOVUPS      320(R13), Y9
-	VPSLLD       $0x02, Y9, Y9
-	VMOVUPS      288(R12), Y10
-	VPSLLD       $0x02, Y10, Y10
-	VMOVUPS      320(R12), Y11
-	VPSLLD       $0x02, Y11, Y11
-	VPAND        Y1, Y8, Y8
-	VPOR         Y8, Y4, Y4
-	VPAND        Y1, Y9, Y8
-	VPOR         Y8, Y5, Y5
-	VPAND        Y1, Y10, Y8
-	VPOR         Y8, Y6, Y6
-	VPAND        Y1, Y11, Y8
-	VPOR         Y8, Y7, Y7
+	PREFETCHT0   2336(R13)
+	VMOVUPS      288(R13), Y6
+	VPSLLD       $0x02, Y6, Y6
+	VMOVUPS      320(R13), Y7
+	VPSLLD       $0x02, Y7, Y7
+	VPAND        Y1, Y6, Y6
+	VPOR         Y6, Y4, Y4
+	VPAND        Y1, Y7, Y6
+	VPOR         Y6, Y5, Y5
 	VPSHUFB      Y4, Y2, Y4
 	VPSHUFB      Y5, Y2, Y5
-	VPSHUFB      Y6, Y2, Y6
-	VPSHUFB      Y7, Y2, Y7
-	IMUL3Q       $+32, R11, R14
-	LEAQ         (R10)(R14*1), R14
-	VPBROADCASTD (R14), Y8
-	IMUL3Q       $+4, R11, R15
-	LEAQ         (R10)(R15*1), R15
-	VPBROADCASTD 260(R15), Y9
-	LONG $0x505d42c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y4, Y9
+	IMUL3Q       $+32, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VPBROADCASTD (R14), Y6
+	IMUL3Q       $+4, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD 260(R15), Y7
+	LONG $0x505de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y4, Y7
 	VPBROADCASTD 260(R15), Y4
-	LONG $0x5055c2c4; BYTE $0xe0 // {vex} VPDPBUSD Y8, Y5, Y4
-	VPBROADCASTD 260(R15), Y5
+	LONG $0x5055e2c4; BYTE $0xe6 // {vex} VPDPBUSD Y6, Y5, Y4
+	VMOVUPS      160(R13), Y5
+	VPSRLD       $0x02, Y5, Y5
+	VMOVUPS      192(R13), Y6
+	VPSRLD       $0x02, Y6, Y6
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y6, Y6
+	VMOVUPS      288(R13), Y8
+	VPSLLD       $0x01, Y8, Y8
+	VMOVUPS      320(R13), Y9
+	VPSLLD       $0x01, Y9, Y9
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y5, Y5
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y6, Y6
+	VPSHUFB      Y5, Y2, Y5
+	VPSHUFB      Y6, Y2, Y6
+	VPBROADCASTD 4(R14), Y8
+	VPXOR        X9, X9, X9
+	LONG $0x505542c4; BYTE $0xc8 // {vex} VPDPBUSD Y8, Y5, Y9
+	VPXOR        X5, X5, X5
 	LONG $0x504dc2c4; BYTE $0xe8 // {vex} VPDPBUSD Y8, Y6, Y5
-	VPBROADCASTD 260(R15), Y6
-	LONG $0x5045c2c4; BYTE $0xf0 // {vex} VPDPBUSD Y8, Y7, Y6
-	VMOVUPS      160(R13), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      192(R13), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      160(R12), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      192(R12), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      288(R13), Y12
-	VPSLLD       $0x01, Y12, Y12
-	VMOVUPS      320(R13), Y13
-	VPSLLD       $0x01, Y13, Y13
-	VMOVUPS      288(R12), Y14
-	VPSLLD       $0x01, Y14, Y14
-	VMOVUPS      320(R12), Y15
-	VPSLLD       $0x01, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPSHUFB      Y7, Y2, Y7
-	VPBROADCASTD 4(R14), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPSHUFB      Y8, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPSHUFB      Y10, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPSHUFB      Y11, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      160(R13), Y7
-	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      160(R13), Y6
+	VPSRLD       $0x04, Y6, Y6
 	VMOVUPS      192(R13), Y8
 	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      160(R12), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      192(R12), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VPAND        288(R13), Y1, Y12
-	VPOR         Y12, Y7, Y7
-	VPAND        320(R13), Y1, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        288(R12), Y1, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        320(R12), Y1, Y12
-	VPOR         Y12, Y11, Y11
-	VPSHUFB      Y7, Y2, Y7
-	VPBROADCASTD 8(R14), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPSHUFB      Y8, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPSHUFB      Y10, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPSHUFB      Y11, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      160(R13), Y7
-	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      192(R13), Y8
+	VPAND        288(R13), Y1, Y10
+	VPOR         Y10, Y6, Y6
+	VPAND        320(R13), Y1, Y10
+	VPOR         Y10, Y8, Y8
+	VPSHUFB      Y6, Y2, Y6
+	VPSHUFB      Y8, Y2, Y8
+	VPBROADCASTD 8(R14), Y10
+	VPXOR        X11, X11, X11
+	LONG $0x504d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y6, Y11
+	VPXOR        X6, X6, X6
+	LONG $0x503dc2c4; BYTE $0xf2 // {vex} VPDPBUSD Y10, Y8, Y6
+	VMOVUPS      160(R13), Y8
 	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      160(R12), Y10
+	VMOVUPS      192(R13), Y10
 	VPSRLD       $0x06, Y10, Y10
-	VMOVUPS      192(R12), Y11
-	VPSRLD       $0x06, Y11, Y11
-	VPAND        Y0, Y7, Y7
 	VPAND        Y0, Y8, Y8
 	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
 	VMOVUPS      288(R13), Y12
 	VPSRLD       $0x01, Y12, Y12
 	VMOVUPS      320(R13), Y13
 	VPSRLD       $0x01, Y13, Y13
-	VMOVUPS      288(R12), Y14
-	VPSRLD       $0x01, Y14, Y14
-	VMOVUPS      320(R12), Y15
-	VPSRLD       $0x01, Y15, Y15
 	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPAND        Y1, Y13, Y12
 	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y14, Y12
+	VPAND        Y1, Y13, Y12
 	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPSHUFB      Y7, Y2, Y7
+	VPSHUFB      Y8, Y2, Y8
+	VPSHUFB      Y10, Y2, Y10
 	VPBROADCASTD 12(R14), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPSHUFB      Y8, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPSHUFB      Y10, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPSHUFB      Y11, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	PREFETCHT0   1248(R13)
-	PREFETCHT0   1248(R12)
-	VPAND        224(R13), Y0, Y7
-	VPAND        256(R13), Y0, Y8
-	VPAND        224(R12), Y0, Y10
-	VPAND        256(R12), Y0, Y11
-	VMOVUPS      288(R13), Y12
-	VPSRLD       $0x02, Y12, Y12
-	VMOVUPS      320(R13), Y13
-	VPSRLD       $0x02, Y13, Y13
-	VMOVUPS      288(R12), Y14
+	VPXOR        X13, X13, X13
+	LONG $0x503d42c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y8, Y13
+	VPXOR        X8, X8, X8
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} VPDPBUSD Y12, Y10, Y8
+	PREFETCHT0   2272(R13)
+	VPAND        224(R13), Y0, Y10
+	VPAND        256(R13), Y0, Y12
+	VMOVUPS      288(R13), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VMOVUPS      320(R12), Y15
+	VMOVUPS      320(R13), Y15
 	VPSRLD       $0x02, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPSHUFB      Y7, Y2, Y7
-	VPBROADCASTD 16(R14), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPSHUFB      Y8, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPSHUFB      Y10, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPSHUFB      Y11, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      224(R13), Y7
-	VPSRLD       $0x02, Y7, Y7
-	VMOVUPS      256(R13), Y8
-	VPSRLD       $0x02, Y8, Y8
-	VMOVUPS      224(R12), Y10
+	VPAND        Y1, Y14, Y14
+	VPOR         Y14, Y10, Y10
+	VPAND        Y1, Y15, Y14
+	VPOR         Y14, Y12, Y12
+	VPSHUFB      Y10, Y2, Y10
+	VPBROADCASTD 16(R14), Y14
+	LONG $0x502dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y10, Y7
+	VPSHUFB      Y12, Y2, Y10
+	LONG $0x502dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y10, Y4
+	VMOVUPS      224(R13), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VMOVUPS      256(R12), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
+	VMOVUPS      256(R13), Y12
+	VPSRLD       $0x02, Y12, Y12
 	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      288(R13), Y12
-	VPSRLD       $0x03, Y12, Y12
-	VMOVUPS      320(R13), Y13
-	VPSRLD       $0x03, Y13, Y13
-	VMOVUPS      288(R12), Y14
+	VPAND        Y0, Y12, Y12
+	VMOVUPS      288(R13), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VMOVUPS      320(R12), Y15
+	VMOVUPS      320(R13), Y15
 	VPSRLD       $0x03, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPSHUFB      Y7, Y2, Y7
-	VPBROADCASTD 20(R14), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPSHUFB      Y8, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPSHUFB      Y10, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPSHUFB      Y11, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      224(R13), Y7
-	VPSRLD       $0x04, Y7, Y7
-	VMOVUPS      256(R13), Y8
-	VPSRLD       $0x04, Y8, Y8
-	VMOVUPS      224(R12), Y10
+	VPAND        Y1, Y14, Y14
+	VPOR         Y14, Y10, Y10
+	VPAND        Y1, Y15, Y14
+	VPOR         Y14, Y12, Y12
+	VPSHUFB      Y10, Y2, Y10
+	VPBROADCASTD 20(R14), Y14
+	LONG $0x502d42c4; BYTE $0xce // {vex} VPDPBUSD Y14, Y10, Y9
+	VPADDD       Y9, Y7, Y7
+	VPSHUFB      Y12, Y2, Y9
+	LONG $0x5035c2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y9, Y5
+	VPADDD       Y5, Y4, Y4
+	VMOVUPS      224(R13), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      256(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y9, Y9
+	VMOVUPS      288(R13), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VMOVUPS      256(R12), Y11
-	VPSRLD       $0x04, Y11, Y11
-	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      288(R13), Y12
+	VMOVUPS      320(R13), Y12
 	VPSRLD       $0x04, Y12, Y12
-	VMOVUPS      320(R13), Y13
-	VPSRLD       $0x04, Y13, Y13
-	VMOVUPS      288(R12), Y14
-	VPSRLD       $0x04, Y14, Y14
-	VMOVUPS      320(R12), Y15
-	VPSRLD       $0x04, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPSHUFB      Y7, Y2, Y7
-	VPBROADCASTD 24(R14), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPSHUFB      Y8, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPSHUFB      Y10, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPSHUFB      Y11, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VMOVUPS      224(R13), Y7
+	VPAND        Y1, Y10, Y10
+	VPOR         Y10, Y5, Y5
+	VPAND        Y1, Y12, Y10
+	VPOR         Y10, Y9, Y9
+	VPSHUFB      Y5, Y2, Y5
+	VPBROADCASTD 24(R14), Y10
+	LONG $0x505542c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y5, Y11
+	VPADDD       Y11, Y7, Y5
+	VPSHUFB      Y9, Y2, Y7
+	LONG $0x5045c2c4; BYTE $0xf2 // {vex} VPDPBUSD Y10, Y7, Y6
+	VPADDD       Y6, Y4, Y4
+	VMOVUPS      224(R13), Y6
+	VPSRLD       $0x06, Y6, Y6
+	VMOVUPS      256(R13), Y7
 	VPSRLD       $0x06, Y7, Y7
-	VMOVUPS      256(R13), Y8
-	VPSRLD       $0x06, Y8, Y8
-	VMOVUPS      224(R12), Y10
-	VPSRLD       $0x06, Y10, Y10
-	VMOVUPS      256(R12), Y11
-	VPSRLD       $0x06, Y11, Y11
+	VPAND        Y0, Y6, Y6
 	VPAND        Y0, Y7, Y7
-	VPAND        Y0, Y8, Y8
-	VPAND        Y0, Y10, Y10
-	VPAND        Y0, Y11, Y11
-	VMOVUPS      288(R13), Y12
-	VPSRLD       $0x05, Y12, Y12
-	VMOVUPS      320(R13), Y13
-	VPSRLD       $0x05, Y13, Y13
-	VMOVUPS      288(R12), Y14
-	VPSRLD       $0x05, Y14, Y14
-	VMOVUPS      320(R12), Y15
-	VPSRLD       $0x05, Y15, Y15
-	VPAND        Y1, Y12, Y12
-	VPOR         Y12, Y7, Y7
-	VPAND        Y1, Y13, Y12
-	VPOR         Y12, Y8, Y8
-	VPAND        Y1, Y14, Y12
-	VPOR         Y12, Y10, Y10
-	VPAND        Y1, Y15, Y12
-	VPOR         Y12, Y11, Y11
-	VPSHUFB      Y7, Y2, Y7
-	VPBROADCASTD 28(R14), Y12
-	LONG $0x504542c4; BYTE $0xcc // {vex} VPDPBUSD Y12, Y7, Y9
-	VPSHUFB      Y8, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xe4 // {vex} VPDPBUSD Y12, Y7, Y4
-	VPSHUFB      Y10, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xec // {vex} VPDPBUSD Y12, Y7, Y5
-	VPSHUFB      Y11, Y2, Y7
-	LONG $0x5045c2c4; BYTE $0xf4 // {vex} VPDPBUSD Y12, Y7, Y6
-	VCVTDQ2PS    Y9, Y7
-	VCVTDQ2PS    Y4, Y4
+	VMOVUPS      288(R13), Y9
+	VPSRLD       $0x05, Y9, Y9
+	VMOVUPS      320(R13), Y10
+	VPSRLD       $0x05, Y10, Y10
+	VPAND        Y1, Y9, Y9
+	VPOR         Y9, Y6, Y6
+	VPAND        Y1, Y10, Y9
+	VPOR         Y9, Y7, Y7
+	VPSHUFB      Y6, Y2, Y6
+	VPBROADCASTD 28(R14), Y9
+	LONG $0x504d42c4; BYTE $0xe9 // {vex} VPDPBUSD Y9, Y6, Y13
+	VPADDD       Y13, Y5, Y5
+	VPSHUFB      Y7, Y2, Y6
+	LONG $0x504d42c4; BYTE $0xc1 // {vex} VPDPBUSD Y9, Y6, Y8
+	VPADDD       Y8, Y4, Y4
 	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y4, Y4
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	PREFETCHT0   2080(R13)
+	VPMOVSXBD    32(R13), Y6
 	VCVTDQ2PS    Y6, Y6
-	IMUL3Q       $+16, R11, R12
-	LEAQ         (R9)(R12*1), R13
-	PREFETCHT0   1056(R13)
-	LEAQ         (R8)(R12*1), R12
-	PREFETCHT0   1056(R12)
-	VPMOVSXBD    32(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VFMADD213PS  768(DI), Y8, Y7
-	VMOVUPS      Y7, 768(DI)
-	VPMOVSXBD    40(R13), Y7
-	VCVTDQ2PS    Y7, Y7
-	VFMADD213PS  800(DI), Y7, Y4
-	VMOVUPS      Y4, 800(DI)
-	VPMOVSXBD    32(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD213PS  832(DI), Y4, Y5
-	VMOVUPS      Y5, 832(DI)
-	VPMOVSXBD    40(R12), Y4
-	VCVTDQ2PS    Y4, Y4
-	VFMADD231PS  Y4, Y6, Y3
-	ADDQ         $+1, R11
-	CMPQ         R11, $+8
+	VFMADD213PS  544(DI), Y6, Y5
+	VMOVUPS      Y5, 544(DI)
+	VPMOVSXBD    40(R13), Y5
+	VCVTDQ2PS    Y5, Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
 	JLT          group4
-	VPBROADCASTD 256(R10), Y4
-	VMULPS       768(DI), Y4, Y5
-	VMULPS       800(DI), Y4, Y6
-	VMULPS       832(DI), Y4, Y7
+	VPBROADCASTD 256(R11), Y4
+	VMULPS       544(DI), Y4, Y5
 	VMULPS       Y4, Y3, Y3
-	PREFETCHT0   1024(R9)
-	PREFETCHT0   1024(R8)
-	VCVTPH2PS    (R9), Y4
-	VMULPS       736(DI), Y4, Y4
-	VFMADD213PS  608(DI), Y4, Y5
-	VMOVUPS      Y5, 608(DI)
-	VCVTPH2PS    16(R9), Y4
-	VMULPS       736(DI), Y4, Y4
-	VFMADD213PS  640(DI), Y4, Y6
-	VMOVUPS      Y6, 640(DI)
-	VCVTPH2PS    (R8), Y4
-	VMULPS       736(DI), Y4, Y4
-	VFMADD213PS  544(DI), Y4, Y7
-	VMOVUPS      Y7, 544(DI)
-	VCVTPH2PS    16(R8), Y4
-	VMULPS       736(DI), Y4, Y4
-	VFMADD213PS  576(DI), Y4, Y3
-	VMOVUPS      Y3, 576(DI)
-	ADDQ         $+1, SI
-	CMPQ         SI, BX
+	PREFETCHT0   2048(R10)
+	VCVTPH2PS    (R10), Y4
+	VMULPS       448(DI), Y4, Y4
+	VFMADD213PS  480(DI), Y4, Y5
+	VMOVUPS      Y5, 480(DI)
+	VCVTPH2PS    16(R10), Y4
+	VMULPS       448(DI), Y4, Y4
+	VFMADD213PS  512(DI), Y4, Y3
+	VMOVUPS      Y3, 512(DI)
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    512(DI), DX
-	MOVQ    416(DI), SI
-	IMULQ   SI, DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    448(DI), SI
-	ADDQ    DX, SI
-	VMOVUPS 608(DI), Y3
-	VMOVUPS Y3, (SI)
-	VMOVUPS 640(DI), Y3
-	VMOVUPS Y3, 32(SI)
-	MOVQ    480(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 544(DI), Y3
-	VMOVUPS Y3, (DX)
-	VMOVUPS 576(DI), Y3
-	VMOVUPS Y3, 32(DX)
-	MOVQ    512(DI), DX
-	ADDQ    $+1, DX
-	MOVQ    DX, 512(DI)
-	MOVQ    512(DI), DX
-	CMPQ    DX, CX
+	MOVQ    SI, R8
+	MOVQ    384(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    416(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R8)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 352(DI), DX
+	MOVQ 320(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_iq2_xxs_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_iq2_xxs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq2_xxs_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_iq2_xxs_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -27,133 +22,85 @@ TEXT ·matmul_iq2_xxs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c22 // mov v2.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd280d401 // movz x1, #1696
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280d401 // movz x1, #1696
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900c806 // str x6, [x0, #400]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd280d401 // movz x1, #1696
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b080089 // add x9, x4, x8
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x9b037cea // mul x10, x7, x3
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0xd280000c // movz x12, #0
 
 group4:
 	WORD $0xd2801801 // movz x1, #192
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0xf98251a0 // prfm pldl1keep, [x13, #1184]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0xf9825180 // prfm pldl1keep, [x12, #1184]
-	WORD $0x3dc029a8 // ldr q8, [x13, #160]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc02da9 // ldr q9, [x13, #176]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc031aa // ldr q10, [x13, #192]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc035ab // ldr q11, [x13, #208]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0298c // ldr q12, [x12, #160]
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
+	WORD $0x3dc029ac // ldr q12, [x13, #160]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc02d8d // ldr q13, [x12, #176]
+	WORD $0x3dc02dad // ldr q13, [x13, #176]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0318e // ldr q14, [x12, #192]
+	WORD $0x3dc031ae // ldr q14, [x13, #192]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0358f // ldr q15, [x12, #208]
+	WORD $0x3dc035af // ldr q15, [x13, #208]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0xf98291a0 // prfm pldl1keep, [x13, #1312]
-	WORD $0xf9829180 // prfm pldl1keep, [x12, #1312]
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
 	WORD $0x3dc049b0 // ldr q16, [x13, #288]
 	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
 	WORD $0x3dc04db1 // ldr q17, [x13, #304]
@@ -162,60 +109,28 @@ group4:
 	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
 	WORD $0x3dc055b3 // ldr q19, [x13, #336]
 	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	WORD $0x3dc04994 // ldr q20, [x12, #288]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc04d95 // ldr q21, [x12, #304]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc05196 // ldr q22, [x12, #320]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc05597 // ldr q23, [x12, #336]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
 	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x4e211eb0 // and v16.16b, v21.16b, v1.16b
+	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
 	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x4e211ed0 // and v16.16b, v22.16b, v1.16b
+	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
 	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x4e211ef0 // and v16.16b, v23.16b, v1.16b
+	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
 	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x4e080048 // tbl v8.16b, {v2.16b}, v8.16b
-	WORD $0x4e090049 // tbl v9.16b, {v2.16b}, v9.16b
-	WORD $0x4e0a004a // tbl v10.16b, {v2.16b}, v10.16b
-	WORD $0x4e0b004b // tbl v11.16b, {v2.16b}, v11.16b
 	WORD $0x4e0c004c // tbl v12.16b, {v2.16b}, v12.16b
 	WORD $0x4e0d004d // tbl v13.16b, {v2.16b}, v13.16b
 	WORD $0x4e0e004e // tbl v14.16b, {v2.16b}, v14.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x4d40c9d0 // ld1r {v16.4s}, [x14]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e909511 // sdot v17.4s, v8.16b, v16.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e909528 // sdot v8.4s, v9.16b, v16.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e909549 // sdot v9.4s, v10.16b, v16.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e90958b // sdot v11.4s, v12.16b, v16.16b
+	WORD $0x4e909591 // sdot v17.4s, v12.16b, v16.16b
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4e9095ac // sdot v12.4s, v13.16b, v16.16b
@@ -233,72 +148,36 @@ group4:
 	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
 	WORD $0x3dc035b3 // ldr q19, [x13, #208]
 	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc02994 // ldr q20, [x12, #160]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc02d95 // ldr q21, [x12, #176]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x3dc03196 // ldr q22, [x12, #192]
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x3dc03597 // ldr q23, [x12, #208]
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc04db9 // ldr q25, [x13, #304]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc051ba // ldr q26, [x13, #320]
-	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc055bb // ldr q27, [x13, #336]
-	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc0499c // ldr q28, [x12, #288]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc04d9d // ldr q29, [x12, #304]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc0519e // ldr q30, [x12, #320]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc0559f // ldr q31, [x12, #336]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049b4 // ldr q20, [x13, #288]
+	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
+	WORD $0x3dc04db5 // ldr q21, [x13, #304]
+	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x3dc029af // ldr q15, [x13, #160]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
 	WORD $0x3dc02db0 // ldr q16, [x13, #176]
@@ -307,64 +186,32 @@ group4:
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
 	WORD $0x3dc035b3 // ldr q19, [x13, #208]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc02994 // ldr q20, [x12, #160]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc02d95 // ldr q21, [x12, #176]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc03196 // ldr q22, [x12, #192]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc03597 // ldr q23, [x12, #208]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x3dc04db8 // ldr q24, [x13, #304]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x3dc055b8 // ldr q24, [x13, #336]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x3dc04998 // ldr q24, [x12, #288]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x3dc04d98 // ldr q24, [x12, #304]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x3dc05198 // ldr q24, [x12, #320]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x3dc05598 // ldr q24, [x12, #336]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049b4 // ldr q20, [x13, #288]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x3dc04db4 // ldr q20, [x13, #304]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x3dc051b4 // ldr q20, [x13, #320]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x3dc055b4 // ldr q20, [x13, #336]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x3dc029af // ldr q15, [x13, #160]
 	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
 	WORD $0x3dc02db0 // ldr q16, [x13, #176]
@@ -373,74 +220,37 @@ group4:
 	WORD $0x6f3a0652 // ushr v18.4s, v18.4s, #6
 	WORD $0x3dc035b3 // ldr q19, [x13, #208]
 	WORD $0x6f3a0673 // ushr v19.4s, v19.4s, #6
-	WORD $0x3dc02994 // ldr q20, [x12, #160]
-	WORD $0x6f3a0694 // ushr v20.4s, v20.4s, #6
-	WORD $0x3dc02d95 // ldr q21, [x12, #176]
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	WORD $0x3dc03196 // ldr q22, [x12, #192]
-	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
-	WORD $0x3dc03597 // ldr q23, [x12, #208]
-	WORD $0x6f3a06f7 // ushr v23.4s, v23.4s, #6
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc04db9 // ldr q25, [x13, #304]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc051ba // ldr q26, [x13, #320]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc055bb // ldr q27, [x13, #336]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc0499c // ldr q28, [x12, #288]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc04d9d // ldr q29, [x12, #304]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0519e // ldr q30, [x12, #320]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc0559f // ldr q31, [x12, #336]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049b4 // ldr q20, [x13, #288]
+	WORD $0x6f3f0694 // ushr v20.4s, v20.4s, #1
+	WORD $0x3dc04db5 // ldr q21, [x13, #304]
+	WORD $0x6f3f06b5 // ushr v21.4s, v21.4s, #1
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3f06d6 // ushr v22.4s, v22.4s, #1
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3f06f7 // ushr v23.4s, v23.4s, #1
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf98271a0 // prfm pldl1keep, [x13, #1248]
-	WORD $0xf9827180 // prfm pldl1keep, [x12, #1248]
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
+	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
 	WORD $0x3dc039af // ldr q15, [x13, #224]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x3dc03db0 // ldr q16, [x13, #240]
@@ -449,64 +259,32 @@ group4:
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x3dc045b3 // ldr q19, [x13, #272]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc03994 // ldr q20, [x12, #224]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc03d95 // ldr q21, [x12, #240]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc04196 // ldr q22, [x12, #256]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc04597 // ldr q23, [x12, #272]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc04db9 // ldr q25, [x13, #304]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc051ba // ldr q26, [x13, #320]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc055bb // ldr q27, [x13, #336]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc0499c // ldr q28, [x12, #288]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc04d9d // ldr q29, [x12, #304]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0519e // ldr q30, [x12, #320]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0559f // ldr q31, [x12, #336]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049b4 // ldr q20, [x13, #288]
+	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
+	WORD $0x3dc04db5 // ldr q21, [x13, #304]
+	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x3dc039af // ldr q15, [x13, #224]
 	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
 	WORD $0x3dc03db0 // ldr q16, [x13, #240]
@@ -515,72 +293,36 @@ group4:
 	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
 	WORD $0x3dc045b3 // ldr q19, [x13, #272]
 	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
-	WORD $0x3dc03994 // ldr q20, [x12, #224]
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x3dc03d95 // ldr q21, [x12, #240]
-	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
-	WORD $0x3dc04196 // ldr q22, [x12, #256]
-	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
-	WORD $0x3dc04597 // ldr q23, [x12, #272]
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc04db9 // ldr q25, [x13, #304]
-	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc051ba // ldr q26, [x13, #320]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc055bb // ldr q27, [x13, #336]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc0499c // ldr q28, [x12, #288]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc04d9d // ldr q29, [x12, #304]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0519e // ldr q30, [x12, #320]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc0559f // ldr q31, [x12, #336]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049b4 // ldr q20, [x13, #288]
+	WORD $0x6f3d0694 // ushr v20.4s, v20.4s, #3
+	WORD $0x3dc04db5 // ldr q21, [x13, #304]
+	WORD $0x6f3d06b5 // ushr v21.4s, v21.4s, #3
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3d06d6 // ushr v22.4s, v22.4s, #3
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x3dc039af // ldr q15, [x13, #224]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
 	WORD $0x3dc03db0 // ldr q16, [x13, #240]
@@ -589,72 +331,36 @@ group4:
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
 	WORD $0x3dc045b3 // ldr q19, [x13, #272]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc03994 // ldr q20, [x12, #224]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc03d95 // ldr q21, [x12, #240]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc04196 // ldr q22, [x12, #256]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc04597 // ldr q23, [x12, #272]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc04db9 // ldr q25, [x13, #304]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc051ba // ldr q26, [x13, #320]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc055bb // ldr q27, [x13, #336]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0499c // ldr q28, [x12, #288]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc04d9d // ldr q29, [x12, #304]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc0519e // ldr q30, [x12, #320]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x3dc0559f // ldr q31, [x12, #336]
-	WORD $0x6f3c07ff // ushr v31.4s, v31.4s, #4
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049b4 // ldr q20, [x13, #288]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc04db5 // ldr q21, [x13, #304]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x3dc039af // ldr q15, [x13, #224]
 	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
 	WORD $0x3dc03db0 // ldr q16, [x13, #240]
@@ -663,251 +369,115 @@ group4:
 	WORD $0x6f3a0652 // ushr v18.4s, v18.4s, #6
 	WORD $0x3dc045b3 // ldr q19, [x13, #272]
 	WORD $0x6f3a0673 // ushr v19.4s, v19.4s, #6
-	WORD $0x3dc03994 // ldr q20, [x12, #224]
-	WORD $0x6f3a0694 // ushr v20.4s, v20.4s, #6
-	WORD $0x3dc03d95 // ldr q21, [x12, #240]
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	WORD $0x3dc04196 // ldr q22, [x12, #256]
-	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
-	WORD $0x3dc04597 // ldr q23, [x12, #272]
-	WORD $0x6f3a06f7 // ushr v23.4s, v23.4s, #6
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x6f3b0718 // ushr v24.4s, v24.4s, #5
-	WORD $0x3dc04db9 // ldr q25, [x13, #304]
-	WORD $0x6f3b0739 // ushr v25.4s, v25.4s, #5
-	WORD $0x3dc051ba // ldr q26, [x13, #320]
-	WORD $0x6f3b075a // ushr v26.4s, v26.4s, #5
-	WORD $0x3dc055bb // ldr q27, [x13, #336]
-	WORD $0x6f3b077b // ushr v27.4s, v27.4s, #5
-	WORD $0x3dc0499c // ldr q28, [x12, #288]
-	WORD $0x6f3b079c // ushr v28.4s, v28.4s, #5
-	WORD $0x3dc04d9d // ldr q29, [x12, #304]
-	WORD $0x6f3b07bd // ushr v29.4s, v29.4s, #5
-	WORD $0x3dc0519e // ldr q30, [x12, #320]
-	WORD $0x6f3b07de // ushr v30.4s, v30.4s, #5
-	WORD $0x3dc0559f // ldr q31, [x12, #336]
-	WORD $0x6f3b07ff // ushr v31.4s, v31.4s, #5
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049b4 // ldr q20, [x13, #288]
+	WORD $0x6f3b0694 // ushr v20.4s, v20.4s, #5
+	WORD $0x3dc04db5 // ldr q21, [x13, #304]
+	WORD $0x6f3b06b5 // ushr v21.4s, v21.4s, #5
+	WORD $0x3dc051b6 // ldr q22, [x13, #320]
+	WORD $0x6f3b06d6 // ushr v22.4s, v22.4s, #5
+	WORD $0x3dc055b7 // ldr q23, [x13, #336]
+	WORD $0x6f3b06f7 // ushr v23.4s, v23.4s, #5
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41def // orr v15.16b, v15.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x4e0f004f // tbl v15.16b, {v2.16b}, v15.16b
 	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x4e9495f1 // sdot v17.4s, v15.16b, v20.16b
 	WORD $0x4e10004f // tbl v15.16b, {v2.16b}, v16.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
+	WORD $0x4e9495ec // sdot v12.4s, v15.16b, v20.16b
 	WORD $0x4e12004f // tbl v15.16b, {v2.16b}, v18.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
+	WORD $0x4e9495ed // sdot v13.4s, v15.16b, v20.16b
 	WORD $0x4e13004f // tbl v15.16b, {v2.16b}, v19.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e14004f // tbl v15.16b, {v2.16b}, v20.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e15004f // tbl v15.16b, {v2.16b}, v21.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e16004f // tbl v15.16b, {v2.16b}, v22.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e17004f // tbl v15.16b, {v2.16b}, v23.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
+	WORD $0x4e9495ee // sdot v14.4s, v15.16b, v20.16b
 	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0xf98211a0 // prfm pldl1keep, [x13, #1056]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
 	WORD $0xbd4021b0 // ldr s16, [x13, #32]
 	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x3dc08011 // ldr q17, [x0, #512]
-	WORD $0x4e30cdf1 // fmla v17.4s, v15.4s, v16.4s
-	WORD $0x3d808011 // str q17, [x0, #512]
+	WORD $0x4e30cde8 // fmla v8.4s, v15.4s, v16.4s
 	WORD $0xbd4025af // ldr s15, [x13, #36]
 	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x3dc08410 // ldr q16, [x0, #528]
-	WORD $0x4e2fcd10 // fmla v16.4s, v8.4s, v15.4s
-	WORD $0x3d808410 // str q16, [x0, #528]
-	WORD $0xbd4029a8 // ldr s8, [x13, #40]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x4e28cd2f // fmla v15.4s, v9.4s, v8.4s
-	WORD $0x3d80880f // str q15, [x0, #544]
-	WORD $0xbd402da8 // ldr s8, [x13, #44]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd43 // fmla v3.4s, v10.4s, v8.4s
-	WORD $0xbd402188 // ldr s8, [x12, #32]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd64 // fmla v4.4s, v11.4s, v8.4s
-	WORD $0xbd402588 // ldr s8, [x12, #36]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
-	WORD $0xbd402988 // ldr s8, [x12, #40]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cda6 // fmla v6.4s, v13.4s, v8.4s
-	WORD $0xbd402d88 // ldr s8, [x12, #44]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cdc7 // fmla v7.4s, v14.4s, v8.4s
-	WORD $0x9100056b // add x11, x11, #1
+	WORD $0x4e2fcd89 // fmla v9.4s, v12.4s, v15.4s
+	WORD $0xbd4029ac // ldr s12, [x13, #40]
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e2ccdaa // fmla v10.4s, v13.4s, v12.4s
+	WORD $0xbd402dac // ldr s12, [x13, #44]
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e2ccdcb // fmla v11.4s, v14.4s, v12.4s
+	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x91040141 // add x1, x10, #256
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
-	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
-	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0xfd400128 // ldr d8, [x9, #0]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x3dc06c0c // ldr q12, [x0, #432]
-	WORD $0x4e28cd2c // fmla v12.4s, v9.4s, v8.4s
-	WORD $0x3d806c0c // str q12, [x0, #432]
-	WORD $0xfd400528 // ldr d8, [x9, #8]
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xfd40014c // ldr d12, [x10, #0]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x4e2ccd04 // fmla v4.4s, v8.4s, v12.4s
+	WORD $0xfd400548 // ldr d8, [x10, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
-	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
-	WORD $0xfd400928 // ldr d8, [x9, #16]
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x4e28cd25 // fmla v5.4s, v9.4s, v8.4s
+	WORD $0xfd400948 // ldr d8, [x10, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
-	WORD $0x3d807409 // str q9, [x0, #464]
-	WORD $0xfd400d28 // ldr d8, [x9, #24]
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x4e28cd46 // fmla v6.4s, v10.4s, v8.4s
+	WORD $0xfd400d48 // ldr d8, [x10, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0xfd400103 // ldr d3, [x8, #0]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
-	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4e23cc88 // fmla v8.4s, v4.4s, v3.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0xfd400503 // ldr d3, [x8, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07c04 // ldr q4, [x0, #496]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0xfd400903 // ldr d3, [x8, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07c04 // ldr q4, [x0, #496]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
-	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0xfd400d03 // ldr d3, [x8, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07c04 // ldr q4, [x0, #496]
-	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0200ff // cmp x7, x2
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x4e28cd67 // fmla v7.4s, v11.4s, v8.4s
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
-	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x3d8000e3 // str q3, [x7, #0]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x3d8004e3 // str q3, [x7, #16]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x3d8008e3 // str q3, [x7, #32]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x3d800ce3 // str q3, [x7, #48]
-	WORD $0xf940c807 // ldr x7, [x0, #400]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x3d8000c3 // str q3, [x6, #0]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x3d8004c3 // str q3, [x6, #16]
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x3d8008c3 // str q3, [x6, #32]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x3d800cc3 // str q3, [x6, #48]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900d006 // str x6, [x0, #416]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xeb0300df // cmp x6, x3
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x3d800104 // str q4, [x8, #0]
+	WORD $0x3d800505 // str q5, [x8, #16]
+	WORD $0x3d800906 // str q6, [x8, #32]
+	WORD $0x3d800d07 // str q7, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
 row1_end:

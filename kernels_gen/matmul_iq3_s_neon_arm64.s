@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_iq3_s_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_iq3_s_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq3_s_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_iq3_s_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -27,152 +22,89 @@ TEXT ·matmul_iq3_s_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e023e1 // movk x1, #287, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
-	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b080089 // add x9, x4, x8
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x9b037cea // mul x10, x7, x3
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d808806 // str q6, [x0, #544]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d808006 // str q6, [x0, #512]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d807c06 // str q6, [x0, #496]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0xd280000c // movz x12, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0xf98251a0 // prfm pldl1keep, [x13, #1184]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0xf9825180 // prfm pldl1keep, [x12, #1184]
-	WORD $0x3dc029a6 // ldr q6, [x13, #160]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc02da7 // ldr q7, [x13, #176]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc031a8 // ldr q8, [x13, #192]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc035a9 // ldr q9, [x13, #208]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0298a // ldr q10, [x12, #160]
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
+	WORD $0x3dc029aa // ldr q10, [x13, #160]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc02d8b // ldr q11, [x12, #176]
+	WORD $0x3dc02dab // ldr q11, [x13, #176]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0318c // ldr q12, [x12, #192]
+	WORD $0x3dc031ac // ldr q12, [x13, #192]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0358d // ldr q13, [x12, #208]
+	WORD $0x3dc035ad // ldr q13, [x13, #208]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
 	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
 	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
 	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
 	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x4d40c9ce // ld1r {v14.4s}, [x14]
-	WORD $0x0e2ec0cf // smull v15.8h, v6.8b, v14.8b
-	WORD $0x4e2ec0c6 // smull2 v6.8h, v6.16b, v14.16b
-	WORD $0x4e66bde6 // addp v6.8h, v15.8h, v6.8h
-	WORD $0x0e2ec0ef // smull v15.8h, v7.8b, v14.8b
-	WORD $0x4e2ec0e7 // smull2 v7.8h, v7.16b, v14.16b
-	WORD $0x4e67bde7 // addp v7.8h, v15.8h, v7.8h
-	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
-	WORD $0x4e2ec108 // smull2 v8.8h, v8.16b, v14.16b
-	WORD $0x4e68bde8 // addp v8.8h, v15.8h, v8.8h
-	WORD $0x0e2ec12f // smull v15.8h, v9.8b, v14.8b
-	WORD $0x4e2ec129 // smull2 v9.8h, v9.16b, v14.16b
-	WORD $0x4e69bde9 // addp v9.8h, v15.8h, v9.8h
 	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
 	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
@@ -193,66 +125,33 @@ group4:
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
 	WORD $0x3dc035b1 // ldr q17, [x13, #208]
 	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc02992 // ldr q18, [x12, #160]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc02d93 // ldr q19, [x12, #176]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc03194 // ldr q20, [x12, #192]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc03595 // ldr q21, [x12, #208]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
 	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x4e6e84c6 // add v6.8h, v6.8h, v14.8h
-	WORD $0x0e36c1ee // smull v14.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
-	WORD $0x0e36c20e // smull v14.8h, v16.8b, v22.8b
-	WORD $0x4e36c20f // smull2 v15.8h, v16.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8508 // add v8.8h, v8.8h, v15.8h
-	WORD $0x0e36c22e // smull v14.8h, v17.8b, v22.8b
-	WORD $0x4e36c22f // smull2 v15.8h, v17.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8529 // add v9.8h, v9.8h, v15.8h
-	WORD $0x0e36c24e // smull v14.8h, v18.8b, v22.8b
-	WORD $0x4e36c24f // smull2 v15.8h, v18.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f854a // add v10.8h, v10.8h, v15.8h
-	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
-	WORD $0x4e36c26f // smull2 v15.8h, v19.16b, v22.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
-	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
-	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
-	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
-	WORD $0xf98271a0 // prfm pldl1keep, [x13, #1248]
-	WORD $0xf9827180 // prfm pldl1keep, [x12, #1248]
+	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
 	WORD $0x3dc039ae // ldr q14, [x13, #224]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x3dc03daf // ldr q15, [x13, #240]
@@ -261,54 +160,26 @@ group4:
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x3dc045b1 // ldr q17, [x13, #272]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc03992 // ldr q18, [x12, #224]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc03d93 // ldr q19, [x12, #240]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc04194 // ldr q20, [x12, #256]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc04595 // ldr q21, [x12, #272]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
 	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x4e6e84c6 // add v6.8h, v6.8h, v14.8h
-	WORD $0x0e36c1ee // smull v14.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
-	WORD $0x0e36c20e // smull v14.8h, v16.8b, v22.8b
-	WORD $0x4e36c20f // smull2 v15.8h, v16.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8508 // add v8.8h, v8.8h, v15.8h
-	WORD $0x0e36c22e // smull v14.8h, v17.8b, v22.8b
-	WORD $0x4e36c22f // smull2 v15.8h, v17.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8529 // add v9.8h, v9.8h, v15.8h
-	WORD $0x0e36c24e // smull v14.8h, v18.8b, v22.8b
-	WORD $0x4e36c24f // smull2 v15.8h, v18.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f854a // add v10.8h, v10.8h, v15.8h
-	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
-	WORD $0x4e36c26f // smull2 v15.8h, v19.16b, v22.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
-	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
-	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
-	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
 	WORD $0x3dc039ae // ldr q14, [x13, #224]
@@ -319,87 +190,46 @@ group4:
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
 	WORD $0x3dc045b1 // ldr q17, [x13, #272]
 	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc03992 // ldr q18, [x12, #224]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc03d93 // ldr q19, [x12, #240]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc04194 // ldr q20, [x12, #256]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc04595 // ldr q21, [x12, #272]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
 	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x4e6e84c6 // add v6.8h, v6.8h, v14.8h
-	WORD $0x0e36c1ee // smull v14.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
-	WORD $0x0e36c20e // smull v14.8h, v16.8b, v22.8b
-	WORD $0x4e36c20f // smull2 v15.8h, v16.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8508 // add v8.8h, v8.8h, v15.8h
-	WORD $0x0e36c22e // smull v14.8h, v17.8b, v22.8b
-	WORD $0x4e36c22f // smull2 v15.8h, v17.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8529 // add v9.8h, v9.8h, v15.8h
-	WORD $0x0e36c24e // smull v14.8h, v18.8b, v22.8b
-	WORD $0x4e36c24f // smull2 v15.8h, v18.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f854a // add v10.8h, v10.8h, v15.8h
-	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
-	WORD $0x4e36c26f // smull2 v15.8h, v19.16b, v22.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
-	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
-	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
-	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
 	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4ea685c6 // add v6.4s, v14.4s, v6.4s
-	WORD $0x4ea785c7 // add v7.4s, v14.4s, v7.4s
-	WORD $0x4ea885c8 // add v8.4s, v14.4s, v8.4s
-	WORD $0x4ea985c9 // add v9.4s, v14.4s, v9.4s
 	WORD $0x4eaa85ca // add v10.4s, v14.4s, v10.4s
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0xf98291a0 // prfm pldl1keep, [x13, #1312]
-	WORD $0xf9829180 // prfm pldl1keep, [x12, #1312]
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
 	WORD $0x3dc049ae // ldr q14, [x13, #288]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x3dc04daf // ldr q15, [x13, #304]
@@ -408,422 +238,206 @@ group4:
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x3dc055b1 // ldr q17, [x13, #336]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc04992 // ldr q18, [x12, #288]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc04d93 // ldr q19, [x12, #304]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc05194 // ldr q20, [x12, #320]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc05595 // ldr q21, [x12, #336]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
 	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x3dc049b2 // ldr q18, [x13, #288]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc04db3 // ldr q19, [x13, #304]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc051b4 // ldr q20, [x13, #320]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc055b5 // ldr q21, [x13, #336]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
 	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
 	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x910051c1 // add x1, x14, #20
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c210 // smull2 v16.8h, v16.16b, v22.16b
-	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
 	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
 	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
 	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
+	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
+	WORD $0x0e36c272 // smull v18.8h, v19.8b, v22.8b
 	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
-	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc055b9 // ldr q25, [x13, #336]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0499a // ldr q26, [x12, #288]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc04d9b // ldr q27, [x12, #304]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0519c // ldr q28, [x12, #320]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0559d // ldr q29, [x12, #336]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
-	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
-	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
-	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
-	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
-	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
-	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
-	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
-	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
-	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
-	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
-	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
-	WORD $0xf982b1a0 // prfm pldl1keep, [x13, #1376]
-	WORD $0xf982b180 // prfm pldl1keep, [x12, #1376]
-	WORD $0x3dc059b6 // ldr q22, [x13, #352]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc05db7 // ldr q23, [x13, #368]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc061b8 // ldr q24, [x13, #384]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc065b9 // ldr q25, [x13, #400]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc0599a // ldr q26, [x12, #352]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc05d9b // ldr q27, [x12, #368]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0619c // ldr q28, [x12, #384]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc0659d // ldr q29, [x12, #400]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
+	WORD $0x0e36c292 // smull v18.8h, v20.8b, v22.8b
+	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738610 // add v16.8h, v16.8h, v19.8h
+	WORD $0x0e36c2b2 // smull v18.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738631 // add v17.8h, v17.8h, v19.8h
+	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
+	WORD $0x3dc059b2 // ldr q18, [x13, #352]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc05db3 // ldr q19, [x13, #368]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc061b4 // ldr q20, [x13, #384]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc065b5 // ldr q21, [x13, #400]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
-	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
-	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
-	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
-	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
-	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
-	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
-	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
-	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
-	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
-	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
-	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
-	WORD $0x3dc059b6 // ldr q22, [x13, #352]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05db7 // ldr q23, [x13, #368]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc061b8 // ldr q24, [x13, #384]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc065b9 // ldr q25, [x13, #400]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0599a // ldr q26, [x12, #352]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc05d9b // ldr q27, [x12, #368]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0619c // ldr q28, [x12, #384]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0659d // ldr q29, [x12, #400]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
+	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
+	WORD $0x0e36c272 // smull v18.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
+	WORD $0x0e36c292 // smull v18.8h, v20.8b, v22.8b
+	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738610 // add v16.8h, v16.8h, v19.8h
+	WORD $0x0e36c2b2 // smull v18.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738631 // add v17.8h, v17.8h, v19.8h
+	WORD $0x3dc059b2 // ldr q18, [x13, #352]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc05db3 // ldr q19, [x13, #368]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc061b4 // ldr q20, [x13, #384]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc065b5 // ldr q21, [x13, #400]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
-	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
-	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
-	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
-	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
-	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
-	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
-	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
-	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
-	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
-	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
-	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
+	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
+	WORD $0x0e36c272 // smull v18.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
+	WORD $0x0e36c292 // smull v18.8h, v20.8b, v22.8b
+	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738610 // add v16.8h, v16.8h, v19.8h
+	WORD $0x0e36c2b2 // smull v18.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738631 // add v17.8h, v17.8h, v19.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
-	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
 	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
 	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0xf98211a0 // prfm pldl1keep, [x13, #1056]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
 	WORD $0xbd4021ae // ldr s14, [x13, #32]
 	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2eccc2 // fmla v2.4s, v6.4s, v14.4s
-	WORD $0xbd4025a6 // ldr s6, [x13, #36]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
-	WORD $0xbd4029a6 // ldr s6, [x13, #40]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
-	WORD $0xbd402da6 // ldr s6, [x13, #44]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e26cd25 // fmla v5.4s, v9.4s, v6.4s
-	WORD $0xbd402186 // ldr s6, [x12, #32]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e26cd47 // fmla v7.4s, v10.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0xbd402586 // ldr s6, [x12, #36]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0xbd402986 // ldr s6, [x12, #40]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e26cd87 // fmla v7.4s, v12.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0xbd402d86 // ldr s6, [x12, #44]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e26cda7 // fmla v7.4s, v13.4s, v6.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x9100056b // add x11, x11, #1
+	WORD $0x4e2ecd46 // fmla v6.4s, v10.4s, v14.4s
+	WORD $0xbd4025aa // ldr s10, [x13, #36]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0xbd4029aa // ldr s10, [x13, #40]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0xbd402daa // ldr s10, [x13, #44]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acda9 // fmla v9.4s, v13.4s, v10.4s
+	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x91040141 // add x1, x10, #256
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0xfd400127 // ldr d7, [x9, #0]
+	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0xfd40014b // ldr d11, [x10, #0]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
+	WORD $0xfd400547 // ldr d7, [x10, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4e27cc48 // fmla v8.4s, v2.4s, v7.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x6e26dc62 // fmul v2.4s, v3.4s, v6.4s
-	WORD $0xfd400523 // ldr d3, [x9, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6e26dc82 // fmul v2.4s, v4.4s, v6.4s
-	WORD $0xfd400923 // ldr d3, [x9, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
-	WORD $0x6e26dca2 // fmul v2.4s, v5.4s, v6.4s
-	WORD $0xfd400d23 // ldr d3, [x9, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07804 // ldr q4, [x0, #480]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d807804 // str q4, [x0, #480]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0xfd400103 // ldr d3, [x8, #0]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0xfd400503 // ldr d3, [x8, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0xfd400903 // ldr d3, [x8, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0xfd400d03 // ldr d3, [x8, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0200ff // cmp x7, x2
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
+	WORD $0xfd400947 // ldr d7, [x10, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
+	WORD $0xfd400d47 // ldr d7, [x10, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
-	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900d006 // str x6, [x0, #416]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xeb0300df // cmp x6, x3
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3d800503 // str q3, [x8, #16]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d800d05 // str q5, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
 row1_end:

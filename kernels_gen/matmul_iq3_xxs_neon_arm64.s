@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_iq3_xxs_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_iq3_xxs_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq3_xxs_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_iq3_xxs_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -27,7 +22,7 @@ TEXT ·matmul_iq3_xxs_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
@@ -35,826 +30,445 @@ TEXT ·matmul_iq3_xxs_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b080089 // add x9, x4, x8
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x9b037cea // mul x10, x7, x3
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0xd280000b // movz x11, #0
+	WORD $0xd280000c // movz x12, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0xf98251a0 // prfm pldl1keep, [x13, #1184]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0xf9825180 // prfm pldl1keep, [x12, #1184]
-	WORD $0x3dc029ae // ldr q14, [x13, #160]
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98451a0 // prfm pldl1keep, [x13, #2208]
+	WORD $0x3dc029ab // ldr q11, [x13, #160]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc02dac // ldr q12, [x13, #176]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc031ad // ldr q13, [x13, #192]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc035ae // ldr q14, [x13, #208]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc02daf // ldr q15, [x13, #176]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc031b0 // ldr q16, [x13, #192]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc035b1 // ldr q17, [x13, #208]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc02992 // ldr q18, [x12, #160]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc02d93 // ldr q19, [x12, #176]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc03194 // ldr q20, [x12, #192]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc03595 // ldr q21, [x12, #208]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x4d40c9cf // ld1r {v15.4s}, [x14]
+	WORD $0x0e2fc170 // smull v16.8h, v11.8b, v15.8b
+	WORD $0x4e2fc16b // smull2 v11.8h, v11.16b, v15.16b
+	WORD $0x4e6bbe0b // addp v11.8h, v16.8h, v11.8h
+	WORD $0x0e2fc190 // smull v16.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18c // smull2 v12.8h, v12.16b, v15.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
+	WORD $0x4e2fc1ad // smull2 v13.8h, v13.16b, v15.16b
+	WORD $0x4e6dbe0d // addp v13.8h, v16.8h, v13.8h
+	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
+	WORD $0x4e2fc1ce // smull2 v14.8h, v14.16b, v15.16b
+	WORD $0x4e6ebe0e // addp v14.8h, v16.8h, v14.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4eab85eb // add v11.4s, v15.4s, v11.4s
+	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
+	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3dc029af // ldr q15, [x13, #160]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc02db0 // ldr q16, [x13, #176]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc031b1 // ldr q17, [x13, #192]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc035b2 // ldr q18, [x13, #208]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
 	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e014e // add x14, x10, x14
-	WORD $0x4d40c9d6 // ld1r {v22.4s}, [x14]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c210 // smull2 v16.8h, v16.16b, v22.16b
-	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
-	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x4eae86ce // add v14.4s, v22.4s, v14.4s
-	WORD $0x4eaf86cf // add v15.4s, v22.4s, v15.4s
-	WORD $0x4eb086d0 // add v16.4s, v22.4s, v16.4s
-	WORD $0x4eb186d1 // add v17.4s, v22.4s, v17.4s
-	WORD $0x4eb286d2 // add v18.4s, v22.4s, v18.4s
-	WORD $0x4eb386d3 // add v19.4s, v22.4s, v19.4s
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x3dc029b6 // ldr q22, [x13, #160]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc02db7 // ldr q23, [x13, #176]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc031b8 // ldr q24, [x13, #192]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc035b9 // ldr q25, [x13, #208]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0299a // ldr q26, [x12, #160]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc02d9b // ldr q27, [x12, #176]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0319c // ldr q28, [x12, #192]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0359d // ldr q29, [x12, #208]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0xf98271a0 // prfm pldl1keep, [x13, #1248]
-	WORD $0xf9827180 // prfm pldl1keep, [x12, #1248]
-	WORD $0x3dc039b6 // ldr q22, [x13, #224]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc03db7 // ldr q23, [x13, #240]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc041b8 // ldr q24, [x13, #256]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc045b9 // ldr q25, [x13, #272]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc0399a // ldr q26, [x12, #224]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc03d9b // ldr q27, [x12, #240]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0419c // ldr q28, [x12, #256]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc0459d // ldr q29, [x12, #272]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
+	WORD $0x3dc039af // ldr q15, [x13, #224]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc03db0 // ldr q16, [x13, #240]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc041b1 // ldr q17, [x13, #256]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc045b2 // ldr q18, [x13, #272]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0x3dc039b6 // ldr q22, [x13, #224]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc03db7 // ldr q23, [x13, #240]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc041b8 // ldr q24, [x13, #256]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc045b9 // ldr q25, [x13, #272]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0399a // ldr q26, [x12, #224]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc03d9b // ldr q27, [x12, #240]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0419c // ldr q28, [x12, #256]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0459d // ldr q29, [x12, #272]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x3dc039af // ldr q15, [x13, #224]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc03db0 // ldr q16, [x13, #240]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc041b1 // ldr q17, [x13, #256]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc045b2 // ldr q18, [x13, #272]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0xf98291a0 // prfm pldl1keep, [x13, #1312]
-	WORD $0xf9829180 // prfm pldl1keep, [x12, #1312]
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc055b9 // ldr q25, [x13, #336]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc0499a // ldr q26, [x12, #288]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc04d9b // ldr q27, [x12, #304]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0519c // ldr q28, [x12, #320]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc0559d // ldr q29, [x12, #336]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
+	WORD $0x3dc049af // ldr q15, [x13, #288]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc04db0 // ldr q16, [x13, #304]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc051b1 // ldr q17, [x13, #320]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc055b2 // ldr q18, [x13, #336]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc055b9 // ldr q25, [x13, #336]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0499a // ldr q26, [x12, #288]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc04d9b // ldr q27, [x12, #304]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0519c // ldr q28, [x12, #320]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0559d // ldr q29, [x12, #336]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x3dc049af // ldr q15, [x13, #288]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc04db0 // ldr q16, [x13, #304]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc051b1 // ldr q17, [x13, #320]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc055b2 // ldr q18, [x13, #336]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0xf982b1a0 // prfm pldl1keep, [x13, #1376]
-	WORD $0xf982b180 // prfm pldl1keep, [x12, #1376]
-	WORD $0x3dc059b6 // ldr q22, [x13, #352]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc05db7 // ldr q23, [x13, #368]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc061b8 // ldr q24, [x13, #384]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc065b9 // ldr q25, [x13, #400]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc0599a // ldr q26, [x12, #352]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc05d9b // ldr q27, [x12, #368]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0619c // ldr q28, [x12, #384]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc0659d // ldr q29, [x12, #400]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0xf984b1a0 // prfm pldl1keep, [x13, #2400]
+	WORD $0x3dc059af // ldr q15, [x13, #352]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc05db0 // ldr q16, [x13, #368]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc061b1 // ldr q17, [x13, #384]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc065b2 // ldr q18, [x13, #400]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0x3dc059b6 // ldr q22, [x13, #352]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05db7 // ldr q23, [x13, #368]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc061b8 // ldr q24, [x13, #384]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc065b9 // ldr q25, [x13, #400]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0599a // ldr q26, [x12, #352]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc05d9b // ldr q27, [x12, #368]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc0619c // ldr q28, [x12, #384]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc0659d // ldr q29, [x12, #400]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x3dc059af // ldr q15, [x13, #352]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc05db0 // ldr q16, [x13, #368]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc061b1 // ldr q17, [x13, #384]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc065b2 // ldr q18, [x13, #400]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0xf98211a0 // prfm pldl1keep, [x13, #1056]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
-	WORD $0xbd4021b6 // ldr s22, [x13, #32]
-	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e36cdc6 // fmla v6.4s, v14.4s, v22.4s
-	WORD $0xbd4025ae // ldr s14, [x13, #36]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
-	WORD $0xbd4029ae // ldr s14, [x13, #40]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece08 // fmla v8.4s, v16.4s, v14.4s
-	WORD $0xbd402dae // ldr s14, [x13, #44]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece29 // fmla v9.4s, v17.4s, v14.4s
-	WORD $0xbd40218e // ldr s14, [x12, #32]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece4a // fmla v10.4s, v18.4s, v14.4s
-	WORD $0xbd40258e // ldr s14, [x12, #36]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece6b // fmla v11.4s, v19.4s, v14.4s
-	WORD $0xbd40298e // ldr s14, [x12, #40]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece8c // fmla v12.4s, v20.4s, v14.4s
-	WORD $0xbd402d8e // ldr s14, [x12, #44]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecead // fmla v13.4s, v21.4s, v14.4s
-	WORD $0x9100056b // add x11, x11, #1
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98411a0 // prfm pldl1keep, [x13, #2080]
+	WORD $0xbd4021af // ldr s15, [x13, #32]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
+	WORD $0xbd4025ab // ldr s11, [x13, #36]
+	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
+	WORD $0xbd4029ab // ldr s11, [x13, #40]
+	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcda9 // fmla v9.4s, v13.4s, v11.4s
+	WORD $0xbd402dab // ldr s11, [x13, #44]
+	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
+	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x91040141 // add x1, x10, #256
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
-	WORD $0x6e2edce7 // fmul v7.4s, v7.4s, v14.4s
-	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
-	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
-	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
-	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0xfd40012e // ldr d14, [x9, #0]
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
-	WORD $0x4e2ecccf // fmla v15.4s, v6.4s, v14.4s
-	WORD $0x3d806c0f // str q15, [x0, #432]
-	WORD $0xfd400526 // ldr d6, [x9, #8]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x4e26cce3 // fmla v3.4s, v7.4s, v6.4s
-	WORD $0xfd400926 // ldr d6, [x9, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x4e26cd04 // fmla v4.4s, v8.4s, v6.4s
-	WORD $0xfd400d26 // ldr d6, [x9, #24]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x4e26cd25 // fmla v5.4s, v9.4s, v6.4s
-	WORD $0xfd400106 // ldr d6, [x8, #0]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e26cd47 // fmla v7.4s, v10.4s, v6.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0xfd400506 // ldr d6, [x8, #8]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0xfd400906 // ldr d6, [x8, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e26cd87 // fmla v7.4s, v12.4s, v6.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0xfd400d06 // ldr d6, [x8, #24]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e26cda7 // fmla v7.4s, v13.4s, v6.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0200ff // cmp x7, x2
+	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xfd40014b // ldr d11, [x10, #0]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
+	WORD $0xfd400547 // ldr d7, [x10, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x4e27cd04 // fmla v4.4s, v8.4s, v7.4s
+	WORD $0xfd400947 // ldr d7, [x10, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x4e27cd25 // fmla v5.4s, v9.4s, v7.4s
+	WORD $0xfd400d47 // ldr d7, [x10, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x4e27cd46 // fmla v6.4s, v10.4s, v7.4s
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
-	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x3d8000e6 // str q6, [x7, #0]
-	WORD $0x3d8004e3 // str q3, [x7, #16]
-	WORD $0x3d8008e4 // str q4, [x7, #32]
-	WORD $0x3d800ce5 // str q5, [x7, #48]
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x3d8000c3 // str q3, [x6, #0]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x3d8004c3 // str q3, [x6, #16]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x3d8008c3 // str q3, [x6, #32]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x3d800cc3 // str q3, [x6, #48]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0xeb0300df // cmp x6, x3
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x3d800103 // str q3, [x8, #0]
+	WORD $0x3d800504 // str q4, [x8, #16]
+	WORD $0x3d800905 // str q5, [x8, #32]
+	WORD $0x3d800d06 // str q6, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
 row1_end:

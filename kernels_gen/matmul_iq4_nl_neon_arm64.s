@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_iq4_nl_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_iq4_nl_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq4_nl_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_iq4_nl_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -29,706 +24,381 @@ TEXT ·matmul_iq4_nl_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc011c8 // ldr q8, [x14, #64]
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	WORD $0x3dc015c9 // ldr q9, [x14, #80]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
+	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x9b047daf // mul x15, x13, x4
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017def // mul x15, x15, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
+	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
+	WORD $0x4e2ac0c6 // smull2 v6.8h, v6.16b, v10.16b
+	WORD $0x4e66bd66 // addp v6.8h, v11.8h, v6.8h
+	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
+	WORD $0x4e2ac0e7 // smull2 v7.8h, v7.16b, v10.16b
+	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
+	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd68 // addp v8.8h, v11.8h, v8.8h
+	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
+	WORD $0x4e2ac129 // smull2 v9.8h, v9.16b, v10.16b
+	WORD $0x4e69bd69 // addp v9.8h, v11.8h, v9.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
 	WORD $0x3dc00dcb // ldr q11, [x14, #48]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
 	WORD $0x3dc011cc // ldr q12, [x14, #64]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc009ae // ldr q14, [x13, #32]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc00daf // ldr q15, [x13, #48]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc011b0 // ldr q16, [x13, #64]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc015b1 // ldr q17, [x13, #80]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
 	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
 	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
 	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
 	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
-	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9f2 // ld1r {v18.4s}, [x15]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x0e32c173 // smull v19.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbe6b // addp v11.8h, v19.8h, v11.8h
-	WORD $0x0e32c193 // smull v19.8h, v12.8b, v18.8b
-	WORD $0x4e32c18c // smull2 v12.8h, v12.16b, v18.16b
-	WORD $0x4e6cbe6c // addp v12.8h, v19.8h, v12.8h
-	WORD $0x0e32c1b3 // smull v19.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ad // smull2 v13.8h, v13.16b, v18.16b
-	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
-	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
-	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
-	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
-	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
-	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
-	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
-	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
-	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
-	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
-	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
-	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc009d2 // ldr q18, [x14, #32]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc011d4 // ldr q20, [x14, #64]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc015d5 // ldr q21, [x14, #80]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc009b6 // ldr q22, [x13, #32]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc00db7 // ldr q23, [x13, #48]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc011b8 // ldr q24, [x13, #64]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc015b9 // ldr q25, [x13, #80]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac25b // smull v27.8h, v18.8b, v26.8b
-	WORD $0x4e3ac252 // smull2 v18.8h, v18.16b, v26.16b
-	WORD $0x4e72bf72 // addp v18.8h, v27.8h, v18.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bf73 // addp v19.8h, v27.8h, v19.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac294 // smull2 v20.8h, v20.16b, v26.16b
-	WORD $0x4e74bf74 // addp v20.8h, v27.8h, v20.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
-	WORD $0x4e75bf75 // addp v21.8h, v27.8h, v21.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac318 // smull2 v24.8h, v24.16b, v26.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e602a92 // saddlp v18.4s, v20.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019d2 // ldr q18, [x14, #96]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc01dd3 // ldr q19, [x14, #112]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc021d4 // ldr q20, [x14, #128]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc025d5 // ldr q21, [x14, #144]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc019b6 // ldr q22, [x13, #96]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc01db7 // ldr q23, [x13, #112]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc021b8 // ldr q24, [x13, #128]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc025b9 // ldr q25, [x13, #144]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc019ca // ldr q10, [x14, #96]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc01dcb // ldr q11, [x14, #112]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc021cc // ldr q12, [x14, #128]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc025cd // ldr q13, [x14, #144]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac25b // smull v27.8h, v18.8b, v26.8b
-	WORD $0x4e3ac252 // smull2 v18.8h, v18.16b, v26.16b
-	WORD $0x4e72bf72 // addp v18.8h, v27.8h, v18.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bf73 // addp v19.8h, v27.8h, v19.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac294 // smull2 v20.8h, v20.16b, v26.16b
-	WORD $0x4e74bf74 // addp v20.8h, v27.8h, v20.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
-	WORD $0x4e75bf75 // addp v21.8h, v27.8h, v21.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac318 // smull2 v24.8h, v24.16b, v26.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e602a92 // saddlp v18.4s, v20.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x3dc019d2 // ldr q18, [x14, #96]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc01dd3 // ldr q19, [x14, #112]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc021d4 // ldr q20, [x14, #128]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc025d5 // ldr q21, [x14, #144]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc019b6 // ldr q22, [x13, #96]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc01db7 // ldr q23, [x13, #112]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc021b8 // ldr q24, [x13, #128]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc025b9 // ldr q25, [x13, #144]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x3dc019ca // ldr q10, [x14, #96]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc01dcb // ldr q11, [x14, #112]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x3dc021cc // ldr q12, [x14, #128]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc025cd // ldr q13, [x14, #144]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac25b // smull v27.8h, v18.8b, v26.8b
-	WORD $0x4e3ac252 // smull2 v18.8h, v18.16b, v26.16b
-	WORD $0x4e72bf72 // addp v18.8h, v27.8h, v18.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bf73 // addp v19.8h, v27.8h, v19.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac294 // smull2 v20.8h, v20.16b, v26.16b
-	WORD $0x4e74bf74 // addp v20.8h, v27.8h, v20.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
-	WORD $0x4e75bf75 // addp v21.8h, v27.8h, v21.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac318 // smull2 v24.8h, v24.16b, v26.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e602a92 // saddlp v18.4s, v20.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029d2 // ldr q18, [x14, #160]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc031d4 // ldr q20, [x14, #192]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc035d5 // ldr q21, [x14, #208]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc029b6 // ldr q22, [x13, #160]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc02db7 // ldr q23, [x13, #176]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc031b8 // ldr q24, [x13, #192]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc035b9 // ldr q25, [x13, #208]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc029ca // ldr q10, [x14, #160]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc02dcb // ldr q11, [x14, #176]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc031cc // ldr q12, [x14, #192]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc035cd // ldr q13, [x14, #208]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac25b // smull v27.8h, v18.8b, v26.8b
-	WORD $0x4e3ac252 // smull2 v18.8h, v18.16b, v26.16b
-	WORD $0x4e72bf72 // addp v18.8h, v27.8h, v18.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bf73 // addp v19.8h, v27.8h, v19.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac294 // smull2 v20.8h, v20.16b, v26.16b
-	WORD $0x4e74bf74 // addp v20.8h, v27.8h, v20.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
-	WORD $0x4e75bf75 // addp v21.8h, v27.8h, v21.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac318 // smull2 v24.8h, v24.16b, v26.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e602a92 // saddlp v18.4s, v20.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x3dc029d2 // ldr q18, [x14, #160]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc031d4 // ldr q20, [x14, #192]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc035d5 // ldr q21, [x14, #208]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc029b6 // ldr q22, [x13, #160]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc02db7 // ldr q23, [x13, #176]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc031b8 // ldr q24, [x13, #192]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc035b9 // ldr q25, [x13, #208]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x3dc029ca // ldr q10, [x14, #160]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc02dcb // ldr q11, [x14, #176]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x3dc031cc // ldr q12, [x14, #192]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc035cd // ldr q13, [x14, #208]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac25b // smull v27.8h, v18.8b, v26.8b
-	WORD $0x4e3ac252 // smull2 v18.8h, v18.16b, v26.16b
-	WORD $0x4e72bf72 // addp v18.8h, v27.8h, v18.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bf73 // addp v19.8h, v27.8h, v19.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac294 // smull2 v20.8h, v20.16b, v26.16b
-	WORD $0x4e74bf74 // addp v20.8h, v27.8h, v20.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
-	WORD $0x4e75bf75 // addp v21.8h, v27.8h, v21.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac318 // smull2 v24.8h, v24.16b, v26.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e602a92 // saddlp v18.4s, v20.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039d2 // ldr q18, [x14, #224]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc03dd3 // ldr q19, [x14, #240]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc041d4 // ldr q20, [x14, #256]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc045d5 // ldr q21, [x14, #272]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc039b6 // ldr q22, [x13, #224]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc03db7 // ldr q23, [x13, #240]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc041b8 // ldr q24, [x13, #256]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc045b9 // ldr q25, [x13, #272]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc039ca // ldr q10, [x14, #224]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc03dcb // ldr q11, [x14, #240]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc041cc // ldr q12, [x14, #256]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc045cd // ldr q13, [x14, #272]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac25b // smull v27.8h, v18.8b, v26.8b
-	WORD $0x4e3ac252 // smull2 v18.8h, v18.16b, v26.16b
-	WORD $0x4e72bf72 // addp v18.8h, v27.8h, v18.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bf73 // addp v19.8h, v27.8h, v19.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac294 // smull2 v20.8h, v20.16b, v26.16b
-	WORD $0x4e74bf74 // addp v20.8h, v27.8h, v20.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
-	WORD $0x4e75bf75 // addp v21.8h, v27.8h, v21.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac318 // smull2 v24.8h, v24.16b, v26.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e602a92 // saddlp v18.4s, v20.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x3dc039d2 // ldr q18, [x14, #224]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc03dd3 // ldr q19, [x14, #240]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc041d4 // ldr q20, [x14, #256]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc045d5 // ldr q21, [x14, #272]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc039b6 // ldr q22, [x13, #224]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc03db7 // ldr q23, [x13, #240]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc041b8 // ldr q24, [x13, #256]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc045b9 // ldr q25, [x13, #272]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x3dc039ca // ldr q10, [x14, #224]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc03dcb // ldr q11, [x14, #240]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x3dc041cc // ldr q12, [x14, #256]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc045cd // ldr q13, [x14, #272]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac25b // smull v27.8h, v18.8b, v26.8b
-	WORD $0x4e3ac252 // smull2 v18.8h, v18.16b, v26.16b
-	WORD $0x4e72bf72 // addp v18.8h, v27.8h, v18.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bf73 // addp v19.8h, v27.8h, v19.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac294 // smull2 v20.8h, v20.16b, v26.16b
-	WORD $0x4e74bf74 // addp v20.8h, v27.8h, v20.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
-	WORD $0x4e75bf75 // addp v21.8h, v27.8h, v21.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d6 // smull2 v22.8h, v22.16b, v26.16b
-	WORD $0x4e76bf76 // addp v22.8h, v27.8h, v22.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
-	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac318 // smull2 v24.8h, v24.16b, v26.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
-	WORD $0x4e602a92 // saddlp v18.4s, v20.8h
-	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x4eb285ad // add v13.4s, v13.4s, v18.4s
-	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
-	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
-	WORD $0x4eb285ef // add v15.4s, v15.4s, v18.4s
-	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
-	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x4eb28631 // add v17.4s, v17.4s, v18.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
-	WORD $0xfd4001d3 // ldr d19, [x14, #0]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e33cd42 // fmla v2.4s, v10.4s, v19.4s
-	WORD $0x6e32dd6a // fmul v10.4s, v11.4s, v18.4s
-	WORD $0xfd4005cb // ldr d11, [x14, #8]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0xfd4001cb // ldr d11, [x14, #0]
 	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd43 // fmla v3.4s, v10.4s, v11.4s
-	WORD $0x6e32dd8a // fmul v10.4s, v12.4s, v18.4s
-	WORD $0xfd4009cb // ldr d11, [x14, #16]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
-	WORD $0x6e32ddaa // fmul v10.4s, v13.4s, v18.4s
-	WORD $0xfd400dcb // ldr d11, [x14, #24]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd45 // fmla v5.4s, v10.4s, v11.4s
-	WORD $0x6e32ddca // fmul v10.4s, v14.4s, v18.4s
-	WORD $0xfd4001ab // ldr d11, [x13, #0]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
-	WORD $0x6e32ddea // fmul v10.4s, v15.4s, v18.4s
-	WORD $0xfd4005ab // ldr d11, [x13, #8]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd47 // fmla v7.4s, v10.4s, v11.4s
-	WORD $0x6e32de0a // fmul v10.4s, v16.4s, v18.4s
-	WORD $0xfd4009ab // ldr d11, [x13, #16]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
-	WORD $0x6e32de2a // fmul v10.4s, v17.4s, v18.4s
-	WORD $0xfd400dab // ldr d11, [x13, #24]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x4e2bcd49 // fmla v9.4s, v10.4s, v11.4s
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
+	WORD $0xfd4005c7 // ldr d7, [x14, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
+	WORD $0xfd4009c7 // ldr d7, [x14, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
+	WORD $0xfd400dc7 // ldr d7, [x14, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
 	WORD $0x3d800182 // str q2, [x12, #0]
 	WORD $0x3d800583 // str q3, [x12, #16]
 	WORD $0x3d800984 // str q4, [x12, #32]
 	WORD $0x3d800d85 // str q5, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3d800166 // str q6, [x11, #0]
-	WORD $0x3d800567 // str q7, [x11, #16]
-	WORD $0x3d800968 // str q8, [x11, #32]
-	WORD $0x3d800d69 // str q9, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:

@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_iq4_xs_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_iq4_xs_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq4_xs_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_iq4_xs_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -27,800 +22,435 @@ TEXT ·matmul_iq4_xs_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b047d4c // mul x12, x10, x4
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98251c0 // prfm pldl1keep, [x14, #1184]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98251a0 // prfm pldl1keep, [x13, #1184]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
+	WORD $0x3dc029ca // ldr q10, [x14, #160]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc02dcb // ldr q11, [x14, #176]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc031cc // ldr q12, [x14, #192]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc035cd // ldr q13, [x14, #208]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ee // ld1r {v14.4s}, [x15]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x3dc029ce // ldr q14, [x14, #160]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
 	WORD $0x3dc02dcf // ldr q15, [x14, #176]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
 	WORD $0x3dc031d0 // ldr q16, [x14, #192]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
 	WORD $0x3dc035d1 // ldr q17, [x14, #208]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc029b2 // ldr q18, [x13, #160]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc02db3 // ldr q19, [x13, #176]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc031b4 // ldr q20, [x13, #192]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc035b5 // ldr q21, [x13, #208]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
 	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9f6 // ld1r {v22.4s}, [x15]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c210 // smull2 v16.8h, v16.16b, v22.16b
-	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
-	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
-	WORD $0x3dc029d6 // ldr q22, [x14, #160]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc02dd7 // ldr q23, [x14, #176]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc031d8 // ldr q24, [x14, #192]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc035d9 // ldr q25, [x14, #208]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc029ba // ldr q26, [x13, #160]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc02dbb // ldr q27, [x13, #176]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc031bc // ldr q28, [x13, #192]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc035bd // ldr q29, [x13, #208]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0xf98271c0 // prfm pldl1keep, [x14, #1248]
-	WORD $0xf98271a0 // prfm pldl1keep, [x13, #1248]
-	WORD $0x3dc039d6 // ldr q22, [x14, #224]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc041d8 // ldr q24, [x14, #256]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc045d9 // ldr q25, [x14, #272]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc039ba // ldr q26, [x13, #224]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc03dbb // ldr q27, [x13, #240]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc041bc // ldr q28, [x13, #256]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc045bd // ldr q29, [x13, #272]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
+	WORD $0x3dc039ce // ldr q14, [x14, #224]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc03dcf // ldr q15, [x14, #240]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc045d1 // ldr q17, [x14, #272]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0x3dc039d6 // ldr q22, [x14, #224]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc041d8 // ldr q24, [x14, #256]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc045d9 // ldr q25, [x14, #272]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc039ba // ldr q26, [x13, #224]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc03dbb // ldr q27, [x13, #240]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc041bc // ldr q28, [x13, #256]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc045bd // ldr q29, [x13, #272]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x3dc039ce // ldr q14, [x14, #224]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc03dcf // ldr q15, [x14, #240]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc045d1 // ldr q17, [x14, #272]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0xf98291c0 // prfm pldl1keep, [x14, #1312]
-	WORD $0xf98291a0 // prfm pldl1keep, [x13, #1312]
-	WORD $0x3dc049d6 // ldr q22, [x14, #288]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc055d9 // ldr q25, [x14, #336]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc049ba // ldr q26, [x13, #288]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc04dbb // ldr q27, [x13, #304]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc051bc // ldr q28, [x13, #320]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc055bd // ldr q29, [x13, #336]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0x3dc049d6 // ldr q22, [x14, #288]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc055d9 // ldr q25, [x14, #336]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc049ba // ldr q26, [x13, #288]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc04dbb // ldr q27, [x13, #304]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc051bc // ldr q28, [x13, #320]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc055bd // ldr q29, [x13, #336]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0xf982b1c0 // prfm pldl1keep, [x14, #1376]
-	WORD $0xf982b1a0 // prfm pldl1keep, [x13, #1376]
-	WORD $0x3dc059d6 // ldr q22, [x14, #352]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc05dd7 // ldr q23, [x14, #368]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc061d8 // ldr q24, [x14, #384]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc065d9 // ldr q25, [x14, #400]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc059ba // ldr q26, [x13, #352]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc05dbb // ldr q27, [x13, #368]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc061bc // ldr q28, [x13, #384]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc065bd // ldr q29, [x13, #400]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059ce // ldr q14, [x14, #352]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc05dcf // ldr q15, [x14, #368]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc061d0 // ldr q16, [x14, #384]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc065d1 // ldr q17, [x14, #400]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0x3dc059d6 // ldr q22, [x14, #352]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05dd7 // ldr q23, [x14, #368]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc061d8 // ldr q24, [x14, #384]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc065d9 // ldr q25, [x14, #400]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc059ba // ldr q26, [x13, #352]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc05dbb // ldr q27, [x13, #368]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc061bc // ldr q28, [x13, #384]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc065bd // ldr q29, [x13, #400]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x3dc059ce // ldr q14, [x14, #352]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc05dcf // ldr q15, [x14, #368]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc061d0 // ldr q16, [x14, #384]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc065d1 // ldr q17, [x14, #400]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
-	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
-	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
-	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
-	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
-	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
-	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
-	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
-	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
-	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
-	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
-	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
-	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
-	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
-	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
-	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
-	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
-	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
-	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
-	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
-	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
-	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
-	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
-	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
-	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
-	WORD $0x4e602b96 // saddlp v22.4s, v28.8h
-	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
-	WORD $0x4e602bb6 // saddlp v22.4s, v29.8h
-	WORD $0x4eb686b5 // add v21.4s, v21.4s, v22.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98211c0 // prfm pldl1keep, [x14, #1056]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98211a0 // prfm pldl1keep, [x13, #1056]
-	WORD $0xbd4021d6 // ldr s22, [x14, #32]
-	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0x4e36cdc6 // fmla v6.4s, v14.4s, v22.4s
-	WORD $0xbd4025ce // ldr s14, [x14, #36]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98411c0 // prfm pldl1keep, [x14, #2080]
+	WORD $0xbd4021ce // ldr s14, [x14, #32]
 	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecde7 // fmla v7.4s, v15.4s, v14.4s
-	WORD $0xbd4029ce // ldr s14, [x14, #40]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece08 // fmla v8.4s, v16.4s, v14.4s
-	WORD $0xbd402dce // ldr s14, [x14, #44]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece29 // fmla v9.4s, v17.4s, v14.4s
-	WORD $0xbd4021ae // ldr s14, [x13, #32]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece4a // fmla v10.4s, v18.4s, v14.4s
-	WORD $0xbd4025ae // ldr s14, [x13, #36]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece6b // fmla v11.4s, v19.4s, v14.4s
-	WORD $0xbd4029ae // ldr s14, [x13, #40]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ece8c // fmla v12.4s, v20.4s, v14.4s
-	WORD $0xbd402dae // ldr s14, [x13, #44]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecead // fmla v13.4s, v21.4s, v14.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x4e2ecd46 // fmla v6.4s, v10.4s, v14.4s
+	WORD $0xbd4025ca // ldr s10, [x14, #36]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0xbd4029ca // ldr s10, [x14, #40]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0xbd402dca // ldr s10, [x14, #44]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acda9 // fmla v9.4s, v13.4s, v10.4s
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
-	WORD $0xfd40014f // ldr d15, [x10, #0]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2fccc2 // fmla v2.4s, v6.4s, v15.4s
-	WORD $0x6e2edce6 // fmul v6.4s, v7.4s, v14.4s
-	WORD $0xfd400547 // ldr d7, [x10, #8]
+	WORD $0x91040181 // add x1, x12, #256
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0xfd40016b // ldr d11, [x11, #0]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
+	WORD $0xfd400567 // ldr d7, [x11, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
-	WORD $0x6e2edd06 // fmul v6.4s, v8.4s, v14.4s
-	WORD $0xfd400947 // ldr d7, [x10, #16]
+	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
+	WORD $0xfd400967 // ldr d7, [x11, #16]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
-	WORD $0x6e2edd26 // fmul v6.4s, v9.4s, v14.4s
-	WORD $0xfd400d47 // ldr d7, [x10, #24]
+	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
+	WORD $0xfd400d67 // ldr d7, [x11, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
-	WORD $0x6e2edd46 // fmul v6.4s, v10.4s, v14.4s
-	WORD $0xfd400127 // ldr d7, [x9, #0]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x6e2edd66 // fmul v6.4s, v11.4s, v14.4s
-	WORD $0xfd400527 // ldr d7, [x9, #8]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x6e2edd86 // fmul v6.4s, v12.4s, v14.4s
-	WORD $0xfd400927 // ldr d7, [x9, #16]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
-	WORD $0x6e2edda6 // fmul v6.4s, v13.4s, v14.4s
-	WORD $0xfd400d27 // ldr d7, [x9, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
-	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
-	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9409807 // ldr x7, [x0, #304]
-	WORD $0x9b077cc7 // mul x7, x6, x7
+	WORD $0x9b057d09 // mul x9, x8, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3d800503 // str q3, [x8, #16]
-	WORD $0x3d800904 // str q4, [x8, #32]
-	WORD $0x3d800d05 // str q5, [x8, #48]
-	WORD $0xf940a808 // ldr x8, [x0, #336]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0300df // cmp x6, x3
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3d800523 // str q3, [x9, #16]
+	WORD $0x3d800924 // str q4, [x9, #32]
+	WORD $0x3d800d25 // str q5, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
@@ -2092,17 +1722,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_iq4_xs_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_iq4_xs_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq4_xs_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_iq4_xs_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -2117,1371 +1742,665 @@ TEXT ·matmul_iq4_xs_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0x91000464 // add x4, x3, #1
+	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900b807 // str x7, [x0, #368]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d802 // str q2, [x0, #864]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d402 // str q2, [x0, #848]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d002 // str q2, [x0, #832]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b002 // str q2, [x0, #704]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0xd280000d // movz x13, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98251c0 // prfm pldl1keep, [x14, #1184]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98251a0 // prfm pldl1keep, [x13, #1184]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc029a6 // ldr q6, [x13, #160]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc02da7 // ldr q7, [x13, #176]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc031a8 // ldr q8, [x13, #192]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc035a9 // ldr q9, [x13, #208]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
+	WORD $0x3dc029ce // ldr q14, [x14, #160]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc02dcf // ldr q15, [x14, #176]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc031d0 // ldr q16, [x14, #192]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc035d1 // ldr q17, [x14, #208]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9f2 // ld1r {v18.4s}, [x15]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1d4 // smull2 v20.8h, v14.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1f5 // smull2 v21.8h, v15.16b, v18.16b
+	WORD $0x4e75be75 // addp v21.8h, v19.8h, v21.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c216 // smull2 v22.8h, v16.16b, v18.16b
+	WORD $0x4e76be76 // addp v22.8h, v19.8h, v22.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c232 // smull2 v18.8h, v17.16b, v18.16b
+	WORD $0x4e72be72 // addp v18.8h, v19.8h, v18.8h
 	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x0e2bc133 // smull v19.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69be69 // addp v9.8h, v19.8h, v9.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3d80e806 // str q6, [x0, #928]
-	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
-	WORD $0x3d80e406 // str q6, [x0, #912]
-	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x3d80e006 // str q6, [x0, #896]
-	WORD $0x4e602926 // saddlp v6.4s, v9.8h
-	WORD $0x3d80dc06 // str q6, [x0, #880]
-	WORD $0x3dc029c6 // ldr q6, [x14, #160]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x3dc031c8 // ldr q8, [x14, #192]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc035c9 // ldr q9, [x14, #208]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc029b2 // ldr q18, [x13, #160]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc02db3 // ldr q19, [x13, #176]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc031b4 // ldr q20, [x13, #192]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc035b5 // ldr q21, [x13, #208]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c0d7 // smull v23.8h, v6.8b, v22.8b
-	WORD $0x4e36c0d8 // smull2 v24.8h, v6.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c0f7 // smull v23.8h, v7.8b, v22.8b
-	WORD $0x4e36c0f9 // smull2 v25.8h, v7.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c117 // smull v23.8h, v8.8b, v22.8b
-	WORD $0x4e36c11a // smull2 v26.8h, v8.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c137 // smull v23.8h, v9.8b, v22.8b
-	WORD $0x4e36c13b // smull2 v27.8h, v9.16b, v22.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25c // smull2 v28.8h, v18.16b, v22.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c27d // smull2 v29.8h, v19.16b, v22.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c29e // smull2 v30.8h, v20.16b, v22.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0df // smull v31.8h, v6.8b, v23.8b
-	WORD $0x4e37c0c6 // smull2 v6.8h, v6.16b, v23.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e37c0ff // smull v31.8h, v7.8b, v23.8b
-	WORD $0x4e37c0e7 // smull2 v7.8h, v7.16b, v23.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x0e37c11f // smull v31.8h, v8.8b, v23.8b
-	WORD $0x4e37c108 // smull2 v8.8h, v8.16b, v23.16b
-	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
-	WORD $0x0e37c13f // smull v31.8h, v9.8b, v23.8b
-	WORD $0x4e37c129 // smull2 v9.8h, v9.16b, v23.16b
-	WORD $0x4e69bfe9 // addp v9.8h, v31.8h, v9.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x0e37c29f // smull v31.8h, v20.8b, v23.8b
-	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x0e37c2bf // smull v31.8h, v21.8b, v23.8b
-	WORD $0x4e37c2b5 // smull2 v21.8h, v21.16b, v23.16b
-	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
-	WORD $0x3d80ec0b // str q11, [x0, #944]
-	WORD $0x4e602b2b // saddlp v11.4s, v25.8h
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d80f00b // str q11, [x0, #960]
-	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x3d80f40b // str q11, [x0, #976]
-	WORD $0x4e602b6b // saddlp v11.4s, v27.8h
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x3d80f80b // str q11, [x0, #992]
-	WORD $0x4e602b8b // saddlp v11.4s, v28.8h
-	WORD $0x4eab85eb // add v11.4s, v15.4s, v11.4s
-	WORD $0x4e602bac // saddlp v12.4s, v29.8h
-	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
-	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
-	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
-	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4e602926 // saddlp v6.4s, v9.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e602a67 // saddlp v7.4s, v19.8h
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x4e602a88 // saddlp v8.4s, v20.8h
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e602aa9 // saddlp v9.4s, v21.8h
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
-	WORD $0x4ea985c9 // add v9.4s, v14.4s, v9.4s
-	WORD $0xf98271c0 // prfm pldl1keep, [x14, #1248]
-	WORD $0xf98271a0 // prfm pldl1keep, [x13, #1248]
-	WORD $0x3dc039ce // ldr q14, [x14, #224]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc03dcf // ldr q15, [x14, #240]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc041d0 // ldr q16, [x14, #256]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc045d1 // ldr q17, [x14, #272]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc039b2 // ldr q18, [x13, #224]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc03db3 // ldr q19, [x13, #240]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc041b4 // ldr q20, [x13, #256]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc045b5 // ldr q21, [x13, #272]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f9 // smull2 v25.8h, v15.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c21a // smull2 v26.8h, v16.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c23b // smull2 v27.8h, v17.16b, v22.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25c // smull2 v28.8h, v18.16b, v22.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c27d // smull2 v29.8h, v19.16b, v22.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c29e // smull2 v30.8h, v20.16b, v22.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x0e37c29f // smull v31.8h, v20.8b, v23.8b
-	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x0e37c2bf // smull v31.8h, v21.8b, v23.8b
-	WORD $0x4e37c2b5 // smull2 v21.8h, v21.16b, v23.16b
-	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d810817 // str q23, [x0, #1056]
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
-	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
-	WORD $0x4e602b79 // saddlp v25.4s, v27.8h
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
-	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
-	WORD $0x4e602b9a // saddlp v26.4s, v28.8h
-	WORD $0x4eba856b // add v11.4s, v11.4s, v26.4s
-	WORD $0x3d80fc0b // str q11, [x0, #1008]
-	WORD $0x4e602bab // saddlp v11.4s, v29.8h
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d81000b // str q11, [x0, #1024]
-	WORD $0x4e602bcb // saddlp v11.4s, v30.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x3d81040b // str q11, [x0, #1040]
-	WORD $0x4e602acb // saddlp v11.4s, v22.8h
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
-	WORD $0x4e602a6b // saddlp v11.4s, v19.8h
-	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x4e602a8b // saddlp v11.4s, v20.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602aab // saddlp v11.4s, v21.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0x3dc039cb // ldr q11, [x14, #224]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc03dcc // ldr q12, [x14, #240]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc041cd // ldr q13, [x14, #256]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc045ce // ldr q14, [x14, #272]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc039af // ldr q15, [x13, #224]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc03db0 // ldr q16, [x13, #240]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc041b1 // ldr q17, [x13, #256]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc045b2 // ldr q18, [x13, #272]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c174 // smull v20.8h, v11.8b, v19.8b
-	WORD $0x4e33c175 // smull2 v21.8h, v11.16b, v19.16b
-	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
-	WORD $0x0e33c194 // smull v20.8h, v12.8b, v19.8b
-	WORD $0x4e33c196 // smull2 v22.8h, v12.16b, v19.16b
-	WORD $0x4e76be96 // addp v22.8h, v20.8h, v22.8h
-	WORD $0x0e33c1b4 // smull v20.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abe9a // addp v26.8h, v20.8h, v26.8h
-	WORD $0x0e33c1d4 // smull v20.8h, v14.8b, v19.8b
-	WORD $0x4e33c1db // smull2 v27.8h, v14.16b, v19.16b
-	WORD $0x4e7bbe9b // addp v27.8h, v20.8h, v27.8h
-	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
-	WORD $0x4e33c1fc // smull2 v28.8h, v15.16b, v19.16b
-	WORD $0x4e7cbe9c // addp v28.8h, v20.8h, v28.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c21d // smull2 v29.8h, v16.16b, v19.16b
-	WORD $0x4e7dbe9d // addp v29.8h, v20.8h, v29.8h
-	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
-	WORD $0x4e33c23e // smull2 v30.8h, v17.16b, v19.16b
-	WORD $0x4e7ebe9e // addp v30.8h, v20.8h, v30.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c253 // smull2 v19.8h, v18.16b, v19.16b
-	WORD $0x4e73be93 // addp v19.8h, v20.8h, v19.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c17f // smull v31.8h, v11.8b, v20.8b
-	WORD $0x4e34c16b // smull2 v11.8h, v11.16b, v20.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e34c19f // smull v31.8h, v12.8b, v20.8b
-	WORD $0x4e34c18c // smull2 v12.8h, v12.16b, v20.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e34c1bf // smull v31.8h, v13.8b, v20.8b
-	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e34c1df // smull v31.8h, v14.8b, v20.8b
-	WORD $0x4e34c1ce // smull2 v14.8h, v14.16b, v20.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e34c1ff // smull v31.8h, v15.8b, v20.8b
-	WORD $0x4e34c1ef // smull2 v15.8h, v15.16b, v20.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e34c21f // smull v31.8h, v16.8b, v20.8b
-	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e34c23f // smull v31.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e34c25f // smull v31.8h, v18.8b, v20.8b
-	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
+	WORD $0x4e33c1ce // smull2 v14.8h, v14.16b, v19.16b
+	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
+	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
+	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
+	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
+	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x3dc10815 // ldr q21, [x0, #1056]
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x3d811814 // str q20, [x0, #1120]
-	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x4eb486f4 // add v20.4s, v23.4s, v20.4s
-	WORD $0x4e602b55 // saddlp v21.4s, v26.8h
-	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68736 // add v22.4s, v25.4s, v22.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d810c17 // str q23, [x0, #1072]
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d811017 // str q23, [x0, #1088]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d811417 // str q23, [x0, #1104]
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb3854a // add v10.4s, v10.4s, v19.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0xf98291c0 // prfm pldl1keep, [x14, #1312]
-	WORD $0xf98291a0 // prfm pldl1keep, [x13, #1312]
-	WORD $0x3dc049cb // ldr q11, [x14, #288]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc04dcc // ldr q12, [x14, #304]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc051cd // ldr q13, [x14, #320]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc055ce // ldr q14, [x14, #336]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc049af // ldr q15, [x13, #288]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc04db0 // ldr q16, [x13, #304]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc051b1 // ldr q17, [x13, #320]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc055b2 // ldr q18, [x13, #336]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x3dc029d6 // ldr q22, [x14, #160]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc02dd7 // ldr q23, [x14, #176]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc031d8 // ldr q24, [x14, #192]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc035d9 // ldr q25, [x14, #208]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
+	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
+	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
+	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
+	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
+	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
+	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
+	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
+	WORD $0x3dc039d6 // ldr q22, [x14, #224]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc041d8 // ldr q24, [x14, #256]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc045d9 // ldr q25, [x14, #272]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
+	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
+	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
+	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
+	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
+	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
+	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
+	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x3dc039d6 // ldr q22, [x14, #224]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc041d8 // ldr q24, [x14, #256]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc045d9 // ldr q25, [x14, #272]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
+	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
+	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
+	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
+	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
+	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
+	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
+	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
+	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1db // smull2 v27.8h, v14.16b, v19.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1fc // smull2 v28.8h, v15.16b, v19.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21d // smull2 v29.8h, v16.16b, v19.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c23e // smull2 v30.8h, v17.16b, v19.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e33c257 // smull v23.8h, v18.8b, v19.8b
-	WORD $0x4e33c253 // smull2 v19.8h, v18.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
+	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
+	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
 	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17f // smull v31.8h, v11.8b, v23.8b
-	WORD $0x4e37c16b // smull2 v11.8h, v11.16b, v23.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d812817 // str q23, [x0, #1184]
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x4eb78694 // add v20.4s, v20.4s, v23.4s
-	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
-	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
-	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
-	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d811c17 // str q23, [x0, #1136]
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d812017 // str q23, [x0, #1152]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d812417 // str q23, [x0, #1168]
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb3854a // add v10.4s, v10.4s, v19.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0x3dc049cb // ldr q11, [x14, #288]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc04dcc // ldr q12, [x14, #304]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc051cd // ldr q13, [x14, #320]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc055ce // ldr q14, [x14, #336]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc049af // ldr q15, [x13, #288]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc04db0 // ldr q16, [x13, #304]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc051b1 // ldr q17, [x13, #320]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc055b2 // ldr q18, [x13, #336]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
+	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
+	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
+	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
+	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
+	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1db // smull2 v27.8h, v14.16b, v19.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1fc // smull2 v28.8h, v15.16b, v19.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21d // smull2 v29.8h, v16.16b, v19.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c23e // smull2 v30.8h, v17.16b, v19.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e33c257 // smull v23.8h, v18.8b, v19.8b
-	WORD $0x4e33c253 // smull2 v19.8h, v18.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
+	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
+	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
 	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17f // smull v31.8h, v11.8b, v23.8b
-	WORD $0x4e37c16b // smull2 v11.8h, v11.16b, v23.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc12818 // ldr q24, [x0, #1184]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d813817 // str q23, [x0, #1248]
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x4eb78694 // add v20.4s, v20.4s, v23.4s
-	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
-	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
-	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
-	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d812c17 // str q23, [x0, #1200]
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d813017 // str q23, [x0, #1216]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d813417 // str q23, [x0, #1232]
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb3854a // add v10.4s, v10.4s, v19.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0xf982b1c0 // prfm pldl1keep, [x14, #1376]
-	WORD $0xf982b1a0 // prfm pldl1keep, [x13, #1376]
-	WORD $0x3dc059cb // ldr q11, [x14, #352]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc05dcc // ldr q12, [x14, #368]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc061cd // ldr q13, [x14, #384]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc065ce // ldr q14, [x14, #400]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc059af // ldr q15, [x13, #352]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc05db0 // ldr q16, [x13, #368]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc061b1 // ldr q17, [x13, #384]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc065b2 // ldr q18, [x13, #400]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
+	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
+	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
+	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
+	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
+	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059d6 // ldr q22, [x14, #352]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc05dd7 // ldr q23, [x14, #368]
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x3dc061d8 // ldr q24, [x14, #384]
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x3dc065d9 // ldr q25, [x14, #400]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1db // smull2 v27.8h, v14.16b, v19.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1fc // smull2 v28.8h, v15.16b, v19.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21d // smull2 v29.8h, v16.16b, v19.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c23e // smull2 v30.8h, v17.16b, v19.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e33c257 // smull v23.8h, v18.8b, v19.8b
-	WORD $0x4e33c253 // smull2 v19.8h, v18.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
+	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
+	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
 	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17f // smull v31.8h, v11.8b, v23.8b
-	WORD $0x4e37c16b // smull2 v11.8h, v11.16b, v23.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc13818 // ldr q24, [x0, #1248]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d814817 // str q23, [x0, #1312]
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x4eb78694 // add v20.4s, v20.4s, v23.4s
-	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
-	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
-	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
-	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d813c17 // str q23, [x0, #1264]
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc13018 // ldr q24, [x0, #1216]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d814017 // str q23, [x0, #1280]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc13418 // ldr q24, [x0, #1232]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d814417 // str q23, [x0, #1296]
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb3854a // add v10.4s, v10.4s, v19.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0x3dc059cb // ldr q11, [x14, #352]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc05dcc // ldr q12, [x14, #368]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc061cd // ldr q13, [x14, #384]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc065ce // ldr q14, [x14, #400]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc059af // ldr q15, [x13, #352]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc05db0 // ldr q16, [x13, #368]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc061b1 // ldr q17, [x13, #384]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc065b2 // ldr q18, [x13, #400]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
+	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
+	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
+	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
+	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
+	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x3dc059d6 // ldr q22, [x14, #352]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc05dd7 // ldr q23, [x14, #368]
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc061d8 // ldr q24, [x14, #384]
+	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
+	WORD $0x3dc065d9 // ldr q25, [x14, #400]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
+	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
+	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c177 // smull v23.8h, v11.8b, v19.8b
-	WORD $0x4e33c178 // smull2 v24.8h, v11.16b, v19.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e33c197 // smull v23.8h, v12.8b, v19.8b
-	WORD $0x4e33c199 // smull2 v25.8h, v12.16b, v19.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e33c1b7 // smull v23.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ba // smull2 v26.8h, v13.16b, v19.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e33c1d7 // smull v23.8h, v14.8b, v19.8b
-	WORD $0x4e33c1db // smull2 v27.8h, v14.16b, v19.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e33c1f7 // smull v23.8h, v15.8b, v19.8b
-	WORD $0x4e33c1fc // smull2 v28.8h, v15.16b, v19.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e33c217 // smull v23.8h, v16.8b, v19.8b
-	WORD $0x4e33c21d // smull2 v29.8h, v16.16b, v19.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e33c237 // smull v23.8h, v17.8b, v19.8b
-	WORD $0x4e33c23e // smull2 v30.8h, v17.16b, v19.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e33c257 // smull v23.8h, v18.8b, v19.8b
-	WORD $0x4e33c253 // smull2 v19.8h, v18.16b, v19.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
+	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2fd // smull2 v29.8h, v23.16b, v26.16b
+	WORD $0x4e7dbf7d // addp v29.8h, v27.8h, v29.8h
+	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
+	WORD $0x4e3ac31e // smull2 v30.8h, v24.16b, v26.16b
+	WORD $0x4e7ebf7e // addp v30.8h, v27.8h, v30.8h
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
+	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
 	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c17f // smull v31.8h, v11.8b, v23.8b
-	WORD $0x4e37c16b // smull2 v11.8h, v11.16b, v23.16b
-	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc14818 // ldr q24, [x0, #1312]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
-	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
-	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
-	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
-	WORD $0x4e602b78 // saddlp v24.4s, v27.8h
-	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
-	WORD $0x4e602b98 // saddlp v24.4s, v28.8h
-	WORD $0x3dc13c19 // ldr q25, [x0, #1264]
-	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
-	WORD $0x4e602bb9 // saddlp v25.4s, v29.8h
-	WORD $0x3dc1401a // ldr q26, [x0, #1280]
-	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
-	WORD $0x4e602bda // saddlp v26.4s, v30.8h
-	WORD $0x3dc1441b // ldr q27, [x0, #1296]
-	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
-	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x4eb3854a // add v10.4s, v10.4s, v19.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4eab8442 // add v2.4s, v2.4s, v11.4s
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
-	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
-	WORD $0x4e21daeb // scvtf v11.4s, v23.4s
-	WORD $0x4e21da8c // scvtf v12.4s, v20.4s
-	WORD $0x4e21daad // scvtf v13.4s, v21.4s
-	WORD $0x4e21dace // scvtf v14.4s, v22.4s
-	WORD $0x4e21db0f // scvtf v15.4s, v24.4s
-	WORD $0x4e21db30 // scvtf v16.4s, v25.4s
-	WORD $0x4e21db51 // scvtf v17.4s, v26.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98211c0 // prfm pldl1keep, [x14, #1056]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98211a0 // prfm pldl1keep, [x13, #1056]
-	WORD $0xbd4021d2 // ldr s18, [x14, #32]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e3bc2df // smull v31.8h, v22.8b, v27.8b
+	WORD $0x4e3bc2d6 // smull2 v22.8h, v22.16b, v27.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3bc2ff // smull v31.8h, v23.8b, v27.8b
+	WORD $0x4e3bc2f7 // smull2 v23.8h, v23.16b, v27.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3bc31f // smull v31.8h, v24.8b, v27.8b
+	WORD $0x4e3bc318 // smull2 v24.8h, v24.16b, v27.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3bc33f // smull v31.8h, v25.8b, v27.8b
+	WORD $0x4e3bc339 // smull2 v25.8h, v25.16b, v27.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x4e602b9b // saddlp v27.4s, v28.8h
+	WORD $0x4ebb8673 // add v19.4s, v19.4s, v27.4s
+	WORD $0x4e602bbb // saddlp v27.4s, v29.8h
+	WORD $0x4ebb8694 // add v20.4s, v20.4s, v27.4s
+	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
+	WORD $0x4ebb86b5 // add v21.4s, v21.4s, v27.4s
+	WORD $0x4e602b5a // saddlp v26.4s, v26.8h
+	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68631 // add v17.4s, v17.4s, v22.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0d813 // ldr q19, [x0, #864]
-	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	WORD $0x3d80d813 // str q19, [x0, #864]
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x4e32cc4b // fmla v11.4s, v2.4s, v18.4s
-	WORD $0x3d80b80b // str q11, [x0, #736]
-	WORD $0xbd4025c2 // ldr s2, [x14, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d40b // ldr q11, [x0, #848]
-	WORD $0x4e22cd8b // fmla v11.4s, v12.4s, v2.4s
-	WORD $0x3d80d40b // str q11, [x0, #848]
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x4e22cc6b // fmla v11.4s, v3.4s, v2.4s
-	WORD $0x3d80b40b // str q11, [x0, #720]
-	WORD $0xbd4029c2 // ldr s2, [x14, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80d003 // str q3, [x0, #832]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0xbd402dc2 // ldr s2, [x14, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d80cc03 // str q3, [x0, #816]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0xbd4021a2 // ldr s2, [x13, #32]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0xbd4025a2 // ldr s2, [x13, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0x3dc0a403 // ldr q3, [x0, #656]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d80a403 // str q3, [x0, #656]
-	WORD $0xbd4029a2 // ldr s2, [x13, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0xbd402da2 // ldr s2, [x13, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
-	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98411c0 // prfm pldl1keep, [x14, #2080]
+	WORD $0xbd4021d6 // ldr s22, [x14, #32]
+	WORD $0x0f08a6d6 // sxtl v22.8h, v22.8b
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e36ce66 // fmla v6.4s, v19.4s, v22.4s
+	WORD $0x4e36cdca // fmla v10.4s, v14.4s, v22.4s
+	WORD $0xbd4025ce // ldr s14, [x14, #36]
+	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e2ece87 // fmla v7.4s, v20.4s, v14.4s
+	WORD $0x4e2ecdeb // fmla v11.4s, v15.4s, v14.4s
+	WORD $0xbd4029ce // ldr s14, [x14, #40]
+	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e2ecea8 // fmla v8.4s, v21.4s, v14.4s
+	WORD $0x4e2ece0c // fmla v12.4s, v16.4s, v14.4s
+	WORD $0xbd402dce // ldr s14, [x14, #44]
+	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e2ece49 // fmla v9.4s, v18.4s, v14.4s
+	WORD $0x4e2ece2d // fmla v13.4s, v17.4s, v14.4s
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0d803 // ldr q3, [x0, #864]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400144 // ldr d4, [x10, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d808c05 // str q5, [x0, #560]
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400545 // ldr d5, [x10, #8]
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400946 // ldr d6, [x10, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400d47 // ldr d7, [x10, #24]
+	WORD $0x91040181 // add x1, x12, #256
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0xfd40016f // ldr d15, [x11, #0]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2fccc2 // fmla v2.4s, v6.4s, v15.4s
+	WORD $0x6e2edce6 // fmul v6.4s, v7.4s, v14.4s
+	WORD $0xfd400567 // ldr d7, [x11, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc09808 // ldr q8, [x0, #608]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d809808 // str q8, [x0, #608]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400128 // ldr d8, [x9, #0]
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x6e2edd06 // fmul v6.4s, v8.4s, v14.4s
+	WORD $0xfd400968 // ldr d8, [x11, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400529 // ldr d9, [x9, #8]
+	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
+	WORD $0x6e2edd26 // fmul v6.4s, v9.4s, v14.4s
+	WORD $0xfd400d69 // ldr d9, [x11, #24]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
-	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd40092a // ldr d10, [x9, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e2acc6b // fmla v11.4s, v3.4s, v10.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400d23 // ldr d3, [x9, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x91089161 // add x1, x11, #548
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x3dc0680c // ldr q12, [x0, #416]
-	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
-	WORD $0x3d80680c // str q12, [x0, #416]
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc0a404 // ldr q4, [x0, #656]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc0a004 // ldr q4, [x0, #640]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
-	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x4e29ccc5 // fmla v5.4s, v6.4s, v9.4s
+	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x4e2fcd4e // fmla v14.4s, v10.4s, v15.4s
+	WORD $0x3d80480e // str q14, [x0, #288]
+	WORD $0x6e26dd6a // fmul v10.4s, v11.4s, v6.4s
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
+	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x6e26dd87 // fmul v7.4s, v12.4s, v6.4s
+	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x4e28ccea // fmla v10.4s, v7.4s, v8.4s
+	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x6e26dda6 // fmul v6.4s, v13.4s, v6.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
+	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3d800543 // str q3, [x10, #16]
+	WORD $0x3d800944 // str q4, [x10, #32]
+	WORD $0x3d800d45 // str q5, [x10, #48]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0xf9410009 // ldr x9, [x0, #512]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x9b087ce7 // mul x7, x7, x8
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0xf9410008 // ldr x8, [x0, #512]
-	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:

@@ -2237,17 +2237,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_iq4_xs_sdot_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_iq4_xs_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_iq4_xs_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_iq4_xs_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -2262,815 +2257,409 @@ TEXT ·matmul_iq4_xs_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0x91000464 // add x4, x3, #1
+	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2811401 // movz x1, #2208
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900b807 // str x7, [x0, #368]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0xd280000d // movz x13, #0
 
 group4:
 	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98251c0 // prfm pldl1keep, [x14, #1184]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98251a0 // prfm pldl1keep, [x13, #1184]
-	WORD $0x3dc029c7 // ldr q7, [x14, #160]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc02dc8 // ldr q8, [x14, #176]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc031c9 // ldr q9, [x14, #192]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc035ca // ldr q10, [x14, #208]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc029ab // ldr q11, [x13, #160]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc02dac // ldr q12, [x13, #176]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc031ad // ldr q13, [x13, #192]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc035ae // ldr q14, [x13, #208]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
-	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
+	WORD $0x3dc029d2 // ldr q18, [x14, #160]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ef // ld1r {v15.4s}, [x15]
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e8f94f0 // sdot v16.4s, v7.16b, v15.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e8f9511 // sdot v17.4s, v8.16b, v15.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e8f9532 // sdot v18.4s, v9.16b, v15.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e8f9553 // sdot v19.4s, v10.16b, v15.16b
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e8f9574 // sdot v20.4s, v11.16b, v15.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e8f9595 // sdot v21.4s, v12.16b, v15.16b
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e8f95b6 // sdot v22.4s, v13.16b, v15.16b
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9f6 // ld1r {v22.4s}, [x15]
 	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e8f95d7 // sdot v23.4s, v14.16b, v15.16b
-	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e969657 // sdot v23.4s, v18.16b, v22.16b
 	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e8f94f8 // sdot v24.4s, v7.16b, v15.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x4e8f9507 // sdot v7.4s, v8.16b, v15.16b
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x4e8f9528 // sdot v8.4s, v9.16b, v15.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x4e8f9549 // sdot v9.4s, v10.16b, v15.16b
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e8f956a // sdot v10.4s, v11.16b, v15.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e8f958b // sdot v11.4s, v12.16b, v15.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e8f95ac // sdot v12.4s, v13.16b, v15.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e8f95cd // sdot v13.4s, v14.16b, v15.16b
-	WORD $0x3dc029ce // ldr q14, [x14, #160]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc02dcf // ldr q15, [x14, #176]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc031d9 // ldr q25, [x14, #192]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc035da // ldr q26, [x14, #208]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc029bb // ldr q27, [x13, #160]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc02dbc // ldr q28, [x13, #176]
+	WORD $0x4e969678 // sdot v24.4s, v19.16b, v22.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e969699 // sdot v25.4s, v20.16b, v22.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e9696ba // sdot v26.4s, v21.16b, v22.16b
+	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e96965b // sdot v27.4s, v18.16b, v22.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e969672 // sdot v18.4s, v19.16b, v22.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e969693 // sdot v19.4s, v20.16b, v22.16b
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e9696b4 // sdot v20.4s, v21.16b, v22.16b
+	WORD $0x3dc029d5 // ldr q21, [x14, #160]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc02dd6 // ldr q22, [x14, #176]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc031dc // ldr q28, [x14, #192]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc031bd // ldr q29, [x13, #192]
+	WORD $0x3dc035dd // ldr q29, [x14, #208]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc035be // ldr q30, [x13, #208]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
-	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
-	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
-	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
-	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
-	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
-	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
-	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
+	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
+	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
 	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
-	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
-	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
-	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
-	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
-	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
-	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
-	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
-	WORD $0xf98271c0 // prfm pldl1keep, [x14, #1248]
-	WORD $0xf98271a0 // prfm pldl1keep, [x13, #1248]
-	WORD $0x3dc039ce // ldr q14, [x14, #224]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc03dcf // ldr q15, [x14, #240]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc041d9 // ldr q25, [x14, #256]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc045da // ldr q26, [x14, #272]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc039bb // ldr q27, [x13, #224]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc03dbc // ldr q28, [x13, #240]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
+	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
+	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
+	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
+	WORD $0x3dc039d5 // ldr q21, [x14, #224]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc03dd6 // ldr q22, [x14, #240]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc041dc // ldr q28, [x14, #256]
 	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc041bd // ldr q29, [x13, #256]
+	WORD $0x3dc045dd // ldr q29, [x14, #272]
 	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x3dc045be // ldr q30, [x13, #272]
-	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
-	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
-	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
-	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
-	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
-	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
-	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
-	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
+	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
+	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
 	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
-	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
-	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
-	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
-	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
-	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
-	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
-	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
-	WORD $0x3dc039ce // ldr q14, [x14, #224]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc03dcf // ldr q15, [x14, #240]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc041d9 // ldr q25, [x14, #256]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc045da // ldr q26, [x14, #272]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc039bb // ldr q27, [x13, #224]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc03dbc // ldr q28, [x13, #240]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
+	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
+	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
+	WORD $0x3dc039d5 // ldr q21, [x14, #224]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc03dd6 // ldr q22, [x14, #240]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc041dc // ldr q28, [x14, #256]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc041bd // ldr q29, [x13, #256]
+	WORD $0x3dc045dd // ldr q29, [x14, #272]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc045be // ldr q30, [x13, #272]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
-	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
-	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
-	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
-	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
-	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
-	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
-	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
+	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
+	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
 	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
-	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
-	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
-	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
-	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
-	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
-	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
-	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
-	WORD $0xf98291c0 // prfm pldl1keep, [x14, #1312]
-	WORD $0xf98291a0 // prfm pldl1keep, [x13, #1312]
-	WORD $0x3dc049ce // ldr q14, [x14, #288]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc04dcf // ldr q15, [x14, #304]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc051d9 // ldr q25, [x14, #320]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc055da // ldr q26, [x14, #336]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc049bb // ldr q27, [x13, #288]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc04dbc // ldr q28, [x13, #304]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
+	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
+	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049d5 // ldr q21, [x14, #288]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc04dd6 // ldr q22, [x14, #304]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc051dc // ldr q28, [x14, #320]
 	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc051bd // ldr q29, [x13, #320]
+	WORD $0x3dc055dd // ldr q29, [x14, #336]
 	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x3dc055be // ldr q30, [x13, #336]
-	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
-	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
-	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
-	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
-	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
-	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
-	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
-	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
+	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
+	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
 	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
-	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
-	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
-	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
-	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
-	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
-	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
-	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
-	WORD $0x3dc049ce // ldr q14, [x14, #288]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc04dcf // ldr q15, [x14, #304]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc051d9 // ldr q25, [x14, #320]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc055da // ldr q26, [x14, #336]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc049bb // ldr q27, [x13, #288]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc04dbc // ldr q28, [x13, #304]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
+	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
+	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
+	WORD $0x3dc049d5 // ldr q21, [x14, #288]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc04dd6 // ldr q22, [x14, #304]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc051dc // ldr q28, [x14, #320]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc051bd // ldr q29, [x13, #320]
+	WORD $0x3dc055dd // ldr q29, [x14, #336]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc055be // ldr q30, [x13, #336]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
-	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
-	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
-	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
-	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
-	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
-	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
-	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
+	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
+	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
 	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
-	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
-	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
-	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
-	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
-	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
-	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
-	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
-	WORD $0xf982b1c0 // prfm pldl1keep, [x14, #1376]
-	WORD $0xf982b1a0 // prfm pldl1keep, [x13, #1376]
-	WORD $0x3dc059ce // ldr q14, [x14, #352]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc05dcf // ldr q15, [x14, #368]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc061d9 // ldr q25, [x14, #384]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc065da // ldr q26, [x14, #400]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc059bb // ldr q27, [x13, #352]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc05dbc // ldr q28, [x13, #368]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
+	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
+	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059d5 // ldr q21, [x14, #352]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc05dd6 // ldr q22, [x14, #368]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc061dc // ldr q28, [x14, #384]
 	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc061bd // ldr q29, [x13, #384]
+	WORD $0x3dc065dd // ldr q29, [x14, #400]
 	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x3dc065be // ldr q30, [x13, #400]
-	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
-	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
-	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
-	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
-	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
-	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
-	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
-	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
+	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
+	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
 	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
-	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
-	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
-	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
-	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
-	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
-	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
-	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
-	WORD $0x3dc059ce // ldr q14, [x14, #352]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc05dcf // ldr q15, [x14, #368]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc061d9 // ldr q25, [x14, #384]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc065da // ldr q26, [x14, #400]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc059bb // ldr q27, [x13, #352]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc05dbc // ldr q28, [x13, #368]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
+	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
+	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
+	WORD $0x3dc059d5 // ldr q21, [x14, #352]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc05dd6 // ldr q22, [x14, #368]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc061dc // ldr q28, [x14, #384]
 	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc061bd // ldr q29, [x13, #384]
+	WORD $0x3dc065dd // ldr q29, [x14, #400]
 	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x3dc065be // ldr q30, [x13, #400]
-	WORD $0x6f3c07de // ushr v30.4s, v30.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
 	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e201fde // and v30.16b, v30.16b, v0.16b
-	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
-	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
 	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
 	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
-	WORD $0x4e1e003e // tbl v30.16b, {v1.16b}, v30.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d0 // sdot v16.4s, v14.16b, v31.16b
-	WORD $0x4e9f95f1 // sdot v17.4s, v15.16b, v31.16b
-	WORD $0x4e9f9732 // sdot v18.4s, v25.16b, v31.16b
-	WORD $0x4e9f9753 // sdot v19.4s, v26.16b, v31.16b
-	WORD $0x4e9f9774 // sdot v20.4s, v27.16b, v31.16b
-	WORD $0x4e9f9795 // sdot v21.4s, v28.16b, v31.16b
-	WORD $0x4e9f97b6 // sdot v22.4s, v29.16b, v31.16b
-	WORD $0x4e9f97d7 // sdot v23.4s, v30.16b, v31.16b
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96b7 // sdot v23.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d8 // sdot v24.4s, v22.16b, v30.16b
+	WORD $0x4e9e9799 // sdot v25.4s, v28.16b, v30.16b
+	WORD $0x4e9e97ba // sdot v26.4s, v29.16b, v30.16b
 	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e9f95d8 // sdot v24.4s, v14.16b, v31.16b
-	WORD $0x4e9f95e7 // sdot v7.4s, v15.16b, v31.16b
-	WORD $0x4e9f9728 // sdot v8.4s, v25.16b, v31.16b
-	WORD $0x4e9f9749 // sdot v9.4s, v26.16b, v31.16b
-	WORD $0x4e9f976a // sdot v10.4s, v27.16b, v31.16b
-	WORD $0x4e9f978b // sdot v11.4s, v28.16b, v31.16b
-	WORD $0x4e9f97ac // sdot v12.4s, v29.16b, v31.16b
-	WORD $0x4e9f97cd // sdot v13.4s, v30.16b, v31.16b
-	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
-	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
-	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
-	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
-	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
-	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e9e96bb // sdot v27.4s, v21.16b, v30.16b
+	WORD $0x4e9e96d2 // sdot v18.4s, v22.16b, v30.16b
+	WORD $0x4e9e9793 // sdot v19.4s, v28.16b, v30.16b
+	WORD $0x4e9e97b4 // sdot v20.4s, v29.16b, v30.16b
 	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
 	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
+	WORD $0x4e21db58 // scvtf v24.4s, v26.4s
+	WORD $0x4e21db79 // scvtf v25.4s, v27.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98211c0 // prfm pldl1keep, [x14, #1056]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98211a0 // prfm pldl1keep, [x13, #1056]
-	WORD $0xbd4021d7 // ldr s23, [x14, #32]
-	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0x4e37cdc2 // fmla v2.4s, v14.4s, v23.4s
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x4e37cece // fmla v14.4s, v22.4s, v23.4s
-	WORD $0x3d80b80e // str q14, [x0, #736]
-	WORD $0xbd4025ce // ldr s14, [x14, #36]
-	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e2ecde3 // fmla v3.4s, v15.4s, v14.4s
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x4e2eccef // fmla v15.4s, v7.4s, v14.4s
-	WORD $0x3d80b40f // str q15, [x0, #720]
-	WORD $0xbd4029c7 // ldr s7, [x14, #40]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e27ce04 // fmla v4.4s, v16.4s, v7.4s
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
-	WORD $0x4e27cd0e // fmla v14.4s, v8.4s, v7.4s
-	WORD $0x3d80b00e // str q14, [x0, #704]
-	WORD $0xbd402dc7 // ldr s7, [x14, #44]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e27ce25 // fmla v5.4s, v17.4s, v7.4s
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
-	WORD $0x3d80ac08 // str q8, [x0, #688]
-	WORD $0xbd4021a7 // ldr s7, [x13, #32]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e27ce46 // fmla v6.4s, v18.4s, v7.4s
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x4e27cd48 // fmla v8.4s, v10.4s, v7.4s
-	WORD $0x3d80a808 // str q8, [x0, #672]
-	WORD $0xbd4025a7 // ldr s7, [x13, #36]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x3dc0c408 // ldr q8, [x0, #784]
-	WORD $0x4e27ce68 // fmla v8.4s, v19.4s, v7.4s
-	WORD $0x3d80c408 // str q8, [x0, #784]
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
-	WORD $0x3d80a408 // str q8, [x0, #656]
-	WORD $0xbd4029a7 // ldr s7, [x13, #40]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x4e27ce88 // fmla v8.4s, v20.4s, v7.4s
-	WORD $0x3d80c008 // str q8, [x0, #768]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
-	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
-	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0xbd402da7 // ldr s7, [x13, #44]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
-	WORD $0x4e27cea8 // fmla v8.4s, v21.4s, v7.4s
-	WORD $0x3d80bc08 // str q8, [x0, #752]
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
-	WORD $0x3d809c08 // str q8, [x0, #624]
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98411c0 // prfm pldl1keep, [x14, #2080]
+	WORD $0xbd4021da // ldr s26, [x14, #32]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e3aceaa // fmla v10.4s, v21.4s, v26.4s
+	WORD $0x4e3acf2e // fmla v14.4s, v25.4s, v26.4s
+	WORD $0xbd4025d5 // ldr s21, [x14, #36]
+	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e35cecb // fmla v11.4s, v22.4s, v21.4s
+	WORD $0x4e35ce4f // fmla v15.4s, v18.4s, v21.4s
+	WORD $0xbd4029d2 // ldr s18, [x14, #40]
+	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
+	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e32ceec // fmla v12.4s, v23.4s, v18.4s
+	WORD $0x4e32ce70 // fmla v16.4s, v19.4s, v18.4s
+	WORD $0xbd402dd2 // ldr s18, [x14, #44]
+	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
+	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e32cf0d // fmla v13.4s, v24.4s, v18.4s
+	WORD $0x4e32ce91 // fmla v17.4s, v20.4s, v18.4s
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0xfd400148 // ldr d8, [x10, #0]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e28cc49 // fmla v9.4s, v2.4s, v8.4s
-	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x6e27dc62 // fmul v2.4s, v3.4s, v7.4s
-	WORD $0xfd400543 // ldr d3, [x10, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
-	WORD $0x4e23cc49 // fmla v9.4s, v2.4s, v3.4s
-	WORD $0x3d809009 // str q9, [x0, #576]
-	WORD $0x6e27dc82 // fmul v2.4s, v4.4s, v7.4s
-	WORD $0xfd400944 // ldr d4, [x10, #16]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
-	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
-	WORD $0x3d809409 // str q9, [x0, #592]
-	WORD $0x6e27dca2 // fmul v2.4s, v5.4s, v7.4s
-	WORD $0xfd400d45 // ldr d5, [x10, #24]
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x4e25cc49 // fmla v9.4s, v2.4s, v5.4s
-	WORD $0x3d809809 // str q9, [x0, #608]
-	WORD $0x6e27dcc2 // fmul v2.4s, v6.4s, v7.4s
-	WORD $0xfd400126 // ldr d6, [x9, #0]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x4e26cc49 // fmla v9.4s, v2.4s, v6.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0x3dc0c402 // ldr q2, [x0, #784]
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0xfd400529 // ldr d9, [x9, #8]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
-	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
-	WORD $0x3dc0c002 // ldr q2, [x0, #768]
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0xfd40092a // ldr d10, [x9, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x3dc0bc02 // ldr q2, [x0, #752]
-	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
-	WORD $0xfd400d27 // ldr d7, [x9, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x4e27cc4b // fmla v11.4s, v2.4s, v7.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0x91089161 // add x1, x11, #548
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x3dc0680c // ldr q12, [x0, #416]
-	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
-	WORD $0x3d80680c // str q12, [x0, #416]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x4e23cd0b // fmla v11.4s, v8.4s, v3.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
-	WORD $0x3d807008 // str q8, [x0, #448]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
-	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4e26cc64 // fmla v4.4s, v3.4s, v6.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0x3dc0a403 // ldr q3, [x0, #656]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e2acc64 // fmla v4.4s, v3.4s, v10.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91040181 // add x1, x12, #256
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0xfd400173 // ldr d19, [x11, #0]
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	WORD $0x4e33cd42 // fmla v2.4s, v10.4s, v19.4s
+	WORD $0x6e32dd6a // fmul v10.4s, v11.4s, v18.4s
+	WORD $0xfd40056b // ldr d11, [x11, #8]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd43 // fmla v3.4s, v10.4s, v11.4s
+	WORD $0x6e32dd8a // fmul v10.4s, v12.4s, v18.4s
+	WORD $0xfd40096c // ldr d12, [x11, #16]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x4e2ccd44 // fmla v4.4s, v10.4s, v12.4s
+	WORD $0x6e32ddaa // fmul v10.4s, v13.4s, v18.4s
+	WORD $0xfd400d6d // ldr d13, [x11, #24]
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	WORD $0x4e2dcd45 // fmla v5.4s, v10.4s, v13.4s
+	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e33cdc6 // fmla v6.4s, v14.4s, v19.4s
+	WORD $0x6e2addee // fmul v14.4s, v15.4s, v10.4s
+	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
+	WORD $0x6e2ade0b // fmul v11.4s, v16.4s, v10.4s
+	WORD $0x4e2ccd68 // fmla v8.4s, v11.4s, v12.4s
+	WORD $0x6e2ade2a // fmul v10.4s, v17.4s, v10.4s
+	WORD $0x4e2dcd49 // fmla v9.4s, v10.4s, v13.4s
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0xf9410009 // ldr x9, [x0, #512]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3d800543 // str q3, [x10, #16]
+	WORD $0x3d800944 // str q4, [x10, #32]
+	WORD $0x3d800d45 // str q5, [x10, #48]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0xf9410008 // ldr x8, [x0, #512]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800126 // str q6, [x9, #0]
+	WORD $0x3d800527 // str q7, [x9, #16]
+	WORD $0x3d800928 // str q8, [x9, #32]
+	WORD $0x3d800d29 // str q9, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:

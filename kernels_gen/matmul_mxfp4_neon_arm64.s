@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_mxfp4_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_mxfp4_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_mxfp4_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_mxfp4_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -35,740 +30,387 @@ TEXT ·matmul_mxfp4_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x3d805c04 // str q4, [x0, #368]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc005c6 // ldr q6, [x14, #16]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc009c7 // ldr q7, [x14, #32]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc00dc8 // ldr q8, [x14, #48]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc005c8 // ldr q8, [x14, #16]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc011c9 // ldr q9, [x14, #64]
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc005aa // ldr q10, [x13, #16]
+	WORD $0x3dc00dca // ldr q10, [x14, #48]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc009ab // ldr q11, [x13, #32]
+	WORD $0x3dc011cb // ldr q11, [x14, #64]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc00dac // ldr q12, [x13, #48]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc011ad // ldr q13, [x13, #64]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
 	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
 	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
 	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
 	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ee // ld1r {v14.4s}, [x15]
-	WORD $0x0e2ec0cf // smull v15.8h, v6.8b, v14.8b
-	WORD $0x4e2ec0c6 // smull2 v6.8h, v6.16b, v14.16b
-	WORD $0x4e66bde6 // addp v6.8h, v15.8h, v6.8h
-	WORD $0x0e2ec0ef // smull v15.8h, v7.8b, v14.8b
-	WORD $0x4e2ec0e7 // smull2 v7.8h, v7.16b, v14.16b
-	WORD $0x4e67bde7 // addp v7.8h, v15.8h, v7.8h
-	WORD $0x0e2ec10f // smull v15.8h, v8.8b, v14.8b
-	WORD $0x4e2ec108 // smull2 v8.8h, v8.16b, v14.16b
-	WORD $0x4e68bde8 // addp v8.8h, v15.8h, v8.8h
-	WORD $0x0e2ec12f // smull v15.8h, v9.8b, v14.8b
-	WORD $0x4e2ec129 // smull2 v9.8h, v9.16b, v14.16b
-	WORD $0x4e69bde9 // addp v9.8h, v15.8h, v9.8h
-	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
-	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
-	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
-	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
-	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
-	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
+	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
+	WORD $0x4e2cc108 // smull2 v8.8h, v8.16b, v12.16b
+	WORD $0x4e68bda8 // addp v8.8h, v13.8h, v8.8h
+	WORD $0x0e2cc12d // smull v13.8h, v9.8b, v12.8b
+	WORD $0x4e2cc129 // smull2 v9.8h, v9.16b, v12.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2cc14d // smull v13.8h, v10.8b, v12.8b
+	WORD $0x4e2cc14a // smull2 v10.8h, v10.16b, v12.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
+	WORD $0x4e2cc16b // smull2 v11.8h, v11.16b, v12.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x3dc005cc // ldr q12, [x14, #16]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc009cd // ldr q13, [x14, #32]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc00dce // ldr q14, [x14, #48]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
+	WORD $0x3dc011cf // ldr q15, [x14, #64]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc011d1 // ldr q17, [x14, #64]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc005b2 // ldr q18, [x13, #16]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc009b3 // ldr q19, [x13, #32]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc00db4 // ldr q20, [x13, #48]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc011b5 // ldr q21, [x13, #64]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x4e6e84c6 // add v6.8h, v6.8h, v14.8h
-	WORD $0x0e36c1ee // smull v14.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
-	WORD $0x0e36c20e // smull v14.8h, v16.8b, v22.8b
-	WORD $0x4e36c20f // smull2 v15.8h, v16.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8508 // add v8.8h, v8.8h, v15.8h
-	WORD $0x0e36c22e // smull v14.8h, v17.8b, v22.8b
-	WORD $0x4e36c22f // smull2 v15.8h, v17.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8529 // add v9.8h, v9.8h, v15.8h
-	WORD $0x0e36c24e // smull v14.8h, v18.8b, v22.8b
-	WORD $0x4e36c24f // smull2 v15.8h, v18.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f854a // add v10.8h, v10.8h, v15.8h
-	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
-	WORD $0x4e36c26f // smull2 v15.8h, v19.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
-	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
-	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
-	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc015ce // ldr q14, [x14, #80]
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
+	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
+	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
+	WORD $0x4e6c8508 // add v8.8h, v8.8h, v12.8h
+	WORD $0x0e30c1ac // smull v12.8h, v13.8b, v16.8b
+	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d8529 // add v9.8h, v9.8h, v13.8h
+	WORD $0x0e30c1cc // smull v12.8h, v14.8b, v16.8b
+	WORD $0x4e30c1cd // smull2 v13.8h, v14.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d854a // add v10.8h, v10.8h, v13.8h
+	WORD $0x0e30c1ec // smull v12.8h, v15.8b, v16.8b
+	WORD $0x4e30c1ed // smull2 v13.8h, v15.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d856b // add v11.8h, v11.8h, v13.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc015cc // ldr q12, [x14, #80]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc01dce // ldr q14, [x14, #112]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc019cf // ldr q15, [x14, #96]
+	WORD $0x3dc021cf // ldr q15, [x14, #128]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc021d1 // ldr q17, [x14, #128]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc015b2 // ldr q18, [x13, #80]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc019b3 // ldr q19, [x13, #96]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc01db4 // ldr q20, [x13, #112]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc021b5 // ldr q21, [x13, #128]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x4e6e84c6 // add v6.8h, v6.8h, v14.8h
-	WORD $0x0e36c1ee // smull v14.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
-	WORD $0x0e36c20e // smull v14.8h, v16.8b, v22.8b
-	WORD $0x4e36c20f // smull2 v15.8h, v16.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8508 // add v8.8h, v8.8h, v15.8h
-	WORD $0x0e36c22e // smull v14.8h, v17.8b, v22.8b
-	WORD $0x4e36c22f // smull2 v15.8h, v17.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8529 // add v9.8h, v9.8h, v15.8h
-	WORD $0x0e36c24e // smull v14.8h, v18.8b, v22.8b
-	WORD $0x4e36c24f // smull2 v15.8h, v18.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f854a // add v10.8h, v10.8h, v15.8h
-	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
-	WORD $0x4e36c26f // smull2 v15.8h, v19.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
-	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
-	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
-	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
-	WORD $0x3dc015ce // ldr q14, [x14, #80]
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
+	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
+	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
+	WORD $0x4e6c8508 // add v8.8h, v8.8h, v12.8h
+	WORD $0x0e30c1ac // smull v12.8h, v13.8b, v16.8b
+	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d8529 // add v9.8h, v9.8h, v13.8h
+	WORD $0x0e30c1cc // smull v12.8h, v14.8b, v16.8b
+	WORD $0x4e30c1cd // smull2 v13.8h, v14.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d854a // add v10.8h, v10.8h, v13.8h
+	WORD $0x0e30c1ec // smull v12.8h, v15.8b, v16.8b
+	WORD $0x4e30c1ed // smull2 v13.8h, v15.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d856b // add v11.8h, v11.8h, v13.8h
+	WORD $0x3dc015cc // ldr q12, [x14, #80]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc01dce // ldr q14, [x14, #112]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc019cf // ldr q15, [x14, #96]
+	WORD $0x3dc021cf // ldr q15, [x14, #128]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc021d1 // ldr q17, [x14, #128]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc015b2 // ldr q18, [x13, #80]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc019b3 // ldr q19, [x13, #96]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc01db4 // ldr q20, [x13, #112]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc021b5 // ldr q21, [x13, #128]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
-	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
-	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
-	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
-	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x4e6e84c6 // add v6.8h, v6.8h, v14.8h
-	WORD $0x0e36c1ee // smull v14.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f84e7 // add v7.8h, v7.8h, v15.8h
-	WORD $0x0e36c20e // smull v14.8h, v16.8b, v22.8b
-	WORD $0x4e36c20f // smull2 v15.8h, v16.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8508 // add v8.8h, v8.8h, v15.8h
-	WORD $0x0e36c22e // smull v14.8h, v17.8b, v22.8b
-	WORD $0x4e36c22f // smull2 v15.8h, v17.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f8529 // add v9.8h, v9.8h, v15.8h
-	WORD $0x0e36c24e // smull v14.8h, v18.8b, v22.8b
-	WORD $0x4e36c24f // smull2 v15.8h, v18.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f854a // add v10.8h, v10.8h, v15.8h
-	WORD $0x0e36c26e // smull v14.8h, v19.8b, v22.8b
-	WORD $0x4e36c26f // smull2 v15.8h, v19.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e36c28e // smull v14.8h, v20.8b, v22.8b
-	WORD $0x4e36c28f // smull2 v15.8h, v20.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
-	WORD $0x0e36c2ae // smull v14.8h, v21.8b, v22.8b
-	WORD $0x4e36c2af // smull2 v15.8h, v21.16b, v22.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
+	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
+	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
+	WORD $0x4e6c8508 // add v8.8h, v8.8h, v12.8h
+	WORD $0x0e30c1ac // smull v12.8h, v13.8b, v16.8b
+	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d8529 // add v9.8h, v9.8h, v13.8h
+	WORD $0x0e30c1cc // smull v12.8h, v14.8b, v16.8b
+	WORD $0x4e30c1cd // smull2 v13.8h, v14.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d854a // add v10.8h, v10.8h, v13.8h
+	WORD $0x0e30c1ec // smull v12.8h, v15.8b, v16.8b
+	WORD $0x4e30c1ed // smull2 v13.8h, v15.16b, v16.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x4e6d856b // add v11.8h, v11.8h, v13.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4ea685c6 // add v6.4s, v14.4s, v6.4s
-	WORD $0x4ea785c7 // add v7.4s, v14.4s, v7.4s
-	WORD $0x4ea885c8 // add v8.4s, v14.4s, v8.4s
-	WORD $0x4ea985c9 // add v9.4s, v14.4s, v9.4s
-	WORD $0x4eaa85ca // add v10.4s, v14.4s, v10.4s
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc025ce // ldr q14, [x14, #144]
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4ea88588 // add v8.4s, v12.4s, v8.4s
+	WORD $0x4ea98589 // add v9.4s, v12.4s, v9.4s
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc025cc // ldr q12, [x14, #144]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc029cd // ldr q13, [x14, #160]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc02dce // ldr q14, [x14, #176]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc029cf // ldr q15, [x14, #160]
+	WORD $0x3dc031cf // ldr q15, [x14, #192]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc02dd0 // ldr q16, [x14, #176]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc031d1 // ldr q17, [x14, #192]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc025b2 // ldr q18, [x13, #144]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc029b3 // ldr q19, [x13, #160]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc02db4 // ldr q20, [x13, #176]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc031b5 // ldr q21, [x13, #192]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4e0d002d // tbl v13.16b, {v1.16b}, v13.16b
 	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
 	WORD $0x4e0f002f // tbl v15.16b, {v1.16b}, v15.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
+	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
+	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
+	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
+	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
+	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
+	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
+	WORD $0x4e30c1ce // smull2 v14.8h, v14.16b, v16.16b
+	WORD $0x4e6ebe2e // addp v14.8h, v17.8h, v14.8h
+	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
+	WORD $0x4e30c1ef // smull2 v15.8h, v15.16b, v16.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x3dc025d0 // ldr q16, [x14, #144]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc029d1 // ldr q17, [x14, #160]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc031d3 // ldr q19, [x14, #192]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
 	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
 	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1ce // smull2 v14.8h, v14.16b, v22.16b
-	WORD $0x4e6ebeee // addp v14.8h, v23.8h, v14.8h
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c210 // smull2 v16.8h, v16.16b, v22.16b
-	WORD $0x4e70bef0 // addp v16.8h, v23.8h, v16.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
-	WORD $0x4e71bef1 // addp v17.8h, v23.8h, v17.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
-	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bef3 // addp v19.8h, v23.8h, v19.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
-	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
-	WORD $0x3dc025d6 // ldr q22, [x14, #144]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc029d7 // ldr q23, [x14, #160]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc02dd8 // ldr q24, [x14, #176]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc031d9 // ldr q25, [x14, #192]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc025ba // ldr q26, [x13, #144]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc029bb // ldr q27, [x13, #160]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc02dbc // ldr q28, [x13, #176]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc031bd // ldr q29, [x13, #192]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
-	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
-	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
-	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
-	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
-	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
-	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
-	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
-	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
-	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
-	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
-	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc035d6 // ldr q22, [x14, #208]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc039d7 // ldr q23, [x14, #224]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc03dd8 // ldr q24, [x14, #240]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc041d9 // ldr q25, [x14, #256]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc035ba // ldr q26, [x13, #208]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc039bb // ldr q27, [x13, #224]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc03dbc // ldr q28, [x13, #240]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x3dc041bd // ldr q29, [x13, #256]
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
+	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
+	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc035d0 // ldr q16, [x14, #208]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc039d1 // ldr q17, [x14, #224]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc041d3 // ldr q19, [x14, #256]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
-	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
-	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
-	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
-	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
-	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
-	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
-	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
-	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
-	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
-	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
-	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
-	WORD $0x3dc035d6 // ldr q22, [x14, #208]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc039d7 // ldr q23, [x14, #224]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc03dd8 // ldr q24, [x14, #240]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc041d9 // ldr q25, [x14, #256]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc035ba // ldr q26, [x13, #208]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc039bb // ldr q27, [x13, #224]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc03dbc // ldr q28, [x13, #240]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x3dc041bd // ldr q29, [x13, #256]
-	WORD $0x6f3c07bd // ushr v29.4s, v29.4s, #4
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x4e201fbd // and v29.16b, v29.16b, v0.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
-	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
-	WORD $0x4e1d003d // tbl v29.16b, {v1.16b}, v29.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
+	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
+	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
+	WORD $0x3dc035d0 // ldr q16, [x14, #208]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc039d1 // ldr q17, [x14, #224]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc041d3 // ldr q19, [x14, #256]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e100030 // tbl v16.16b, {v1.16b}, v16.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
-	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
-	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e3ec2f6 // smull v22.8h, v23.8b, v30.8b
-	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
-	WORD $0x0e3ec316 // smull v22.8h, v24.8b, v30.8b
-	WORD $0x4e3ec317 // smull2 v23.8h, v24.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
-	WORD $0x0e3ec336 // smull v22.8h, v25.8b, v30.8b
-	WORD $0x4e3ec337 // smull2 v23.8h, v25.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
-	WORD $0x0e3ec356 // smull v22.8h, v26.8b, v30.8b
-	WORD $0x4e3ec357 // smull2 v23.8h, v26.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778652 // add v18.8h, v18.8h, v23.8h
-	WORD $0x0e3ec376 // smull v22.8h, v27.8b, v30.8b
-	WORD $0x4e3ec377 // smull2 v23.8h, v27.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
-	WORD $0x0e3ec396 // smull v22.8h, v28.8b, v30.8b
-	WORD $0x4e3ec397 // smull2 v23.8h, v28.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e778694 // add v20.8h, v20.8h, v23.8h
-	WORD $0x0e3ec3b6 // smull v22.8h, v29.8b, v30.8b
-	WORD $0x4e3ec3b7 // smull2 v23.8h, v29.16b, v30.16b
-	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
-	WORD $0x4e7786b5 // add v21.8h, v21.8h, v23.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
-	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
-	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602aae // saddlp v14.4s, v21.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e34c210 // smull2 v16.8h, v16.16b, v20.16b
+	WORD $0x4e70beb0 // addp v16.8h, v21.8h, v16.8h
+	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
+	WORD $0x0e34c230 // smull v16.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
+	WORD $0x0e34c250 // smull v16.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
+	WORD $0x0e34c270 // smull v16.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
-	WORD $0x6e2edce7 // fmul v7.4s, v7.4s, v14.4s
-	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
-	WORD $0x6e2edd29 // fmul v9.4s, v9.4s, v14.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
-	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
-	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0xbd4001ce // ldr s14, [x14, #0]
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001cc // ldr s12, [x14, #0]
+	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4f37558d // shl v13.4s, v12.4s, #23
+	WORD $0xbd4005ce // ldr s14, [x14, #4]
 	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
 	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
 	WORD $0x4f3755cf // shl v15.4s, v14.4s, #23
-	WORD $0xbd4005d0 // ldr s16, [x14, #4]
+	WORD $0xbd4009d0 // ldr s16, [x14, #8]
 	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
 	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
 	WORD $0x4f375611 // shl v17.4s, v16.4s, #23
-	WORD $0xbd4009d2 // ldr s18, [x14, #8]
+	WORD $0xbd400dd2 // ldr s18, [x14, #12]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4f375653 // shl v19.4s, v18.4s, #23
-	WORD $0xbd400dd4 // ldr s20, [x14, #12]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4f375695 // shl v21.4s, v20.4s, #23
-	WORD $0xbd4001b6 // ldr s22, [x13, #0]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4f3756d7 // shl v23.4s, v22.4s, #23
-	WORD $0xbd4005b8 // ldr s24, [x13, #4]
-	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
-	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4f375719 // shl v25.4s, v24.4s, #23
-	WORD $0xbd4009ba // ldr s26, [x13, #8]
-	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
-	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x4f37575b // shl v27.4s, v26.4s, #23
-	WORD $0xbd400dbc // ldr s28, [x13, #12]
-	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
-	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4f37579d // shl v29.4s, v28.4s, #23
+	WORD $0x4ea285ad // add v13.4s, v13.4s, v2.4s
 	WORD $0x4ea285ef // add v15.4s, v15.4s, v2.4s
 	WORD $0x4ea28631 // add v17.4s, v17.4s, v2.4s
 	WORD $0x4ea28673 // add v19.4s, v19.4s, v2.4s
-	WORD $0x4ea286b5 // add v21.4s, v21.4s, v2.4s
-	WORD $0x4ea286f7 // add v23.4s, v23.4s, v2.4s
-	WORD $0x4ea28739 // add v25.4s, v25.4s, v2.4s
-	WORD $0x4ea2877b // add v27.4s, v27.4s, v2.4s
-	WORD $0x4ea287bd // add v29.4s, v29.4s, v2.4s
+	WORD $0x4f35558c // shl v12.4s, v12.4s, #21
 	WORD $0x4f3555ce // shl v14.4s, v14.4s, #21
 	WORD $0x4f355610 // shl v16.4s, v16.4s, #21
 	WORD $0x4f355652 // shl v18.4s, v18.4s, #21
-	WORD $0x4f355694 // shl v20.4s, v20.4s, #21
-	WORD $0x4f3556d6 // shl v22.4s, v22.4s, #21
-	WORD $0x4f355718 // shl v24.4s, v24.4s, #21
-	WORD $0x4f35575a // shl v26.4s, v26.4s, #21
-	WORD $0x4f35579c // shl v28.4s, v28.4s, #21
-	WORD $0x4ea385ce // add v14.4s, v14.4s, v3.4s
-	WORD $0x4eae65ee // smax v14.4s, v15.4s, v14.4s
-	WORD $0x4ea3860f // add v15.4s, v16.4s, v3.4s
-	WORD $0x4eaf662f // smax v15.4s, v17.4s, v15.4s
-	WORD $0x4ea38650 // add v16.4s, v18.4s, v3.4s
-	WORD $0x4eb06670 // smax v16.4s, v19.4s, v16.4s
-	WORD $0x4ea38691 // add v17.4s, v20.4s, v3.4s
-	WORD $0x4eb166b1 // smax v17.4s, v21.4s, v17.4s
-	WORD $0x4ea386d2 // add v18.4s, v22.4s, v3.4s
-	WORD $0x4eb266f2 // smax v18.4s, v23.4s, v18.4s
-	WORD $0x4ea38713 // add v19.4s, v24.4s, v3.4s
-	WORD $0x4eb36733 // smax v19.4s, v25.4s, v19.4s
-	WORD $0x4ea38754 // add v20.4s, v26.4s, v3.4s
-	WORD $0x4eb46774 // smax v20.4s, v27.4s, v20.4s
-	WORD $0x4ea38795 // add v21.4s, v28.4s, v3.4s
-	WORD $0x4eb567b5 // smax v21.4s, v29.4s, v21.4s
-	WORD $0x3dc05816 // ldr q22, [x0, #352]
-	WORD $0x4e2eccd6 // fmla v22.4s, v6.4s, v14.4s
-	WORD $0x3d805816 // str q22, [x0, #352]
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e2fcce6 // fmla v6.4s, v7.4s, v15.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x4e30cd04 // fmla v4.4s, v8.4s, v16.4s
-	WORD $0x4e31cd25 // fmla v5.4s, v9.4s, v17.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
-	WORD $0x4e32cd46 // fmla v6.4s, v10.4s, v18.4s
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e33cd66 // fmla v6.4s, v11.4s, v19.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e34cd86 // fmla v6.4s, v12.4s, v20.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e35cda6 // fmla v6.4s, v13.4s, v21.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4ea3858c // add v12.4s, v12.4s, v3.4s
+	WORD $0x4eac65ac // smax v12.4s, v13.4s, v12.4s
+	WORD $0x4ea385cd // add v13.4s, v14.4s, v3.4s
+	WORD $0x4ead65ed // smax v13.4s, v15.4s, v13.4s
+	WORD $0x4ea3860e // add v14.4s, v16.4s, v3.4s
+	WORD $0x4eae662e // smax v14.4s, v17.4s, v14.4s
+	WORD $0x4ea3864f // add v15.4s, v18.4s, v3.4s
+	WORD $0x4eaf666f // smax v15.4s, v19.4s, v15.4s
+	WORD $0x4e2ccd04 // fmla v4.4s, v8.4s, v12.4s
+	WORD $0x4e2dcd25 // fmla v5.4s, v9.4s, v13.4s
+	WORD $0x4e2ecd46 // fmla v6.4s, v10.4s, v14.4s
+	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x3d800186 // str q6, [x12, #0]
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x3d800586 // str q6, [x12, #16]
-	WORD $0x3d800984 // str q4, [x12, #32]
-	WORD $0x3d800d85 // str q5, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x3d800164 // str q4, [x11, #0]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x3d800564 // str q4, [x11, #16]
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x3d800964 // str q4, [x11, #32]
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x3d800d64 // str q4, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x3d800585 // str q5, [x12, #16]
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x3d800d87 // str q7, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:
@@ -1830,17 +1472,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_mxfp4_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_mxfp4_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_mxfp4_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_mxfp4_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1855,1187 +1492,595 @@ TEXT ·matmul_mxfp4_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e08101 // movk x1, #1032, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2bff001 // movk x1, #65408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c802 // str q2, [x0, #800]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0x91000465 // add x5, x3, #1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940900c // ldr x12, [x0, #288]
-	WORD $0x8b0b018b // add x11, x12, x11
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d804008 // str q8, [x0, #256]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc005c2 // ldr q2, [x14, #16]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc009c3 // ldr q3, [x14, #32]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc00dc4 // ldr q4, [x14, #48]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc011c5 // ldr q5, [x14, #64]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc005a6 // ldr q6, [x13, #16]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc009a7 // ldr q7, [x13, #32]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc00da8 // ldr q8, [x13, #48]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc011a9 // ldr q9, [x13, #64]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
-	WORD $0x9b037d8f // mul x15, x12, x3
+	WORD $0x4e0a002a // tbl v10.16b, {v1.16b}, v10.16b
+	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc12f // smull2 v15.8h, v9.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
+	WORD $0x4e2dc150 // smull2 v16.8h, v10.16b, v13.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
+	WORD $0x4e2dc171 // smull2 v17.8h, v11.16b, v13.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
+	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
 	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x0e2bc133 // smull v19.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69be69 // addp v9.8h, v19.8h, v9.8h
-	WORD $0x3dc005cb // ldr q11, [x14, #16]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc009d3 // ldr q19, [x14, #32]
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
+	WORD $0x4e2ec129 // smull2 v9.8h, v9.16b, v14.16b
+	WORD $0x4e69be49 // addp v9.8h, v18.8h, v9.8h
+	WORD $0x0e2ec152 // smull v18.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abe4a // addp v10.8h, v18.8h, v10.8h
+	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbe4b // addp v11.8h, v18.8h, v11.8h
+	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe4c // addp v12.8h, v18.8h, v12.8h
+	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc00dd4 // ldr q20, [x14, #48]
+	WORD $0x3dc011d4 // ldr q20, [x14, #64]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc011d5 // ldr q21, [x14, #64]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc005b6 // ldr q22, [x13, #16]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc009b7 // ldr q23, [x13, #32]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc00db8 // ldr q24, [x13, #48]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc011b9 // ldr q25, [x13, #64]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
 	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac17b // smull v27.8h, v11.8b, v26.8b
-	WORD $0x4e3ac17c // smull2 v28.8h, v11.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac27c // smull2 v28.8h, v19.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ad // add v13.8h, v13.8h, v28.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac29c // smull2 v28.8h, v20.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ce // add v14.8h, v14.8h, v28.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2bc // smull2 v28.8h, v21.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ef // add v15.8h, v15.8h, v28.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fc // smull2 v28.8h, v23.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31c // smull2 v28.8h, v24.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac17b // smull v27.8h, v11.8b, v26.8b
-	WORD $0x4e3ac16b // smull2 v11.8h, v11.16b, v26.16b
-	WORD $0x4e6bbf6b // addp v11.8h, v27.8h, v11.8h
-	WORD $0x4e6b8442 // add v2.8h, v2.8h, v11.8h
-	WORD $0x0e3ac26b // smull v11.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x0e3ac28b // smull v11.8h, v20.8b, v26.8b
-	WORD $0x4e3ac293 // smull2 v19.8h, v20.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738484 // add v4.8h, v4.8h, v19.8h
-	WORD $0x0e3ac2ab // smull v11.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b3 // smull2 v19.8h, v21.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0x0e3ac2cb // smull v11.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d3 // smull2 v19.8h, v22.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384c6 // add v6.8h, v6.8h, v19.8h
-	WORD $0x0e3ac2eb // smull v11.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f3 // smull2 v19.8h, v23.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384e7 // add v7.8h, v7.8h, v19.8h
-	WORD $0x0e3ac30b // smull v11.8h, v24.8b, v26.8b
-	WORD $0x4e3ac313 // smull2 v19.8h, v24.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738508 // add v8.8h, v8.8h, v19.8h
-	WORD $0x0e3ac32b // smull v11.8h, v25.8b, v26.8b
-	WORD $0x4e3ac333 // smull2 v19.8h, v25.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738529 // add v9.8h, v9.8h, v19.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc015cb // ldr q11, [x14, #80]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc015ce // ldr q14, [x14, #80]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc019d2 // ldr q18, [x14, #96]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc01dd3 // ldr q19, [x14, #112]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x3dc021d4 // ldr q20, [x14, #128]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc021d5 // ldr q21, [x14, #128]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc015b6 // ldr q22, [x13, #80]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc019b7 // ldr q23, [x13, #96]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc01db8 // ldr q24, [x13, #112]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc021b9 // ldr q25, [x13, #128]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
 	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac17b // smull v27.8h, v11.8b, v26.8b
-	WORD $0x4e3ac17c // smull2 v28.8h, v11.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac27c // smull2 v28.8h, v19.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ad // add v13.8h, v13.8h, v28.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac29c // smull2 v28.8h, v20.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ce // add v14.8h, v14.8h, v28.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2bc // smull2 v28.8h, v21.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ef // add v15.8h, v15.8h, v28.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fc // smull2 v28.8h, v23.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31c // smull2 v28.8h, v24.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac17b // smull v27.8h, v11.8b, v26.8b
-	WORD $0x4e3ac16b // smull2 v11.8h, v11.16b, v26.16b
-	WORD $0x4e6bbf6b // addp v11.8h, v27.8h, v11.8h
-	WORD $0x4e6b8442 // add v2.8h, v2.8h, v11.8h
-	WORD $0x0e3ac26b // smull v11.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x0e3ac28b // smull v11.8h, v20.8b, v26.8b
-	WORD $0x4e3ac293 // smull2 v19.8h, v20.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738484 // add v4.8h, v4.8h, v19.8h
-	WORD $0x0e3ac2ab // smull v11.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b3 // smull2 v19.8h, v21.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0x0e3ac2cb // smull v11.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d3 // smull2 v19.8h, v22.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384c6 // add v6.8h, v6.8h, v19.8h
-	WORD $0x0e3ac2eb // smull v11.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f3 // smull2 v19.8h, v23.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384e7 // add v7.8h, v7.8h, v19.8h
-	WORD $0x0e3ac30b // smull v11.8h, v24.8b, v26.8b
-	WORD $0x4e3ac313 // smull2 v19.8h, v24.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738508 // add v8.8h, v8.8h, v19.8h
-	WORD $0x0e3ac32b // smull v11.8h, v25.8b, v26.8b
-	WORD $0x4e3ac333 // smull2 v19.8h, v25.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738529 // add v9.8h, v9.8h, v19.8h
-	WORD $0x3dc015cb // ldr q11, [x14, #80]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
+	WORD $0x3dc015ce // ldr q14, [x14, #80]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc019d2 // ldr q18, [x14, #96]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc01dd3 // ldr q19, [x14, #112]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x3dc021d4 // ldr q20, [x14, #128]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc021d5 // ldr q21, [x14, #128]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc015b6 // ldr q22, [x13, #80]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc019b7 // ldr q23, [x13, #96]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc01db8 // ldr q24, [x13, #112]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc021b9 // ldr q25, [x13, #128]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e0b002b // tbl v11.16b, {v1.16b}, v11.16b
+	WORD $0x4e0e002e // tbl v14.16b, {v1.16b}, v14.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
 	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
 	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac17b // smull v27.8h, v11.8b, v26.8b
-	WORD $0x4e3ac17c // smull2 v28.8h, v11.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
-	WORD $0x0e3ac27b // smull v27.8h, v19.8b, v26.8b
-	WORD $0x4e3ac27c // smull2 v28.8h, v19.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ad // add v13.8h, v13.8h, v28.8h
-	WORD $0x0e3ac29b // smull v27.8h, v20.8b, v26.8b
-	WORD $0x4e3ac29c // smull2 v28.8h, v20.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ce // add v14.8h, v14.8h, v28.8h
-	WORD $0x0e3ac2bb // smull v27.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2bc // smull2 v28.8h, v21.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c85ef // add v15.8h, v15.8h, v28.8h
-	WORD $0x0e3ac2db // smull v27.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2dc // smull2 v28.8h, v22.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e3ac2fb // smull v27.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2fc // smull2 v28.8h, v23.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x0e3ac31b // smull v27.8h, v24.8b, v26.8b
-	WORD $0x4e3ac31c // smull2 v28.8h, v24.16b, v26.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
-	WORD $0x4e3ac33a // smull2 v26.8h, v25.16b, v26.16b
-	WORD $0x4e7abf7a // addp v26.8h, v27.8h, v26.8h
-	WORD $0x4e7a854a // add v10.8h, v10.8h, v26.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x0e3ac17b // smull v27.8h, v11.8b, v26.8b
-	WORD $0x4e3ac16b // smull2 v11.8h, v11.16b, v26.16b
-	WORD $0x4e6bbf6b // addp v11.8h, v27.8h, v11.8h
-	WORD $0x4e6b8442 // add v2.8h, v2.8h, v11.8h
-	WORD $0x0e3ac26b // smull v11.8h, v19.8b, v26.8b
-	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x0e3ac28b // smull v11.8h, v20.8b, v26.8b
-	WORD $0x4e3ac293 // smull2 v19.8h, v20.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738484 // add v4.8h, v4.8h, v19.8h
-	WORD $0x0e3ac2ab // smull v11.8h, v21.8b, v26.8b
-	WORD $0x4e3ac2b3 // smull2 v19.8h, v21.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0x0e3ac2cb // smull v11.8h, v22.8b, v26.8b
-	WORD $0x4e3ac2d3 // smull2 v19.8h, v22.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384c6 // add v6.8h, v6.8h, v19.8h
-	WORD $0x0e3ac2eb // smull v11.8h, v23.8b, v26.8b
-	WORD $0x4e3ac2f3 // smull2 v19.8h, v23.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384e7 // add v7.8h, v7.8h, v19.8h
-	WORD $0x0e3ac30b // smull v11.8h, v24.8b, v26.8b
-	WORD $0x4e3ac313 // smull2 v19.8h, v24.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738508 // add v8.8h, v8.8h, v19.8h
-	WORD $0x0e3ac32b // smull v11.8h, v25.8b, v26.8b
-	WORD $0x4e3ac333 // smull2 v19.8h, v25.16b, v26.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738529 // add v9.8h, v9.8h, v19.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x4eac864c // add v12.4s, v18.4s, v12.4s
-	WORD $0x3d80c40c // str q12, [x0, #784]
-	WORD $0x4ead864c // add v12.4s, v18.4s, v13.4s
-	WORD $0x3d80c00c // str q12, [x0, #768]
-	WORD $0x4eae864c // add v12.4s, v18.4s, v14.4s
-	WORD $0x3d80bc0c // str q12, [x0, #752]
-	WORD $0x4eaf864c // add v12.4s, v18.4s, v15.4s
-	WORD $0x3d80b80c // str q12, [x0, #736]
-	WORD $0x4eb0864c // add v12.4s, v18.4s, v16.4s
-	WORD $0x3d80b40c // str q12, [x0, #720]
-	WORD $0x4eb1864c // add v12.4s, v18.4s, v17.4s
-	WORD $0x3d80b00c // str q12, [x0, #704]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x3d80a80a // str q10, [x0, #672]
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x4ea38542 // add v2.4s, v10.4s, v3.4s
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x4ea48542 // add v2.4s, v10.4s, v4.4s
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x4ea58542 // add v2.4s, v10.4s, v5.4s
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x4ea68542 // add v2.4s, v10.4s, v6.4s
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x4ea78542 // add v2.4s, v10.4s, v7.4s
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x4ea88542 // add v2.4s, v10.4s, v8.4s
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x4ea98542 // add v2.4s, v10.4s, v9.4s
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc025c2 // ldr q2, [x14, #144]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc029c3 // ldr q3, [x14, #160]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc031c5 // ldr q5, [x14, #192]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc025a6 // ldr q6, [x13, #144]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc029a7 // ldr q7, [x13, #160]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc02da8 // ldr q8, [x13, #176]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc031a9 // ldr q9, [x13, #192]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
-	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
-	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
-	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
-	WORD $0x4e060026 // tbl v6.16b, {v1.16b}, v6.16b
-	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
-	WORD $0x4e080028 // tbl v8.16b, {v1.16b}, v8.16b
-	WORD $0x4e090029 // tbl v9.16b, {v1.16b}, v9.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac04c // smull v12.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04d // smull2 v13.8h, v2.16b, v10.16b
-	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
-	WORD $0x0e2ac06c // smull v12.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06e // smull2 v14.8h, v3.16b, v10.16b
-	WORD $0x4e6ebd8e // addp v14.8h, v12.8h, v14.8h
-	WORD $0x0e2ac08c // smull v12.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08f // smull2 v15.8h, v4.16b, v10.16b
-	WORD $0x4e6fbd8f // addp v15.8h, v12.8h, v15.8h
-	WORD $0x0e2ac0ac // smull v12.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0b0 // smull2 v16.8h, v5.16b, v10.16b
-	WORD $0x4e70bd90 // addp v16.8h, v12.8h, v16.8h
-	WORD $0x0e2ac0cc // smull v12.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d1 // smull2 v17.8h, v6.16b, v10.16b
-	WORD $0x4e71bd91 // addp v17.8h, v12.8h, v17.8h
-	WORD $0x0e2ac0ec // smull v12.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f2 // smull2 v18.8h, v7.16b, v10.16b
-	WORD $0x4e72bd92 // addp v18.8h, v12.8h, v18.8h
-	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
-	WORD $0x4e2ac113 // smull2 v19.8h, v8.16b, v10.16b
-	WORD $0x4e73bd93 // addp v19.8h, v12.8h, v19.8h
-	WORD $0x0e2ac12c // smull v12.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd8a // addp v10.8h, v12.8h, v10.8h
-	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x0e2cc054 // smull v20.8h, v2.8b, v12.8b
-	WORD $0x4e2cc042 // smull2 v2.8h, v2.16b, v12.16b
-	WORD $0x4e62be82 // addp v2.8h, v20.8h, v2.8h
-	WORD $0x0e2cc074 // smull v20.8h, v3.8b, v12.8b
-	WORD $0x4e2cc063 // smull2 v3.8h, v3.16b, v12.16b
-	WORD $0x4e63be83 // addp v3.8h, v20.8h, v3.8h
-	WORD $0x0e2cc094 // smull v20.8h, v4.8b, v12.8b
-	WORD $0x4e2cc084 // smull2 v4.8h, v4.16b, v12.16b
-	WORD $0x4e64be84 // addp v4.8h, v20.8h, v4.8h
-	WORD $0x0e2cc0b4 // smull v20.8h, v5.8b, v12.8b
-	WORD $0x4e2cc0a5 // smull2 v5.8h, v5.16b, v12.16b
-	WORD $0x4e65be85 // addp v5.8h, v20.8h, v5.8h
-	WORD $0x0e2cc0d4 // smull v20.8h, v6.8b, v12.8b
-	WORD $0x4e2cc0c6 // smull2 v6.8h, v6.16b, v12.16b
-	WORD $0x4e66be86 // addp v6.8h, v20.8h, v6.8h
-	WORD $0x0e2cc0f4 // smull v20.8h, v7.8b, v12.8b
-	WORD $0x4e2cc0e7 // smull2 v7.8h, v7.16b, v12.16b
-	WORD $0x4e67be87 // addp v7.8h, v20.8h, v7.8h
-	WORD $0x0e2cc114 // smull v20.8h, v8.8b, v12.8b
-	WORD $0x4e2cc108 // smull2 v8.8h, v8.16b, v12.16b
-	WORD $0x4e68be88 // addp v8.8h, v20.8h, v8.8h
-	WORD $0x0e2cc134 // smull v20.8h, v9.8b, v12.8b
-	WORD $0x4e2cc129 // smull2 v9.8h, v9.16b, v12.16b
-	WORD $0x4e69be89 // addp v9.8h, v20.8h, v9.8h
-	WORD $0x3dc025cc // ldr q12, [x14, #144]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc029d4 // ldr q20, [x14, #160]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc02dd5 // ldr q21, [x14, #176]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc031d6 // ldr q22, [x14, #192]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc025b7 // ldr q23, [x13, #144]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc029b8 // ldr q24, [x13, #160]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc02db9 // ldr q25, [x13, #176]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc031ba // ldr q26, [x13, #192]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19c // smull v28.8h, v12.8b, v27.8b
-	WORD $0x4e3bc19d // smull2 v29.8h, v12.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x0e3bc29c // smull v28.8h, v20.8b, v27.8b
-	WORD $0x4e3bc29d // smull2 v29.8h, v20.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x0e3bc2bc // smull v28.8h, v21.8b, v27.8b
-	WORD $0x4e3bc2bd // smull2 v29.8h, v21.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ef // add v15.8h, v15.8h, v29.8h
-	WORD $0x0e3bc2dc // smull v28.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2dd // smull2 v29.8h, v22.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8610 // add v16.8h, v16.8h, v29.8h
-	WORD $0x0e3bc2fc // smull v28.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2fd // smull2 v29.8h, v23.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8631 // add v17.8h, v17.8h, v29.8h
-	WORD $0x0e3bc31c // smull v28.8h, v24.8b, v27.8b
-	WORD $0x4e3bc31d // smull2 v29.8h, v24.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x0e3bc33c // smull v28.8h, v25.8b, v27.8b
-	WORD $0x4e3bc33d // smull2 v29.8h, v25.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8673 // add v19.8h, v19.8h, v29.8h
-	WORD $0x0e3bc35c // smull v28.8h, v26.8b, v27.8b
-	WORD $0x4e3bc35b // smull2 v27.8h, v26.16b, v27.16b
-	WORD $0x4e7bbf9b // addp v27.8h, v28.8h, v27.8h
-	WORD $0x4e7b854a // add v10.8h, v10.8h, v27.8h
-	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19c // smull v28.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbf8c // addp v12.8h, v28.8h, v12.8h
-	WORD $0x4e6c8442 // add v2.8h, v2.8h, v12.8h
-	WORD $0x0e3bc28c // smull v12.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748463 // add v3.8h, v3.8h, v20.8h
-	WORD $0x0e3bc2ac // smull v12.8h, v21.8b, v27.8b
-	WORD $0x4e3bc2b4 // smull2 v20.8h, v21.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748484 // add v4.8h, v4.8h, v20.8h
-	WORD $0x0e3bc2cc // smull v12.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d4 // smull2 v20.8h, v22.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484a5 // add v5.8h, v5.8h, v20.8h
-	WORD $0x0e3bc2ec // smull v12.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f4 // smull2 v20.8h, v23.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484c6 // add v6.8h, v6.8h, v20.8h
-	WORD $0x0e3bc30c // smull v12.8h, v24.8b, v27.8b
-	WORD $0x4e3bc314 // smull2 v20.8h, v24.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484e7 // add v7.8h, v7.8h, v20.8h
-	WORD $0x0e3bc32c // smull v12.8h, v25.8b, v27.8b
-	WORD $0x4e3bc334 // smull2 v20.8h, v25.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748508 // add v8.8h, v8.8h, v20.8h
-	WORD $0x0e3bc34c // smull v12.8h, v26.8b, v27.8b
-	WORD $0x4e3bc354 // smull2 v20.8h, v26.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748529 // add v9.8h, v9.8h, v20.8h
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc035cc // ldr q12, [x14, #208]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc039d4 // ldr q20, [x14, #224]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc03dd5 // ldr q21, [x14, #240]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc041d6 // ldr q22, [x14, #256]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc039b8 // ldr q24, [x13, #224]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc03db9 // ldr q25, [x13, #240]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc041ba // ldr q26, [x13, #256]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19c // smull v28.8h, v12.8b, v27.8b
-	WORD $0x4e3bc19d // smull2 v29.8h, v12.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x0e3bc29c // smull v28.8h, v20.8b, v27.8b
-	WORD $0x4e3bc29d // smull2 v29.8h, v20.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x0e3bc2bc // smull v28.8h, v21.8b, v27.8b
-	WORD $0x4e3bc2bd // smull2 v29.8h, v21.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ef // add v15.8h, v15.8h, v29.8h
-	WORD $0x0e3bc2dc // smull v28.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2dd // smull2 v29.8h, v22.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8610 // add v16.8h, v16.8h, v29.8h
-	WORD $0x0e3bc2fc // smull v28.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2fd // smull2 v29.8h, v23.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8631 // add v17.8h, v17.8h, v29.8h
-	WORD $0x0e3bc31c // smull v28.8h, v24.8b, v27.8b
-	WORD $0x4e3bc31d // smull2 v29.8h, v24.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x0e3bc33c // smull v28.8h, v25.8b, v27.8b
-	WORD $0x4e3bc33d // smull2 v29.8h, v25.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8673 // add v19.8h, v19.8h, v29.8h
-	WORD $0x0e3bc35c // smull v28.8h, v26.8b, v27.8b
-	WORD $0x4e3bc35b // smull2 v27.8h, v26.16b, v27.16b
-	WORD $0x4e7bbf9b // addp v27.8h, v28.8h, v27.8h
-	WORD $0x4e7b854a // add v10.8h, v10.8h, v27.8h
-	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19c // smull v28.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbf8c // addp v12.8h, v28.8h, v12.8h
-	WORD $0x4e6c8442 // add v2.8h, v2.8h, v12.8h
-	WORD $0x0e3bc28c // smull v12.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748463 // add v3.8h, v3.8h, v20.8h
-	WORD $0x0e3bc2ac // smull v12.8h, v21.8b, v27.8b
-	WORD $0x4e3bc2b4 // smull2 v20.8h, v21.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748484 // add v4.8h, v4.8h, v20.8h
-	WORD $0x0e3bc2cc // smull v12.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d4 // smull2 v20.8h, v22.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484a5 // add v5.8h, v5.8h, v20.8h
-	WORD $0x0e3bc2ec // smull v12.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f4 // smull2 v20.8h, v23.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484c6 // add v6.8h, v6.8h, v20.8h
-	WORD $0x0e3bc30c // smull v12.8h, v24.8b, v27.8b
-	WORD $0x4e3bc314 // smull2 v20.8h, v24.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484e7 // add v7.8h, v7.8h, v20.8h
-	WORD $0x0e3bc32c // smull v12.8h, v25.8b, v27.8b
-	WORD $0x4e3bc334 // smull2 v20.8h, v25.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748508 // add v8.8h, v8.8h, v20.8h
-	WORD $0x0e3bc34c // smull v12.8h, v26.8b, v27.8b
-	WORD $0x4e3bc354 // smull2 v20.8h, v26.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748529 // add v9.8h, v9.8h, v20.8h
-	WORD $0x3dc035cc // ldr q12, [x14, #208]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc039d4 // ldr q20, [x14, #224]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc03dd5 // ldr q21, [x14, #240]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc041d6 // ldr q22, [x14, #256]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc039b8 // ldr q24, [x13, #224]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc03db9 // ldr q25, [x13, #240]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc041ba // ldr q26, [x13, #256]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
-	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
-	WORD $0x4e150035 // tbl v21.16b, {v1.16b}, v21.16b
-	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
-	WORD $0x4e170037 // tbl v23.16b, {v1.16b}, v23.16b
-	WORD $0x4e180038 // tbl v24.16b, {v1.16b}, v24.16b
-	WORD $0x4e190039 // tbl v25.16b, {v1.16b}, v25.16b
-	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19c // smull v28.8h, v12.8b, v27.8b
-	WORD $0x4e3bc19d // smull2 v29.8h, v12.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x0e3bc29c // smull v28.8h, v20.8b, v27.8b
-	WORD $0x4e3bc29d // smull2 v29.8h, v20.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ce // add v14.8h, v14.8h, v29.8h
-	WORD $0x0e3bc2bc // smull v28.8h, v21.8b, v27.8b
-	WORD $0x4e3bc2bd // smull2 v29.8h, v21.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d85ef // add v15.8h, v15.8h, v29.8h
-	WORD $0x0e3bc2dc // smull v28.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2dd // smull2 v29.8h, v22.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8610 // add v16.8h, v16.8h, v29.8h
-	WORD $0x0e3bc2fc // smull v28.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2fd // smull2 v29.8h, v23.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8631 // add v17.8h, v17.8h, v29.8h
-	WORD $0x0e3bc31c // smull v28.8h, v24.8b, v27.8b
-	WORD $0x4e3bc31d // smull2 v29.8h, v24.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8652 // add v18.8h, v18.8h, v29.8h
-	WORD $0x0e3bc33c // smull v28.8h, v25.8b, v27.8b
-	WORD $0x4e3bc33d // smull2 v29.8h, v25.16b, v27.16b
-	WORD $0x4e7dbf9d // addp v29.8h, v28.8h, v29.8h
-	WORD $0x4e7d8673 // add v19.8h, v19.8h, v29.8h
-	WORD $0x0e3bc35c // smull v28.8h, v26.8b, v27.8b
-	WORD $0x4e3bc35b // smull2 v27.8h, v26.16b, v27.16b
-	WORD $0x4e7bbf9b // addp v27.8h, v28.8h, v27.8h
-	WORD $0x4e7b854a // add v10.8h, v10.8h, v27.8h
-	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x0e3bc19c // smull v28.8h, v12.8b, v27.8b
-	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
-	WORD $0x4e6cbf8c // addp v12.8h, v28.8h, v12.8h
-	WORD $0x4e6c8442 // add v2.8h, v2.8h, v12.8h
-	WORD $0x0e3bc28c // smull v12.8h, v20.8b, v27.8b
-	WORD $0x4e3bc294 // smull2 v20.8h, v20.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748463 // add v3.8h, v3.8h, v20.8h
-	WORD $0x0e3bc2ac // smull v12.8h, v21.8b, v27.8b
-	WORD $0x4e3bc2b4 // smull2 v20.8h, v21.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748484 // add v4.8h, v4.8h, v20.8h
-	WORD $0x0e3bc2cc // smull v12.8h, v22.8b, v27.8b
-	WORD $0x4e3bc2d4 // smull2 v20.8h, v22.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484a5 // add v5.8h, v5.8h, v20.8h
-	WORD $0x0e3bc2ec // smull v12.8h, v23.8b, v27.8b
-	WORD $0x4e3bc2f4 // smull2 v20.8h, v23.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484c6 // add v6.8h, v6.8h, v20.8h
-	WORD $0x0e3bc30c // smull v12.8h, v24.8b, v27.8b
-	WORD $0x4e3bc314 // smull2 v20.8h, v24.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e7484e7 // add v7.8h, v7.8h, v20.8h
-	WORD $0x0e3bc32c // smull v12.8h, v25.8b, v27.8b
-	WORD $0x4e3bc334 // smull2 v20.8h, v25.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748508 // add v8.8h, v8.8h, v20.8h
-	WORD $0x0e3bc34c // smull v12.8h, v26.8b, v27.8b
-	WORD $0x4e3bc354 // smull2 v20.8h, v26.16b, v27.16b
-	WORD $0x4e74bd94 // addp v20.8h, v12.8h, v20.8h
-	WORD $0x4e748529 // add v9.8h, v9.8h, v20.8h
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc0c40d // ldr q13, [x0, #784]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
-	WORD $0x3dc0b810 // ldr q16, [x0, #736]
-	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
-	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4eae862e // add v14.4s, v17.4s, v14.4s
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
+	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4ea98629 // add v9.4s, v17.4s, v9.4s
+	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
+	WORD $0x4eab862b // add v11.4s, v17.4s, v11.4s
+	WORD $0x4eac862c // add v12.4s, v17.4s, v12.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc025d1 // ldr q17, [x14, #144]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc029d2 // ldr q18, [x14, #160]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e110031 // tbl v17.16b, {v1.16b}, v17.16b
+	WORD $0x4e120032 // tbl v18.16b, {v1.16b}, v18.16b
+	WORD $0x4e130033 // tbl v19.16b, {v1.16b}, v19.16b
+	WORD $0x4e140034 // tbl v20.16b, {v1.16b}, v20.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x3dc025d6 // ldr q22, [x14, #144]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc029da // ldr q26, [x14, #160]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc02ddb // ldr q27, [x14, #176]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc031dc // ldr q28, [x14, #192]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc035d6 // ldr q22, [x14, #208]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc039da // ldr q26, [x14, #224]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc03ddb // ldr q27, [x14, #240]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc041dc // ldr q28, [x14, #256]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0x3dc035d6 // ldr q22, [x14, #208]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc039da // ldr q26, [x14, #224]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc03ddb // ldr q27, [x14, #240]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc041dc // ldr q28, [x14, #256]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4e1a003a // tbl v26.16b, {v1.16b}, v26.16b
+	WORD $0x4e1b003b // tbl v27.16b, {v1.16b}, v27.16b
+	WORD $0x4e1c003c // tbl v28.16b, {v1.16b}, v28.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc0a812 // ldr q18, [x0, #672]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0a412 // ldr q18, [x0, #656]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
-	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc09812 // ldr q18, [x0, #608]
-	WORD $0x4ea68646 // add v6.4s, v18.4s, v6.4s
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc09412 // ldr q18, [x0, #592]
-	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
-	WORD $0x4ea88648 // add v8.4s, v18.4s, v8.4s
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
-	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
-	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3d80d411 // str q17, [x0, #848]
-	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
-	WORD $0x3d80d00a // str q10, [x0, #832]
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x6e2adc63 // fmul v3.4s, v3.4s, v10.4s
-	WORD $0x6e2adc84 // fmul v4.4s, v4.4s, v10.4s
-	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
-	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
-	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
-	WORD $0x3d80d809 // str q9, [x0, #864]
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0xbd4001c9 // ldr s9, [x14, #0]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4f37552a // shl v10.4s, v9.4s, #23
-	WORD $0xbd4005d1 // ldr s17, [x14, #4]
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	WORD $0x6e31dd8c // fmul v12.4s, v12.4s, v17.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001d1 // ldr s17, [x14, #0]
 	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
 	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
 	WORD $0x4f375632 // shl v18.4s, v17.4s, #23
-	WORD $0xbd4009d3 // ldr s19, [x14, #8]
+	WORD $0xbd4005d3 // ldr s19, [x14, #4]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4f375674 // shl v20.4s, v19.4s, #23
-	WORD $0xbd400dd5 // ldr s21, [x14, #12]
+	WORD $0xbd4009d5 // ldr s21, [x14, #8]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4f3756b6 // shl v22.4s, v21.4s, #23
-	WORD $0xbd4001b7 // ldr s23, [x13, #0]
+	WORD $0xbd400dd7 // ldr s23, [x14, #12]
 	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
 	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
 	WORD $0x4f3756f8 // shl v24.4s, v23.4s, #23
-	WORD $0xbd4005b9 // ldr s25, [x13, #4]
-	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
-	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4f37573a // shl v26.4s, v25.4s, #23
-	WORD $0xbd4009bb // ldr s27, [x13, #8]
-	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
-	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4f37577c // shl v28.4s, v27.4s, #23
-	WORD $0xbd400dbd // ldr s29, [x13, #12]
-	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
-	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4f3757be // shl v30.4s, v29.4s, #23
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf854a // add v10.4s, v10.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf8652 // add v18.4s, v18.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf8694 // add v20.4s, v20.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf86d6 // add v22.4s, v22.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf8718 // add v24.4s, v24.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf875a // add v26.4s, v26.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf879c // add v28.4s, v28.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4ebf87de // add v30.4s, v30.4s, v31.4s
-	WORD $0x4f355529 // shl v9.4s, v9.4s, #21
+	WORD $0x4ea28652 // add v18.4s, v18.4s, v2.4s
+	WORD $0x4ea28694 // add v20.4s, v20.4s, v2.4s
+	WORD $0x4ea286d6 // add v22.4s, v22.4s, v2.4s
+	WORD $0x4ea28718 // add v24.4s, v24.4s, v2.4s
 	WORD $0x4f355631 // shl v17.4s, v17.4s, #21
 	WORD $0x4f355673 // shl v19.4s, v19.4s, #21
 	WORD $0x4f3556b5 // shl v21.4s, v21.4s, #21
 	WORD $0x4f3556f7 // shl v23.4s, v23.4s, #21
-	WORD $0x4f355739 // shl v25.4s, v25.4s, #21
-	WORD $0x4f35577b // shl v27.4s, v27.4s, #21
-	WORD $0x4f3557bd // shl v29.4s, v29.4s, #21
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4ebf8529 // add v9.4s, v9.4s, v31.4s
-	WORD $0x4ea96549 // smax v9.4s, v10.4s, v9.4s
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
-	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
-	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
-	WORD $0x3dc0cc11 // ldr q17, [x0, #816]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x4eb16691 // smax v17.4s, v20.4s, v17.4s
-	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
-	WORD $0x4eb286b2 // add v18.4s, v21.4s, v18.4s
-	WORD $0x4eb266d2 // smax v18.4s, v22.4s, v18.4s
-	WORD $0x3dc0cc13 // ldr q19, [x0, #816]
-	WORD $0x4eb386f3 // add v19.4s, v23.4s, v19.4s
-	WORD $0x4eb36713 // smax v19.4s, v24.4s, v19.4s
-	WORD $0x3dc0cc14 // ldr q20, [x0, #816]
-	WORD $0x4eb48734 // add v20.4s, v25.4s, v20.4s
-	WORD $0x4eb46754 // smax v20.4s, v26.4s, v20.4s
-	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
-	WORD $0x4eb58775 // add v21.4s, v27.4s, v21.4s
-	WORD $0x4eb56795 // smax v21.4s, v28.4s, v21.4s
-	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
-	WORD $0x4eb687b6 // add v22.4s, v29.4s, v22.4s
-	WORD $0x4eb667d6 // smax v22.4s, v30.4s, v22.4s
-	WORD $0x3dc07c17 // ldr q23, [x0, #496]
-	WORD $0x4e29cd77 // fmla v23.4s, v11.4s, v9.4s
-	WORD $0x3d807c17 // str q23, [x0, #496]
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
-	WORD $0x4e29cc4b // fmla v11.4s, v2.4s, v9.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x4e2acd82 // fmla v2.4s, v12.4s, v10.4s
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e2acc62 // fmla v2.4s, v3.4s, v10.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x4e31cda2 // fmla v2.4s, v13.4s, v17.4s
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e31cc82 // fmla v2.4s, v4.4s, v17.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e32cca2 // fmla v2.4s, v5.4s, v18.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e33cde2 // fmla v2.4s, v15.4s, v19.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e33ccc2 // fmla v2.4s, v6.4s, v19.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e34cce2 // fmla v2.4s, v7.4s, v20.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc0d402 // ldr q2, [x0, #848]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e35cc43 // fmla v3.4s, v2.4s, v21.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e35cd02 // fmla v2.4s, v8.4s, v21.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc0d002 // ldr q2, [x0, #832]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e36cc43 // fmla v3.4s, v2.4s, v22.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3dc0d803 // ldr q3, [x0, #864]
-	WORD $0x4e36cc62 // fmla v2.4s, v3.4s, v22.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4ea38631 // add v17.4s, v17.4s, v3.4s
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
+	WORD $0x4ea38672 // add v18.4s, v19.4s, v3.4s
+	WORD $0x4eb26692 // smax v18.4s, v20.4s, v18.4s
+	WORD $0x4ea386b3 // add v19.4s, v21.4s, v3.4s
+	WORD $0x4eb366d3 // smax v19.4s, v22.4s, v19.4s
+	WORD $0x4ea386f4 // add v20.4s, v23.4s, v3.4s
+	WORD $0x4eb46714 // smax v20.4s, v24.4s, v20.4s
+	WORD $0x4e31cdc4 // fmla v4.4s, v14.4s, v17.4s
+	WORD $0x3dc03c0e // ldr q14, [x0, #240]
+	WORD $0x4e31cd2e // fmla v14.4s, v9.4s, v17.4s
+	WORD $0x3d803c0e // str q14, [x0, #240]
+	WORD $0x4e32cde5 // fmla v5.4s, v15.4s, v18.4s
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x4e32cd49 // fmla v9.4s, v10.4s, v18.4s
+	WORD $0x3d804009 // str q9, [x0, #256]
+	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x4e33cd69 // fmla v9.4s, v11.4s, v19.4s
+	WORD $0x3d804409 // str q9, [x0, #272]
+	WORD $0x4e34cda7 // fmla v7.4s, v13.4s, v20.4s
+	WORD $0x4e34cd88 // fmla v8.4s, v12.4s, v20.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x9b047d6c // mul x12, x11, x4
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a4 // str q4, [x13, #0]
+	WORD $0x3d8005a5 // str q5, [x13, #16]
+	WORD $0x3d8009a6 // str q6, [x13, #32]
+	WORD $0x3d800da7 // str q7, [x13, #48]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800da2 // str q2, [x13, #48]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800d82 // str q2, [x12, #48]
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3d800184 // str q4, [x12, #0]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3d800584 // str q4, [x12, #16]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3d800984 // str q4, [x12, #32]
+	WORD $0x3d800d88 // str q8, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0x9b047d6b // mul x11, x11, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800d82 // str q2, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800962 // str q2, [x11, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d800d62 // str q2, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:

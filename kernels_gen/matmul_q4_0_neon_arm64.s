@@ -2,613 +2,335 @@
 
 #include "textflag.h"
 
-// matmul_q4_0_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q4_0_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q4_0_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_q4_0_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c9 // ldr q9, [x14, #32]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc00dca // ldr q10, [x14, #48]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc011cb // ldr q11, [x14, #64]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc015cc // ldr q12, [x14, #80]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc009ad // ldr q13, [x13, #32]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc00dae // ldr q14, [x13, #48]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc011af // ldr q15, [x13, #64]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc015b0 // ldr q16, [x13, #80]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009c5 // ldr q5, [x14, #32]
+	WORD $0x4e201ca6 // and v6.16b, v5.16b, v0.16b
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4e201ce8 // and v8.16b, v7.16b, v0.16b
+	WORD $0x3dc011c9 // ldr q9, [x14, #64]
+	WORD $0x4e201d2a // and v10.16b, v9.16b, v0.16b
+	WORD $0x3dc015cb // ldr q11, [x14, #80]
+	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
-	WORD $0x0e31c132 // smull v18.8h, v9.8b, v17.8b
-	WORD $0x4e31c129 // smull2 v9.8h, v9.16b, v17.16b
-	WORD $0x4e69be49 // addp v9.8h, v18.8h, v9.8h
-	WORD $0x0e31c152 // smull v18.8h, v10.8b, v17.8b
-	WORD $0x4e31c14a // smull2 v10.8h, v10.16b, v17.16b
-	WORD $0x4e6abe4a // addp v10.8h, v18.8h, v10.8h
-	WORD $0x0e31c172 // smull v18.8h, v11.8b, v17.8b
-	WORD $0x4e31c16b // smull2 v11.8h, v11.16b, v17.16b
-	WORD $0x4e6bbe4b // addp v11.8h, v18.8h, v11.8h
-	WORD $0x0e31c192 // smull v18.8h, v12.8b, v17.8b
-	WORD $0x4e31c18c // smull2 v12.8h, v12.16b, v17.16b
-	WORD $0x4e6cbe4c // addp v12.8h, v18.8h, v12.8h
-	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
-	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
-	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
-	WORD $0x0e31c1d2 // smull v18.8h, v14.8b, v17.8b
-	WORD $0x4e31c1ce // smull2 v14.8h, v14.16b, v17.16b
-	WORD $0x4e6ebe4e // addp v14.8h, v18.8h, v14.8h
-	WORD $0x0e31c1f2 // smull v18.8h, v15.8b, v17.8b
-	WORD $0x4e31c1ef // smull2 v15.8h, v15.16b, v17.16b
-	WORD $0x4e6fbe4f // addp v15.8h, v18.8h, v15.8h
-	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
-	WORD $0x4e31c210 // smull2 v16.8h, v16.16b, v17.16b
-	WORD $0x4e70be50 // addp v16.8h, v18.8h, v16.8h
-	WORD $0x3dc009d1 // ldr q17, [x14, #32]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc00dd2 // ldr q18, [x14, #48]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc011d3 // ldr q19, [x14, #64]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc015d4 // ldr q20, [x14, #80]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc009b5 // ldr q21, [x13, #32]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc00db6 // ldr q22, [x13, #48]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc011b7 // ldr q23, [x13, #64]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc015b8 // ldr q24, [x13, #80]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
+	WORD $0x0e2dc0ce // smull v14.8h, v6.8b, v13.8b
+	WORD $0x4e2dc0c6 // smull2 v6.8h, v6.16b, v13.16b
+	WORD $0x4e66bdc6 // addp v6.8h, v14.8h, v6.8h
+	WORD $0x0e2dc10e // smull v14.8h, v8.8b, v13.8b
+	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
+	WORD $0x4e68bdc8 // addp v8.8h, v14.8h, v8.8h
+	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abdca // addp v10.8h, v14.8h, v10.8h
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e39c251 // smull v17.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x0e39c271 // smull v17.8h, v19.8b, v25.8b
-	WORD $0x4e39c272 // smull2 v18.8h, v19.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
-	WORD $0x0e39c291 // smull v17.8h, v20.8b, v25.8b
-	WORD $0x4e39c292 // smull2 v18.8h, v20.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
-	WORD $0x0e39c2b1 // smull v17.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b2 // smull2 v18.8h, v21.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ad // add v13.8h, v13.8h, v18.8h
-	WORD $0x0e39c2d1 // smull v17.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d2 // smull2 v18.8h, v22.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e39c2f1 // smull v17.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f2 // smull2 v18.8h, v23.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ef // add v15.8h, v15.8h, v18.8h
-	WORD $0x0e39c311 // smull v17.8h, v24.8b, v25.8b
-	WORD $0x4e39c312 // smull2 v18.8h, v24.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e728610 // add v16.8h, v16.8h, v18.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019d1 // ldr q17, [x14, #96]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc021d3 // ldr q19, [x14, #128]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc025d4 // ldr q20, [x14, #144]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc019b5 // ldr q21, [x13, #96]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc01db6 // ldr q22, [x13, #112]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc021b7 // ldr q23, [x13, #128]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc025b8 // ldr q24, [x13, #144]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc0ae // smull v14.8h, v5.8b, v13.8b
+	WORD $0x4e2dc0a5 // smull2 v5.8h, v5.16b, v13.16b
+	WORD $0x4e65bdc5 // addp v5.8h, v14.8h, v5.8h
+	WORD $0x4e6584c5 // add v5.8h, v6.8h, v5.8h
+	WORD $0x0e2dc0e6 // smull v6.8h, v7.8b, v13.8b
+	WORD $0x4e2dc0e7 // smull2 v7.8h, v7.16b, v13.16b
+	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
+	WORD $0x4e678506 // add v6.8h, v8.8h, v7.8h
+	WORD $0x0e2dc127 // smull v7.8h, v9.8b, v13.8b
+	WORD $0x4e2dc128 // smull2 v8.8h, v9.16b, v13.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x4e688547 // add v7.8h, v10.8h, v8.8h
+	WORD $0x0e2dc168 // smull v8.8h, v11.8b, v13.8b
+	WORD $0x4e2dc169 // smull2 v9.8h, v11.16b, v13.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x4e698588 // add v8.8h, v12.8h, v9.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc019c9 // ldr q9, [x14, #96]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc01dca // ldr q10, [x14, #112]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc021cb // ldr q11, [x14, #128]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc025cc // ldr q12, [x14, #144]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e39c251 // smull v17.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x0e39c271 // smull v17.8h, v19.8b, v25.8b
-	WORD $0x4e39c272 // smull2 v18.8h, v19.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
-	WORD $0x0e39c291 // smull v17.8h, v20.8b, v25.8b
-	WORD $0x4e39c292 // smull2 v18.8h, v20.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
-	WORD $0x0e39c2b1 // smull v17.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b2 // smull2 v18.8h, v21.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ad // add v13.8h, v13.8h, v18.8h
-	WORD $0x0e39c2d1 // smull v17.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d2 // smull2 v18.8h, v22.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e39c2f1 // smull v17.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f2 // smull2 v18.8h, v23.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ef // add v15.8h, v15.8h, v18.8h
-	WORD $0x0e39c311 // smull v17.8h, v24.8b, v25.8b
-	WORD $0x4e39c312 // smull2 v18.8h, v24.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e728610 // add v16.8h, v16.8h, v18.8h
-	WORD $0x3dc019d1 // ldr q17, [x14, #96]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc021d3 // ldr q19, [x14, #128]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc025d4 // ldr q20, [x14, #144]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc019b5 // ldr q21, [x13, #96]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc01db6 // ldr q22, [x13, #112]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc021b7 // ldr q23, [x13, #128]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc025b8 // ldr q24, [x13, #144]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
+	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
+	WORD $0x0e2dc149 // smull v9.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2dc169 // smull v9.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16a // smull2 v10.8h, v11.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84e7 // add v7.8h, v7.8h, v10.8h
+	WORD $0x0e2dc189 // smull v9.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18a // smull2 v10.8h, v12.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a8508 // add v8.8h, v8.8h, v10.8h
+	WORD $0x3dc019c9 // ldr q9, [x14, #96]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc01dca // ldr q10, [x14, #112]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc021cb // ldr q11, [x14, #128]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x3dc025cc // ldr q12, [x14, #144]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e39c251 // smull v17.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x0e39c271 // smull v17.8h, v19.8b, v25.8b
-	WORD $0x4e39c272 // smull2 v18.8h, v19.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
-	WORD $0x0e39c291 // smull v17.8h, v20.8b, v25.8b
-	WORD $0x4e39c292 // smull2 v18.8h, v20.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
-	WORD $0x0e39c2b1 // smull v17.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b2 // smull2 v18.8h, v21.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ad // add v13.8h, v13.8h, v18.8h
-	WORD $0x0e39c2d1 // smull v17.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d2 // smull2 v18.8h, v22.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e39c2f1 // smull v17.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f2 // smull2 v18.8h, v23.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ef // add v15.8h, v15.8h, v18.8h
-	WORD $0x0e39c311 // smull v17.8h, v24.8b, v25.8b
-	WORD $0x4e39c312 // smull2 v18.8h, v24.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e728610 // add v16.8h, v16.8h, v18.8h
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029d1 // ldr q17, [x14, #160]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc031d3 // ldr q19, [x14, #192]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc035d4 // ldr q20, [x14, #208]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc029b5 // ldr q21, [x13, #160]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc02db6 // ldr q22, [x13, #176]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc031b7 // ldr q23, [x13, #192]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc035b8 // ldr q24, [x13, #208]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
+	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
+	WORD $0x0e2dc149 // smull v9.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2dc169 // smull v9.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16a // smull2 v10.8h, v11.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84e7 // add v7.8h, v7.8h, v10.8h
+	WORD $0x0e2dc189 // smull v9.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18a // smull2 v10.8h, v12.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a8508 // add v8.8h, v8.8h, v10.8h
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc029c9 // ldr q9, [x14, #160]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc02dca // ldr q10, [x14, #176]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc031cb // ldr q11, [x14, #192]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc035cc // ldr q12, [x14, #208]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e39c251 // smull v17.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x0e39c271 // smull v17.8h, v19.8b, v25.8b
-	WORD $0x4e39c272 // smull2 v18.8h, v19.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
-	WORD $0x0e39c291 // smull v17.8h, v20.8b, v25.8b
-	WORD $0x4e39c292 // smull2 v18.8h, v20.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
-	WORD $0x0e39c2b1 // smull v17.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b2 // smull2 v18.8h, v21.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ad // add v13.8h, v13.8h, v18.8h
-	WORD $0x0e39c2d1 // smull v17.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d2 // smull2 v18.8h, v22.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e39c2f1 // smull v17.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f2 // smull2 v18.8h, v23.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ef // add v15.8h, v15.8h, v18.8h
-	WORD $0x0e39c311 // smull v17.8h, v24.8b, v25.8b
-	WORD $0x4e39c312 // smull2 v18.8h, v24.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e728610 // add v16.8h, v16.8h, v18.8h
-	WORD $0x3dc029d1 // ldr q17, [x14, #160]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc031d3 // ldr q19, [x14, #192]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc035d4 // ldr q20, [x14, #208]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc029b5 // ldr q21, [x13, #160]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc02db6 // ldr q22, [x13, #176]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc031b7 // ldr q23, [x13, #192]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc035b8 // ldr q24, [x13, #208]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
+	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
+	WORD $0x0e2dc149 // smull v9.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2dc169 // smull v9.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16a // smull2 v10.8h, v11.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84e7 // add v7.8h, v7.8h, v10.8h
+	WORD $0x0e2dc189 // smull v9.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18a // smull2 v10.8h, v12.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a8508 // add v8.8h, v8.8h, v10.8h
+	WORD $0x3dc029c9 // ldr q9, [x14, #160]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc02dca // ldr q10, [x14, #176]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc031cb // ldr q11, [x14, #192]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x3dc035cc // ldr q12, [x14, #208]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e39c251 // smull v17.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x0e39c271 // smull v17.8h, v19.8b, v25.8b
-	WORD $0x4e39c272 // smull2 v18.8h, v19.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
-	WORD $0x0e39c291 // smull v17.8h, v20.8b, v25.8b
-	WORD $0x4e39c292 // smull2 v18.8h, v20.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
-	WORD $0x0e39c2b1 // smull v17.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b2 // smull2 v18.8h, v21.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ad // add v13.8h, v13.8h, v18.8h
-	WORD $0x0e39c2d1 // smull v17.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d2 // smull2 v18.8h, v22.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e39c2f1 // smull v17.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f2 // smull2 v18.8h, v23.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ef // add v15.8h, v15.8h, v18.8h
-	WORD $0x0e39c311 // smull v17.8h, v24.8b, v25.8b
-	WORD $0x4e39c312 // smull2 v18.8h, v24.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e728610 // add v16.8h, v16.8h, v18.8h
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039d1 // ldr q17, [x14, #224]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc041d3 // ldr q19, [x14, #256]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc045d4 // ldr q20, [x14, #272]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc039b5 // ldr q21, [x13, #224]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc03db6 // ldr q22, [x13, #240]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc041b7 // ldr q23, [x13, #256]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc045b8 // ldr q24, [x13, #272]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
+	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
+	WORD $0x0e2dc149 // smull v9.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2dc169 // smull v9.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16a // smull2 v10.8h, v11.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84e7 // add v7.8h, v7.8h, v10.8h
+	WORD $0x0e2dc189 // smull v9.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18a // smull2 v10.8h, v12.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a8508 // add v8.8h, v8.8h, v10.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc039c9 // ldr q9, [x14, #224]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc03dca // ldr q10, [x14, #240]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc041cb // ldr q11, [x14, #256]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc045cc // ldr q12, [x14, #272]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e39c251 // smull v17.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x0e39c271 // smull v17.8h, v19.8b, v25.8b
-	WORD $0x4e39c272 // smull2 v18.8h, v19.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
-	WORD $0x0e39c291 // smull v17.8h, v20.8b, v25.8b
-	WORD $0x4e39c292 // smull2 v18.8h, v20.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
-	WORD $0x0e39c2b1 // smull v17.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b2 // smull2 v18.8h, v21.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ad // add v13.8h, v13.8h, v18.8h
-	WORD $0x0e39c2d1 // smull v17.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d2 // smull2 v18.8h, v22.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e39c2f1 // smull v17.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f2 // smull2 v18.8h, v23.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ef // add v15.8h, v15.8h, v18.8h
-	WORD $0x0e39c311 // smull v17.8h, v24.8b, v25.8b
-	WORD $0x4e39c312 // smull2 v18.8h, v24.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e728610 // add v16.8h, v16.8h, v18.8h
-	WORD $0x3dc039d1 // ldr q17, [x14, #224]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc041d3 // ldr q19, [x14, #256]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc045d4 // ldr q20, [x14, #272]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc039b5 // ldr q21, [x13, #224]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc03db6 // ldr q22, [x13, #240]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc041b7 // ldr q23, [x13, #256]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc045b8 // ldr q24, [x13, #272]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
+	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
+	WORD $0x0e2dc149 // smull v9.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2dc169 // smull v9.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16a // smull2 v10.8h, v11.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84e7 // add v7.8h, v7.8h, v10.8h
+	WORD $0x0e2dc189 // smull v9.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18a // smull2 v10.8h, v12.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a8508 // add v8.8h, v8.8h, v10.8h
+	WORD $0x3dc039c9 // ldr q9, [x14, #224]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc03dca // ldr q10, [x14, #240]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc041cb // ldr q11, [x14, #256]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x3dc045cc // ldr q12, [x14, #272]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e39c251 // smull v17.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x0e39c271 // smull v17.8h, v19.8b, v25.8b
-	WORD $0x4e39c272 // smull2 v18.8h, v19.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
-	WORD $0x0e39c291 // smull v17.8h, v20.8b, v25.8b
-	WORD $0x4e39c292 // smull2 v18.8h, v20.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
-	WORD $0x0e39c2b1 // smull v17.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b2 // smull2 v18.8h, v21.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ad // add v13.8h, v13.8h, v18.8h
-	WORD $0x0e39c2d1 // smull v17.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d2 // smull2 v18.8h, v22.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
-	WORD $0x0e39c2f1 // smull v17.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f2 // smull2 v18.8h, v23.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e7285ef // add v15.8h, v15.8h, v18.8h
-	WORD $0x0e39c311 // smull v17.8h, v24.8b, v25.8b
-	WORD $0x4e39c312 // smull2 v18.8h, v24.16b, v25.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e728610 // add v16.8h, v16.8h, v18.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69bdc9 // addp v9.8h, v14.8h, v9.8h
+	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
+	WORD $0x0e2dc149 // smull v9.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2dc169 // smull v9.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16a // smull2 v10.8h, v11.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a84e7 // add v7.8h, v7.8h, v10.8h
+	WORD $0x0e2dc189 // smull v9.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18a // smull2 v10.8h, v12.16b, v13.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x4e6a8508 // add v8.8h, v8.8h, v10.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4ea98629 // add v9.4s, v17.4s, v9.4s
-	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
-	WORD $0x4eab862b // add v11.4s, v17.4s, v11.4s
-	WORD $0x4eac862c // add v12.4s, v17.4s, v12.4s
-	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
-	WORD $0x4eae862e // add v14.4s, v17.4s, v14.4s
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0xfd4001d2 // ldr d18, [x14, #0]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e32cd21 // fmla v1.4s, v9.4s, v18.4s
-	WORD $0x6e31dd49 // fmul v9.4s, v10.4s, v17.4s
-	WORD $0xfd4005ca // ldr d10, [x14, #8]
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0xfd4001ca // ldr d10, [x14, #0]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd22 // fmla v2.4s, v9.4s, v10.4s
-	WORD $0x6e31dd69 // fmul v9.4s, v11.4s, v17.4s
-	WORD $0xfd4009ca // ldr d10, [x14, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd23 // fmla v3.4s, v9.4s, v10.4s
-	WORD $0x6e31dd89 // fmul v9.4s, v12.4s, v17.4s
-	WORD $0xfd400dca // ldr d10, [x14, #24]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd24 // fmla v4.4s, v9.4s, v10.4s
-	WORD $0x6e31dda9 // fmul v9.4s, v13.4s, v17.4s
-	WORD $0xfd4001aa // ldr d10, [x13, #0]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
-	WORD $0x6e31ddc9 // fmul v9.4s, v14.4s, v17.4s
-	WORD $0xfd4005aa // ldr d10, [x13, #8]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
-	WORD $0x6e31dde9 // fmul v9.4s, v15.4s, v17.4s
-	WORD $0xfd4009aa // ldr d10, [x13, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd27 // fmla v7.4s, v9.4s, v10.4s
-	WORD $0x6e31de09 // fmul v9.4s, v16.4s, v17.4s
-	WORD $0xfd400daa // ldr d10, [x13, #24]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4e2acca1 // fmla v1.4s, v5.4s, v10.4s
+	WORD $0x6e29dcc5 // fmul v5.4s, v6.4s, v9.4s
+	WORD $0xfd4005c6 // ldr d6, [x14, #8]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
+	WORD $0x6e29dce5 // fmul v5.4s, v7.4s, v9.4s
+	WORD $0xfd4009c6 // ldr d6, [x14, #16]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
+	WORD $0x6e29dd05 // fmul v5.4s, v8.4s, v9.4s
+	WORD $0xfd400dc6 // ldr d6, [x14, #24]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
 	WORD $0x3d800181 // str q1, [x12, #0]
 	WORD $0x3d800582 // str q2, [x12, #16]
 	WORD $0x3d800983 // str q3, [x12, #32]
 	WORD $0x3d800d84 // str q4, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3d800165 // str q5, [x11, #0]
-	WORD $0x3d800566 // str q6, [x11, #16]
-	WORD $0x3d800967 // str q7, [x11, #32]
-	WORD $0x3d800d68 // str q8, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:
@@ -1522,998 +1244,523 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q4_0_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q4_0_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q4_0_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q4_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0x91000465 // add x5, x3, #1
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940900c // ldr x12, [x0, #288]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c5 // ldr q5, [x14, #32]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc00dc6 // ldr q6, [x14, #48]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc011c7 // ldr q7, [x14, #64]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc015c8 // ldr q8, [x14, #80]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc009a9 // ldr q9, [x13, #32]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc00daa // ldr q10, [x13, #48]
+	WORD $0x3dc00dca // ldr q10, [x14, #48]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc011ab // ldr q11, [x13, #64]
+	WORD $0x3dc011cb // ldr q11, [x14, #64]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc015ac // ldr q12, [x13, #80]
+	WORD $0x3dc015cc // ldr q12, [x14, #80]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x9b037d8f // mul x15, x12, x3
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
-	WORD $0x0e2dc0ae // smull v14.8h, v5.8b, v13.8b
-	WORD $0x4e2dc0af // smull2 v15.8h, v5.16b, v13.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x0e2dc0ce // smull v14.8h, v6.8b, v13.8b
-	WORD $0x4e2dc0d0 // smull2 v16.8h, v6.16b, v13.16b
-	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
-	WORD $0x0e2dc0ee // smull v14.8h, v7.8b, v13.8b
-	WORD $0x4e2dc0f1 // smull2 v17.8h, v7.16b, v13.16b
-	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
-	WORD $0x0e2dc10e // smull v14.8h, v8.8b, v13.8b
-	WORD $0x4e2dc112 // smull2 v18.8h, v8.16b, v13.16b
-	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
 	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc133 // smull2 v19.8h, v9.16b, v13.16b
-	WORD $0x4e73bdd3 // addp v19.8h, v14.8h, v19.8h
+	WORD $0x4e2dc12f // smull2 v15.8h, v9.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
 	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc154 // smull2 v20.8h, v10.16b, v13.16b
-	WORD $0x4e74bdd4 // addp v20.8h, v14.8h, v20.8h
+	WORD $0x4e2dc150 // smull2 v16.8h, v10.16b, v13.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
 	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc175 // smull2 v21.8h, v11.16b, v13.16b
-	WORD $0x4e75bdd5 // addp v21.8h, v14.8h, v21.8h
+	WORD $0x4e2dc171 // smull2 v17.8h, v11.16b, v13.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
 	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
 	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
 	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
 	WORD $0x9100a1e1 // add x1, x15, #40
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec0b6 // smull v22.8h, v5.8b, v14.8b
-	WORD $0x4e2ec0a5 // smull2 v5.8h, v5.16b, v14.16b
-	WORD $0x4e65bec5 // addp v5.8h, v22.8h, v5.8h
-	WORD $0x0e2ec0d6 // smull v22.8h, v6.8b, v14.8b
-	WORD $0x4e2ec0c6 // smull2 v6.8h, v6.16b, v14.16b
-	WORD $0x4e66bec6 // addp v6.8h, v22.8h, v6.8h
-	WORD $0x0e2ec0f6 // smull v22.8h, v7.8b, v14.8b
-	WORD $0x4e2ec0e7 // smull2 v7.8h, v7.16b, v14.16b
-	WORD $0x4e67bec7 // addp v7.8h, v22.8h, v7.8h
-	WORD $0x0e2ec116 // smull v22.8h, v8.8b, v14.8b
-	WORD $0x4e2ec108 // smull2 v8.8h, v8.16b, v14.16b
-	WORD $0x4e68bec8 // addp v8.8h, v22.8h, v8.8h
-	WORD $0x0e2ec136 // smull v22.8h, v9.8b, v14.8b
+	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
 	WORD $0x4e2ec129 // smull2 v9.8h, v9.16b, v14.16b
-	WORD $0x4e69bec9 // addp v9.8h, v22.8h, v9.8h
-	WORD $0x0e2ec156 // smull v22.8h, v10.8b, v14.8b
+	WORD $0x4e69be49 // addp v9.8h, v18.8h, v9.8h
+	WORD $0x0e2ec152 // smull v18.8h, v10.8b, v14.8b
 	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
-	WORD $0x4e6abeca // addp v10.8h, v22.8h, v10.8h
-	WORD $0x0e2ec176 // smull v22.8h, v11.8b, v14.8b
+	WORD $0x4e6abe4a // addp v10.8h, v18.8h, v10.8h
+	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
 	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbecb // addp v11.8h, v22.8h, v11.8h
-	WORD $0x0e2ec196 // smull v22.8h, v12.8b, v14.8b
+	WORD $0x4e6bbe4b // addp v11.8h, v18.8h, v11.8h
+	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
 	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbecc // addp v12.8h, v22.8h, v12.8h
+	WORD $0x4e6cbe4c // addp v12.8h, v18.8h, v12.8h
 	WORD $0x3dc009ce // ldr q14, [x14, #32]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc00dd6 // ldr q22, [x14, #48]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc011d7 // ldr q23, [x14, #64]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc015d8 // ldr q24, [x14, #80]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc009b9 // ldr q25, [x13, #32]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc00dba // ldr q26, [x13, #48]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc011bb // ldr q27, [x13, #64]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc015bc // ldr q28, [x13, #80]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc00dd2 // ldr q18, [x14, #48]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc011d3 // ldr q19, [x14, #64]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc015d4 // ldr q20, [x14, #80]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
 	WORD $0x3dc019ce // ldr q14, [x14, #96]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc01dd6 // ldr q22, [x14, #112]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc021d7 // ldr q23, [x14, #128]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc025d8 // ldr q24, [x14, #144]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc019b9 // ldr q25, [x13, #96]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc01dba // ldr q26, [x13, #112]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc021bb // ldr q27, [x13, #128]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc025bc // ldr q28, [x13, #144]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc021d3 // ldr q19, [x14, #128]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc025d4 // ldr q20, [x14, #144]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
 	WORD $0x3dc019ce // ldr q14, [x14, #96]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc01dd6 // ldr q22, [x14, #112]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc021d7 // ldr q23, [x14, #128]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc025d8 // ldr q24, [x14, #144]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc019b9 // ldr q25, [x13, #96]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc01dba // ldr q26, [x13, #112]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc021bb // ldr q27, [x13, #128]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc025bc // ldr q28, [x13, #144]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc021d3 // ldr q19, [x14, #128]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc025d4 // ldr q20, [x14, #144]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
 	WORD $0x3dc029ce // ldr q14, [x14, #160]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc02dd6 // ldr q22, [x14, #176]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc031d7 // ldr q23, [x14, #192]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc035d8 // ldr q24, [x14, #208]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc029b9 // ldr q25, [x13, #160]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc02dba // ldr q26, [x13, #176]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc031bb // ldr q27, [x13, #192]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc035bc // ldr q28, [x13, #208]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc031d3 // ldr q19, [x14, #192]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc035d4 // ldr q20, [x14, #208]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
 	WORD $0x3dc029ce // ldr q14, [x14, #160]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc02dd6 // ldr q22, [x14, #176]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc031d7 // ldr q23, [x14, #192]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc035d8 // ldr q24, [x14, #208]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc029b9 // ldr q25, [x13, #160]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc02dba // ldr q26, [x13, #176]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc031bb // ldr q27, [x13, #192]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc035bc // ldr q28, [x13, #208]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc031d3 // ldr q19, [x14, #192]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc035d4 // ldr q20, [x14, #208]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
 	WORD $0x3dc039ce // ldr q14, [x14, #224]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc03dd6 // ldr q22, [x14, #240]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc041d7 // ldr q23, [x14, #256]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc045d8 // ldr q24, [x14, #272]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc039b9 // ldr q25, [x13, #224]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc03dba // ldr q26, [x13, #240]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc041bb // ldr q27, [x13, #256]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc045bc // ldr q28, [x13, #272]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc041d3 // ldr q19, [x14, #256]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc045d4 // ldr q20, [x14, #272]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
 	WORD $0x3dc039ce // ldr q14, [x14, #224]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc03dd6 // ldr q22, [x14, #240]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc041d7 // ldr q23, [x14, #256]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc045d8 // ldr q24, [x14, #272]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc039b9 // ldr q25, [x13, #224]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc03dba // ldr q26, [x13, #240]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc041bb // ldr q27, [x13, #256]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc045bc // ldr q28, [x13, #272]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc041d3 // ldr q19, [x14, #256]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc045d4 // ldr q20, [x14, #272]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1d7 // smull2 v23.8h, v14.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e7785ef // add v15.8h, v15.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c257 // smull2 v23.8h, v18.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778610 // add v16.8h, v16.8h, v23.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c277 // smull2 v23.8h, v19.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x4e7585ad // add v13.8h, v13.8h, v21.8h
 	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c1d6 // smull v22.8h, v14.8b, v21.8b
+	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
+	WORD $0x4e6ebece // addp v14.8h, v22.8h, v14.8h
+	WORD $0x4e6e8529 // add v9.8h, v9.8h, v14.8h
+	WORD $0x0e35c24e // smull v14.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x0e35c26e // smull v14.8h, v19.8b, v21.8b
+	WORD $0x4e35c272 // smull2 v18.8h, v19.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e35c28e // smull v14.8h, v20.8b, v21.8b
+	WORD $0x4e35c292 // smull2 v18.8h, v20.16b, v21.16b
+	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
+	WORD $0x4e72858c // add v12.8h, v12.8h, v18.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
-	WORD $0x4eaf86af // add v15.4s, v21.4s, v15.4s
-	WORD $0x4eb086b0 // add v16.4s, v21.4s, v16.4s
-	WORD $0x4eb186b1 // add v17.4s, v21.4s, v17.4s
-	WORD $0x4eb286b2 // add v18.4s, v21.4s, v18.4s
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
-	WORD $0x4ead86ad // add v13.4s, v21.4s, v13.4s
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4eae862e // add v14.4s, v17.4s, v14.4s
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
 	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4ea586a5 // add v5.4s, v21.4s, v5.4s
-	WORD $0x4ea686a6 // add v6.4s, v21.4s, v6.4s
-	WORD $0x4ea786a7 // add v7.4s, v21.4s, v7.4s
-	WORD $0x4ea886a8 // add v8.4s, v21.4s, v8.4s
-	WORD $0x4ea986a9 // add v9.4s, v21.4s, v9.4s
-	WORD $0x4eaa86aa // add v10.4s, v21.4s, v10.4s
-	WORD $0x4eab86ab // add v11.4s, v21.4s, v11.4s
-	WORD $0x4eac86ac // add v12.4s, v21.4s, v12.4s
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4ea98629 // add v9.4s, v17.4s, v9.4s
+	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
+	WORD $0x4eab862b // add v11.4s, v17.4s, v11.4s
+	WORD $0x4eac862c // add v12.4s, v17.4s, v12.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x6e35ddce // fmul v14.4s, v14.4s, v21.4s
-	WORD $0xfd4001d6 // ldr d22, [x14, #0]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	WORD $0x4e36cdc1 // fmla v1.4s, v14.4s, v22.4s
-	WORD $0x6e35ddee // fmul v14.4s, v15.4s, v21.4s
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
+	WORD $0xfd4001d2 // ldr d18, [x14, #0]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e32cdc1 // fmla v1.4s, v14.4s, v18.4s
+	WORD $0x6e31ddee // fmul v14.4s, v15.4s, v17.4s
 	WORD $0xfd4005cf // ldr d15, [x14, #8]
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
 	WORD $0x4e2fcdc2 // fmla v2.4s, v14.4s, v15.4s
-	WORD $0x6e35de0e // fmul v14.4s, v16.4s, v21.4s
+	WORD $0x6e31de0e // fmul v14.4s, v16.4s, v17.4s
 	WORD $0xfd4009d0 // ldr d16, [x14, #16]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
 	WORD $0x4e30cdc3 // fmla v3.4s, v14.4s, v16.4s
-	WORD $0x6e35de2e // fmul v14.4s, v17.4s, v21.4s
-	WORD $0xfd400dd1 // ldr d17, [x14, #24]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x4e31cdc4 // fmla v4.4s, v14.4s, v17.4s
-	WORD $0x6e35de4e // fmul v14.4s, v18.4s, v21.4s
-	WORD $0xfd4001b2 // ldr d18, [x13, #0]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc06c17 // ldr q23, [x0, #432]
-	WORD $0x4e32cdd7 // fmla v23.4s, v14.4s, v18.4s
-	WORD $0x3d806c17 // str q23, [x0, #432]
-	WORD $0x6e35de6e // fmul v14.4s, v19.4s, v21.4s
-	WORD $0xfd4005b3 // ldr d19, [x13, #8]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc07017 // ldr q23, [x0, #448]
-	WORD $0x4e33cdd7 // fmla v23.4s, v14.4s, v19.4s
-	WORD $0x3d807017 // str q23, [x0, #448]
-	WORD $0x6e35de8e // fmul v14.4s, v20.4s, v21.4s
-	WORD $0xfd4009b4 // ldr d20, [x13, #16]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x3dc07417 // ldr q23, [x0, #464]
-	WORD $0x4e34cdd7 // fmla v23.4s, v14.4s, v20.4s
-	WORD $0x3d807417 // str q23, [x0, #464]
-	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
-	WORD $0xfd400dae // ldr d14, [x13, #24]
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0xfd400dce // ldr d14, [x14, #24]
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x3dc07815 // ldr q21, [x0, #480]
-	WORD $0x4e2ecdb5 // fmla v21.4s, v13.4s, v14.4s
-	WORD $0x3d807815 // str q21, [x0, #480]
+	WORD $0x4e2ecda4 // fmla v4.4s, v13.4s, v14.4s
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
-	WORD $0x3dc05c15 // ldr q21, [x0, #368]
-	WORD $0x4e36ccb5 // fmla v21.4s, v5.4s, v22.4s
-	WORD $0x3d805c15 // str q21, [x0, #368]
-	WORD $0x6e2ddcc5 // fmul v5.4s, v6.4s, v13.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e2fcca6 // fmla v6.4s, v5.4s, v15.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x6e2ddce5 // fmul v5.4s, v7.4s, v13.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e30cca6 // fmla v6.4s, v5.4s, v16.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x6e2ddd05 // fmul v5.4s, v8.4s, v13.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
-	WORD $0x4e31cca6 // fmla v6.4s, v5.4s, v17.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x6e2ddd25 // fmul v5.4s, v9.4s, v13.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e32cca6 // fmla v6.4s, v5.4s, v18.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x6e2ddd45 // fmul v5.4s, v10.4s, v13.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e33cca6 // fmla v6.4s, v5.4s, v19.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x6e2ddd65 // fmul v5.4s, v11.4s, v13.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e34cca6 // fmla v6.4s, v5.4s, v20.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x6e2ddd85 // fmul v5.4s, v12.4s, v13.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4e2ecca6 // fmla v6.4s, v5.4s, v14.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4e32cd25 // fmla v5.4s, v9.4s, v18.4s
+	WORD $0x6e2ddd49 // fmul v9.4s, v10.4s, v13.4s
+	WORD $0x4e2fcd26 // fmla v6.4s, v9.4s, v15.4s
+	WORD $0x6e2ddd69 // fmul v9.4s, v11.4s, v13.4s
+	WORD $0x4e30cd27 // fmla v7.4s, v9.4s, v16.4s
+	WORD $0x6e2ddd89 // fmul v9.4s, v12.4s, v13.4s
+	WORD $0x4e2ecd28 // fmla v8.4s, v9.4s, v14.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x9b047d6c // mul x12, x11, x4
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3d8001a1 // str q1, [x13, #0]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x3d8009a3 // str q3, [x13, #32]
 	WORD $0x3d800da4 // str q4, [x13, #48]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
-	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
-	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
-	WORD $0x3d800d81 // str q1, [x12, #48]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0x9b047d6b // mul x11, x11, x4
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
-	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
-	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
-	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
-	WORD $0x3d800d81 // str q1, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x3d800161 // str q1, [x11, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x3d800561 // str q1, [x11, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x3d800961 // str q1, [x11, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x3d800d61 // str q1, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800185 // str q5, [x12, #0]
+	WORD $0x3d800586 // str q6, [x12, #16]
+	WORD $0x3d800987 // str q7, [x12, #32]
+	WORD $0x3d800d88 // str q8, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:

@@ -1967,1074 +1967,62 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q4_k_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q4_k_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q4_k_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q4_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0x91000464 // add x4, x3, #1
+	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900b807 // str x7, [x0, #368]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809001 // str q1, [x0, #576]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809801 // str q1, [x0, #608]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804c01 // str q1, [x0, #304]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806401 // str q1, [x0, #400]
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT block3_end
-
-block3:
-	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x9b037d0b // mul x11, x8, x3
-	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80cc05 // str q5, [x0, #816]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80c805 // str q5, [x0, #800]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80c405 // str q5, [x0, #784]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80c005 // str q5, [x0, #768]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80bc05 // str q5, [x0, #752]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80b805 // str q5, [x0, #736]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80b405 // str q5, [x0, #720]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80b005 // str q5, [x0, #704]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80ac05 // str q5, [x0, #688]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80a805 // str q5, [x0, #672]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80a405 // str q5, [x0, #656]
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0xd280000c // movz x12, #0
-
-group4:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc051c5 // ldr q5, [x14, #320]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc055c6 // ldr q6, [x14, #336]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc059c7 // ldr q7, [x14, #352]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc05dc8 // ldr q8, [x14, #368]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc051a9 // ldr q9, [x13, #320]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc055aa // ldr q10, [x13, #336]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc059ab // ldr q11, [x13, #352]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc05dac // ldr q12, [x13, #368]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
-	WORD $0x0e2dc0ae // smull v14.8h, v5.8b, v13.8b
-	WORD $0x4e2dc0af // smull2 v15.8h, v5.16b, v13.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x0e2dc0ce // smull v14.8h, v6.8b, v13.8b
-	WORD $0x4e2dc0d0 // smull2 v16.8h, v6.16b, v13.16b
-	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
-	WORD $0x0e2dc0ee // smull v14.8h, v7.8b, v13.8b
-	WORD $0x4e2dc0f1 // smull2 v17.8h, v7.16b, v13.16b
-	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
-	WORD $0x0e2dc10e // smull v14.8h, v8.8b, v13.8b
-	WORD $0x4e2dc112 // smull2 v18.8h, v8.16b, v13.16b
-	WORD $0x4e72bdd2 // addp v18.8h, v14.8h, v18.8h
-	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
-	WORD $0x4e2dc133 // smull2 v19.8h, v9.16b, v13.16b
-	WORD $0x4e73bdd3 // addp v19.8h, v14.8h, v19.8h
-	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
-	WORD $0x4e2dc154 // smull2 v20.8h, v10.16b, v13.16b
-	WORD $0x4e74bdd4 // addp v20.8h, v14.8h, v20.8h
-	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
-	WORD $0x4e2dc175 // smull2 v21.8h, v11.16b, v13.16b
-	WORD $0x4e75bdd5 // addp v21.8h, v14.8h, v21.8h
-	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
-	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
-	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
-	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec0b6 // smull v22.8h, v5.8b, v14.8b
-	WORD $0x4e2ec0a5 // smull2 v5.8h, v5.16b, v14.16b
-	WORD $0x4e65bec5 // addp v5.8h, v22.8h, v5.8h
-	WORD $0x0e2ec0d6 // smull v22.8h, v6.8b, v14.8b
-	WORD $0x4e2ec0c6 // smull2 v6.8h, v6.16b, v14.16b
-	WORD $0x4e66bec6 // addp v6.8h, v22.8h, v6.8h
-	WORD $0x0e2ec0f6 // smull v22.8h, v7.8b, v14.8b
-	WORD $0x4e2ec0e7 // smull2 v7.8h, v7.16b, v14.16b
-	WORD $0x4e67bec7 // addp v7.8h, v22.8h, v7.8h
-	WORD $0x0e2ec116 // smull v22.8h, v8.8b, v14.8b
-	WORD $0x4e2ec108 // smull2 v8.8h, v8.16b, v14.16b
-	WORD $0x4e68bec8 // addp v8.8h, v22.8h, v8.8h
-	WORD $0x0e2ec136 // smull v22.8h, v9.8b, v14.8b
-	WORD $0x4e2ec129 // smull2 v9.8h, v9.16b, v14.16b
-	WORD $0x4e69bec9 // addp v9.8h, v22.8h, v9.8h
-	WORD $0x0e2ec156 // smull v22.8h, v10.8b, v14.8b
-	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
-	WORD $0x4e6abeca // addp v10.8h, v22.8h, v10.8h
-	WORD $0x0e2ec176 // smull v22.8h, v11.8b, v14.8b
-	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
-	WORD $0x4e6bbecb // addp v11.8h, v22.8h, v11.8h
-	WORD $0x0e2ec196 // smull v22.8h, v12.8b, v14.8b
-	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
-	WORD $0x4e6cbecc // addp v12.8h, v22.8h, v12.8h
-	WORD $0x3dc051ce // ldr q14, [x14, #320]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc055d6 // ldr q22, [x14, #336]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc059d7 // ldr q23, [x14, #352]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc05dd8 // ldr q24, [x14, #368]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc051b9 // ldr q25, [x13, #320]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc055ba // ldr q26, [x13, #336]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc059bb // ldr q27, [x13, #352]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc05dbc // ldr q28, [x13, #368]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
-	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
-	WORD $0x3dc061ce // ldr q14, [x14, #384]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc065d6 // ldr q22, [x14, #400]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc069d7 // ldr q23, [x14, #416]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06dd8 // ldr q24, [x14, #432]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc061b9 // ldr q25, [x13, #384]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc065ba // ldr q26, [x13, #400]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc069bb // ldr q27, [x13, #416]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc06dbc // ldr q28, [x13, #432]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x3dc061ce // ldr q14, [x14, #384]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc065d6 // ldr q22, [x14, #400]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc069d7 // ldr q23, [x14, #416]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc06dd8 // ldr q24, [x14, #432]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc061b9 // ldr q25, [x13, #384]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc065ba // ldr q26, [x13, #400]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc069bb // ldr q27, [x13, #416]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc06dbc // ldr q28, [x13, #432]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
-	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
-	WORD $0x3dc071ce // ldr q14, [x14, #448]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc075d6 // ldr q22, [x14, #464]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc079d7 // ldr q23, [x14, #480]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc07dd8 // ldr q24, [x14, #496]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc071b9 // ldr q25, [x13, #448]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc075ba // ldr q26, [x13, #464]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc079bb // ldr q27, [x13, #480]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc07dbc // ldr q28, [x13, #496]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x3dc071ce // ldr q14, [x14, #448]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc075d6 // ldr q22, [x14, #464]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc079d7 // ldr q23, [x14, #480]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc07dd8 // ldr q24, [x14, #496]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc071b9 // ldr q25, [x13, #448]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc075ba // ldr q26, [x13, #464]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc079bb // ldr q27, [x13, #480]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc07dbc // ldr q28, [x13, #496]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
-	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
-	WORD $0x3dc081ce // ldr q14, [x14, #512]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc085d6 // ldr q22, [x14, #528]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc089d7 // ldr q23, [x14, #544]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc08dd8 // ldr q24, [x14, #560]
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x3dc081b9 // ldr q25, [x13, #512]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc085ba // ldr q26, [x13, #528]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc089bb // ldr q27, [x13, #544]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc08dbc // ldr q28, [x13, #560]
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x3dc081ce // ldr q14, [x14, #512]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc085d6 // ldr q22, [x14, #528]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc089d7 // ldr q23, [x14, #544]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x3dc08dd8 // ldr q24, [x14, #560]
-	WORD $0x6f3c0718 // ushr v24.4s, v24.4s, #4
-	WORD $0x3dc081b9 // ldr q25, [x13, #512]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc085ba // ldr q26, [x13, #528]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc089bb // ldr q27, [x13, #544]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x3dc08dbc // ldr q28, [x13, #560]
-	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1df // smull2 v31.8h, v14.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
-	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8610 // add v16.8h, v16.8h, v31.8h
-	WORD $0x0e3dc2fe // smull v30.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2ff // smull2 v31.8h, v23.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
-	WORD $0x0e3dc31e // smull v30.8h, v24.8b, v29.8b
-	WORD $0x4e3dc31f // smull2 v31.8h, v24.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8652 // add v18.8h, v18.8h, v31.8h
-	WORD $0x0e3dc33e // smull v30.8h, v25.8b, v29.8b
-	WORD $0x4e3dc33f // smull2 v31.8h, v25.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
-	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
-	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f8694 // add v20.8h, v20.8h, v31.8h
-	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
-	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
-	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
-	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
-	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
-	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
-	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
-	WORD $0x4e7d85ad // add v13.8h, v13.8h, v29.8h
-	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
-	WORD $0x0e3dc1de // smull v30.8h, v14.8b, v29.8b
-	WORD $0x4e3dc1ce // smull2 v14.8h, v14.16b, v29.16b
-	WORD $0x4e6ebfce // addp v14.8h, v30.8h, v14.8h
-	WORD $0x4e6e84a5 // add v5.8h, v5.8h, v14.8h
-	WORD $0x0e3dc2ce // smull v14.8h, v22.8b, v29.8b
-	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x0e3dc2ee // smull v14.8h, v23.8b, v29.8b
-	WORD $0x4e3dc2f6 // smull2 v22.8h, v23.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x0e3dc30e // smull v14.8h, v24.8b, v29.8b
-	WORD $0x4e3dc316 // smull2 v22.8h, v24.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768508 // add v8.8h, v8.8h, v22.8h
-	WORD $0x0e3dc32e // smull v14.8h, v25.8b, v29.8b
-	WORD $0x4e3dc336 // smull2 v22.8h, v25.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e768529 // add v9.8h, v9.8h, v22.8h
-	WORD $0x0e3dc34e // smull v14.8h, v26.8b, v29.8b
-	WORD $0x4e3dc356 // smull2 v22.8h, v26.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x0e3dc36e // smull v14.8h, v27.8b, v29.8b
-	WORD $0x4e3dc376 // smull2 v22.8h, v27.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x0e3dc38e // smull v14.8h, v28.8b, v29.8b
-	WORD $0x4e3dc396 // smull2 v22.8h, v28.16b, v29.16b
-	WORD $0x4e76bdd6 // addp v22.8h, v14.8h, v22.8h
-	WORD $0x4e76858c // add v12.8h, v12.8h, v22.8h
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
-	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
-	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0xbd4041d5 // ldr s21, [x14, #64]
-	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
-	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x4e35cdc1 // fmla v1.4s, v14.4s, v21.4s
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x4e35ccae // fmla v14.4s, v5.4s, v21.4s
-	WORD $0x3d80bc0e // str q14, [x0, #752]
-	WORD $0xbd4045c5 // ldr s5, [x14, #68]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e25cde2 // fmla v2.4s, v15.4s, v5.4s
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x4e25ccce // fmla v14.4s, v6.4s, v5.4s
-	WORD $0x3d80b80e // str q14, [x0, #736]
-	WORD $0xbd4049c5 // ldr s5, [x14, #72]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e25ce03 // fmla v3.4s, v16.4s, v5.4s
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x4e25cce6 // fmla v6.4s, v7.4s, v5.4s
-	WORD $0x3d80b406 // str q6, [x0, #720]
-	WORD $0xbd404dc5 // ldr s5, [x14, #76]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e25ce24 // fmla v4.4s, v17.4s, v5.4s
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
-	WORD $0x4e25cd06 // fmla v6.4s, v8.4s, v5.4s
-	WORD $0x3d80b006 // str q6, [x0, #704]
-	WORD $0xbd4041a5 // ldr s5, [x13, #64]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
-	WORD $0x4e25ce46 // fmla v6.4s, v18.4s, v5.4s
-	WORD $0x3d80cc06 // str q6, [x0, #816]
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
-	WORD $0x4e25cd26 // fmla v6.4s, v9.4s, v5.4s
-	WORD $0x3d80ac06 // str q6, [x0, #688]
-	WORD $0xbd4045a5 // ldr s5, [x13, #68]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3dc0c806 // ldr q6, [x0, #800]
-	WORD $0x4e25ce66 // fmla v6.4s, v19.4s, v5.4s
-	WORD $0x3d80c806 // str q6, [x0, #800]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x4e25cd46 // fmla v6.4s, v10.4s, v5.4s
-	WORD $0x3d80a806 // str q6, [x0, #672]
-	WORD $0xbd4049a5 // ldr s5, [x13, #72]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3dc0c406 // ldr q6, [x0, #784]
-	WORD $0x4e25ce86 // fmla v6.4s, v20.4s, v5.4s
-	WORD $0x3d80c406 // str q6, [x0, #784]
-	WORD $0x3dc0a406 // ldr q6, [x0, #656]
-	WORD $0x4e25cd66 // fmla v6.4s, v11.4s, v5.4s
-	WORD $0x3d80a406 // str q6, [x0, #656]
-	WORD $0xbd404da5 // ldr s5, [x13, #76]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x3dc0c006 // ldr q6, [x0, #768]
-	WORD $0x4e25cda6 // fmla v6.4s, v13.4s, v5.4s
-	WORD $0x3d80c006 // str q6, [x0, #768]
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
-	WORD $0x4e25cd86 // fmla v6.4s, v12.4s, v5.4s
-	WORD $0x3d80a006 // str q6, [x0, #640]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
-	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0xfd400146 // ldr d6, [x10, #0]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e26cc27 // fmla v7.4s, v1.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x6e25dc41 // fmul v1.4s, v2.4s, v5.4s
-	WORD $0xfd400542 // ldr d2, [x10, #8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e22cc27 // fmla v7.4s, v1.4s, v2.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x6e25dc61 // fmul v1.4s, v3.4s, v5.4s
-	WORD $0xfd400943 // ldr d3, [x10, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e23cc27 // fmla v7.4s, v1.4s, v3.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6e25dc81 // fmul v1.4s, v4.4s, v5.4s
-	WORD $0xfd400d44 // ldr d4, [x10, #24]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x4e24cc27 // fmla v7.4s, v1.4s, v4.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc0cc01 // ldr q1, [x0, #816]
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0xfd400127 // ldr d7, [x9, #0]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
-	WORD $0x4e27cc28 // fmla v8.4s, v1.4s, v7.4s
-	WORD $0x3d807808 // str q8, [x0, #480]
-	WORD $0x3dc0c801 // ldr q1, [x0, #800]
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0xfd400528 // ldr d8, [x9, #8]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x4e28cc29 // fmla v9.4s, v1.4s, v8.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0x3dc0c401 // ldr q1, [x0, #784]
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0xfd400929 // ldr d9, [x9, #16]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
-	WORD $0x4e29cc2a // fmla v10.4s, v1.4s, v9.4s
-	WORD $0x3d80840a // str q10, [x0, #528]
-	WORD $0x3dc0c001 // ldr q1, [x0, #768]
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0xfd400d25 // ldr d5, [x9, #24]
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
-	WORD $0x4e25cc2a // fmla v10.4s, v1.4s, v5.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
-	WORD $0x91089161 // add x1, x11, #548
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x4e26cd4b // fmla v11.4s, v10.4s, v6.4s
-	WORD $0x3d80680b // str q11, [x0, #416]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
-	WORD $0x4e22ccca // fmla v10.4s, v6.4s, v2.4s
-	WORD $0x3d806c0a // str q10, [x0, #432]
-	WORD $0x3dc0b402 // ldr q2, [x0, #720]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
-	WORD $0x4e23cc46 // fmla v6.4s, v2.4s, v3.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e27cc43 // fmla v3.4s, v2.4s, v7.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e28cc43 // fmla v3.4s, v2.4s, v8.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc0a402 // ldr q2, [x0, #656]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
-	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e25cc22 // fmla v2.4s, v1.4s, v5.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -3043,6 +2031,19 @@ group4:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
+
+block3:
+	WORD $0xd2812801 // movz x1, #2368
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
@@ -3051,15 +2052,470 @@ group4:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
+
+group4:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc051d1 // ldr q17, [x14, #320]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc055d2 // ldr q18, [x14, #336]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc059d3 // ldr q19, [x14, #352]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc05dd4 // ldr q20, [x14, #368]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9f5 // ld1r {v21.4s}, [x15]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x3dc051d6 // ldr q22, [x14, #320]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc055da // ldr q26, [x14, #336]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc059db // ldr q27, [x14, #352]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc05ddc // ldr q28, [x14, #368]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061d6 // ldr q22, [x14, #384]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc065da // ldr q26, [x14, #400]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc069db // ldr q27, [x14, #416]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc06ddc // ldr q28, [x14, #432]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0x3dc061d6 // ldr q22, [x14, #384]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc065da // ldr q26, [x14, #400]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc069db // ldr q27, [x14, #416]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc06ddc // ldr q28, [x14, #432]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071d6 // ldr q22, [x14, #448]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc075da // ldr q26, [x14, #464]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc079db // ldr q27, [x14, #480]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc07ddc // ldr q28, [x14, #496]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0x3dc071d6 // ldr q22, [x14, #448]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc075da // ldr q26, [x14, #464]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc079db // ldr q27, [x14, #480]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc07ddc // ldr q28, [x14, #496]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d6 // ldr q22, [x14, #512]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc085da // ldr q26, [x14, #528]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc089db // ldr q27, [x14, #544]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc08ddc // ldr q28, [x14, #560]
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0x3dc081d6 // ldr q22, [x14, #512]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x3dc085da // ldr q26, [x14, #528]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc089db // ldr q27, [x14, #544]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x3dc08ddc // ldr q28, [x14, #560]
+	WORD $0x6f3c079c // ushr v28.4s, v28.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x4e201f9c // and v28.16b, v28.16b, v0.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2df // smull2 v31.8h, v22.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3dc35e // smull v30.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35f // smull2 v31.8h, v26.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8718 // add v24.8h, v24.8h, v31.8h
+	WORD $0x0e3dc37e // smull v30.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37f // smull2 v31.8h, v27.16b, v29.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3dc39e // smull v30.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39d // smull2 v29.8h, v28.16b, v29.16b
+	WORD $0x4e7dbfdd // addp v29.8h, v30.8h, v29.8h
+	WORD $0x4e7d86b5 // add v21.8h, v21.8h, v29.8h
+	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e3dc2de // smull v30.8h, v22.8b, v29.8b
+	WORD $0x4e3dc2d6 // smull2 v22.8h, v22.16b, v29.16b
+	WORD $0x4e76bfd6 // addp v22.8h, v30.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x0e3dc356 // smull v22.8h, v26.8b, v29.8b
+	WORD $0x4e3dc35a // smull2 v26.8h, v26.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
+	WORD $0x0e3dc376 // smull v22.8h, v27.8b, v29.8b
+	WORD $0x4e3dc37a // smull2 v26.8h, v27.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3dc396 // smull v22.8h, v28.8b, v29.8b
+	WORD $0x4e3dc39a // smull2 v26.8h, v28.16b, v29.16b
+	WORD $0x4e7abeda // addp v26.8h, v22.8h, v26.8h
+	WORD $0x4e7a8694 // add v20.8h, v20.8h, v26.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d9 // ldr s25, [x14, #64]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e39cec9 // fmla v9.4s, v22.4s, v25.4s
+	WORD $0x4e39ce2d // fmla v13.4s, v17.4s, v25.4s
+	WORD $0xbd4045d1 // ldr s17, [x14, #68]
+	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e31ceea // fmla v10.4s, v23.4s, v17.4s
+	WORD $0x4e31ce4e // fmla v14.4s, v18.4s, v17.4s
+	WORD $0xbd4049d1 // ldr s17, [x14, #72]
+	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e31cf0b // fmla v11.4s, v24.4s, v17.4s
+	WORD $0x4e31ce6f // fmla v15.4s, v19.4s, v17.4s
+	WORD $0xbd404dd1 // ldr s17, [x14, #76]
+	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
+	WORD $0x4e31ce90 // fmla v16.4s, v20.4s, v17.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT group4
+	WORD $0x91040181 // add x1, x12, #256
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0xfd400172 // ldr d18, [x11, #0]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e32cd21 // fmla v1.4s, v9.4s, v18.4s
+	WORD $0x6e31dd49 // fmul v9.4s, v10.4s, v17.4s
+	WORD $0xfd40056a // ldr d10, [x11, #8]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x4e2acd22 // fmla v2.4s, v9.4s, v10.4s
+	WORD $0x6e31dd69 // fmul v9.4s, v11.4s, v17.4s
+	WORD $0xfd40096b // ldr d11, [x11, #16]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
+	WORD $0x6e31dd89 // fmul v9.4s, v12.4s, v17.4s
+	WORD $0xfd400d6c // ldr d12, [x11, #24]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x4e2ccd24 // fmla v4.4s, v9.4s, v12.4s
+	WORD $0x91089181 // add x1, x12, #548
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x4e32cda5 // fmla v5.4s, v13.4s, v18.4s
+	WORD $0x6e29ddcd // fmul v13.4s, v14.4s, v9.4s
+	WORD $0x4e2acda6 // fmla v6.4s, v13.4s, v10.4s
+	WORD $0x6e29ddea // fmul v10.4s, v15.4s, v9.4s
+	WORD $0x4e2bcd47 // fmla v7.4s, v10.4s, v11.4s
+	WORD $0x6e29de09 // fmul v9.4s, v16.4s, v9.4s
+	WORD $0x4e2ccd28 // fmla v8.4s, v9.4s, v12.4s
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0xd280000d // movz x13, #0
 
 min5:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
 	WORD $0xbd40c1d1 // ldr s17, [x14, #192]
 	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
 	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
@@ -3076,197 +2532,84 @@ min5:
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40c1b5 // ldr s21, [x13, #192]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0xbd40c5b6 // ldr s22, [x13, #196]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0xbd40c9b7 // ldr s23, [x13, #200]
-	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
-	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0xbd40cdb8 // ldr s24, [x13, #204]
-	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
-	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x910411a1 // add x1, x13, #260
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e31cf21 // fmla v1.4s, v25.4s, v17.4s
-	WORD $0x4e32cf22 // fmla v2.4s, v25.4s, v18.4s
-	WORD $0x4e33cf23 // fmla v3.4s, v25.4s, v19.4s
-	WORD $0x4e34cf24 // fmla v4.4s, v25.4s, v20.4s
-	WORD $0x4e35cf25 // fmla v5.4s, v25.4s, v21.4s
-	WORD $0x4e36cf26 // fmla v6.4s, v25.4s, v22.4s
-	WORD $0x4e37cf27 // fmla v7.4s, v25.4s, v23.4s
-	WORD $0x4e38cf28 // fmla v8.4s, v25.4s, v24.4s
-	WORD $0x9108a1a1 // add x1, x13, #552
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e31cf29 // fmla v9.4s, v25.4s, v17.4s
-	WORD $0x4e32cf2a // fmla v10.4s, v25.4s, v18.4s
-	WORD $0x4e33cf2b // fmla v11.4s, v25.4s, v19.4s
-	WORD $0x4e34cf2c // fmla v12.4s, v25.4s, v20.4s
-	WORD $0x4e35cf2d // fmla v13.4s, v25.4s, v21.4s
-	WORD $0x4e36cf2e // fmla v14.4s, v25.4s, v22.4s
-	WORD $0x4e37cf2f // fmla v15.4s, v25.4s, v23.4s
-	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4e31cea9 // fmla v9.4s, v21.4s, v17.4s
+	WORD $0x4e32ceaa // fmla v10.4s, v21.4s, v18.4s
+	WORD $0x4e33ceab // fmla v11.4s, v21.4s, v19.4s
+	WORD $0x4e34ceac // fmla v12.4s, v21.4s, v20.4s
+	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4e31cead // fmla v13.4s, v21.4s, v17.4s
+	WORD $0x4e32ceae // fmla v14.4s, v21.4s, v18.4s
+	WORD $0x4e33ceaf // fmla v15.4s, v21.4s, v19.4s
+	WORD $0x4e34ceb0 // fmla v16.4s, v21.4s, v20.4s
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0xfd401151 // ldr d17, [x10, #32]
+	WORD $0xfd401171 // ldr d17, [x11, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
-	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d808c12 // str q18, [x0, #560]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
-	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0xfd401541 // ldr d1, [x10, #40]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
-	WORD $0x4e21cc49 // fmla v9.4s, v2.4s, v1.4s
-	WORD $0x3d809009 // str q9, [x0, #576]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0xfd401941 // ldr d1, [x10, #48]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0xfd401d41 // ldr d1, [x10, #56]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0xfd401121 // ldr d1, [x9, #32]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0xfd401521 // ldr d1, [x9, #40]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0xfd401921 // ldr d1, [x9, #48]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0xfd401d21 // ldr d1, [x9, #56]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x4e31cda5 // fmla v5.4s, v13.4s, v17.4s
+	WORD $0xfd401569 // ldr d9, [x11, #40]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x3dc0480d // ldr q13, [x0, #288]
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4e29cd42 // fmla v2.4s, v10.4s, v9.4s
+	WORD $0x4e29cdc6 // fmla v6.4s, v14.4s, v9.4s
+	WORD $0xfd401969 // ldr d9, [x11, #48]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
+	WORD $0x4e29cde7 // fmla v7.4s, v15.4s, v9.4s
+	WORD $0xfd401d69 // ldr d9, [x11, #56]
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x4e29cd84 // fmla v4.4s, v12.4s, v9.4s
+	WORD $0x4e29ce08 // fmla v8.4s, v16.4s, v9.4s
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc09001 // ldr q1, [x0, #576]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc09801 // ldr q1, [x0, #608]
-	WORD $0x3d800d21 // str q1, [x9, #48]
-	WORD $0xf9410009 // ldr x9, [x0, #512]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
-	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
-	WORD $0x3d800901 // str q1, [x8, #32]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
-	WORD $0x3d800d01 // str q1, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3d800943 // str q3, [x10, #32]
+	WORD $0x3d800d44 // str q4, [x10, #48]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
-	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x3d800901 // str q1, [x8, #32]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
-	WORD $0x3d800d01 // str q1, [x8, #48]
-	WORD $0xf9410008 // ldr x8, [x0, #512]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x3d8000e1 // str q1, [x7, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x3d8004e1 // str q1, [x7, #16]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
-	WORD $0x3d8008e1 // str q1, [x7, #32]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
-	WORD $0x3d800ce1 // str q1, [x7, #48]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800125 // str q5, [x9, #0]
+	WORD $0x3d800526 // str q6, [x9, #16]
+	WORD $0x3d800927 // str q7, [x9, #32]
+	WORD $0x3d800d28 // str q8, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:

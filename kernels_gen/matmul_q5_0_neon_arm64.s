@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_q5_0_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q5_0_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_0_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_q5_0_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -22,98 +17,57 @@ TEXT ·matmul_q5_0_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c2 // ldr q2, [x14, #32]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc011c4 // ldr q4, [x14, #64]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc015c5 // ldr q5, [x14, #80]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc009a6 // ldr q6, [x13, #32]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc00da7 // ldr q7, [x13, #48]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc011a8 // ldr q8, [x13, #64]
+	WORD $0x3dc011c8 // ldr q8, [x14, #64]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc015a9 // ldr q9, [x13, #80]
+	WORD $0x3dc015c9 // ldr q9, [x14, #80]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
 	WORD $0x3dc049ca // ldr q10, [x14, #288]
 	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
 	WORD $0x3dc04dcb // ldr q11, [x14, #304]
@@ -122,47 +76,19 @@ block3:
 	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
 	WORD $0x3dc055cd // ldr q13, [x14, #336]
 	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc049ae // ldr q14, [x13, #288]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc04daf // ldr q15, [x13, #304]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc055b1 // ldr q17, [x13, #336]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
 	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
 	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
+	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
 	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
+	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
 	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
+	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
 	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac042 // smull2 v2.8h, v2.16b, v10.16b
-	WORD $0x4e62bd62 // addp v2.8h, v11.8h, v2.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac063 // smull2 v3.8h, v3.16b, v10.16b
-	WORD $0x4e63bd63 // addp v3.8h, v11.8h, v3.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac084 // smull2 v4.8h, v4.16b, v10.16b
-	WORD $0x4e64bd64 // addp v4.8h, v11.8h, v4.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0a5 // smull2 v5.8h, v5.16b, v10.16b
-	WORD $0x4e65bd65 // addp v5.8h, v11.8h, v5.8h
 	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
 	WORD $0x4e2ac0c6 // smull2 v6.8h, v6.16b, v10.16b
 	WORD $0x4e66bd66 // addp v6.8h, v11.8h, v6.8h
@@ -183,90 +109,45 @@ block3:
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x3dc015cd // ldr q13, [x14, #80]
 	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc009ae // ldr q14, [x13, #32]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc00daf // ldr q15, [x13, #48]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc011b0 // ldr q16, [x13, #64]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc015b1 // ldr q17, [x13, #80]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc049d2 // ldr q18, [x14, #288]
-	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
-	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
-	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
-	WORD $0x3dc051d4 // ldr q20, [x14, #320]
-	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
-	WORD $0x3dc055d5 // ldr q21, [x14, #336]
-	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc055b9 // ldr q25, [x13, #336]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x4f2355ef // shl v15.4s, v15.4s, #3
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
 	WORD $0x3dc019ca // ldr q10, [x14, #96]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x3dc01dcb // ldr q11, [x14, #112]
@@ -275,78 +156,38 @@ block3:
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x3dc025cd // ldr q13, [x14, #144]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc019ae // ldr q14, [x13, #96]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc01daf // ldr q15, [x13, #112]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc021b0 // ldr q16, [x13, #128]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc025b1 // ldr q17, [x13, #144]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc049d2 // ldr q18, [x14, #288]
-	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
-	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
-	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	WORD $0x3dc051d4 // ldr q20, [x14, #320]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc055d5 // ldr q21, [x14, #336]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc055b9 // ldr q25, [x13, #336]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
 	WORD $0x3dc019ca // ldr q10, [x14, #96]
@@ -357,555 +198,275 @@ block3:
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x3dc025cd // ldr q13, [x14, #144]
 	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc019ae // ldr q14, [x13, #96]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc01daf // ldr q15, [x13, #112]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc021b0 // ldr q16, [x13, #128]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc025b1 // ldr q17, [x13, #144]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc049d2 // ldr q18, [x14, #288]
-	WORD $0x4f215652 // shl v18.4s, v18.4s, #1
-	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
-	WORD $0x4f215673 // shl v19.4s, v19.4s, #1
-	WORD $0x3dc051d4 // ldr q20, [x14, #320]
-	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
-	WORD $0x3dc055d5 // ldr q21, [x14, #336]
-	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc055b9 // ldr q25, [x13, #336]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x4f215631 // shl v17.4s, v17.4s, #1
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
-	WORD $0x4ea38543 // add v3.4s, v10.4s, v3.4s
-	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
-	WORD $0x4ea58545 // add v5.4s, v10.4s, v5.4s
 	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x4ea98548 // add v8.4s, v10.4s, v9.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029c8 // ldr q8, [x14, #160]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc02dc9 // ldr q9, [x14, #176]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc031ca // ldr q10, [x14, #192]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc035cb // ldr q11, [x14, #208]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc029ac // ldr q12, [x13, #160]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc02dad // ldr q13, [x13, #176]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc031ae // ldr q14, [x13, #192]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc035af // ldr q15, [x13, #208]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc049d0 // ldr q16, [x14, #288]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x3dc04dd0 // ldr q16, [x14, #304]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x3dc051d0 // ldr q16, [x14, #320]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x3dc055d0 // ldr q16, [x14, #336]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x3dc049b0 // ldr q16, [x13, #288]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x3dc04db0 // ldr q16, [x13, #304]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x3dc055b0 // ldr q16, [x13, #336]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c111 // smull v17.8h, v8.8b, v16.8b
-	WORD $0x4e30c108 // smull2 v8.8h, v8.16b, v16.16b
-	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
-	WORD $0x0e30c131 // smull v17.8h, v9.8b, v16.8b
-	WORD $0x4e30c129 // smull2 v9.8h, v9.16b, v16.16b
-	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
-	WORD $0x0e30c151 // smull v17.8h, v10.8b, v16.8b
-	WORD $0x4e30c14a // smull2 v10.8h, v10.16b, v16.16b
-	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
-	WORD $0x0e30c171 // smull v17.8h, v11.8b, v16.8b
-	WORD $0x4e30c16b // smull2 v11.8h, v11.16b, v16.16b
-	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
-	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
-	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
-	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
-	WORD $0x4e30c1ce // smull2 v14.8h, v14.16b, v16.16b
-	WORD $0x4e6ebe2e // addp v14.8h, v17.8h, v14.8h
-	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
-	WORD $0x4e30c1ef // smull2 v15.8h, v15.16b, v16.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x3dc029d0 // ldr q16, [x14, #160]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc02dd1 // ldr q17, [x14, #176]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc031d2 // ldr q18, [x14, #192]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc035d3 // ldr q19, [x14, #208]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc029b4 // ldr q20, [x13, #160]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc02db5 // ldr q21, [x13, #176]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc031b6 // ldr q22, [x13, #192]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039d0 // ldr q16, [x14, #224]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc03dd1 // ldr q17, [x14, #240]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc041d2 // ldr q18, [x14, #256]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc045d3 // ldr q19, [x14, #272]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc039b4 // ldr q20, [x13, #224]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc03db5 // ldr q21, [x13, #240]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc041b6 // ldr q22, [x13, #256]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc045b7 // ldr q23, [x13, #272]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x3dc039d0 // ldr q16, [x14, #224]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc03dd1 // ldr q17, [x14, #240]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc041d2 // ldr q18, [x14, #256]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc045d3 // ldr q19, [x14, #272]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc039b4 // ldr q20, [x13, #224]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc03db5 // ldr q21, [x13, #240]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc041b6 // ldr q22, [x13, #256]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc045b7 // ldr q23, [x13, #272]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x4e602928 // saddlp v8.4s, v9.8h
-	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
-	WORD $0x4e602948 // saddlp v8.4s, v10.8h
-	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
-	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
-	WORD $0x4e602988 // saddlp v8.4s, v12.8h
-	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
-	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4e6029c8 // saddlp v8.4s, v14.8h
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e6029e9 // saddlp v9.4s, v15.8h
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc029ca // ldr q10, [x14, #160]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc02dcb // ldr q11, [x14, #176]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc031cc // ldr q12, [x14, #192]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc035cd // ldr q13, [x14, #208]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x3dc04dce // ldr q14, [x14, #304]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x3dc055ce // ldr q14, [x14, #336]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x3dc029ce // ldr q14, [x14, #160]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc02dcf // ldr q15, [x14, #176]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc031d0 // ldr q16, [x14, #192]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc035d1 // ldr q17, [x14, #208]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc049d2 // ldr q18, [x14, #288]
+	WORD $0x6f3f0652 // ushr v18.4s, v18.4s, #1
+	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
+	WORD $0x6f3f0673 // ushr v19.4s, v19.4s, #1
+	WORD $0x3dc051d4 // ldr q20, [x14, #320]
+	WORD $0x6f3f0694 // ushr v20.4s, v20.4s, #1
+	WORD $0x3dc055d5 // ldr q21, [x14, #336]
+	WORD $0x6f3f06b5 // ushr v21.4s, v21.4s, #1
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
+	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
+	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
+	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc039ce // ldr q14, [x14, #224]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc03dcf // ldr q15, [x14, #240]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc045d1 // ldr q17, [x14, #272]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc049d2 // ldr q18, [x14, #288]
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	WORD $0x3dc051d4 // ldr q20, [x14, #320]
+	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
+	WORD $0x3dc055d5 // ldr q21, [x14, #336]
+	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
+	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
+	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
+	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
+	WORD $0x3dc039ce // ldr q14, [x14, #224]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc03dcf // ldr q15, [x14, #240]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc045d1 // ldr q17, [x14, #272]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc049d2 // ldr q18, [x14, #288]
+	WORD $0x6f3d0652 // ushr v18.4s, v18.4s, #3
+	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
+	WORD $0x6f3d0673 // ushr v19.4s, v19.4s, #3
+	WORD $0x3dc051d4 // ldr q20, [x14, #320]
+	WORD $0x6f3d0694 // ushr v20.4s, v20.4s, #3
+	WORD $0x3dc055d5 // ldr q21, [x14, #336]
+	WORD $0x6f3d06b5 // ushr v21.4s, v21.4s, #3
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
+	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
+	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
+	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
 	WORD $0xfd4001cb // ldr d11, [x14, #0]
 	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x3dc0580c // ldr q12, [x0, #352]
-	WORD $0x4e2bcc4c // fmla v12.4s, v2.4s, v11.4s
-	WORD $0x3d80580c // str q12, [x0, #352]
-	WORD $0x6e2adc62 // fmul v2.4s, v3.4s, v10.4s
-	WORD $0xfd4005c3 // ldr d3, [x14, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
-	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
-	WORD $0x6e2adc82 // fmul v2.4s, v4.4s, v10.4s
-	WORD $0xfd4009c3 // ldr d3, [x14, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x6e2adca2 // fmul v2.4s, v5.4s, v10.4s
-	WORD $0xfd400dc3 // ldr d3, [x14, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0x6e2adcc2 // fmul v2.4s, v6.4s, v10.4s
-	WORD $0xfd4001a3 // ldr d3, [x13, #0]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
-	WORD $0x6e2adce2 // fmul v2.4s, v7.4s, v10.4s
-	WORD $0xfd4005a3 // ldr d3, [x13, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0x6e2add02 // fmul v2.4s, v8.4s, v10.4s
-	WORD $0xfd4009a3 // ldr d3, [x13, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x6e2add22 // fmul v2.4s, v9.4s, v10.4s
-	WORD $0xfd400da3 // ldr d3, [x13, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
+	WORD $0xfd4005c7 // ldr d7, [x14, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
+	WORD $0xfd4009c7 // ldr d7, [x14, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
+	WORD $0xfd400dc7 // ldr d7, [x14, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800d82 // str q2, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800962 // str q2, [x11, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800d62 // str q2, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x3d800583 // str q3, [x12, #16]
+	WORD $0x3d800984 // str q4, [x12, #32]
+	WORD $0x3d800d85 // str q5, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:
@@ -2015,17 +1576,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q5_0_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q5_0_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_0_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q5_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -2033,1321 +1589,654 @@ TEXT ·matmul_q5_0_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900a003 // str x3, [x0, #320]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0x91000465 // add x5, x3, #1
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940a00c // ldr x12, [x0, #320]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d804006 // str q6, [x0, #256]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c2 // ldr q2, [x14, #32]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc011c4 // ldr q4, [x14, #64]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc015c5 // ldr q5, [x14, #80]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc009a6 // ldr q6, [x13, #32]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc00da7 // ldr q7, [x13, #48]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc011a8 // ldr q8, [x13, #64]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009c8 // ldr q8, [x14, #32]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc015a9 // ldr q9, [x13, #80]
+	WORD $0x3dc00dc9 // ldr q9, [x14, #48]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc049ca // ldr q10, [x14, #288]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x3dc04dcb // ldr q11, [x14, #304]
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x3dc051cc // ldr q12, [x14, #320]
+	WORD $0x3dc011ca // ldr q10, [x14, #64]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc015cb // ldr q11, [x14, #80]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc049cc // ldr q12, [x14, #288]
 	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc055cd // ldr q13, [x14, #336]
+	WORD $0x3dc04dcd // ldr q13, [x14, #304]
 	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc049ae // ldr q14, [x13, #288]
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc04daf // ldr q15, [x13, #304]
+	WORD $0x3dc055cf // ldr q15, [x14, #336]
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc055b1 // ldr q17, [x13, #336]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x9b037d8f // mul x15, x12, x3
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4eac1d29 // orr v9.16b, v9.16b, v12.16b
+	WORD $0x4e211dcc // and v12.16b, v14.16b, v1.16b
+	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
+	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
+	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
+	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
+	WORD $0x4e2cc10e // smull2 v14.8h, v8.16b, v12.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2cc12d // smull v13.8h, v9.8b, v12.8b
+	WORD $0x4e2cc12f // smull2 v15.8h, v9.16b, v12.16b
+	WORD $0x4e6fbdaf // addp v15.8h, v13.8h, v15.8h
+	WORD $0x0e2cc14d // smull v13.8h, v10.8b, v12.8b
+	WORD $0x4e2cc150 // smull2 v16.8h, v10.16b, v12.16b
+	WORD $0x4e70bdb0 // addp v16.8h, v13.8h, v16.8h
+	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
+	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
+	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
 	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x3d809008 // str q8, [x0, #576]
-	WORD $0x0e2bc128 // smull v8.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x3dc009c8 // ldr q8, [x14, #32]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc00dc9 // ldr q9, [x14, #48]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc011cb // ldr q11, [x14, #64]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
+	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
+	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
+	WORD $0x0e2dc131 // smull v17.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
+	WORD $0x0e2dc151 // smull v17.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
+	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
+	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
+	WORD $0x3dc009cd // ldr q13, [x14, #32]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc00dd1 // ldr q17, [x14, #48]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc011d2 // ldr q18, [x14, #64]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
 	WORD $0x3dc015d3 // ldr q19, [x14, #80]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc009b4 // ldr q20, [x13, #32]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc00db5 // ldr q21, [x13, #48]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc011b6 // ldr q22, [x13, #64]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc015b7 // ldr q23, [x13, #80]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049d4 // ldr q20, [x14, #288]
+	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
+	WORD $0x3dc04dd5 // ldr q21, [x14, #304]
+	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
+	WORD $0x3dc051d6 // ldr q22, [x14, #320]
+	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
+	WORD $0x3dc055d7 // ldr q23, [x14, #336]
+	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
 	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c108 // smull2 v8.8h, v8.16b, v24.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e38c128 // smull v8.8h, v9.8b, v24.8b
-	WORD $0x4e38c129 // smull2 v9.8h, v9.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e38c168 // smull v8.8h, v11.8b, v24.8b
-	WORD $0x4e38c169 // smull2 v9.8h, v11.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x3d809404 // str q4, [x0, #592]
-	WORD $0x0e38c264 // smull v4.8h, v19.8b, v24.8b
-	WORD $0x4e38c268 // smull2 v8.8h, v19.16b, v24.16b
-	WORD $0x4e68bc88 // addp v8.8h, v4.8h, v8.8h
-	WORD $0x4e6884a4 // add v4.8h, v5.8h, v8.8h
-	WORD $0x3d809804 // str q4, [x0, #608]
-	WORD $0x0e38c284 // smull v4.8h, v20.8b, v24.8b
-	WORD $0x4e38c285 // smull2 v5.8h, v20.16b, v24.16b
-	WORD $0x4e65bc85 // addp v5.8h, v4.8h, v5.8h
-	WORD $0x4e6584c4 // add v4.8h, v6.8h, v5.8h
-	WORD $0x0e38c2a5 // smull v5.8h, v21.8b, v24.8b
-	WORD $0x4e38c2a6 // smull2 v6.8h, v21.16b, v24.16b
-	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
-	WORD $0x4e6684e5 // add v5.8h, v7.8h, v6.8h
-	WORD $0x0e38c2c6 // smull v6.8h, v22.8b, v24.8b
-	WORD $0x4e38c2c7 // smull2 v7.8h, v22.16b, v24.16b
-	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e6784c6 // add v6.8h, v6.8h, v7.8h
-	WORD $0x0e38c2e7 // smull v7.8h, v23.8b, v24.8b
-	WORD $0x4e38c2e8 // smull2 v8.8h, v23.16b, v24.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e6884e7 // add v7.8h, v7.8h, v8.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019c8 // ldr q8, [x14, #96]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc01dc9 // ldr q9, [x14, #112]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc021cb // ldr q11, [x14, #128]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
+	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
+	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
+	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
+	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc01dd1 // ldr q17, [x14, #112]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc021d2 // ldr q18, [x14, #128]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x3dc025d3 // ldr q19, [x14, #144]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc019b4 // ldr q20, [x13, #96]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc01db5 // ldr q21, [x13, #112]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc021b6 // ldr q22, [x13, #128]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc025b7 // ldr q23, [x13, #144]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049d4 // ldr q20, [x14, #288]
+	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
+	WORD $0x3dc04dd5 // ldr q21, [x14, #304]
+	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
+	WORD $0x3dc051d6 // ldr q22, [x14, #320]
+	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
+	WORD $0x3dc055d7 // ldr q23, [x14, #336]
+	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
 	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c108 // smull2 v8.8h, v8.16b, v24.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e38c128 // smull v8.8h, v9.8b, v24.8b
-	WORD $0x4e38c129 // smull2 v9.8h, v9.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e38c168 // smull v8.8h, v11.8b, v24.8b
-	WORD $0x4e38c169 // smull2 v9.8h, v11.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e38c269 // smull v9.8h, v19.8b, v24.8b
-	WORD $0x4e38c26b // smull2 v11.8h, v19.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x0e38c28b // smull v11.8h, v20.8b, v24.8b
-	WORD $0x4e38c293 // smull2 v19.8h, v20.16b, v24.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e738484 // add v4.8h, v4.8h, v19.8h
-	WORD $0x0e38c2ab // smull v11.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b3 // smull2 v19.8h, v21.16b, v24.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0x0e38c2cb // smull v11.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d3 // smull2 v19.8h, v22.16b, v24.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384c6 // add v6.8h, v6.8h, v19.8h
-	WORD $0x3d809c06 // str q6, [x0, #624]
-	WORD $0x0e38c2e6 // smull v6.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbccb // addp v11.8h, v6.8h, v11.8h
-	WORD $0x4e6b84e6 // add v6.8h, v7.8h, v11.8h
-	WORD $0x3d80a006 // str q6, [x0, #640]
-	WORD $0x3dc019c6 // ldr q6, [x14, #96]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x3dc021cb // ldr q11, [x14, #128]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
+	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
+	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
+	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
+	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc01dd1 // ldr q17, [x14, #112]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc021d2 // ldr q18, [x14, #128]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
 	WORD $0x3dc025d3 // ldr q19, [x14, #144]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc019b4 // ldr q20, [x13, #96]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc01db5 // ldr q21, [x13, #112]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc021b6 // ldr q22, [x13, #128]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc025b7 // ldr q23, [x13, #144]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81cc6 // orr v6.16b, v6.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81ce7 // orr v7.16b, v7.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc049d4 // ldr q20, [x14, #288]
+	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
+	WORD $0x3dc04dd5 // ldr q21, [x14, #304]
+	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
+	WORD $0x3dc051d6 // ldr q22, [x14, #320]
+	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
+	WORD $0x3dc055d7 // ldr q23, [x14, #336]
+	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c0d9 // smull v25.8h, v6.8b, v24.8b
-	WORD $0x4e38c0da // smull2 v26.8h, v6.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c0f9 // smull v25.8h, v7.8b, v24.8b
-	WORD $0x4e38c0fa // smull2 v26.8h, v7.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
 	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c0d9 // smull v25.8h, v6.8b, v24.8b
-	WORD $0x4e38c0c6 // smull2 v6.8h, v6.16b, v24.16b
-	WORD $0x4e66bf26 // addp v6.8h, v25.8h, v6.8h
-	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
-	WORD $0x0e38c0e6 // smull v6.8h, v7.8b, v24.8b
-	WORD $0x4e38c0e7 // smull2 v7.8h, v7.16b, v24.16b
-	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
-	WORD $0x4e678463 // add v3.8h, v3.8h, v7.8h
-	WORD $0x0e38c166 // smull v6.8h, v11.8b, v24.8b
-	WORD $0x4e38c167 // smull2 v7.8h, v11.16b, v24.16b
-	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
-	WORD $0x4e678506 // add v6.8h, v8.8h, v7.8h
-	WORD $0x0e38c267 // smull v7.8h, v19.8b, v24.8b
-	WORD $0x4e38c268 // smull2 v8.8h, v19.16b, v24.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x4e688527 // add v7.8h, v9.8h, v8.8h
-	WORD $0x0e38c288 // smull v8.8h, v20.8b, v24.8b
-	WORD $0x4e38c289 // smull2 v9.8h, v20.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x0e38c2a8 // smull v8.8h, v21.8b, v24.8b
-	WORD $0x4e38c2a9 // smull2 v9.8h, v21.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
-	WORD $0x0e38c2c8 // smull v8.8h, v22.8b, v24.8b
-	WORD $0x4e38c2c9 // smull2 v9.8h, v22.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e38c2e9 // smull v9.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
+	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
+	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
+	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
+	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
 	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x3d80e00b // str q11, [x0, #896]
-	WORD $0x4eac864b // add v11.4s, v18.4s, v12.4s
-	WORD $0x3d80dc0b // str q11, [x0, #880]
-	WORD $0x4ead864b // add v11.4s, v18.4s, v13.4s
-	WORD $0x3d80d80b // str q11, [x0, #864]
-	WORD $0x4eae864b // add v11.4s, v18.4s, v14.4s
-	WORD $0x3d80d40b // str q11, [x0, #848]
-	WORD $0x4eaf864b // add v11.4s, v18.4s, v15.4s
-	WORD $0x3d80d00b // str q11, [x0, #832]
-	WORD $0x4eb0864b // add v11.4s, v18.4s, v16.4s
-	WORD $0x3d80cc0b // str q11, [x0, #816]
-	WORD $0x4eb1864b // add v11.4s, v18.4s, v17.4s
-	WORD $0x3d80c80b // str q11, [x0, #800]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x3d80c40a // str q10, [x0, #784]
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
+	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
 	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x4ea38542 // add v2.4s, v10.4s, v3.4s
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x4ea68542 // add v2.4s, v10.4s, v6.4s
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x4ea78542 // add v2.4s, v10.4s, v7.4s
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x4ea48542 // add v2.4s, v10.4s, v4.4s
-	WORD $0x3d80b002 // str q2, [x0, #704]
-	WORD $0x4ea58542 // add v2.4s, v10.4s, v5.4s
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x4ea88542 // add v2.4s, v10.4s, v8.4s
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x4ea98542 // add v2.4s, v10.4s, v9.4s
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029c2 // ldr q2, [x14, #160]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc031c4 // ldr q4, [x14, #192]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc035c5 // ldr q5, [x14, #208]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc029a6 // ldr q6, [x13, #160]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc02da7 // ldr q7, [x13, #176]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc031a8 // ldr q8, [x13, #192]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc035a9 // ldr q9, [x13, #208]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc049ca // ldr q10, [x14, #288]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x3dc04dca // ldr q10, [x14, #304]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x3dc055ca // ldr q10, [x14, #336]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x3dc049aa // ldr q10, [x13, #288]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x3dc04daa // ldr q10, [x13, #304]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x3dc051aa // ldr q10, [x13, #320]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x3dc055aa // ldr q10, [x13, #336]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x3d80e808 // str q8, [x0, #928]
-	WORD $0x0e2bc128 // smull v8.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3d80e409 // str q9, [x0, #912]
-	WORD $0x3dc029c8 // ldr q8, [x14, #160]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc02dc9 // ldr q9, [x14, #176]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc031cb // ldr q11, [x14, #192]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4ea88608 // add v8.4s, v16.4s, v8.4s
+	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
+	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
+	WORD $0x4eab860b // add v11.4s, v16.4s, v11.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc029d0 // ldr q16, [x14, #160]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc02dd1 // ldr q17, [x14, #176]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc031d2 // ldr q18, [x14, #192]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x3dc035d3 // ldr q19, [x14, #208]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc029b4 // ldr q20, [x13, #160]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc02db5 // ldr q21, [x13, #176]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc031b6 // ldr q22, [x13, #192]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc049d4 // ldr q20, [x14, #288]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x3dc04dd4 // ldr q20, [x14, #304]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x3dc051d4 // ldr q20, [x14, #320]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x3dc055d4 // ldr q20, [x14, #336]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e34c216 // smull2 v22.8h, v16.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c237 // smull2 v23.8h, v17.16b, v20.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c258 // smull2 v24.8h, v18.16b, v20.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c219 // smull v25.8h, v16.8b, v21.8b
+	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
+	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
+	WORD $0x0e35c239 // smull v25.8h, v17.8b, v21.8b
+	WORD $0x4e35c231 // smull2 v17.8h, v17.16b, v21.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e35c259 // smull v25.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x0e35c279 // smull v25.8h, v19.8b, v21.8b
+	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
+	WORD $0x4e73bf33 // addp v19.8h, v25.8h, v19.8h
+	WORD $0x3dc029d5 // ldr q21, [x14, #160]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc02dd9 // ldr q25, [x14, #176]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc031da // ldr q26, [x14, #192]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc035db // ldr q27, [x14, #208]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049dc // ldr q28, [x14, #288]
 	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x3dc04ddd // ldr q29, [x14, #304]
 	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x3dc051de // ldr q30, [x14, #320]
 	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x3dc055df // ldr q31, [x14, #336]
 	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x3d80f010 // str q16, [x0, #960]
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b9 // smull2 v25.8h, v21.16b, v24.16b
-	WORD $0x4e79be19 // addp v25.8h, v16.8h, v25.8h
-	WORD $0x4e798630 // add v16.8h, v17.8h, v25.8h
-	WORD $0x3d80ec10 // str q16, [x0, #944]
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718650 // add v16.8h, v18.8h, v17.8h
-	WORD $0x0e38c2f1 // smull v17.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f2 // smull2 v18.8h, v23.16b, v24.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
 	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c112 // smull v18.8h, v8.8b, v17.8b
-	WORD $0x4e31c108 // smull2 v8.8h, v8.16b, v17.16b
-	WORD $0x4e68be48 // addp v8.8h, v18.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e31c128 // smull v8.8h, v9.8b, v17.8b
-	WORD $0x4e31c129 // smull2 v9.8h, v9.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e31c168 // smull v8.8h, v11.8b, v17.8b
-	WORD $0x4e31c169 // smull2 v9.8h, v11.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x0e31c268 // smull v8.8h, v19.8b, v17.8b
-	WORD $0x4e31c269 // smull2 v9.8h, v19.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
-	WORD $0x0e31c288 // smull v8.8h, v20.8b, v17.8b
-	WORD $0x4e31c289 // smull2 v9.8h, v20.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984c6 // add v6.8h, v6.8h, v9.8h
-	WORD $0x0e31c2a8 // smull v8.8h, v21.8b, v17.8b
-	WORD $0x4e31c2a9 // smull2 v9.8h, v21.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984e7 // add v7.8h, v7.8h, v9.8h
-	WORD $0x0e31c2c8 // smull v8.8h, v22.8b, v17.8b
-	WORD $0x4e31c2c9 // smull2 v9.8h, v22.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e31c2e9 // smull v9.8h, v23.8b, v17.8b
-	WORD $0x4e31c2eb // smull2 v11.8h, v23.16b, v17.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039cb // ldr q11, [x14, #224]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc03dd1 // ldr q17, [x14, #240]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc041d2 // ldr q18, [x14, #256]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc045d3 // ldr q19, [x14, #272]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc039b4 // ldr q20, [x13, #224]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc03db5 // ldr q21, [x13, #240]
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
+	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
+	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc039d5 // ldr q21, [x14, #224]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc041b6 // ldr q22, [x13, #256]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc045b7 // ldr q23, [x13, #272]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x3dc03dd9 // ldr q25, [x14, #240]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc041da // ldr q26, [x14, #256]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc045db // ldr q27, [x14, #272]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049dc // ldr q28, [x14, #288]
 	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x3dc04ddd // ldr q29, [x14, #304]
 	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x3dc051de // ldr q30, [x14, #320]
 	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x3dc055df // ldr q31, [x14, #336]
 	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c239 // smull v25.8h, v17.8b, v24.8b
-	WORD $0x4e38c23a // smull2 v26.8h, v17.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c259 // smull v25.8h, v18.8b, v24.8b
-	WORD $0x4e38c25a // smull2 v26.8h, v18.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x4e7a8739 // add v25.8h, v25.8h, v26.8h
-	WORD $0x0e38c2ba // smull v26.8h, v21.8b, v24.8b
-	WORD $0x4e38c2bb // smull2 v27.8h, v21.16b, v24.16b
-	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
-	WORD $0x4e7b875a // add v26.8h, v26.8h, v27.8h
-	WORD $0x0e38c2db // smull v27.8h, v22.8b, v24.8b
-	WORD $0x4e38c2dc // smull2 v28.8h, v22.16b, v24.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e38c2fb // smull v27.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
 	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c17b // smull v27.8h, v11.8b, v24.8b
-	WORD $0x4e38c16b // smull2 v11.8h, v11.16b, v24.16b
-	WORD $0x4e6bbf6b // addp v11.8h, v27.8h, v11.8h
-	WORD $0x4e6b8442 // add v2.8h, v2.8h, v11.8h
-	WORD $0x0e38c22b // smull v11.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e718463 // add v3.8h, v3.8h, v17.8h
-	WORD $0x0e38c24b // smull v11.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e718484 // add v4.8h, v4.8h, v17.8h
-	WORD $0x0e38c26b // smull v11.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e7184a5 // add v5.8h, v5.8h, v17.8h
-	WORD $0x0e38c28b // smull v11.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e7184c6 // add v6.8h, v6.8h, v17.8h
-	WORD $0x0e38c2ab // smull v11.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e7184e7 // add v7.8h, v7.8h, v17.8h
-	WORD $0x0e38c2cb // smull v11.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e718508 // add v8.8h, v8.8h, v17.8h
-	WORD $0x3d80f408 // str q8, [x0, #976]
-	WORD $0x0e38c2e8 // smull v8.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbd0b // addp v11.8h, v8.8h, v11.8h
-	WORD $0x4e6b8528 // add v8.8h, v9.8h, v11.8h
-	WORD $0x3d80f808 // str q8, [x0, #992]
-	WORD $0x3dc039c8 // ldr q8, [x14, #224]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc03dc9 // ldr q9, [x14, #240]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc041cb // ldr q11, [x14, #256]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc045d1 // ldr q17, [x14, #272]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc039b2 // ldr q18, [x13, #224]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc03db3 // ldr q19, [x13, #240]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc041b4 // ldr q20, [x13, #256]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc045b5 // ldr q21, [x13, #272]
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
+	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
+	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0x3dc039d5 // ldr q21, [x14, #224]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc03dd9 // ldr q25, [x14, #240]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc041da // ldr q26, [x14, #256]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc045db // ldr q27, [x14, #272]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc049d6 // ldr q22, [x14, #288]
-	WORD $0x6f3d06d6 // ushr v22.4s, v22.4s, #3
-	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
-	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc049dc // ldr q28, [x14, #288]
 	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
+	WORD $0x3dc04ddd // ldr q29, [x14, #304]
 	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc051be // ldr q30, [x13, #320]
+	WORD $0x3dc051de // ldr q30, [x14, #320]
 	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
+	WORD $0x3dc055df // ldr q31, [x14, #336]
 	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4eb61d08 // orr v8.16b, v8.16b, v22.16b
-	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
-	WORD $0x4eb61d29 // orr v9.16b, v9.16b, v22.16b
-	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
-	WORD $0x4eb61d6b // orr v11.16b, v11.16b, v22.16b
-	WORD $0x4e211f76 // and v22.16b, v27.16b, v1.16b
-	WORD $0x4eb61e31 // orr v17.16b, v17.16b, v22.16b
-	WORD $0x4e211f96 // and v22.16b, v28.16b, v1.16b
-	WORD $0x4eb61e52 // orr v18.16b, v18.16b, v22.16b
-	WORD $0x4e211fb6 // and v22.16b, v29.16b, v1.16b
-	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
-	WORD $0x4e211fd6 // and v22.16b, v30.16b, v1.16b
-	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
-	WORD $0x4e211ff6 // and v22.16b, v31.16b, v1.16b
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c117 // smull v23.8h, v8.8b, v22.8b
-	WORD $0x4e36c118 // smull2 v24.8h, v8.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78858c // add v12.8h, v12.8h, v24.8h
-	WORD $0x0e36c137 // smull v23.8h, v9.8b, v22.8b
-	WORD $0x4e36c138 // smull2 v24.8h, v9.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ad // add v13.8h, v13.8h, v24.8h
-	WORD $0x0e36c177 // smull v23.8h, v11.8b, v22.8b
-	WORD $0x4e36c178 // smull2 v24.8h, v11.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ce // add v14.8h, v14.8h, v24.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c238 // smull2 v24.8h, v17.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ef // add v15.8h, v15.8h, v24.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c258 // smull2 v24.8h, v18.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788737 // add v23.8h, v25.8h, v24.8h
-	WORD $0x0e36c278 // smull v24.8h, v19.8b, v22.8b
-	WORD $0x4e36c279 // smull2 v25.8h, v19.16b, v22.16b
-	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
-	WORD $0x4e798758 // add v24.8h, v26.8h, v25.8h
-	WORD $0x0e36c299 // smull v25.8h, v20.8b, v22.8b
-	WORD $0x4e36c29a // smull2 v26.8h, v20.16b, v22.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e36c2b9 // smull v25.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
 	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c119 // smull v25.8h, v8.8b, v22.8b
-	WORD $0x4e36c108 // smull2 v8.8h, v8.16b, v22.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e36c128 // smull v8.8h, v9.8b, v22.8b
-	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e36c168 // smull v8.8h, v11.8b, v22.8b
-	WORD $0x4e36c169 // smull2 v9.8h, v11.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x0e36c228 // smull v8.8h, v17.8b, v22.8b
-	WORD $0x4e36c229 // smull2 v9.8h, v17.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
-	WORD $0x0e36c248 // smull v8.8h, v18.8b, v22.8b
-	WORD $0x4e36c249 // smull2 v9.8h, v18.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984c6 // add v6.8h, v6.8h, v9.8h
-	WORD $0x0e36c268 // smull v8.8h, v19.8b, v22.8b
-	WORD $0x4e36c269 // smull2 v9.8h, v19.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984e7 // add v7.8h, v7.8h, v9.8h
-	WORD $0x0e36c288 // smull v8.8h, v20.8b, v22.8b
-	WORD $0x4e36c289 // smull2 v9.8h, v20.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc0f408 // ldr q8, [x0, #976]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e36c2a9 // smull v9.8h, v21.8b, v22.8b
-	WORD $0x4e36c2ab // smull2 v11.8h, v21.16b, v22.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc0f809 // ldr q9, [x0, #992]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3dc0e00c // ldr q12, [x0, #896]
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x3dc0d80e // ldr q14, [x0, #864]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc0d011 // ldr q17, [x0, #832]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
+	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
+	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb585ce // add v14.4s, v14.4s, v21.4s
+	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
+	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0c012 // ldr q18, [x0, #768]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0b812 // ldr q18, [x0, #736]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0b412 // ldr q18, [x0, #720]
-	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
-	WORD $0x4ea68646 // add v6.4s, v18.4s, v6.4s
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x3dc0a812 // ldr q18, [x0, #672]
-	WORD $0x4ea88648 // add v8.4s, v18.4s, v8.4s
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc0a412 // ldr q18, [x0, #656]
-	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0xfd4001d3 // ldr d19, [x14, #0]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc07c14 // ldr q20, [x0, #496]
-	WORD $0x4e33cd74 // fmla v20.4s, v11.4s, v19.4s
-	WORD $0x3d807c14 // str q20, [x0, #496]
-	WORD $0x6e32dd8b // fmul v11.4s, v12.4s, v18.4s
-	WORD $0xfd4005cc // ldr d12, [x14, #8]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc08014 // ldr q20, [x0, #512]
-	WORD $0x4e2ccd74 // fmla v20.4s, v11.4s, v12.4s
-	WORD $0x3d808014 // str q20, [x0, #512]
-	WORD $0x6e32ddab // fmul v11.4s, v13.4s, v18.4s
-	WORD $0xfd4009cd // ldr d13, [x14, #16]
-	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	WORD $0x3dc08414 // ldr q20, [x0, #528]
-	WORD $0x4e2dcd74 // fmla v20.4s, v11.4s, v13.4s
-	WORD $0x3d808414 // str q20, [x0, #528]
-	WORD $0x6e32ddcb // fmul v11.4s, v14.4s, v18.4s
-	WORD $0xfd400dce // ldr d14, [x14, #24]
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x3dc08814 // ldr q20, [x0, #544]
-	WORD $0x4e2ecd74 // fmla v20.4s, v11.4s, v14.4s
-	WORD $0x3d808814 // str q20, [x0, #544]
-	WORD $0x6e32ddeb // fmul v11.4s, v15.4s, v18.4s
-	WORD $0xfd4001af // ldr d15, [x13, #0]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x3dc06c14 // ldr q20, [x0, #432]
-	WORD $0x4e2fcd74 // fmla v20.4s, v11.4s, v15.4s
-	WORD $0x3d806c14 // str q20, [x0, #432]
-	WORD $0x6e32de2b // fmul v11.4s, v17.4s, v18.4s
-	WORD $0xfd4005b1 // ldr d17, [x13, #8]
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
+	WORD $0xfd4001d1 // ldr d17, [x14, #0]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc07014 // ldr q20, [x0, #448]
-	WORD $0x4e31cd74 // fmla v20.4s, v11.4s, v17.4s
-	WORD $0x3d807014 // str q20, [x0, #448]
-	WORD $0x6e32de0b // fmul v11.4s, v16.4s, v18.4s
-	WORD $0xfd4009b0 // ldr d16, [x13, #16]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x3dc07414 // ldr q20, [x0, #464]
-	WORD $0x4e30cd74 // fmla v20.4s, v11.4s, v16.4s
-	WORD $0x3d807414 // str q20, [x0, #464]
-	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
-	WORD $0xfd400dab // ldr d11, [x13, #24]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
-	WORD $0x4e2bcd52 // fmla v18.4s, v10.4s, v11.4s
-	WORD $0x3d807812 // str q18, [x0, #480]
+	WORD $0x4e31cda2 // fmla v2.4s, v13.4s, v17.4s
+	WORD $0x6e30ddcd // fmul v13.4s, v14.4s, v16.4s
+	WORD $0xfd4005ce // ldr d14, [x14, #8]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda3 // fmla v3.4s, v13.4s, v14.4s
+	WORD $0x6e30dded // fmul v13.4s, v15.4s, v16.4s
+	WORD $0xfd4009cf // ldr d15, [x14, #16]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2fcda4 // fmla v4.4s, v13.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0xfd400dcd // ldr d13, [x14, #24]
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	WORD $0x4e2dcd85 // fmla v5.4s, v12.4s, v13.4s
 	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x3dc05c12 // ldr q18, [x0, #368]
-	WORD $0x4e33cc52 // fmla v18.4s, v2.4s, v19.4s
-	WORD $0x3d805c12 // str q18, [x0, #368]
-	WORD $0x6e2adc62 // fmul v2.4s, v3.4s, v10.4s
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e2ccc43 // fmla v3.4s, v2.4s, v12.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x6e2adc82 // fmul v2.4s, v4.4s, v10.4s
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e2dcc43 // fmla v3.4s, v2.4s, v13.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x6e2adca2 // fmul v2.4s, v5.4s, v10.4s
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e2ecc43 // fmla v3.4s, v2.4s, v14.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x6e2adcc2 // fmul v2.4s, v6.4s, v10.4s
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4e2fcc43 // fmla v3.4s, v2.4s, v15.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0x6e2adce2 // fmul v2.4s, v7.4s, v10.4s
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e31cc43 // fmla v3.4s, v2.4s, v17.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x6e2add02 // fmul v2.4s, v8.4s, v10.4s
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e30cc43 // fmla v3.4s, v2.4s, v16.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x6e2add22 // fmul v2.4s, v9.4s, v10.4s
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e2bcc43 // fmla v3.4s, v2.4s, v11.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x3d803c10 // str q16, [x0, #240]
+	WORD $0x6e2cdd28 // fmul v8.4s, v9.4s, v12.4s
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x4e2ecd09 // fmla v9.4s, v8.4s, v14.4s
+	WORD $0x3d804009 // str q9, [x0, #256]
+	WORD $0x6e2cdd48 // fmul v8.4s, v10.4s, v12.4s
+	WORD $0x4e2fcd06 // fmla v6.4s, v8.4s, v15.4s
+	WORD $0x6e2cdd68 // fmul v8.4s, v11.4s, v12.4s
+	WORD $0x4e2dcd07 // fmla v7.4s, v8.4s, v13.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x9b047d6c // mul x12, x11, x4
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x3d8009a4 // str q4, [x13, #32]
+	WORD $0x3d800da5 // str q5, [x13, #48]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800da2 // str q2, [x13, #48]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800d82 // str q2, [x12, #48]
+	WORD $0x3d800986 // str q6, [x12, #32]
+	WORD $0x3d800d87 // str q7, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0x9b047d6b // mul x11, x11, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800d82 // str q2, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800962 // str q2, [x11, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d800d62 // str q2, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:

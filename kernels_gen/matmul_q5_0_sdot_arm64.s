@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_q5_0_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q5_0_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_0_sdot_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_q5_0_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -22,668 +17,358 @@ TEXT ·matmul_q5_0_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804806 // str q6, [x0, #288]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c8 // ldr q8, [x14, #32]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x3dc011c8 // ldr q8, [x14, #64]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc00dc9 // ldr q9, [x14, #48]
+	WORD $0x3dc015c9 // ldr q9, [x14, #80]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc011ca // ldr q10, [x14, #64]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc015cb // ldr q11, [x14, #80]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc009ac // ldr q12, [x13, #32]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc00dad // ldr q13, [x13, #48]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc011ae // ldr q14, [x13, #64]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc015af // ldr q15, [x13, #80]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc049d0 // ldr q16, [x14, #288]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc04dd1 // ldr q17, [x14, #304]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x3dc051d2 // ldr q18, [x14, #320]
-	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
-	WORD $0x3dc055d3 // ldr q19, [x14, #336]
-	WORD $0x4f245673 // shl v19.4s, v19.4s, #4
-	WORD $0x3dc049b4 // ldr q20, [x13, #288]
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x3dc04db5 // ldr q21, [x13, #304]
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
-	WORD $0x3dc051b6 // ldr q22, [x13, #320]
-	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
-	WORD $0x3dc055b7 // ldr q23, [x13, #336]
-	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x4e211e30 // and v16.16b, v17.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x4e211e50 // and v16.16b, v18.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x4e211e70 // and v16.16b, v19.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x4e211e90 // and v16.16b, v20.16b, v1.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x4e211eb0 // and v16.16b, v21.16b, v1.16b
-	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x4e211ed0 // and v16.16b, v22.16b, v1.16b
-	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x4e211ef0 // and v16.16b, v23.16b, v1.16b
-	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc049ca // ldr q10, [x14, #288]
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x3dc04dcb // ldr q11, [x14, #304]
+	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
+	WORD $0x3dc051cc // ldr q12, [x14, #320]
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	WORD $0x3dc055cd // ldr q13, [x14, #336]
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
+	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
+	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
+	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
+	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
+	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9f0 // ld1r {v16.4s}, [x15]
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e909511 // sdot v17.4s, v8.16b, v16.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e909528 // sdot v8.4s, v9.16b, v16.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e909549 // sdot v9.4s, v10.16b, v16.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4e90956a // sdot v10.4s, v11.16b, v16.16b
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e90958b // sdot v11.4s, v12.16b, v16.16b
+	WORD $0x4e8a94cb // sdot v11.4s, v6.16b, v10.16b
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e9095ac // sdot v12.4s, v13.16b, v16.16b
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e8a94e6 // sdot v6.4s, v7.16b, v10.16b
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e9095cd // sdot v13.4s, v14.16b, v16.16b
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e8a9507 // sdot v7.4s, v8.16b, v10.16b
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e9095ee // sdot v14.4s, v15.16b, v16.16b
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc011d2 // ldr q18, [x14, #64]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc015d3 // ldr q19, [x14, #80]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc009b4 // ldr q20, [x13, #32]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc00db5 // ldr q21, [x13, #48]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc011b6 // ldr q22, [x13, #64]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc015b7 // ldr q23, [x13, #80]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019cf // ldr q15, [x14, #96]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc021d2 // ldr q18, [x14, #128]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc025d3 // ldr q19, [x14, #144]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc019b4 // ldr q20, [x13, #96]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc01db5 // ldr q21, [x13, #112]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc021b6 // ldr q22, [x13, #128]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc025b7 // ldr q23, [x13, #144]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc019cf // ldr q15, [x14, #96]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc021d2 // ldr q18, [x14, #128]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc025d3 // ldr q19, [x14, #144]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc019b4 // ldr q20, [x13, #96]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc01db5 // ldr q21, [x13, #112]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc021b6 // ldr q22, [x13, #128]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc025b7 // ldr q23, [x13, #144]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029cf // ldr q15, [x14, #160]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc02dd0 // ldr q16, [x14, #176]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc031d2 // ldr q18, [x14, #192]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc035d3 // ldr q19, [x14, #208]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc029b4 // ldr q20, [x13, #160]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc02db5 // ldr q21, [x13, #176]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc031b6 // ldr q22, [x13, #192]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e8a9528 // sdot v8.4s, v9.16b, v10.16b
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc00dca // ldr q10, [x14, #48]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
 	WORD $0x3dc04dcf // ldr q15, [x14, #304]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x3dc051cf // ldr q15, [x14, #320]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x3dc055cf // ldr q15, [x14, #336]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x3dc049af // ldr q15, [x13, #288]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x3dc04daf // ldr q15, [x13, #304]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x3dc051af // ldr q15, [x13, #320]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x3dc055af // ldr q15, [x13, #336]
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc029cf // ldr q15, [x14, #160]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc02dd0 // ldr q16, [x14, #176]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc031d2 // ldr q18, [x14, #192]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc035d3 // ldr q19, [x14, #208]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc029b4 // ldr q20, [x13, #160]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc02db5 // ldr q21, [x13, #176]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc031b6 // ldr q22, [x13, #192]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
+	WORD $0x4f2355ef // shl v15.4s, v15.4s, #3
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
+	WORD $0x4e211de9 // and v9.16b, v15.16b, v1.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
+	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
+	WORD $0x4e211e29 // and v9.16b, v17.16b, v1.16b
+	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
+	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc019c9 // ldr q9, [x14, #96]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc01dca // ldr q10, [x14, #112]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc021cc // ldr q12, [x14, #128]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc025cd // ldr q13, [x14, #144]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
+	WORD $0x4e211de9 // and v9.16b, v15.16b, v1.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
+	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
+	WORD $0x4e211e29 // and v9.16b, v17.16b, v1.16b
+	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
+	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
+	WORD $0x3dc019c9 // ldr q9, [x14, #96]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc01dca // ldr q10, [x14, #112]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc021cc // ldr q12, [x14, #128]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc025cd // ldr q13, [x14, #144]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x4f215631 // shl v17.4s, v17.4s, #1
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
+	WORD $0x4e211de9 // and v9.16b, v15.16b, v1.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
+	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
+	WORD $0x4e211e29 // and v9.16b, v17.16b, v1.16b
+	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
+	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc029c9 // ldr q9, [x14, #160]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc02dca // ldr q10, [x14, #176]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc031cc // ldr q12, [x14, #192]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc035cd // ldr q13, [x14, #208]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
+	WORD $0x3dc051c9 // ldr q9, [x14, #320]
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
+	WORD $0x3dc055c9 // ldr q9, [x14, #336]
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
+	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
+	WORD $0x3dc029c9 // ldr q9, [x14, #160]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc02dca // ldr q10, [x14, #176]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc031cc // ldr q12, [x14, #192]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc035cd // ldr q13, [x14, #208]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x6f3f05ce // ushr v14.4s, v14.4s, #1
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x6f3f05ef // ushr v15.4s, v15.4s, #1
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x6f3f0610 // ushr v16.4s, v16.4s, #1
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x6f3f0631 // ushr v17.4s, v17.4s, #1
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039cf // ldr q15, [x14, #224]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc03dd0 // ldr q16, [x14, #240]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc041d2 // ldr q18, [x14, #256]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc045d3 // ldr q19, [x14, #272]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc039b4 // ldr q20, [x13, #224]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc03db5 // ldr q21, [x13, #240]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc041b6 // ldr q22, [x13, #256]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc045b7 // ldr q23, [x13, #272]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
+	WORD $0x4e211de9 // and v9.16b, v15.16b, v1.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
+	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
+	WORD $0x4e211e29 // and v9.16b, v17.16b, v1.16b
+	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
+	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc039c9 // ldr q9, [x14, #224]
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc03dca // ldr q10, [x14, #240]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc041cc // ldr q12, [x14, #256]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc045cd // ldr q13, [x14, #272]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x3dc039cf // ldr q15, [x14, #224]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc03dd0 // ldr q16, [x14, #240]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc041d2 // ldr q18, [x14, #256]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc045d3 // ldr q19, [x14, #272]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc039b4 // ldr q20, [x13, #224]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc03db5 // ldr q21, [x13, #240]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc041b6 // ldr q22, [x13, #256]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc045b7 // ldr q23, [x13, #272]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81def // orr v15.16b, v15.16b, v24.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
+	WORD $0x4e211de9 // and v9.16b, v15.16b, v1.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
+	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
+	WORD $0x4e211e29 // and v9.16b, v17.16b, v1.16b
+	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
+	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
+	WORD $0x3dc039c9 // ldr q9, [x14, #224]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc03dca // ldr q10, [x14, #240]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc041cc // ldr q12, [x14, #256]
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x3dc045cd // ldr q13, [x14, #272]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
+	WORD $0x6f3d05ce // ushr v14.4s, v14.4s, #3
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
+	WORD $0x6f3d05ef // ushr v15.4s, v15.4s, #3
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
+	WORD $0x6f3d0610 // ushr v16.4s, v16.4s, #3
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x6f3d0631 // ushr v17.4s, v17.4s, #3
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d29 // orr v9.16b, v9.16b, v14.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e9895f1 // sdot v17.4s, v15.16b, v24.16b
-	WORD $0x4e211f2f // and v15.16b, v25.16b, v1.16b
-	WORD $0x4eaf1e0f // orr v15.16b, v16.16b, v15.16b
-	WORD $0x4e9895e8 // sdot v8.4s, v15.16b, v24.16b
-	WORD $0x4e211f4f // and v15.16b, v26.16b, v1.16b
-	WORD $0x4eaf1e4f // orr v15.16b, v18.16b, v15.16b
-	WORD $0x4e9895e9 // sdot v9.4s, v15.16b, v24.16b
-	WORD $0x4e211f6f // and v15.16b, v27.16b, v1.16b
-	WORD $0x4eaf1e6f // orr v15.16b, v19.16b, v15.16b
-	WORD $0x4e9895ea // sdot v10.4s, v15.16b, v24.16b
-	WORD $0x4e211f8f // and v15.16b, v28.16b, v1.16b
-	WORD $0x4eaf1e8f // orr v15.16b, v20.16b, v15.16b
-	WORD $0x4e9895eb // sdot v11.4s, v15.16b, v24.16b
-	WORD $0x4e211faf // and v15.16b, v29.16b, v1.16b
-	WORD $0x4eaf1eaf // orr v15.16b, v21.16b, v15.16b
-	WORD $0x4e9895ec // sdot v12.4s, v15.16b, v24.16b
-	WORD $0x4e211fcf // and v15.16b, v30.16b, v1.16b
-	WORD $0x4eaf1ecf // orr v15.16b, v22.16b, v15.16b
-	WORD $0x4e9895ed // sdot v13.4s, v15.16b, v24.16b
-	WORD $0x4e211fef // and v15.16b, v31.16b, v1.16b
-	WORD $0x4eaf1eef // orr v15.16b, v23.16b, v15.16b
-	WORD $0x4e9895ee // sdot v14.4s, v15.16b, v24.16b
-	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e8e952b // sdot v11.4s, v9.16b, v14.16b
+	WORD $0x4e211de9 // and v9.16b, v15.16b, v1.16b
+	WORD $0x4ea91d49 // orr v9.16b, v10.16b, v9.16b
+	WORD $0x4e8e9526 // sdot v6.4s, v9.16b, v14.16b
+	WORD $0x4e211e09 // and v9.16b, v16.16b, v1.16b
+	WORD $0x4ea91d89 // orr v9.16b, v12.16b, v9.16b
+	WORD $0x4e8e9527 // sdot v7.4s, v9.16b, v14.16b
+	WORD $0x4e211e29 // and v9.16b, v17.16b, v1.16b
+	WORD $0x4ea91da9 // orr v9.16b, v13.16b, v9.16b
+	WORD $0x4e8e9528 // sdot v8.4s, v9.16b, v14.16b
+	WORD $0x4e21d969 // scvtf v9.4s, v11.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0xfd4001d1 // ldr d17, [x14, #0]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x4e31cde2 // fmla v2.4s, v15.4s, v17.4s
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0xfd4005cf // ldr d15, [x14, #8]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2fcd03 // fmla v3.4s, v8.4s, v15.4s
-	WORD $0x6e30dd28 // fmul v8.4s, v9.4s, v16.4s
-	WORD $0xfd4009c9 // ldr d9, [x14, #16]
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0xfd4001cb // ldr d11, [x14, #0]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0xfd4005c9 // ldr d9, [x14, #8]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0x6e30dd48 // fmul v8.4s, v10.4s, v16.4s
-	WORD $0xfd400dc9 // ldr d9, [x14, #24]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0x6e30dd68 // fmul v8.4s, v11.4s, v16.4s
-	WORD $0xfd4001a9 // ldr d9, [x13, #0]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
-	WORD $0x4e29cd0a // fmla v10.4s, v8.4s, v9.4s
-	WORD $0x3d80480a // str q10, [x0, #288]
-	WORD $0x6e30dd88 // fmul v8.4s, v12.4s, v16.4s
-	WORD $0xfd4005a9 // ldr d9, [x13, #8]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc04c0a // ldr q10, [x0, #304]
-	WORD $0x4e29cd0a // fmla v10.4s, v8.4s, v9.4s
-	WORD $0x3d804c0a // str q10, [x0, #304]
-	WORD $0x6e30dda8 // fmul v8.4s, v13.4s, v16.4s
-	WORD $0xfd4009a9 // ldr d9, [x13, #16]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0x6e30ddc8 // fmul v8.4s, v14.4s, v16.4s
-	WORD $0xfd400da9 // ldr d9, [x13, #24]
-	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4e29ccc3 // fmla v3.4s, v6.4s, v9.4s
+	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
+	WORD $0xfd4009c7 // ldr d7, [x14, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
+	WORD $0xfd400dc7 // ldr d7, [x14, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
 	WORD $0x3d800182 // str q2, [x12, #0]
 	WORD $0x3d800583 // str q3, [x12, #16]
 	WORD $0x3d800984 // str q4, [x12, #32]
 	WORD $0x3d800d85 // str q5, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3d800966 // str q6, [x11, #32]
-	WORD $0x3d800d67 // str q7, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:
@@ -1357,17 +1042,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q5_0_sdot_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q5_0_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_0_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q5_0_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1375,913 +1055,450 @@ TEXT ·matmul_q5_0_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900a003 // str x3, [x0, #320]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0x91000465 // add x5, x3, #1
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940a00c // ldr x12, [x0, #320]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2802c01 // movz x1, #352
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c2 // ldr q2, [x14, #32]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc011c4 // ldr q4, [x14, #64]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc015c5 // ldr q5, [x14, #80]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc009a6 // ldr q6, [x13, #32]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc00da7 // ldr q7, [x13, #48]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc011a8 // ldr q8, [x13, #64]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc015a9 // ldr q9, [x13, #80]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc049ca // ldr q10, [x14, #288]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x3dc04dcb // ldr q11, [x14, #304]
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x3dc051cc // ldr q12, [x14, #320]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc055cd // ldr q13, [x14, #336]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc049ae // ldr q14, [x13, #288]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc049ce // ldr q14, [x14, #288]
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc04daf // ldr q15, [x13, #304]
+	WORD $0x3dc04dcf // ldr q15, [x14, #304]
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
 	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc055b1 // ldr q17, [x13, #336]
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
 	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x9b037d8f // mul x15, x12, x3
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3d808c0b // str q11, [x0, #560]
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x4e8a944b // sdot v11.4s, v2.16b, v10.16b
-	WORD $0x3d808c0b // str q11, [x0, #560]
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x4e8a946b // sdot v11.4s, v3.16b, v10.16b
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e8a948b // sdot v11.4s, v4.16b, v10.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e8a94ac // sdot v12.4s, v5.16b, v10.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e8a94cd // sdot v13.4s, v6.16b, v10.16b
-	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8a94ee // sdot v14.4s, v7.16b, v10.16b
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ee // ld1r {v14.4s}, [x15]
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8a950f // sdot v15.4s, v8.16b, v10.16b
+	WORD $0x4e8e954f // sdot v15.4s, v10.16b, v14.16b
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e8a9530 // sdot v16.4s, v9.16b, v10.16b
-	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x910131e1 // add x1, x15, #76
+	WORD $0x4e8e9570 // sdot v16.4s, v11.16b, v14.16b
+	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e8a9451 // sdot v17.4s, v2.16b, v10.16b
+	WORD $0x4e8e9591 // sdot v17.4s, v12.16b, v14.16b
+	WORD $0x910091e1 // add x1, x15, #36
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x4e8e95b2 // sdot v18.4s, v13.16b, v14.16b
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x4e8a9462 // sdot v2.4s, v3.16b, v10.16b
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x4e8e9553 // sdot v19.4s, v10.16b, v14.16b
 	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x4e8a9483 // sdot v3.4s, v4.16b, v10.16b
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4e8e956a // sdot v10.4s, v11.16b, v14.16b
 	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x4e8a94a4 // sdot v4.4s, v5.16b, v10.16b
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x4e8e958b // sdot v11.4s, v12.16b, v14.16b
 	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x4e8a94c5 // sdot v5.4s, v6.16b, v10.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x4e8a94e6 // sdot v6.4s, v7.16b, v10.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e8a9507 // sdot v7.4s, v8.16b, v10.16b
-	WORD $0x910131e1 // add x1, x15, #76
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e8a9528 // sdot v8.4s, v9.16b, v10.16b
-	WORD $0x3dc009c9 // ldr q9, [x14, #32]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc00dca // ldr q10, [x14, #48]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc011d2 // ldr q18, [x14, #64]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc015d3 // ldr q19, [x14, #80]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc009b4 // ldr q20, [x13, #32]
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4e8e95ac // sdot v12.4s, v13.16b, v14.16b
+	WORD $0x3dc009cd // ldr q13, [x14, #32]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc00dce // ldr q14, [x14, #48]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc011d4 // ldr q20, [x14, #64]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc00db5 // ldr q21, [x13, #48]
+	WORD $0x3dc015d5 // ldr q21, [x14, #80]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc011b6 // ldr q22, [x13, #64]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc015b7 // ldr q23, [x13, #80]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08c19 // ldr q25, [x0, #560]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d808c19 // str q25, [x0, #560]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d809019 // str q25, [x0, #576]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019c9 // ldr q9, [x14, #96]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc01dca // ldr q10, [x14, #112]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc021d2 // ldr q18, [x14, #128]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc025d3 // ldr q19, [x14, #144]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc019b4 // ldr q20, [x13, #96]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc01db5 // ldr q21, [x13, #112]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc021b6 // ldr q22, [x13, #128]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc025b7 // ldr q23, [x13, #144]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08c19 // ldr q25, [x0, #560]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d808c19 // str q25, [x0, #560]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d809019 // str q25, [x0, #576]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0x3dc019c9 // ldr q9, [x14, #96]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc01dca // ldr q10, [x14, #112]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc021d2 // ldr q18, [x14, #128]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc025d3 // ldr q19, [x14, #144]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc019b4 // ldr q20, [x13, #96]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc01db5 // ldr q21, [x13, #112]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc021b6 // ldr q22, [x13, #128]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc025b7 // ldr q23, [x13, #144]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08c19 // ldr q25, [x0, #560]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d808c19 // str q25, [x0, #560]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d809019 // str q25, [x0, #576]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
-	WORD $0x9100d1e1 // add x1, x15, #52
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029c9 // ldr q9, [x14, #160]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc02dca // ldr q10, [x14, #176]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc031d2 // ldr q18, [x14, #192]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc035d3 // ldr q19, [x14, #208]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc029b4 // ldr q20, [x13, #160]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc02db5 // ldr q21, [x13, #176]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc031b6 // ldr q22, [x13, #192]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x3dc04dd8 // ldr q24, [x14, #304]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
 	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x3dc055d8 // ldr q24, [x14, #336]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x3dc049b8 // ldr q24, [x13, #288]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x3dc04db8 // ldr q24, [x13, #304]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x3dc051b8 // ldr q24, [x13, #320]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x3dc055b8 // ldr q24, [x13, #336]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dad // orr v13.16b, v13.16b, v22.16b
+	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695af // sdot v15.4s, v13.16b, v22.16b
+	WORD $0x4e9695d0 // sdot v16.4s, v14.16b, v22.16b
+	WORD $0x4e969691 // sdot v17.4s, v20.16b, v22.16b
+	WORD $0x4e9696b2 // sdot v18.4s, v21.16b, v22.16b
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695b3 // sdot v19.4s, v13.16b, v22.16b
+	WORD $0x4e9695ca // sdot v10.4s, v14.16b, v22.16b
+	WORD $0x4e96968b // sdot v11.4s, v20.16b, v22.16b
+	WORD $0x4e9696ac // sdot v12.4s, v21.16b, v22.16b
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc01dce // ldr q14, [x14, #112]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc021d4 // ldr q20, [x14, #128]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc025d5 // ldr q21, [x14, #144]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
+	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dad // orr v13.16b, v13.16b, v22.16b
+	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695af // sdot v15.4s, v13.16b, v22.16b
+	WORD $0x4e9695d0 // sdot v16.4s, v14.16b, v22.16b
+	WORD $0x4e969691 // sdot v17.4s, v20.16b, v22.16b
+	WORD $0x4e9696b2 // sdot v18.4s, v21.16b, v22.16b
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695b3 // sdot v19.4s, v13.16b, v22.16b
+	WORD $0x4e9695ca // sdot v10.4s, v14.16b, v22.16b
+	WORD $0x4e96968b // sdot v11.4s, v20.16b, v22.16b
+	WORD $0x4e9696ac // sdot v12.4s, v21.16b, v22.16b
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc01dce // ldr q14, [x14, #112]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc021d4 // ldr q20, [x14, #128]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc025d5 // ldr q21, [x14, #144]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
+	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dad // orr v13.16b, v13.16b, v22.16b
+	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695af // sdot v15.4s, v13.16b, v22.16b
+	WORD $0x4e9695d0 // sdot v16.4s, v14.16b, v22.16b
+	WORD $0x4e969691 // sdot v17.4s, v20.16b, v22.16b
+	WORD $0x4e9696b2 // sdot v18.4s, v21.16b, v22.16b
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695b3 // sdot v19.4s, v13.16b, v22.16b
+	WORD $0x4e9695ca // sdot v10.4s, v14.16b, v22.16b
+	WORD $0x4e96968b // sdot v11.4s, v20.16b, v22.16b
+	WORD $0x4e9696ac // sdot v12.4s, v21.16b, v22.16b
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc029cd // ldr q13, [x14, #160]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc02dce // ldr q14, [x14, #176]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dad // orr v13.16b, v13.16b, v22.16b
+	WORD $0x3dc04dd6 // ldr q22, [x14, #304]
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x3dc051d6 // ldr q22, [x14, #320]
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x3dc055d6 // ldr q22, [x14, #336]
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08c19 // ldr q25, [x0, #560]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d808c19 // str q25, [x0, #560]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d809019 // str q25, [x0, #576]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695af // sdot v15.4s, v13.16b, v22.16b
+	WORD $0x4e9695d0 // sdot v16.4s, v14.16b, v22.16b
+	WORD $0x4e969691 // sdot v17.4s, v20.16b, v22.16b
+	WORD $0x4e9696b2 // sdot v18.4s, v21.16b, v22.16b
 	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0x3dc029c9 // ldr q9, [x14, #160]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc02dca // ldr q10, [x14, #176]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc031d2 // ldr q18, [x14, #192]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc035d3 // ldr q19, [x14, #208]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc029b4 // ldr q20, [x13, #160]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695b3 // sdot v19.4s, v13.16b, v22.16b
+	WORD $0x4e9695ca // sdot v10.4s, v14.16b, v22.16b
+	WORD $0x4e96968b // sdot v11.4s, v20.16b, v22.16b
+	WORD $0x4e9696ac // sdot v12.4s, v21.16b, v22.16b
+	WORD $0x3dc029cd // ldr q13, [x14, #160]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc02dce // ldr q14, [x14, #176]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc02db5 // ldr q21, [x13, #176]
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc031b6 // ldr q22, [x13, #192]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc035b7 // ldr q23, [x13, #208]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x6f3f06d6 // ushr v22.4s, v22.4s, #1
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x6f3f06f7 // ushr v23.4s, v23.4s, #1
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
 	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
 	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dad // orr v13.16b, v13.16b, v22.16b
+	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08c19 // ldr q25, [x0, #560]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d808c19 // str q25, [x0, #560]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d809019 // str q25, [x0, #576]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695af // sdot v15.4s, v13.16b, v22.16b
+	WORD $0x4e9695d0 // sdot v16.4s, v14.16b, v22.16b
+	WORD $0x4e969691 // sdot v17.4s, v20.16b, v22.16b
+	WORD $0x4e9696b2 // sdot v18.4s, v21.16b, v22.16b
 	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039c9 // ldr q9, [x14, #224]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc03dca // ldr q10, [x14, #240]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc041d2 // ldr q18, [x14, #256]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc045d3 // ldr q19, [x14, #272]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc039b4 // ldr q20, [x13, #224]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695b3 // sdot v19.4s, v13.16b, v22.16b
+	WORD $0x4e9695ca // sdot v10.4s, v14.16b, v22.16b
+	WORD $0x4e96968b // sdot v11.4s, v20.16b, v22.16b
+	WORD $0x4e9696ac // sdot v12.4s, v21.16b, v22.16b
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc039cd // ldr q13, [x14, #224]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc03dce // ldr q14, [x14, #240]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc041d4 // ldr q20, [x14, #256]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc03db5 // ldr q21, [x13, #240]
+	WORD $0x3dc045d5 // ldr q21, [x14, #272]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc041b6 // ldr q22, [x13, #256]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc045b7 // ldr q23, [x13, #272]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
 	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
 	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dad // orr v13.16b, v13.16b, v22.16b
+	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08c19 // ldr q25, [x0, #560]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d808c19 // str q25, [x0, #560]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d809019 // str q25, [x0, #576]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695af // sdot v15.4s, v13.16b, v22.16b
+	WORD $0x4e9695d0 // sdot v16.4s, v14.16b, v22.16b
+	WORD $0x4e969691 // sdot v17.4s, v20.16b, v22.16b
+	WORD $0x4e9696b2 // sdot v18.4s, v21.16b, v22.16b
 	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0x3dc039c9 // ldr q9, [x14, #224]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc03dca // ldr q10, [x14, #240]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc041d2 // ldr q18, [x14, #256]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc045d3 // ldr q19, [x14, #272]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc039b4 // ldr q20, [x13, #224]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695b3 // sdot v19.4s, v13.16b, v22.16b
+	WORD $0x4e9695ca // sdot v10.4s, v14.16b, v22.16b
+	WORD $0x4e96968b // sdot v11.4s, v20.16b, v22.16b
+	WORD $0x4e9696ac // sdot v12.4s, v21.16b, v22.16b
+	WORD $0x3dc039cd // ldr q13, [x14, #224]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc03dce // ldr q14, [x14, #240]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc041d4 // ldr q20, [x14, #256]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc03db5 // ldr q21, [x13, #240]
+	WORD $0x3dc045d5 // ldr q21, [x14, #272]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc041b6 // ldr q22, [x13, #256]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc045b7 // ldr q23, [x13, #272]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc049d8 // ldr q24, [x14, #288]
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
+	WORD $0x6f3d06d6 // ushr v22.4s, v22.4s, #3
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
+	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
 	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc04dd9 // ldr q25, [x14, #304]
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
 	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc051da // ldr q26, [x14, #320]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc055db // ldr q27, [x14, #336]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc049bc // ldr q28, [x13, #288]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc04dbd // ldr q29, [x13, #304]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc051be // ldr q30, [x13, #320]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc055bf // ldr q31, [x13, #336]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61dad // orr v13.16b, v13.16b, v22.16b
+	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
+	WORD $0x4eb61dce // orr v14.16b, v14.16b, v22.16b
+	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc08c19 // ldr q25, [x0, #560]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d808c19 // str q25, [x0, #560]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d809019 // str q25, [x0, #576]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695af // sdot v15.4s, v13.16b, v22.16b
+	WORD $0x4e9695d0 // sdot v16.4s, v14.16b, v22.16b
+	WORD $0x4e969691 // sdot v17.4s, v20.16b, v22.16b
+	WORD $0x4e9696b2 // sdot v18.4s, v21.16b, v22.16b
 	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e9695b3 // sdot v19.4s, v13.16b, v22.16b
+	WORD $0x4e9695ca // sdot v10.4s, v14.16b, v22.16b
+	WORD $0x4e96968b // sdot v11.4s, v20.16b, v22.16b
+	WORD $0x4e9696ac // sdot v12.4s, v21.16b, v22.16b
+	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
+	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
+	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
+	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
+	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x6e32dd29 // fmul v9.4s, v9.4s, v18.4s
+	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
 	WORD $0xfd4001d3 // ldr d19, [x14, #0]
 	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc07c14 // ldr q20, [x0, #496]
-	WORD $0x4e33cd34 // fmla v20.4s, v9.4s, v19.4s
-	WORD $0x3d807c14 // str q20, [x0, #496]
-	WORD $0x6e32dd49 // fmul v9.4s, v10.4s, v18.4s
-	WORD $0xfd4005ca // ldr d10, [x14, #8]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc08014 // ldr q20, [x0, #512]
-	WORD $0x4e2acd34 // fmla v20.4s, v9.4s, v10.4s
-	WORD $0x3d808014 // str q20, [x0, #512]
-	WORD $0x6e32dd69 // fmul v9.4s, v11.4s, v18.4s
-	WORD $0xfd4009cb // ldr d11, [x14, #16]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x3dc08414 // ldr q20, [x0, #528]
-	WORD $0x4e2bcd34 // fmla v20.4s, v9.4s, v11.4s
-	WORD $0x3d808414 // str q20, [x0, #528]
-	WORD $0x6e32dd89 // fmul v9.4s, v12.4s, v18.4s
-	WORD $0xfd400dcc // ldr d12, [x14, #24]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc08814 // ldr q20, [x0, #544]
-	WORD $0x4e2ccd34 // fmla v20.4s, v9.4s, v12.4s
-	WORD $0x3d808814 // str q20, [x0, #544]
-	WORD $0x6e32dda9 // fmul v9.4s, v13.4s, v18.4s
-	WORD $0xfd4001ad // ldr d13, [x13, #0]
-	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	WORD $0x3dc06c14 // ldr q20, [x0, #432]
-	WORD $0x4e2dcd34 // fmla v20.4s, v9.4s, v13.4s
-	WORD $0x3d806c14 // str q20, [x0, #432]
-	WORD $0x6e32ddc9 // fmul v9.4s, v14.4s, v18.4s
-	WORD $0xfd4005ae // ldr d14, [x13, #8]
+	WORD $0x4e33cda2 // fmla v2.4s, v13.4s, v19.4s
+	WORD $0x6e32ddcd // fmul v13.4s, v14.4s, v18.4s
+	WORD $0xfd4005ce // ldr d14, [x14, #8]
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x3dc07014 // ldr q20, [x0, #448]
-	WORD $0x4e2ecd34 // fmla v20.4s, v9.4s, v14.4s
-	WORD $0x3d807014 // str q20, [x0, #448]
-	WORD $0x6e32dde9 // fmul v9.4s, v15.4s, v18.4s
-	WORD $0xfd4009af // ldr d15, [x13, #16]
+	WORD $0x4e2ecda3 // fmla v3.4s, v13.4s, v14.4s
+	WORD $0x6e32dded // fmul v13.4s, v15.4s, v18.4s
+	WORD $0xfd4009cf // ldr d15, [x14, #16]
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x3dc07414 // ldr q20, [x0, #464]
-	WORD $0x4e2fcd34 // fmla v20.4s, v9.4s, v15.4s
-	WORD $0x3d807414 // str q20, [x0, #464]
-	WORD $0x6e32de09 // fmul v9.4s, v16.4s, v18.4s
-	WORD $0xfd400db0 // ldr d16, [x13, #24]
+	WORD $0x4e2fcda4 // fmla v4.4s, v13.4s, v15.4s
+	WORD $0x6e32de0d // fmul v13.4s, v16.4s, v18.4s
+	WORD $0xfd400dd0 // ldr d16, [x14, #24]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
-	WORD $0x4e30cd32 // fmla v18.4s, v9.4s, v16.4s
-	WORD $0x3d807812 // str q18, [x0, #480]
+	WORD $0x4e30cda5 // fmla v5.4s, v13.4s, v16.4s
 	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
-	WORD $0x3dc05c12 // ldr q18, [x0, #368]
-	WORD $0x4e33ce32 // fmla v18.4s, v17.4s, v19.4s
-	WORD $0x3d805c12 // str q18, [x0, #368]
-	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
-	WORD $0x3dc06011 // ldr q17, [x0, #384]
-	WORD $0x4e2acc51 // fmla v17.4s, v2.4s, v10.4s
-	WORD $0x3d806011 // str q17, [x0, #384]
-	WORD $0x6e29dc62 // fmul v2.4s, v3.4s, v9.4s
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e2bcc43 // fmla v3.4s, v2.4s, v11.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x6e29dc82 // fmul v2.4s, v4.4s, v9.4s
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e2ccc43 // fmla v3.4s, v2.4s, v12.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x6e29dca2 // fmul v2.4s, v5.4s, v9.4s
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4e2dcc43 // fmla v3.4s, v2.4s, v13.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0x6e29dcc2 // fmul v2.4s, v6.4s, v9.4s
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e2ecc43 // fmla v3.4s, v2.4s, v14.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x6e29dce2 // fmul v2.4s, v7.4s, v9.4s
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e2fcc43 // fmla v3.4s, v2.4s, v15.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x6e29dd02 // fmul v2.4s, v8.4s, v9.4s
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e30cc43 // fmla v3.4s, v2.4s, v16.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x4e33ce26 // fmla v6.4s, v17.4s, v19.4s
+	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
+	WORD $0x4e2ecd47 // fmla v7.4s, v10.4s, v14.4s
+	WORD $0x6e2ddd6a // fmul v10.4s, v11.4s, v13.4s
+	WORD $0x4e2fcd48 // fmla v8.4s, v10.4s, v15.4s
+	WORD $0x6e2ddd8a // fmul v10.4s, v12.4s, v13.4s
+	WORD $0x4e30cd49 // fmla v9.4s, v10.4s, v16.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x9b047d6c // mul x12, x11, x4
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x3d8009a4 // str q4, [x13, #32]
+	WORD $0x3d800da5 // str q5, [x13, #48]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800da2 // str q2, [x13, #48]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800d82 // str q2, [x12, #48]
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800186 // str q6, [x12, #0]
+	WORD $0x3d800587 // str q7, [x12, #16]
+	WORD $0x3d800988 // str q8, [x12, #32]
+	WORD $0x3d800d89 // str q9, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0x9b047d6b // mul x11, x11, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800d82 // str q2, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800962 // str q2, [x11, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d800d62 // str q2, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:

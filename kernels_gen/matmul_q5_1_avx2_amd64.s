@@ -433,6 +433,437 @@ row1_end:
 	VZEROUPPER
 	RET
 
+// matmul_q5_1_avx2_32x1p2: row: streams(2) tile(2) lanes(8); prefetch w +2048
+TEXT ·matmul_q5_1_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         80(DI), BX
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 320(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x10101010, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 416(DI)
+	MOVQ         320(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         256(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 224(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 352(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   352(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+384, DX, DX
+	MOVQ   288(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   320(DI), SI
+	MOVQ   352(DI), R8
+	ADDQ   R8, SI
+	IMULQ  BX, SI
+	IMUL3Q $+384, SI, SI
+	MOVQ   288(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   352(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   256(DI), R9
+	ADDQ   R8, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R8*1), R8
+	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
+
+token2:
+	IMUL3Q  $+40, R10, R11
+	MOVQ    384(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 512(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 544(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 448(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 480(DI)
+	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
+
+block3:
+	IMUL3Q       $+384, R12, R13
+	LEAQ         (DX)(R13*1), R14
+	PREFETCHT0   2112(R14)
+	LEAQ         (SI)(R13*1), R13
+	PREFETCHT0   2112(R13)
+	VPAND        64(R14), Y0, Y3
+	VPAND        96(R14), Y0, Y4
+	VPAND        64(R13), Y0, Y5
+	VPAND        96(R13), Y0, Y6
+	PREFETCHT0   2368(R14)
+	PREFETCHT0   2368(R13)
+	VMOVUPS      320(R14), Y7
+	VPSLLD       $0x04, Y7, Y7
+	VMOVUPS      352(R14), Y8
+	VPSLLD       $0x04, Y8, Y8
+	VMOVUPS      320(R13), Y9
+	VPSLLD       $0x04, Y9, Y9
+	VMOVUPS      352(R13), Y10
+	VPSLLD       $0x04, Y10, Y10
+	VPAND        Y1, Y7, Y7
+	VPOR         Y7, Y3, Y3
+	VPAND        Y1, Y8, Y7
+	VPOR         Y7, Y4, Y4
+	VPAND        Y1, Y9, Y7
+	VPOR         Y7, Y5, Y5
+	VPAND        Y1, Y10, Y7
+	VPOR         Y7, Y6, Y6
+	MOVQ         R12, R15
+	IMULQ        CX, R15
+	IMUL3Q       $+40, R15, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Y7
+	VPMADDUBSW   Y7, Y3, Y3
+	VPMADDUBSW   Y7, Y4, Y4
+	VPMADDUBSW   Y7, Y5, Y5
+	VPMADDUBSW   Y7, Y6, Y6
+	VMOVUPS      64(R14), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      96(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      64(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      96(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VMOVUPS      320(R14), Y11
+	VPSLLD       $0x03, Y11, Y11
+	VMOVUPS      352(R14), Y12
+	VPSLLD       $0x03, Y12, Y12
+	VMOVUPS      320(R13), Y13
+	VPSLLD       $0x03, Y13, Y13
+	VMOVUPS      352(R13), Y14
+	VPSLLD       $0x03, Y14, Y14
+	VPAND        Y1, Y11, Y11
+	VPOR         Y11, Y7, Y7
+	VPAND        Y1, Y12, Y11
+	VPOR         Y11, Y8, Y8
+	VPAND        Y1, Y13, Y11
+	VPOR         Y11, Y9, Y9
+	VPAND        Y1, Y14, Y11
+	VPOR         Y11, Y10, Y10
+	VPBROADCASTD 4(R15), Y11
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y11, Y8, Y7
+	VPADDW       Y7, Y4, Y4
+	VPMADDUBSW   Y11, Y9, Y7
+	VPADDW       Y7, Y5, Y5
+	VPMADDUBSW   Y11, Y10, Y7
+	VPADDW       Y7, Y6, Y6
+	PREFETCHT0   2176(R14)
+	PREFETCHT0   2176(R13)
+	VPAND        128(R14), Y0, Y7
+	VPAND        160(R14), Y0, Y8
+	VPAND        128(R13), Y0, Y9
+	VPAND        160(R13), Y0, Y10
+	VMOVUPS      320(R14), Y11
+	VPSLLD       $0x02, Y11, Y11
+	VMOVUPS      352(R14), Y12
+	VPSLLD       $0x02, Y12, Y12
+	VMOVUPS      320(R13), Y13
+	VPSLLD       $0x02, Y13, Y13
+	VMOVUPS      352(R13), Y14
+	VPSLLD       $0x02, Y14, Y14
+	VPAND        Y1, Y11, Y11
+	VPOR         Y11, Y7, Y7
+	VPAND        Y1, Y12, Y11
+	VPOR         Y11, Y8, Y8
+	VPAND        Y1, Y13, Y11
+	VPOR         Y11, Y9, Y9
+	VPAND        Y1, Y14, Y11
+	VPOR         Y11, Y10, Y10
+	VPBROADCASTD 8(R15), Y11
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y11, Y8, Y7
+	VPADDW       Y7, Y4, Y4
+	VPMADDUBSW   Y11, Y9, Y7
+	VPADDW       Y7, Y5, Y5
+	VPMADDUBSW   Y11, Y10, Y7
+	VPADDW       Y7, Y6, Y6
+	VMOVUPS      128(R14), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      160(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      128(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      160(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VMOVUPS      320(R14), Y11
+	VPSLLD       $0x01, Y11, Y11
+	VMOVUPS      352(R14), Y12
+	VPSLLD       $0x01, Y12, Y12
+	VMOVUPS      320(R13), Y13
+	VPSLLD       $0x01, Y13, Y13
+	VMOVUPS      352(R13), Y14
+	VPSLLD       $0x01, Y14, Y14
+	VPAND        Y1, Y11, Y11
+	VPOR         Y11, Y7, Y7
+	VPAND        Y1, Y12, Y11
+	VPOR         Y11, Y8, Y8
+	VPAND        Y1, Y13, Y11
+	VPOR         Y11, Y9, Y9
+	VPAND        Y1, Y14, Y11
+	VPOR         Y11, Y10, Y10
+	VPBROADCASTD 12(R15), Y11
+	VPMADDUBSW   Y11, Y7, Y7
+	VPADDW       Y7, Y3, Y3
+	VPMADDUBSW   Y11, Y8, Y7
+	VPADDW       Y7, Y4, Y4
+	VPMADDUBSW   Y11, Y9, Y7
+	VPADDW       Y7, Y5, Y5
+	VPMADDUBSW   Y11, Y10, Y7
+	VPADDW       Y7, Y6, Y6
+	VPMADDWD     Y2, Y3, Y3
+	VPMADDWD     Y2, Y4, Y4
+	VMOVUPS      Y4, 640(DI)
+	VPMADDWD     Y2, Y5, Y4
+	VMOVUPS      Y4, 608(DI)
+	VPMADDWD     Y2, Y6, Y4
+	VMOVUPS      Y4, 576(DI)
+	PREFETCHT0   2240(R14)
+	PREFETCHT0   2240(R13)
+	VPAND        192(R14), Y0, Y4
+	VPAND        224(R14), Y0, Y5
+	VPAND        192(R13), Y0, Y6
+	VPAND        224(R13), Y0, Y7
+	VPAND        320(R14), Y1, Y8
+	VPOR         Y8, Y4, Y4
+	VPAND        352(R14), Y1, Y8
+	VPOR         Y8, Y5, Y5
+	VPAND        320(R13), Y1, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        352(R13), Y1, Y8
+	VPOR         Y8, Y7, Y7
+	VPBROADCASTD 16(R15), Y8
+	VPMADDUBSW   Y8, Y4, Y4
+	VPMADDUBSW   Y8, Y5, Y5
+	VPMADDUBSW   Y8, Y6, Y6
+	VPMADDUBSW   Y8, Y7, Y7
+	VMOVUPS      192(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      224(R14), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      192(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      224(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      320(R14), Y12
+	VPSRLD       $0x01, Y12, Y12
+	VMOVUPS      352(R14), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VMOVUPS      320(R13), Y14
+	VPSRLD       $0x01, Y14, Y14
+	VMOVUPS      352(R13), Y15
+	VPSRLD       $0x01, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y8, Y8
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y9, Y9
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 20(R15), Y12
+	VPMADDUBSW   Y12, Y8, Y8
+	VPADDW       Y8, Y4, Y4
+	VPMADDUBSW   Y12, Y9, Y8
+	VPADDW       Y8, Y5, Y5
+	VPMADDUBSW   Y12, Y10, Y8
+	VPADDW       Y8, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y8
+	VPADDW       Y8, Y7, Y7
+	PREFETCHT0   2304(R14)
+	PREFETCHT0   2304(R13)
+	VPAND        256(R14), Y0, Y8
+	VPAND        288(R14), Y0, Y9
+	VPAND        256(R13), Y0, Y10
+	VPAND        288(R13), Y0, Y11
+	VMOVUPS      320(R14), Y12
+	VPSRLD       $0x02, Y12, Y12
+	VMOVUPS      352(R14), Y13
+	VPSRLD       $0x02, Y13, Y13
+	VMOVUPS      320(R13), Y14
+	VPSRLD       $0x02, Y14, Y14
+	VMOVUPS      352(R13), Y15
+	VPSRLD       $0x02, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y8, Y8
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y9, Y9
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 24(R15), Y12
+	VPMADDUBSW   Y12, Y8, Y8
+	VPADDW       Y8, Y4, Y4
+	VPMADDUBSW   Y12, Y9, Y8
+	VPADDW       Y8, Y5, Y5
+	VPMADDUBSW   Y12, Y10, Y8
+	VPADDW       Y8, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y8
+	VPADDW       Y8, Y7, Y7
+	VMOVUPS      256(R14), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      288(R14), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      256(R13), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      288(R13), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VMOVUPS      320(R14), Y12
+	VPSRLD       $0x03, Y12, Y12
+	VMOVUPS      352(R14), Y13
+	VPSRLD       $0x03, Y13, Y13
+	VMOVUPS      320(R13), Y14
+	VPSRLD       $0x03, Y14, Y14
+	VMOVUPS      352(R13), Y15
+	VPSRLD       $0x03, Y15, Y15
+	VPAND        Y1, Y12, Y12
+	VPOR         Y12, Y8, Y8
+	VPAND        Y1, Y13, Y12
+	VPOR         Y12, Y9, Y9
+	VPAND        Y1, Y14, Y12
+	VPOR         Y12, Y10, Y10
+	VPAND        Y1, Y15, Y12
+	VPOR         Y12, Y11, Y11
+	VPBROADCASTD 28(R15), Y12
+	VPMADDUBSW   Y12, Y8, Y8
+	VPADDW       Y8, Y4, Y4
+	VPMADDUBSW   Y12, Y9, Y8
+	VPADDW       Y8, Y5, Y5
+	VPMADDUBSW   Y12, Y10, Y8
+	VPADDW       Y8, Y6, Y6
+	VPMADDUBSW   Y12, Y11, Y8
+	VPADDW       Y8, Y7, Y7
+	VPMADDWD     Y2, Y4, Y4
+	VPADDD       Y4, Y3, Y3
+	VPMADDWD     Y2, Y5, Y4
+	VPADDD       640(DI), Y4, Y4
+	VPMADDWD     Y2, Y6, Y5
+	VPADDD       608(DI), Y5, Y5
+	VPMADDWD     Y2, Y7, Y6
+	VPADDD       576(DI), Y6, Y6
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	VPBROADCASTD 32(R15), Y7
+	VMULPS       Y7, Y3, Y3
+	VCVTPH2PS    (R14), Y8
+	VFMADD213PS  512(DI), Y8, Y3
+	VMOVUPS      Y3, 512(DI)
+	VMULPS       Y7, Y4, Y3
+	VCVTPH2PS    16(R14), Y4
+	VFMADD213PS  544(DI), Y4, Y3
+	VMOVUPS      Y3, 544(DI)
+	VMULPS       Y7, Y5, Y3
+	VCVTPH2PS    (R13), Y4
+	VFMADD213PS  448(DI), Y4, Y3
+	VMOVUPS      Y3, 448(DI)
+	VMULPS       Y7, Y6, Y3
+	VCVTPH2PS    16(R13), Y4
+	VFMADD213PS  480(DI), Y4, Y3
+	VMOVUPS      Y3, 480(DI)
+	PREFETCHT0   2048(R14)
+	PREFETCHT0   2048(R13)
+	VPBROADCASTD 36(R15), Y3
+	VCVTPH2PS    32(R14), Y4
+	VFMADD213PS  512(DI), Y3, Y4
+	VMOVUPS      Y4, 512(DI)
+	VCVTPH2PS    48(R14), Y4
+	VFMADD213PS  544(DI), Y3, Y4
+	VMOVUPS      Y4, 544(DI)
+	VCVTPH2PS    32(R13), Y4
+	VFMADD213PS  448(DI), Y3, Y4
+	VMOVUPS      Y4, 448(DI)
+	VCVTPH2PS    48(R13), Y4
+	VFMADD213PS  480(DI), Y4, Y3
+	VMOVUPS      Y3, 480(DI)
+	ADDQ         $+1, R12
+	CMPQ         R12, BX
+	JLT          block3
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    416(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, (R11)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 352(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 352(DI)
+	MOVQ 352(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
 // matmul_q5_1_avx2_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_1_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_q5_1_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q5_1_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_1_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_q5_1_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -22,98 +17,57 @@ TEXT ·matmul_q5_1_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2803001 // movz x1, #384
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2803001 // movz x1, #384
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2803001 // movz x1, #384
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc011c2 // ldr q2, [x14, #64]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc015c3 // ldr q3, [x14, #80]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc019c4 // ldr q4, [x14, #96]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc01dc5 // ldr q5, [x14, #112]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc011a6 // ldr q6, [x13, #64]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc015a7 // ldr q7, [x13, #80]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc019a8 // ldr q8, [x13, #96]
+	WORD $0x3dc019c8 // ldr q8, [x14, #96]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc01da9 // ldr q9, [x13, #112]
+	WORD $0x3dc01dc9 // ldr q9, [x14, #112]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
 	WORD $0x3dc051ca // ldr q10, [x14, #320]
 	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
 	WORD $0x3dc055cb // ldr q11, [x14, #336]
@@ -122,47 +76,19 @@ block3:
 	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
 	WORD $0x3dc05dcd // ldr q13, [x14, #368]
 	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc051ae // ldr q14, [x13, #320]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc055af // ldr q15, [x13, #336]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc059b0 // ldr q16, [x13, #352]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc05db1 // ldr q17, [x13, #368]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
 	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
 	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
+	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
 	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
+	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
 	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
+	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
 	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac042 // smull2 v2.8h, v2.16b, v10.16b
-	WORD $0x4e62bd62 // addp v2.8h, v11.8h, v2.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac063 // smull2 v3.8h, v3.16b, v10.16b
-	WORD $0x4e63bd63 // addp v3.8h, v11.8h, v3.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac084 // smull2 v4.8h, v4.16b, v10.16b
-	WORD $0x4e64bd64 // addp v4.8h, v11.8h, v4.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0a5 // smull2 v5.8h, v5.16b, v10.16b
-	WORD $0x4e65bd65 // addp v5.8h, v11.8h, v5.8h
 	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
 	WORD $0x4e2ac0c6 // smull2 v6.8h, v6.16b, v10.16b
 	WORD $0x4e66bd66 // addp v6.8h, v11.8h, v6.8h
@@ -183,90 +109,45 @@ block3:
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x3dc01dcd // ldr q13, [x14, #112]
 	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc011ae // ldr q14, [x13, #64]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc015af // ldr q15, [x13, #80]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc019b0 // ldr q16, [x13, #96]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc01db1 // ldr q17, [x13, #112]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc051d2 // ldr q18, [x14, #320]
-	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
-	WORD $0x3dc055d3 // ldr q19, [x14, #336]
-	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
-	WORD $0x3dc059d4 // ldr q20, [x14, #352]
-	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
-	WORD $0x3dc05dd5 // ldr q21, [x14, #368]
-	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
-	WORD $0x3dc051b6 // ldr q22, [x13, #320]
-	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x3dc055b7 // ldr q23, [x13, #336]
-	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
-	WORD $0x3dc059b8 // ldr q24, [x13, #352]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc05db9 // ldr q25, [x13, #368]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
+	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
+	WORD $0x3dc055cf // ldr q15, [x14, #336]
+	WORD $0x4f2355ef // shl v15.4s, v15.4s, #3
+	WORD $0x3dc059d0 // ldr q16, [x14, #352]
+	WORD $0x4f235610 // shl v16.4s, v16.4s, #3
+	WORD $0x3dc05dd1 // ldr q17, [x14, #368]
+	WORD $0x4f235631 // shl v17.4s, v17.4s, #3
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
 	WORD $0x3dc021ca // ldr q10, [x14, #128]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x3dc025cb // ldr q11, [x14, #144]
@@ -275,78 +156,38 @@ block3:
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x3dc02dcd // ldr q13, [x14, #176]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc021ae // ldr q14, [x13, #128]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc025af // ldr q15, [x13, #144]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc029b0 // ldr q16, [x13, #160]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc02db1 // ldr q17, [x13, #176]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc051d2 // ldr q18, [x14, #320]
-	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
-	WORD $0x3dc055d3 // ldr q19, [x14, #336]
-	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	WORD $0x3dc059d4 // ldr q20, [x14, #352]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc05dd5 // ldr q21, [x14, #368]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc051b6 // ldr q22, [x13, #320]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc055b7 // ldr q23, [x13, #336]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
-	WORD $0x3dc059b8 // ldr q24, [x13, #352]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc05db9 // ldr q25, [x13, #368]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x3dc055cf // ldr q15, [x14, #336]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x3dc059d0 // ldr q16, [x14, #352]
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x3dc05dd1 // ldr q17, [x14, #368]
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
 	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
 	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
 	WORD $0x3dc021ca // ldr q10, [x14, #128]
@@ -357,587 +198,283 @@ block3:
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x3dc02dcd // ldr q13, [x14, #176]
 	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc021ae // ldr q14, [x13, #128]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc025af // ldr q15, [x13, #144]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc029b0 // ldr q16, [x13, #160]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc02db1 // ldr q17, [x13, #176]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x3dc055cf // ldr q15, [x14, #336]
+	WORD $0x4f2155ef // shl v15.4s, v15.4s, #1
+	WORD $0x3dc059d0 // ldr q16, [x14, #352]
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x3dc05dd1 // ldr q17, [x14, #368]
+	WORD $0x4f215631 // shl v17.4s, v17.4s, #1
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x4e6a84c6 // add v6.8h, v6.8h, v10.8h
+	WORD $0x0e2ec16a // smull v10.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
+	WORD $0x0e2ec18a // smull v10.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18b // smull2 v11.8h, v12.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
+	WORD $0x0e2ec1aa // smull v10.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ab // smull2 v11.8h, v13.16b, v14.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc031ca // ldr q10, [x14, #192]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc035cb // ldr q11, [x14, #208]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc039cc // ldr q12, [x14, #224]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc03dcd // ldr q13, [x14, #240]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc051ce // ldr q14, [x14, #320]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x3dc055ce // ldr q14, [x14, #336]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x3dc059ce // ldr q14, [x14, #352]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x3dc05dce // ldr q14, [x14, #368]
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x3dc031ce // ldr q14, [x14, #192]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc035cf // ldr q15, [x14, #208]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc039d0 // ldr q16, [x14, #224]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc03dd1 // ldr q17, [x14, #240]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
 	WORD $0x3dc051d2 // ldr q18, [x14, #320]
-	WORD $0x4f215652 // shl v18.4s, v18.4s, #1
+	WORD $0x6f3f0652 // ushr v18.4s, v18.4s, #1
 	WORD $0x3dc055d3 // ldr q19, [x14, #336]
-	WORD $0x4f215673 // shl v19.4s, v19.4s, #1
+	WORD $0x6f3f0673 // ushr v19.4s, v19.4s, #1
 	WORD $0x3dc059d4 // ldr q20, [x14, #352]
-	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
+	WORD $0x6f3f0694 // ushr v20.4s, v20.4s, #1
 	WORD $0x3dc05dd5 // ldr q21, [x14, #368]
-	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x3dc051b6 // ldr q22, [x13, #320]
-	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x3dc055b7 // ldr q23, [x13, #336]
-	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
-	WORD $0x3dc059b8 // ldr q24, [x13, #352]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc05db9 // ldr q25, [x13, #368]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
+	WORD $0x6f3f06b5 // ushr v21.4s, v21.4s, #1
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
 	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
+	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
 	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
 	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
+	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
 	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x4e602928 // saddlp v8.4s, v9.8h
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc031c8 // ldr q8, [x14, #192]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc035c9 // ldr q9, [x14, #208]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc039ca // ldr q10, [x14, #224]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc03dcb // ldr q11, [x14, #240]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc031ac // ldr q12, [x13, #192]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc035ad // ldr q13, [x13, #208]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc039ae // ldr q14, [x13, #224]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc03daf // ldr q15, [x13, #240]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc051d0 // ldr q16, [x14, #320]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x3dc055d0 // ldr q16, [x14, #336]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x3dc059d0 // ldr q16, [x14, #352]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x3dc05dd0 // ldr q16, [x14, #368]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x3dc055b0 // ldr q16, [x13, #336]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x3dc059b0 // ldr q16, [x13, #352]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x3dc05db0 // ldr q16, [x13, #368]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c111 // smull v17.8h, v8.8b, v16.8b
-	WORD $0x4e30c108 // smull2 v8.8h, v8.16b, v16.16b
-	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
-	WORD $0x0e30c131 // smull v17.8h, v9.8b, v16.8b
-	WORD $0x4e30c129 // smull2 v9.8h, v9.16b, v16.16b
-	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
-	WORD $0x0e30c151 // smull v17.8h, v10.8b, v16.8b
-	WORD $0x4e30c14a // smull2 v10.8h, v10.16b, v16.16b
-	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
-	WORD $0x0e30c171 // smull v17.8h, v11.8b, v16.8b
-	WORD $0x4e30c16b // smull2 v11.8h, v11.16b, v16.16b
-	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
-	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
-	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
-	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
-	WORD $0x4e30c1ce // smull2 v14.8h, v14.16b, v16.16b
-	WORD $0x4e6ebe2e // addp v14.8h, v17.8h, v14.8h
-	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
-	WORD $0x4e30c1ef // smull2 v15.8h, v15.16b, v16.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x3dc031d0 // ldr q16, [x14, #192]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc035d1 // ldr q17, [x14, #208]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc039d2 // ldr q18, [x14, #224]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc03dd3 // ldr q19, [x14, #240]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc031b4 // ldr q20, [x13, #192]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc035b5 // ldr q21, [x13, #208]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc039b6 // ldr q22, [x13, #224]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc03db7 // ldr q23, [x13, #240]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc055d9 // ldr q25, [x14, #336]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc059da // ldr q26, [x14, #352]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc05ddb // ldr q27, [x14, #368]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc051bc // ldr q28, [x13, #320]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc055bd // ldr q29, [x13, #336]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc059be // ldr q30, [x13, #352]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc05dbf // ldr q31, [x13, #368]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc041ce // ldr q14, [x14, #256]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x3dc045cf // ldr q15, [x14, #272]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc049d0 // ldr q16, [x14, #288]
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc045d1 // ldr q17, [x14, #272]
+	WORD $0x3dc04dd1 // ldr q17, [x14, #304]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc049d2 // ldr q18, [x14, #288]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc041b4 // ldr q20, [x13, #256]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc045b5 // ldr q21, [x13, #272]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc055d9 // ldr q25, [x14, #336]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc059da // ldr q26, [x14, #352]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc05ddb // ldr q27, [x14, #368]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc051bc // ldr q28, [x13, #320]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc055bd // ldr q29, [x13, #336]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc059be // ldr q30, [x13, #352]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc05dbf // ldr q31, [x13, #368]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc051d2 // ldr q18, [x14, #320]
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	WORD $0x3dc055d3 // ldr q19, [x14, #336]
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	WORD $0x3dc059d4 // ldr q20, [x14, #352]
+	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
+	WORD $0x3dc05dd5 // ldr q21, [x14, #368]
+	WORD $0x6f3e06b5 // ushr v21.4s, v21.4s, #2
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
+	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
+	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
+	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x3dc041d0 // ldr q16, [x14, #256]
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
+	WORD $0x3dc041ce // ldr q14, [x14, #256]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc045cf // ldr q15, [x14, #272]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc049d0 // ldr q16, [x14, #288]
 	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc045d1 // ldr q17, [x14, #272]
+	WORD $0x3dc04dd1 // ldr q17, [x14, #304]
 	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc049d2 // ldr q18, [x14, #288]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc04dd3 // ldr q19, [x14, #304]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc041b4 // ldr q20, [x13, #256]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc045b5 // ldr q21, [x13, #272]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc049b6 // ldr q22, [x13, #288]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc04db7 // ldr q23, [x13, #304]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc051d8 // ldr q24, [x14, #320]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc055d9 // ldr q25, [x14, #336]
-	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc059da // ldr q26, [x14, #352]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc05ddb // ldr q27, [x14, #368]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc051bc // ldr q28, [x13, #320]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc055bd // ldr q29, [x13, #336]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc059be // ldr q30, [x13, #352]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc05dbf // ldr q31, [x13, #368]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc051d2 // ldr q18, [x14, #320]
+	WORD $0x6f3d0652 // ushr v18.4s, v18.4s, #3
+	WORD $0x3dc055d3 // ldr q19, [x14, #336]
+	WORD $0x6f3d0673 // ushr v19.4s, v19.4s, #3
+	WORD $0x3dc059d4 // ldr q20, [x14, #352]
+	WORD $0x6f3d0694 // ushr v20.4s, v20.4s, #3
+	WORD $0x3dc05dd5 // ldr q21, [x14, #368]
+	WORD $0x6f3d06b5 // ushr v21.4s, v21.4s, #3
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
+	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
+	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
+	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
+	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x4e602928 // saddlp v8.4s, v9.8h
-	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
-	WORD $0x4e602948 // saddlp v8.4s, v10.8h
-	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
-	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
-	WORD $0x4e602988 // saddlp v8.4s, v12.8h
-	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
-	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4e6029c8 // saddlp v8.4s, v14.8h
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e6029e9 // saddlp v9.4s, v15.8h
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
-	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e60298a // saddlp v10.4s, v12.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
 	WORD $0xfd4001cb // ldr d11, [x14, #0]
 	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x3dc0580c // ldr q12, [x0, #352]
-	WORD $0x4e2bcc4c // fmla v12.4s, v2.4s, v11.4s
-	WORD $0x3d80580c // str q12, [x0, #352]
-	WORD $0x6e2adc62 // fmul v2.4s, v3.4s, v10.4s
-	WORD $0xfd4005c3 // ldr d3, [x14, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
-	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
-	WORD $0x6e2adc82 // fmul v2.4s, v4.4s, v10.4s
-	WORD $0xfd4009c3 // ldr d3, [x14, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x6e2adca2 // fmul v2.4s, v5.4s, v10.4s
-	WORD $0xfd400dc3 // ldr d3, [x14, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0x6e2adcc2 // fmul v2.4s, v6.4s, v10.4s
-	WORD $0xfd4001a3 // ldr d3, [x13, #0]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
-	WORD $0x6e2adce2 // fmul v2.4s, v7.4s, v10.4s
-	WORD $0xfd4005a3 // ldr d3, [x13, #8]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0x6e2add02 // fmul v2.4s, v8.4s, v10.4s
-	WORD $0xfd4009a3 // ldr d3, [x13, #16]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x6e2add22 // fmul v2.4s, v9.4s, v10.4s
-	WORD $0xfd400da3 // ldr d3, [x13, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
+	WORD $0xfd4005c7 // ldr d7, [x14, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
+	WORD $0xfd4009c7 // ldr d7, [x14, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
+	WORD $0xfd400dc7 // ldr d7, [x14, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910091e1 // add x1, x15, #36
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0xfd4011c3 // ldr d3, [x14, #32]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0xfd4015c3 // ldr d3, [x14, #40]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0xfd4019c3 // ldr d3, [x14, #48]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0xfd401dc3 // ldr d3, [x14, #56]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xfd4011a3 // ldr d3, [x13, #32]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
-	WORD $0xfd4015a3 // ldr d3, [x13, #40]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0xfd4019a3 // ldr d3, [x13, #48]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0xfd401da3 // ldr d3, [x13, #56]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0xfd4011c7 // ldr d7, [x14, #32]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc2 // fmla v2.4s, v6.4s, v7.4s
+	WORD $0xfd4015c7 // ldr d7, [x14, #40]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0xfd4019c7 // ldr d7, [x14, #48]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0xfd401dc7 // ldr d7, [x14, #56]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800d82 // str q2, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800962 // str q2, [x11, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800d62 // str q2, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x3d800583 // str q3, [x12, #16]
+	WORD $0x3d800984 // str q4, [x12, #32]
+	WORD $0x3d800d85 // str q5, [x12, #48]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:

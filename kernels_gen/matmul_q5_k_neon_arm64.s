@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_q5_k_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q5_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_k_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_q5_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -20,1116 +15,563 @@ TEXT ·matmul_q5_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900c006 // str x6, [x0, #384]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b047d4c // mul x12, x10, x4
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0xd280000c // movz x12, #0
-
-group4:
-	WORD $0xd2802801 // movz x1, #320
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc051c2 // ldr q2, [x14, #320]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc055c3 // ldr q3, [x14, #336]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc059c4 // ldr q4, [x14, #352]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc051a6 // ldr q6, [x13, #320]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc055a7 // ldr q7, [x13, #336]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc059a8 // ldr q8, [x13, #352]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05da9 // ldr q9, [x13, #368]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf98321c0 // prfm pldl1keep, [x14, #1600]
-	WORD $0xf98321a0 // prfm pldl1keep, [x13, #1600]
-	WORD $0x3dc091ca // ldr q10, [x14, #576]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x3dc095cb // ldr q11, [x14, #592]
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x3dc099cc // ldr q12, [x14, #608]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc09dcd // ldr q13, [x14, #624]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc091ae // ldr q14, [x13, #576]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc095af // ldr q15, [x13, #592]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc099b0 // ldr q16, [x13, #608]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc09db1 // ldr q17, [x13, #624]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac042 // smull2 v2.8h, v2.16b, v10.16b
-	WORD $0x4e62bd62 // addp v2.8h, v11.8h, v2.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac063 // smull2 v3.8h, v3.16b, v10.16b
-	WORD $0x4e63bd63 // addp v3.8h, v11.8h, v3.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac084 // smull2 v4.8h, v4.16b, v10.16b
-	WORD $0x4e64bd64 // addp v4.8h, v11.8h, v4.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0a5 // smull2 v5.8h, v5.16b, v10.16b
-	WORD $0x4e65bd65 // addp v5.8h, v11.8h, v5.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0c6 // smull2 v6.8h, v6.16b, v10.16b
-	WORD $0x4e66bd66 // addp v6.8h, v11.8h, v6.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0e7 // smull2 v7.8h, v7.16b, v10.16b
-	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
-	WORD $0x4e68bd68 // addp v8.8h, v11.8h, v8.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac129 // smull2 v9.8h, v9.16b, v10.16b
-	WORD $0x4e69bd69 // addp v9.8h, v11.8h, v9.8h
-	WORD $0x3dc051ca // ldr q10, [x14, #320]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc055cb // ldr q11, [x14, #336]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc059cc // ldr q12, [x14, #352]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc05dcd // ldr q13, [x14, #368]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc051ae // ldr q14, [x13, #320]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc055af // ldr q15, [x13, #336]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc059b0 // ldr q16, [x13, #352]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc05db1 // ldr q17, [x13, #368]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc091d2 // ldr q18, [x14, #576]
-	WORD $0x4f235652 // shl v18.4s, v18.4s, #3
-	WORD $0x3dc095d3 // ldr q19, [x14, #592]
-	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
-	WORD $0x3dc099d4 // ldr q20, [x14, #608]
-	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
-	WORD $0x3dc09dd5 // ldr q21, [x14, #624]
-	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
-	WORD $0x3dc091b6 // ldr q22, [x13, #576]
-	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x3dc095b7 // ldr q23, [x13, #592]
-	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
-	WORD $0x3dc099b8 // ldr q24, [x13, #608]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc09db9 // ldr q25, [x13, #624]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
-	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
-	WORD $0x3dc061ca // ldr q10, [x14, #384]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc065cb // ldr q11, [x14, #400]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc069cc // ldr q12, [x14, #416]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc06dcd // ldr q13, [x14, #432]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc061ae // ldr q14, [x13, #384]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc065af // ldr q15, [x13, #400]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc069b0 // ldr q16, [x13, #416]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc06db1 // ldr q17, [x13, #432]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc091d2 // ldr q18, [x14, #576]
-	WORD $0x4f225652 // shl v18.4s, v18.4s, #2
-	WORD $0x3dc095d3 // ldr q19, [x14, #592]
-	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
-	WORD $0x3dc099d4 // ldr q20, [x14, #608]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc09dd5 // ldr q21, [x14, #624]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc091b6 // ldr q22, [x13, #576]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc095b7 // ldr q23, [x13, #592]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
-	WORD $0x3dc099b8 // ldr q24, [x13, #608]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc09db9 // ldr q25, [x13, #624]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x3dc061ca // ldr q10, [x14, #384]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc065cb // ldr q11, [x14, #400]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc069cc // ldr q12, [x14, #416]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc06dcd // ldr q13, [x14, #432]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc061ae // ldr q14, [x13, #384]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc065af // ldr q15, [x13, #400]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc069b0 // ldr q16, [x13, #416]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc06db1 // ldr q17, [x13, #432]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc091d2 // ldr q18, [x14, #576]
-	WORD $0x4f215652 // shl v18.4s, v18.4s, #1
-	WORD $0x3dc095d3 // ldr q19, [x14, #592]
-	WORD $0x4f215673 // shl v19.4s, v19.4s, #1
-	WORD $0x3dc099d4 // ldr q20, [x14, #608]
-	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
-	WORD $0x3dc09dd5 // ldr q21, [x14, #624]
-	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x3dc091b6 // ldr q22, [x13, #576]
-	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x3dc095b7 // ldr q23, [x13, #592]
-	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
-	WORD $0x3dc099b8 // ldr q24, [x13, #608]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc09db9 // ldr q25, [x13, #624]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
-	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
-	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
-	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
-	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0x4e602928 // saddlp v8.4s, v9.8h
-	WORD $0x3d809c08 // str q8, [x0, #624]
-	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
-	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
-	WORD $0x3dc071c8 // ldr q8, [x14, #448]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc075c9 // ldr q9, [x14, #464]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc079ca // ldr q10, [x14, #480]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc07dcb // ldr q11, [x14, #496]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc071ac // ldr q12, [x13, #448]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc075ad // ldr q13, [x13, #464]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc079ae // ldr q14, [x13, #480]
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc07daf // ldr q15, [x13, #496]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc091d0 // ldr q16, [x14, #576]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x3dc095d0 // ldr q16, [x14, #592]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x3dc099d0 // ldr q16, [x14, #608]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x3dc09dd0 // ldr q16, [x14, #624]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x3dc091b0 // ldr q16, [x13, #576]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x3dc095b0 // ldr q16, [x13, #592]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x3dc099b0 // ldr q16, [x13, #608]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x3dc09db0 // ldr q16, [x13, #624]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c111 // smull v17.8h, v8.8b, v16.8b
-	WORD $0x4e30c108 // smull2 v8.8h, v8.16b, v16.16b
-	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
-	WORD $0x0e30c131 // smull v17.8h, v9.8b, v16.8b
-	WORD $0x4e30c129 // smull2 v9.8h, v9.16b, v16.16b
-	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
-	WORD $0x0e30c151 // smull v17.8h, v10.8b, v16.8b
-	WORD $0x4e30c14a // smull2 v10.8h, v10.16b, v16.16b
-	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
-	WORD $0x0e30c171 // smull v17.8h, v11.8b, v16.8b
-	WORD $0x4e30c16b // smull2 v11.8h, v11.16b, v16.16b
-	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
-	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
-	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
-	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
-	WORD $0x4e30c1ce // smull2 v14.8h, v14.16b, v16.16b
-	WORD $0x4e6ebe2e // addp v14.8h, v17.8h, v14.8h
-	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
-	WORD $0x4e30c1ef // smull2 v15.8h, v15.16b, v16.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x3dc071d0 // ldr q16, [x14, #448]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc075d1 // ldr q17, [x14, #464]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc079d2 // ldr q18, [x14, #480]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc071b4 // ldr q20, [x13, #448]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc075b5 // ldr q21, [x13, #464]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc079b6 // ldr q22, [x13, #480]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc07db7 // ldr q23, [x13, #496]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
-	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
-	WORD $0x3dc081d0 // ldr q16, [x14, #512]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc085d1 // ldr q17, [x14, #528]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc089d2 // ldr q18, [x14, #544]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc08dd3 // ldr q19, [x14, #560]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc081b4 // ldr q20, [x13, #512]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc085b5 // ldr q21, [x13, #528]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc089b6 // ldr q22, [x13, #544]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc08db7 // ldr q23, [x13, #560]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x3dc081d0 // ldr q16, [x14, #512]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc085d1 // ldr q17, [x14, #528]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc089d2 // ldr q18, [x14, #544]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc08dd3 // ldr q19, [x14, #560]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc081b4 // ldr q20, [x13, #512]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc085b5 // ldr q21, [x13, #528]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc089b6 // ldr q22, [x13, #544]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc08db7 // ldr q23, [x13, #560]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x4e602928 // saddlp v8.4s, v9.8h
-	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
-	WORD $0x4e602948 // saddlp v8.4s, v10.8h
-	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
-	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
-	WORD $0x4e602988 // saddlp v8.4s, v12.8h
-	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
-	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4e6029c8 // saddlp v8.4s, v14.8h
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e6029e9 // saddlp v9.4s, v15.8h
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
-	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0xbd4041ca // ldr s10, [x14, #64]
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0xbd4045c2 // ldr s2, [x14, #68]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
-	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d80940a // str q10, [x0, #592]
-	WORD $0xbd4049c2 // ldr s2, [x14, #72]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0xbd404dc2 // ldr s2, [x14, #76]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0xbd4041a2 // ldr s2, [x13, #64]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0xbd4045a2 // ldr s2, [x13, #68]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0xbd4049a2 // ldr s2, [x13, #72]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0xbd404da2 // ldr s2, [x13, #76]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
-	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400144 // ldr d4, [x10, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400544 // ldr d4, [x10, #8]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400944 // ldr d4, [x10, #16]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400d44 // ldr d4, [x10, #24]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400124 // ldr d4, [x9, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400524 // ldr d4, [x9, #8]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400924 // ldr d4, [x9, #16]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400d23 // ldr d3, [x9, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0xd280000d // movz x13, #0
+
+group4:
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc051cb // ldr q11, [x14, #320]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc055cc // ldr q12, [x14, #336]
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc059cd // ldr q13, [x14, #352]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc05dce // ldr q14, [x14, #368]
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
+	WORD $0x3dc091cf // ldr q15, [x14, #576]
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x3dc095d0 // ldr q16, [x14, #592]
+	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
+	WORD $0x3dc099d1 // ldr q17, [x14, #608]
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x3dc09dd2 // ldr q18, [x14, #624]
+	WORD $0x4f245652 // shl v18.4s, v18.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eaf1d6b // orr v11.16b, v11.16b, v15.16b
+	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
+	WORD $0x4eaf1d8c // orr v12.16b, v12.16b, v15.16b
+	WORD $0x4e211e2f // and v15.16b, v17.16b, v1.16b
+	WORD $0x4eaf1dad // orr v13.16b, v13.16b, v15.16b
+	WORD $0x4e211e4f // and v15.16b, v18.16b, v1.16b
+	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ef // ld1r {v15.4s}, [x15]
+	WORD $0x0e2fc170 // smull v16.8h, v11.8b, v15.8b
+	WORD $0x4e2fc16b // smull2 v11.8h, v11.16b, v15.16b
+	WORD $0x4e6bbe0b // addp v11.8h, v16.8h, v11.8h
+	WORD $0x0e2fc190 // smull v16.8h, v12.8b, v15.8b
+	WORD $0x4e2fc18c // smull2 v12.8h, v12.16b, v15.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
+	WORD $0x4e2fc1ad // smull2 v13.8h, v13.16b, v15.16b
+	WORD $0x4e6dbe0d // addp v13.8h, v16.8h, v13.8h
+	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
+	WORD $0x4e2fc1ce // smull2 v14.8h, v14.16b, v15.16b
+	WORD $0x4e6ebe0e // addp v14.8h, v16.8h, v14.8h
+	WORD $0x3dc051cf // ldr q15, [x14, #320]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc055d0 // ldr q16, [x14, #336]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc059d1 // ldr q17, [x14, #352]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc05dd2 // ldr q18, [x14, #368]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc091d3 // ldr q19, [x14, #576]
+	WORD $0x4f235673 // shl v19.4s, v19.4s, #3
+	WORD $0x3dc095d4 // ldr q20, [x14, #592]
+	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
+	WORD $0x3dc099d5 // ldr q21, [x14, #608]
+	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
+	WORD $0x3dc09dd6 // ldr q22, [x14, #624]
+	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
+	WORD $0x4e211e93 // and v19.16b, v20.16b, v1.16b
+	WORD $0x4eb31e10 // orr v16.16b, v16.16b, v19.16b
+	WORD $0x4e211eb3 // and v19.16b, v21.16b, v1.16b
+	WORD $0x4eb31e31 // orr v17.16b, v17.16b, v19.16b
+	WORD $0x4e211ed3 // and v19.16b, v22.16b, v1.16b
+	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7085ad // add v13.8h, v13.8h, v16.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7085ce // add v14.8h, v14.8h, v16.8h
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061cf // ldr q15, [x14, #384]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc065d0 // ldr q16, [x14, #400]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc069d1 // ldr q17, [x14, #416]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc06dd2 // ldr q18, [x14, #432]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc091d3 // ldr q19, [x14, #576]
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	WORD $0x3dc095d4 // ldr q20, [x14, #592]
+	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
+	WORD $0x3dc099d5 // ldr q21, [x14, #608]
+	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
+	WORD $0x3dc09dd6 // ldr q22, [x14, #624]
+	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
+	WORD $0x4e211e93 // and v19.16b, v20.16b, v1.16b
+	WORD $0x4eb31e10 // orr v16.16b, v16.16b, v19.16b
+	WORD $0x4e211eb3 // and v19.16b, v21.16b, v1.16b
+	WORD $0x4eb31e31 // orr v17.16b, v17.16b, v19.16b
+	WORD $0x4e211ed3 // and v19.16b, v22.16b, v1.16b
+	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7085ad // add v13.8h, v13.8h, v16.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7085ce // add v14.8h, v14.8h, v16.8h
+	WORD $0x3dc061cf // ldr q15, [x14, #384]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc065d0 // ldr q16, [x14, #400]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc069d1 // ldr q17, [x14, #416]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc06dd2 // ldr q18, [x14, #432]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc091d3 // ldr q19, [x14, #576]
+	WORD $0x4f215673 // shl v19.4s, v19.4s, #1
+	WORD $0x3dc095d4 // ldr q20, [x14, #592]
+	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
+	WORD $0x3dc099d5 // ldr q21, [x14, #608]
+	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
+	WORD $0x3dc09dd6 // ldr q22, [x14, #624]
+	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
+	WORD $0x4e211e93 // and v19.16b, v20.16b, v1.16b
+	WORD $0x4eb31e10 // orr v16.16b, v16.16b, v19.16b
+	WORD $0x4e211eb3 // and v19.16b, v21.16b, v1.16b
+	WORD $0x4eb31e31 // orr v17.16b, v17.16b, v19.16b
+	WORD $0x4e211ed3 // and v19.16b, v22.16b, v1.16b
+	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
+	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
+	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7085ad // add v13.8h, v13.8h, v16.8h
+	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
+	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x4e7085ce // add v14.8h, v14.8h, v16.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071cf // ldr q15, [x14, #448]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc075d0 // ldr q16, [x14, #464]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc079d1 // ldr q17, [x14, #480]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc07dd2 // ldr q18, [x14, #496]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc091d3 // ldr q19, [x14, #576]
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb31def // orr v15.16b, v15.16b, v19.16b
+	WORD $0x3dc095d3 // ldr q19, [x14, #592]
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb31e10 // orr v16.16b, v16.16b, v19.16b
+	WORD $0x3dc099d3 // ldr q19, [x14, #608]
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb31e31 // orr v17.16b, v17.16b, v19.16b
+	WORD $0x3dc09dd3 // ldr q19, [x14, #624]
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb31e52 // orr v18.16b, v18.16b, v19.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
+	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
+	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
+	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c231 // smull2 v17.8h, v17.16b, v19.16b
+	WORD $0x4e71be91 // addp v17.8h, v20.8h, v17.8h
+	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
+	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x3dc071d3 // ldr q19, [x14, #448]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc075d4 // ldr q20, [x14, #464]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc079d5 // ldr q21, [x14, #480]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc07dd6 // ldr q22, [x14, #496]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc091d7 // ldr q23, [x14, #576]
+	WORD $0x6f3f06f7 // ushr v23.4s, v23.4s, #1
+	WORD $0x3dc095d8 // ldr q24, [x14, #592]
+	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
+	WORD $0x3dc099d9 // ldr q25, [x14, #608]
+	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
+	WORD $0x3dc09dda // ldr q26, [x14, #624]
+	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4eb71e73 // orr v19.16b, v19.16b, v23.16b
+	WORD $0x4e211f17 // and v23.16b, v24.16b, v1.16b
+	WORD $0x4eb71e94 // orr v20.16b, v20.16b, v23.16b
+	WORD $0x4e211f37 // and v23.16b, v25.16b, v1.16b
+	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
+	WORD $0x4e211f57 // and v23.16b, v26.16b, v1.16b
+	WORD $0x4eb71ed6 // orr v22.16b, v22.16b, v23.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c278 // smull v24.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bf13 // addp v19.8h, v24.8h, v19.8h
+	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
+	WORD $0x0e37c293 // smull v19.8h, v20.8b, v23.8b
+	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
+	WORD $0x0e37c2b3 // smull v19.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b4 // smull2 v20.8h, v21.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748631 // add v17.8h, v17.8h, v20.8h
+	WORD $0x0e37c2d3 // smull v19.8h, v22.8b, v23.8b
+	WORD $0x4e37c2d4 // smull2 v20.8h, v22.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d3 // ldr q19, [x14, #512]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc085d4 // ldr q20, [x14, #528]
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x3dc089d5 // ldr q21, [x14, #544]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc08dd6 // ldr q22, [x14, #560]
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc091d7 // ldr q23, [x14, #576]
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x3dc095d8 // ldr q24, [x14, #592]
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x3dc099d9 // ldr q25, [x14, #608]
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x3dc09dda // ldr q26, [x14, #624]
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4eb71e73 // orr v19.16b, v19.16b, v23.16b
+	WORD $0x4e211f17 // and v23.16b, v24.16b, v1.16b
+	WORD $0x4eb71e94 // orr v20.16b, v20.16b, v23.16b
+	WORD $0x4e211f37 // and v23.16b, v25.16b, v1.16b
+	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
+	WORD $0x4e211f57 // and v23.16b, v26.16b, v1.16b
+	WORD $0x4eb71ed6 // orr v22.16b, v22.16b, v23.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c278 // smull v24.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bf13 // addp v19.8h, v24.8h, v19.8h
+	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
+	WORD $0x0e37c293 // smull v19.8h, v20.8b, v23.8b
+	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
+	WORD $0x0e37c2b3 // smull v19.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b4 // smull2 v20.8h, v21.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748631 // add v17.8h, v17.8h, v20.8h
+	WORD $0x0e37c2d3 // smull v19.8h, v22.8b, v23.8b
+	WORD $0x4e37c2d4 // smull2 v20.8h, v22.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
+	WORD $0x3dc081d3 // ldr q19, [x14, #512]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc085d4 // ldr q20, [x14, #528]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc089d5 // ldr q21, [x14, #544]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc08dd6 // ldr q22, [x14, #560]
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x3dc091d7 // ldr q23, [x14, #576]
+	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
+	WORD $0x3dc095d8 // ldr q24, [x14, #592]
+	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
+	WORD $0x3dc099d9 // ldr q25, [x14, #608]
+	WORD $0x6f3d0739 // ushr v25.4s, v25.4s, #3
+	WORD $0x3dc09dda // ldr q26, [x14, #624]
+	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4eb71e73 // orr v19.16b, v19.16b, v23.16b
+	WORD $0x4e211f17 // and v23.16b, v24.16b, v1.16b
+	WORD $0x4eb71e94 // orr v20.16b, v20.16b, v23.16b
+	WORD $0x4e211f37 // and v23.16b, v25.16b, v1.16b
+	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
+	WORD $0x4e211f57 // and v23.16b, v26.16b, v1.16b
+	WORD $0x4eb71ed6 // orr v22.16b, v22.16b, v23.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c278 // smull v24.8h, v19.8b, v23.8b
+	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
+	WORD $0x4e73bf13 // addp v19.8h, v24.8h, v19.8h
+	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
+	WORD $0x0e37c293 // smull v19.8h, v20.8b, v23.8b
+	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
+	WORD $0x0e37c2b3 // smull v19.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b4 // smull2 v20.8h, v21.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748631 // add v17.8h, v17.8h, v20.8h
+	WORD $0x0e37c2d3 // smull v19.8h, v22.8b, v23.8b
+	WORD $0x4e37c2d4 // smull2 v20.8h, v22.16b, v23.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4e602a2f // saddlp v15.4s, v17.8h
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x4e602a4f // saddlp v15.4s, v18.8h
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041cf // ldr s15, [x14, #64]
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
+	WORD $0xbd4045cb // ldr s11, [x14, #68]
+	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
+	WORD $0xbd4049cb // ldr s11, [x14, #72]
+	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcda9 // fmla v9.4s, v13.4s, v11.4s
+	WORD $0xbd404dcb // ldr s11, [x14, #76]
+	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT group4
+	WORD $0x91040181 // add x1, x12, #256
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0xfd40016c // ldr d12, [x11, #0]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	WORD $0x6e2bdd07 // fmul v7.4s, v8.4s, v11.4s
+	WORD $0xfd400568 // ldr d8, [x11, #8]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28cce4 // fmla v4.4s, v7.4s, v8.4s
+	WORD $0x6e2bdd27 // fmul v7.4s, v9.4s, v11.4s
+	WORD $0xfd400968 // ldr d8, [x11, #16]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
+	WORD $0x6e2bdd47 // fmul v7.4s, v10.4s, v11.4s
+	WORD $0xfd400d68 // ldr d8, [x11, #24]
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	WORD $0x4e28cce6 // fmla v6.4s, v7.4s, v8.4s
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0xd280000d // movz x13, #0
 
 min5:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0xbd40c1ca // ldr s10, [x14, #192]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xbd40c1cb // ldr s11, [x14, #192]
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e2acd62 // fmla v2.4s, v11.4s, v10.4s
-	WORD $0xbd40c5ca // ldr s10, [x14, #196]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd63 // fmla v3.4s, v11.4s, v10.4s
-	WORD $0xbd40c9ca // ldr s10, [x14, #200]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd64 // fmla v4.4s, v11.4s, v10.4s
-	WORD $0xbd40cdca // ldr s10, [x14, #204]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd65 // fmla v5.4s, v11.4s, v10.4s
-	WORD $0xbd40c1aa // ldr s10, [x13, #192]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd66 // fmla v6.4s, v11.4s, v10.4s
-	WORD $0xbd40c5aa // ldr s10, [x13, #196]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
-	WORD $0xbd40c9aa // ldr s10, [x13, #200]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd68 // fmla v8.4s, v11.4s, v10.4s
-	WORD $0xbd40cdaa // ldr s10, [x13, #204]
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e2acd69 // fmla v9.4s, v11.4s, v10.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
+	WORD $0xbd40c5cb // ldr s11, [x14, #196]
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
+	WORD $0xbd40c9cb // ldr s11, [x14, #200]
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
+	WORD $0xbd40cdcb // ldr s11, [x14, #204]
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e2bcd8a // fmla v10.4s, v12.4s, v11.4s
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0xfd40114a // ldr d10, [x10, #32]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
-	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d80680b // str q11, [x0, #416]
-	WORD $0xfd401542 // ldr d2, [x10, #40]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
-	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d806c0a // str q10, [x0, #432]
-	WORD $0xfd401942 // ldr d2, [x10, #48]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0xfd401d42 // ldr d2, [x10, #56]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0xfd401122 // ldr d2, [x9, #32]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0xfd401522 // ldr d2, [x9, #40]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0xfd401922 // ldr d2, [x9, #48]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0xfd401d22 // ldr d2, [x9, #56]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0xfd40116b // ldr d11, [x11, #32]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
+	WORD $0xfd401567 // ldr d7, [x11, #40]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x4e27cd04 // fmla v4.4s, v8.4s, v7.4s
+	WORD $0xfd401967 // ldr d7, [x11, #48]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x4e27cd25 // fmla v5.4s, v9.4s, v7.4s
+	WORD $0xfd401d67 // ldr d7, [x11, #56]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x4e27cd46 // fmla v6.4s, v10.4s, v7.4s
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9409807 // ldr x7, [x0, #304]
-	WORD $0x9b077cc7 // mul x7, x6, x7
+	WORD $0x9b057d09 // mul x9, x8, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0300df // cmp x6, x3
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800123 // str q3, [x9, #0]
+	WORD $0x3d800524 // str q4, [x9, #16]
+	WORD $0x3d800925 // str q5, [x9, #32]
+	WORD $0x3d800d26 // str q6, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:
@@ -2493,17 +1935,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q5_k_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q5_k_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q5_k_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q5_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -2511,92 +1948,60 @@ TEXT ·matmul_q5_k_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900b804 // str x4, [x0, #368]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0x91000464 // add x4, x3, #1
+	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900c007 // str x7, [x0, #384]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9014806 // str x6, [x0, #656]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2604,1304 +2009,634 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x9b037d0b // mul x11, x8, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80dc02 // str q2, [x0, #880]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d802 // str q2, [x0, #864]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d402 // str q2, [x0, #848]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d002 // str q2, [x0, #832]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b002 // str q2, [x0, #704]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0xd280000d // movz x13, #0
 
 group4:
 	WORD $0xd2802801 // movz x1, #320
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc051c2 // ldr q2, [x14, #320]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc055c3 // ldr q3, [x14, #336]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc059c4 // ldr q4, [x14, #352]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc051a6 // ldr q6, [x13, #320]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc055a7 // ldr q7, [x13, #336]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc059a8 // ldr q8, [x13, #352]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05da9 // ldr q9, [x13, #368]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf98321c0 // prfm pldl1keep, [x14, #1600]
-	WORD $0xf98321a0 // prfm pldl1keep, [x13, #1600]
-	WORD $0x3dc091ca // ldr q10, [x14, #576]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x3dc095cb // ldr q11, [x14, #592]
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x3dc099cc // ldr q12, [x14, #608]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc09dcd // ldr q13, [x14, #624]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc091ae // ldr q14, [x13, #576]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc095af // ldr q15, [x13, #592]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc099b0 // ldr q16, [x13, #608]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc09db1 // ldr q17, [x13, #624]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910491e1 // add x1, x15, #292
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x3d80e408 // str q8, [x0, #912]
-	WORD $0x0e2bc128 // smull v8.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3d80e009 // str q9, [x0, #896]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
 	WORD $0x3dc051c8 // ldr q8, [x14, #320]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
 	WORD $0x3dc055c9 // ldr q9, [x14, #336]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc059cb // ldr q11, [x14, #352]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc059ca // ldr q10, [x14, #352]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc05dcb // ldr q11, [x14, #368]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
+	WORD $0x3dc091cc // ldr q12, [x14, #576]
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	WORD $0x3dc095cd // ldr q13, [x14, #592]
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x3dc099ce // ldr q14, [x14, #608]
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x3dc09dcf // ldr q15, [x14, #624]
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4eac1d29 // orr v9.16b, v9.16b, v12.16b
+	WORD $0x4e211dcc // and v12.16b, v14.16b, v1.16b
+	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
+	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
+	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
+	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
+	WORD $0x4e2cc10e // smull2 v14.8h, v8.16b, v12.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2cc12d // smull v13.8h, v9.8b, v12.8b
+	WORD $0x4e2cc12f // smull2 v15.8h, v9.16b, v12.16b
+	WORD $0x4e6fbdaf // addp v15.8h, v13.8h, v15.8h
+	WORD $0x0e2cc14d // smull v13.8h, v10.8b, v12.8b
+	WORD $0x4e2cc150 // smull2 v16.8h, v10.16b, v12.16b
+	WORD $0x4e70bdb0 // addp v16.8h, v13.8h, v16.8h
+	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
+	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
+	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
+	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
+	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
+	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
+	WORD $0x0e2dc131 // smull v17.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
+	WORD $0x0e2dc151 // smull v17.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
+	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
+	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
+	WORD $0x3dc051cd // ldr q13, [x14, #320]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc059d2 // ldr q18, [x14, #352]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
 	WORD $0x3dc05dd3 // ldr q19, [x14, #368]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc051b4 // ldr q20, [x13, #320]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc055b5 // ldr q21, [x13, #336]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc059b6 // ldr q22, [x13, #352]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05db7 // ldr q23, [x13, #368]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x4f23575a // shl v26.4s, v26.4s, #3
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x4f23577b // shl v27.4s, v27.4s, #3
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
+	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
+	WORD $0x3dc095d5 // ldr q21, [x14, #592]
+	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
+	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
+	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
+	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
 	WORD $0x9104a1e1 // add x1, x15, #296
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c108 // smull2 v8.8h, v8.16b, v24.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e38c128 // smull v8.8h, v9.8b, v24.8b
-	WORD $0x4e38c129 // smull2 v9.8h, v9.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x3d80ec03 // str q3, [x0, #944]
-	WORD $0x0e38c163 // smull v3.8h, v11.8b, v24.8b
-	WORD $0x4e38c168 // smull2 v8.8h, v11.16b, v24.16b
-	WORD $0x4e68bc68 // addp v8.8h, v3.8h, v8.8h
-	WORD $0x4e688483 // add v3.8h, v4.8h, v8.8h
-	WORD $0x0e38c264 // smull v4.8h, v19.8b, v24.8b
-	WORD $0x4e38c268 // smull2 v8.8h, v19.16b, v24.16b
-	WORD $0x4e68bc88 // addp v8.8h, v4.8h, v8.8h
-	WORD $0x4e6884a4 // add v4.8h, v5.8h, v8.8h
-	WORD $0x0e38c285 // smull v5.8h, v20.8b, v24.8b
-	WORD $0x4e38c288 // smull2 v8.8h, v20.16b, v24.16b
-	WORD $0x4e68bca8 // addp v8.8h, v5.8h, v8.8h
-	WORD $0x4e6884c5 // add v5.8h, v6.8h, v8.8h
-	WORD $0x0e38c2a6 // smull v6.8h, v21.8b, v24.8b
-	WORD $0x4e38c2a8 // smull2 v8.8h, v21.16b, v24.16b
-	WORD $0x4e68bcc8 // addp v8.8h, v6.8h, v8.8h
-	WORD $0x4e6884e6 // add v6.8h, v7.8h, v8.8h
-	WORD $0x3d80e806 // str q6, [x0, #928]
-	WORD $0x0e38c2c6 // smull v6.8h, v22.8b, v24.8b
-	WORD $0x4e38c2c7 // smull2 v7.8h, v22.16b, v24.16b
-	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
-	WORD $0x3dc0e406 // ldr q6, [x0, #912]
-	WORD $0x4e6784c6 // add v6.8h, v6.8h, v7.8h
-	WORD $0x0e38c2e7 // smull v7.8h, v23.8b, v24.8b
-	WORD $0x4e38c2e8 // smull2 v8.8h, v23.16b, v24.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x4e6884e7 // add v7.8h, v7.8h, v8.8h
-	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
-	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
-	WORD $0x3dc061c8 // ldr q8, [x14, #384]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc065c9 // ldr q9, [x14, #400]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc069cb // ldr q11, [x14, #416]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
+	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
+	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
+	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
+	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061cd // ldr q13, [x14, #384]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x3dc065d1 // ldr q17, [x14, #400]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc061b4 // ldr q20, [x13, #384]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc065b5 // ldr q21, [x13, #400]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc069b6 // ldr q22, [x13, #416]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc06db7 // ldr q23, [x13, #432]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
+	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
+	WORD $0x3dc095d5 // ldr q21, [x14, #592]
+	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
+	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
+	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
+	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
 	WORD $0x9104b1e1 // add x1, x15, #300
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c108 // smull2 v8.8h, v8.16b, v24.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e38c128 // smull v8.8h, v9.8b, v24.8b
-	WORD $0x4e38c129 // smull2 v9.8h, v9.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e38c169 // smull v9.8h, v11.8b, v24.8b
-	WORD $0x4e38c16b // smull2 v11.8h, v11.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e38c269 // smull v9.8h, v19.8b, v24.8b
-	WORD $0x4e38c26b // smull2 v11.8h, v19.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e38c289 // smull v9.8h, v20.8b, v24.8b
-	WORD $0x4e38c28b // smull2 v11.8h, v20.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e38c2a9 // smull v9.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ab // smull2 v11.8h, v21.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x0e38c2cb // smull v11.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d3 // smull2 v19.8h, v22.16b, v24.16b
-	WORD $0x4e73bd73 // addp v19.8h, v11.8h, v19.8h
-	WORD $0x4e7384c6 // add v6.8h, v6.8h, v19.8h
-	WORD $0x3d80f006 // str q6, [x0, #960]
-	WORD $0x0e38c2e6 // smull v6.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbccb // addp v11.8h, v6.8h, v11.8h
-	WORD $0x4e6b84e6 // add v6.8h, v7.8h, v11.8h
-	WORD $0x3d80f406 // str q6, [x0, #976]
-	WORD $0x3dc061c6 // ldr q6, [x14, #384]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x3dc065c7 // ldr q7, [x14, #400]
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x3dc069cb // ldr q11, [x14, #416]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
+	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
+	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
+	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
+	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
+	WORD $0x3dc061cd // ldr q13, [x14, #384]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc065d1 // ldr q17, [x14, #400]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
 	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc061b4 // ldr q20, [x13, #384]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc065b5 // ldr q21, [x13, #400]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc069b6 // ldr q22, [x13, #416]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc06db7 // ldr q23, [x13, #432]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x4f21577b // shl v27.4s, v27.4s, #1
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81cc6 // orr v6.16b, v6.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81ce7 // orr v7.16b, v7.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
+	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
+	WORD $0x3dc095d5 // ldr q21, [x14, #592]
+	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
+	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
+	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
+	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c0d9 // smull v25.8h, v6.8b, v24.8b
-	WORD $0x4e38c0da // smull2 v26.8h, v6.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c0f9 // smull v25.8h, v7.8b, v24.8b
-	WORD $0x4e38c0fa // smull2 v26.8h, v7.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
 	WORD $0x9104c1e1 // add x1, x15, #304
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c0d9 // smull v25.8h, v6.8b, v24.8b
-	WORD $0x4e38c0c6 // smull2 v6.8h, v6.16b, v24.16b
-	WORD $0x4e66bf26 // addp v6.8h, v25.8h, v6.8h
-	WORD $0x4e668442 // add v2.8h, v2.8h, v6.8h
-	WORD $0x0e38c0e6 // smull v6.8h, v7.8b, v24.8b
-	WORD $0x4e38c0e7 // smull2 v7.8h, v7.16b, v24.16b
-	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
-	WORD $0x4e678506 // add v6.8h, v8.8h, v7.8h
-	WORD $0x0e38c167 // smull v7.8h, v11.8b, v24.8b
-	WORD $0x4e38c168 // smull2 v8.8h, v11.16b, v24.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x4e688463 // add v3.8h, v3.8h, v8.8h
-	WORD $0x0e38c267 // smull v7.8h, v19.8b, v24.8b
-	WORD $0x4e38c268 // smull2 v8.8h, v19.16b, v24.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x4e688484 // add v4.8h, v4.8h, v8.8h
-	WORD $0x0e38c287 // smull v7.8h, v20.8b, v24.8b
-	WORD $0x4e38c288 // smull2 v8.8h, v20.16b, v24.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x4e6884a5 // add v5.8h, v5.8h, v8.8h
-	WORD $0x0e38c2a7 // smull v7.8h, v21.8b, v24.8b
-	WORD $0x4e38c2a8 // smull2 v8.8h, v21.16b, v24.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x4e688527 // add v7.8h, v9.8h, v8.8h
-	WORD $0x0e38c2c8 // smull v8.8h, v22.8b, v24.8b
-	WORD $0x4e38c2c9 // smull2 v9.8h, v22.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e38c2e9 // smull v9.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc0f409 // ldr q9, [x0, #976]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3d81340b // str q11, [x0, #1232]
-	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x3d81300b // str q11, [x0, #1216]
-	WORD $0x4e6029cb // saddlp v11.4s, v14.8h
-	WORD $0x3d812c0b // str q11, [x0, #1200]
-	WORD $0x4e6029eb // saddlp v11.4s, v15.8h
-	WORD $0x3d81280b // str q11, [x0, #1184]
-	WORD $0x4e602a0b // saddlp v11.4s, v16.8h
-	WORD $0x3d81240b // str q11, [x0, #1168]
-	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x3d81200b // str q11, [x0, #1152]
-	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x3d811c0b // str q11, [x0, #1136]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3d81180a // str q10, [x0, #1120]
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d811402 // str q2, [x0, #1104]
-	WORD $0x4e6028c2 // saddlp v2.4s, v6.8h
-	WORD $0x3d811002 // str q2, [x0, #1088]
-	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d810c02 // str q2, [x0, #1072]
-	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d810802 // str q2, [x0, #1056]
-	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
-	WORD $0x3d810402 // str q2, [x0, #1040]
-	WORD $0x4e6028e2 // saddlp v2.4s, v7.8h
-	WORD $0x3d810002 // str q2, [x0, #1024]
-	WORD $0x4e602902 // saddlp v2.4s, v8.8h
-	WORD $0x3d80fc02 // str q2, [x0, #1008]
-	WORD $0x4e602922 // saddlp v2.4s, v9.8h
-	WORD $0x3d80f802 // str q2, [x0, #992]
-	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
-	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
-	WORD $0x3dc071c2 // ldr q2, [x14, #448]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc075c3 // ldr q3, [x14, #464]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc079c4 // ldr q4, [x14, #480]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc07dc5 // ldr q5, [x14, #496]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc071a6 // ldr q6, [x13, #448]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc075a7 // ldr q7, [x13, #464]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc079a8 // ldr q8, [x13, #480]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc07da9 // ldr q9, [x13, #496]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc091ca // ldr q10, [x14, #576]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x3dc095ca // ldr q10, [x14, #592]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x3dc099ca // ldr q10, [x14, #608]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x3dc09dca // ldr q10, [x14, #624]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x3dc091aa // ldr q10, [x13, #576]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x3dc095aa // ldr q10, [x13, #592]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x3dc099aa // ldr q10, [x13, #608]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x3dc09daa // ldr q10, [x13, #624]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x9104d1e1 // add x1, x15, #308
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x3d813c08 // str q8, [x0, #1264]
-	WORD $0x0e2bc128 // smull v8.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3d813809 // str q9, [x0, #1248]
-	WORD $0x3dc071c8 // ldr q8, [x14, #448]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc075c9 // ldr q9, [x14, #464]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc079cb // ldr q11, [x14, #480]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc071b4 // ldr q20, [x13, #448]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc075b5 // ldr q21, [x13, #464]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc079b6 // ldr q22, [x13, #480]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc07db7 // ldr q23, [x13, #496]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x6f3f0739 // ushr v25.4s, v25.4s, #1
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x6f3f077b // ushr v27.4s, v27.4s, #1
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x3d814410 // str q16, [x0, #1296]
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b9 // smull2 v25.8h, v21.16b, v24.16b
-	WORD $0x4e79be19 // addp v25.8h, v16.8h, v25.8h
-	WORD $0x4e798630 // add v16.8h, v17.8h, v25.8h
-	WORD $0x3d814010 // str q16, [x0, #1280]
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718650 // add v16.8h, v18.8h, v17.8h
-	WORD $0x0e38c2f1 // smull v17.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f2 // smull2 v18.8h, v23.16b, v24.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x4e72854a // add v10.8h, v10.8h, v18.8h
-	WORD $0x9104e1e1 // add x1, x15, #312
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c112 // smull v18.8h, v8.8b, v17.8b
-	WORD $0x4e31c108 // smull2 v8.8h, v8.16b, v17.16b
-	WORD $0x4e68be48 // addp v8.8h, v18.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e31c128 // smull v8.8h, v9.8b, v17.8b
-	WORD $0x4e31c129 // smull2 v9.8h, v9.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e31c168 // smull v8.8h, v11.8b, v17.8b
-	WORD $0x4e31c169 // smull2 v9.8h, v11.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x0e31c268 // smull v8.8h, v19.8b, v17.8b
-	WORD $0x4e31c269 // smull2 v9.8h, v19.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
-	WORD $0x0e31c288 // smull v8.8h, v20.8b, v17.8b
-	WORD $0x4e31c289 // smull2 v9.8h, v20.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984c6 // add v6.8h, v6.8h, v9.8h
-	WORD $0x0e31c2a8 // smull v8.8h, v21.8b, v17.8b
-	WORD $0x4e31c2a9 // smull2 v9.8h, v21.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984e7 // add v7.8h, v7.8h, v9.8h
-	WORD $0x0e31c2c8 // smull v8.8h, v22.8b, v17.8b
-	WORD $0x4e31c2c9 // smull2 v9.8h, v22.16b, v17.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc13c08 // ldr q8, [x0, #1264]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e31c2e9 // smull v9.8h, v23.8b, v17.8b
-	WORD $0x4e31c2eb // smull2 v11.8h, v23.16b, v17.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc13809 // ldr q9, [x0, #1248]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
-	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
-	WORD $0x3dc081cb // ldr q11, [x14, #512]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc085d1 // ldr q17, [x14, #528]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc089d2 // ldr q18, [x14, #544]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc08dd3 // ldr q19, [x14, #560]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc081b4 // ldr q20, [x13, #512]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc085b5 // ldr q21, [x13, #528]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc089b6 // ldr q22, [x13, #544]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc08db7 // ldr q23, [x13, #560]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc091d8 // ldr q24, [x14, #576]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc095d9 // ldr q25, [x14, #592]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc099da // ldr q26, [x14, #608]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c239 // smull v25.8h, v17.8b, v24.8b
-	WORD $0x4e38c23a // smull2 v26.8h, v17.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c259 // smull v25.8h, v18.8b, v24.8b
-	WORD $0x4e38c25a // smull2 v26.8h, v18.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x3dc14419 // ldr q25, [x0, #1296]
-	WORD $0x4e7a8739 // add v25.8h, v25.8h, v26.8h
-	WORD $0x0e38c2ba // smull v26.8h, v21.8b, v24.8b
-	WORD $0x4e38c2bb // smull2 v27.8h, v21.16b, v24.16b
-	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
-	WORD $0x3dc1401a // ldr q26, [x0, #1280]
-	WORD $0x4e7b875a // add v26.8h, v26.8h, v27.8h
-	WORD $0x0e38c2db // smull v27.8h, v22.8b, v24.8b
-	WORD $0x4e38c2dc // smull2 v28.8h, v22.16b, v24.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e38c2fb // smull v27.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf78 // addp v24.8h, v27.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
-	WORD $0x9104f1e1 // add x1, x15, #316
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c17b // smull v27.8h, v11.8b, v24.8b
-	WORD $0x4e38c16b // smull2 v11.8h, v11.16b, v24.16b
-	WORD $0x4e6bbf6b // addp v11.8h, v27.8h, v11.8h
-	WORD $0x4e6b8442 // add v2.8h, v2.8h, v11.8h
-	WORD $0x0e38c22b // smull v11.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e718463 // add v3.8h, v3.8h, v17.8h
-	WORD $0x0e38c24b // smull v11.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e718484 // add v4.8h, v4.8h, v17.8h
-	WORD $0x0e38c26b // smull v11.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e7184a5 // add v5.8h, v5.8h, v17.8h
-	WORD $0x0e38c28b // smull v11.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e7184c6 // add v6.8h, v6.8h, v17.8h
-	WORD $0x0e38c2ab // smull v11.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e7184e7 // add v7.8h, v7.8h, v17.8h
-	WORD $0x0e38c2cb // smull v11.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x4e718508 // add v8.8h, v8.8h, v17.8h
-	WORD $0x3d814808 // str q8, [x0, #1312]
-	WORD $0x0e38c2e8 // smull v8.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbd0b // addp v11.8h, v8.8h, v11.8h
-	WORD $0x4e6b8528 // add v8.8h, v9.8h, v11.8h
-	WORD $0x3d814c08 // str q8, [x0, #1328]
-	WORD $0x3dc081c8 // ldr q8, [x14, #512]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc085c9 // ldr q9, [x14, #528]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc089cb // ldr q11, [x14, #544]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc08dd1 // ldr q17, [x14, #560]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc081b2 // ldr q18, [x13, #512]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc085b3 // ldr q19, [x13, #528]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc089b4 // ldr q20, [x13, #544]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc08db5 // ldr q21, [x13, #560]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc091d6 // ldr q22, [x14, #576]
-	WORD $0x6f3d06d6 // ushr v22.4s, v22.4s, #3
-	WORD $0x3dc095d7 // ldr q23, [x14, #592]
-	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
-	WORD $0x3dc099d8 // ldr q24, [x14, #608]
-	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
-	WORD $0x3dc09ddb // ldr q27, [x14, #624]
-	WORD $0x6f3d077b // ushr v27.4s, v27.4s, #3
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4eb61d08 // orr v8.16b, v8.16b, v22.16b
-	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
-	WORD $0x4eb61d29 // orr v9.16b, v9.16b, v22.16b
-	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
-	WORD $0x4eb61d6b // orr v11.16b, v11.16b, v22.16b
-	WORD $0x4e211f76 // and v22.16b, v27.16b, v1.16b
-	WORD $0x4eb61e31 // orr v17.16b, v17.16b, v22.16b
-	WORD $0x4e211f96 // and v22.16b, v28.16b, v1.16b
-	WORD $0x4eb61e52 // orr v18.16b, v18.16b, v22.16b
-	WORD $0x4e211fb6 // and v22.16b, v29.16b, v1.16b
-	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
-	WORD $0x4e211fd6 // and v22.16b, v30.16b, v1.16b
-	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
-	WORD $0x4e211ff6 // and v22.16b, v31.16b, v1.16b
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c117 // smull v23.8h, v8.8b, v22.8b
-	WORD $0x4e36c118 // smull2 v24.8h, v8.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78858c // add v12.8h, v12.8h, v24.8h
-	WORD $0x0e36c137 // smull v23.8h, v9.8b, v22.8b
-	WORD $0x4e36c138 // smull2 v24.8h, v9.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ad // add v13.8h, v13.8h, v24.8h
-	WORD $0x0e36c177 // smull v23.8h, v11.8b, v22.8b
-	WORD $0x4e36c178 // smull2 v24.8h, v11.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ce // add v14.8h, v14.8h, v24.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c238 // smull2 v24.8h, v17.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ef // add v15.8h, v15.8h, v24.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c258 // smull2 v24.8h, v18.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788737 // add v23.8h, v25.8h, v24.8h
-	WORD $0x0e36c278 // smull v24.8h, v19.8b, v22.8b
-	WORD $0x4e36c279 // smull2 v25.8h, v19.16b, v22.16b
-	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
-	WORD $0x4e798758 // add v24.8h, v26.8h, v25.8h
-	WORD $0x0e36c299 // smull v25.8h, v20.8b, v22.8b
-	WORD $0x4e36c29a // smull2 v26.8h, v20.16b, v22.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e36c2b9 // smull v25.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
-	WORD $0x4e76854a // add v10.8h, v10.8h, v22.8h
-	WORD $0x910501e1 // add x1, x15, #320
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c119 // smull v25.8h, v8.8b, v22.8b
-	WORD $0x4e36c108 // smull2 v8.8h, v8.16b, v22.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e36c128 // smull v8.8h, v9.8b, v22.8b
-	WORD $0x4e36c129 // smull2 v9.8h, v9.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e36c168 // smull v8.8h, v11.8b, v22.8b
-	WORD $0x4e36c169 // smull2 v9.8h, v11.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x0e36c228 // smull v8.8h, v17.8b, v22.8b
-	WORD $0x4e36c229 // smull2 v9.8h, v17.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
-	WORD $0x0e36c248 // smull v8.8h, v18.8b, v22.8b
-	WORD $0x4e36c249 // smull2 v9.8h, v18.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984c6 // add v6.8h, v6.8h, v9.8h
-	WORD $0x0e36c268 // smull v8.8h, v19.8b, v22.8b
-	WORD $0x4e36c269 // smull2 v9.8h, v19.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984e7 // add v7.8h, v7.8h, v9.8h
-	WORD $0x0e36c288 // smull v8.8h, v20.8b, v22.8b
-	WORD $0x4e36c289 // smull2 v9.8h, v20.16b, v22.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc14808 // ldr q8, [x0, #1312]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e36c2a9 // smull v9.8h, v21.8b, v22.8b
-	WORD $0x4e36c2ab // smull2 v11.8h, v21.16b, v22.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc14c09 // ldr q9, [x0, #1328]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3dc1340c // ldr q12, [x0, #1232]
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1300d // ldr q13, [x0, #1216]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
+	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
+	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
+	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
+	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
 	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x3dc12c0e // ldr q14, [x0, #1200]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc1280f // ldr q15, [x0, #1184]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc12411 // ldr q17, [x0, #1168]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x3dc12012 // ldr q18, [x0, #1152]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x3dc11c12 // ldr q18, [x0, #1136]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc11812 // ldr q18, [x0, #1120]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc11412 // ldr q18, [x0, #1104]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc11012 // ldr q18, [x0, #1088]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc10812 // ldr q18, [x0, #1056]
-	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc10412 // ldr q18, [x0, #1040]
-	WORD $0x4ea68646 // add v6.4s, v18.4s, v6.4s
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc10012 // ldr q18, [x0, #1024]
-	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
-	WORD $0x4ea88648 // add v8.4s, v18.4s, v8.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
-	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071d0 // ldr q16, [x14, #448]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc075d1 // ldr q17, [x14, #464]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc079d2 // ldr q18, [x14, #480]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x3dc095d4 // ldr q20, [x14, #592]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x3dc099d4 // ldr q20, [x14, #608]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x3dc09dd4 // ldr q20, [x14, #624]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e34c216 // smull2 v22.8h, v16.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c237 // smull2 v23.8h, v17.16b, v20.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c258 // smull2 v24.8h, v18.16b, v20.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c219 // smull v25.8h, v16.8b, v21.8b
+	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
+	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
+	WORD $0x0e35c239 // smull v25.8h, v17.8b, v21.8b
+	WORD $0x4e35c231 // smull2 v17.8h, v17.16b, v21.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e35c259 // smull v25.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x0e35c279 // smull v25.8h, v19.8b, v21.8b
+	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
+	WORD $0x4e73bf33 // addp v19.8h, v25.8h, v19.8h
+	WORD $0x3dc071d5 // ldr q21, [x14, #448]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc075d9 // ldr q25, [x14, #464]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc079da // ldr q26, [x14, #480]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc07ddb // ldr q27, [x14, #496]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
+	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
+	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
+	WORD $0x3dc099de // ldr q30, [x14, #608]
+	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
+	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
+	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
+	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x3dc085d9 // ldr q25, [x14, #528]
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x3dc089da // ldr q26, [x14, #544]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
+	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
+	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
+	WORD $0x3dc099de // ldr q30, [x14, #608]
+	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
+	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x9104f1e1 // add x1, x15, #316
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
+	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
+	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc085d9 // ldr q25, [x14, #528]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc089da // ldr q26, [x14, #544]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
+	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
+	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
+	WORD $0x3dc099de // ldr q30, [x14, #608]
+	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
+	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
+	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
+	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb585ce // add v14.4s, v14.4s, v21.4s
+	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
+	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0xbd4041d2 // ldr s18, [x14, #64]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
-	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	WORD $0x3d80dc13 // str q19, [x0, #880]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x4e32cc4b // fmla v11.4s, v2.4s, v18.4s
-	WORD $0x3d80bc0b // str q11, [x0, #752]
-	WORD $0xbd4045c2 // ldr s2, [x14, #68]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x4e22cd8b // fmla v11.4s, v12.4s, v2.4s
-	WORD $0x3d80d80b // str q11, [x0, #864]
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x4e22cc6b // fmla v11.4s, v3.4s, v2.4s
-	WORD $0x3d80b80b // str q11, [x0, #736]
-	WORD $0xbd4049c2 // ldr s2, [x14, #72]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80d403 // str q3, [x0, #848]
-	WORD $0x3dc0b403 // ldr q3, [x0, #720]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0xbd404dc2 // ldr s2, [x14, #76]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d80d003 // str q3, [x0, #832]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0xbd4041a2 // ldr s2, [x13, #64]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d80cc03 // str q3, [x0, #816]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0xbd4045a2 // ldr s2, [x13, #68]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0xbd4049a2 // ldr s2, [x13, #72]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0xbd404da2 // ldr s2, [x13, #76]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
-	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d0 // ldr s16, [x14, #64]
+	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e30cda2 // fmla v2.4s, v13.4s, v16.4s
+	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
+	WORD $0xbd4045c8 // ldr s8, [x14, #68]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cdc3 // fmla v3.4s, v14.4s, v8.4s
+	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	WORD $0xbd4049c8 // ldr s8, [x14, #72]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cde4 // fmla v4.4s, v15.4s, v8.4s
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
+	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0xbd404dc8 // ldr s8, [x14, #76]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
+	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0dc03 // ldr q3, [x0, #880]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400144 // ldr d4, [x10, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc0d803 // ldr q3, [x0, #864]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400545 // ldr d5, [x10, #8]
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400946 // ldr d6, [x10, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400d47 // ldr d7, [x10, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d809408 // str q8, [x0, #592]
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400128 // ldr d8, [x9, #0]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400529 // ldr d9, [x9, #8]
+	WORD $0x91040181 // add x1, x12, #256
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0xfd400169 // ldr d9, [x11, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
-	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd40092a // ldr d10, [x9, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x4e2acc6b // fmla v11.4s, v3.4s, v10.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400d23 // ldr d3, [x9, #24]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
+	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
+	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
+	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
+	WORD $0xfd400964 // ldr d4, [x11, #16]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
+	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
+	WORD $0xfd400d65 // ldr d5, [x11, #24]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x3dc0680c // ldr q12, [x0, #416]
-	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
-	WORD $0x3d80680c // str q12, [x0, #416]
-	WORD $0x3dc0b804 // ldr q4, [x0, #736]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc0a004 // ldr q4, [x0, #640]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
-	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
-	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -3910,230 +2645,131 @@ group4:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 min5:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0xbd40c1d2 // ldr s18, [x14, #192]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40c5d3 // ldr s19, [x14, #196]
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40c9d4 // ldr s20, [x14, #200]
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40cdd5 // ldr s21, [x14, #204]
-	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
-	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
-	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0xbd40c1b6 // ldr s22, [x13, #192]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
-	WORD $0xbd40c5b7 // ldr s23, [x13, #196]
-	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
-	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0xbd40c9b8 // ldr s24, [x13, #200]
-	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
-	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0xbd40cdb9 // ldr s25, [x13, #204]
-	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
-	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xbd40c1ca // ldr s10, [x14, #192]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0xbd40c5cb // ldr s11, [x14, #196]
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0xbd40c9cc // ldr s12, [x14, #200]
+	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0xbd40cdcd // ldr s13, [x14, #204]
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x910411a1 // add x1, x13, #260
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e32cf42 // fmla v2.4s, v26.4s, v18.4s
-	WORD $0x4e33cf43 // fmla v3.4s, v26.4s, v19.4s
-	WORD $0x4e34cf44 // fmla v4.4s, v26.4s, v20.4s
-	WORD $0x4e35cf45 // fmla v5.4s, v26.4s, v21.4s
-	WORD $0x4e36cf46 // fmla v6.4s, v26.4s, v22.4s
-	WORD $0x4e37cf47 // fmla v7.4s, v26.4s, v23.4s
-	WORD $0x4e38cf48 // fmla v8.4s, v26.4s, v24.4s
-	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
-	WORD $0x9108a1a1 // add x1, x13, #552
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e32cf4a // fmla v10.4s, v26.4s, v18.4s
-	WORD $0x4e33cf4b // fmla v11.4s, v26.4s, v19.4s
-	WORD $0x4e34cf4c // fmla v12.4s, v26.4s, v20.4s
-	WORD $0x4e35cf4d // fmla v13.4s, v26.4s, v21.4s
-	WORD $0x4e36cf4e // fmla v14.4s, v26.4s, v22.4s
-	WORD $0x4e37cf4f // fmla v15.4s, v26.4s, v23.4s
-	WORD $0x4e38cf50 // fmla v16.4s, v26.4s, v24.4s
-	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2acdc2 // fmla v2.4s, v14.4s, v10.4s
+	WORD $0x4e2bcdc3 // fmla v3.4s, v14.4s, v11.4s
+	WORD $0x4e2ccdc4 // fmla v4.4s, v14.4s, v12.4s
+	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
+	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4e2acdc6 // fmla v6.4s, v14.4s, v10.4s
+	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
+	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
+	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0xfd401152 // ldr d18, [x10, #32]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc09813 // ldr q19, [x0, #608]
-	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
-	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
-	WORD $0x3d808813 // str q19, [x0, #544]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0xfd401542 // ldr d2, [x10, #40]
+	WORD $0xfd40116a // ldr d10, [x11, #32]
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
+	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e2accc2 // fmla v2.4s, v6.4s, v10.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d808c0a // str q10, [x0, #560]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0xfd401942 // ldr d2, [x10, #48]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0xfd401d42 // ldr d2, [x10, #56]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d809403 // str q3, [x0, #592]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0xfd401122 // ldr d2, [x9, #32]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0xfd401522 // ldr d2, [x9, #40]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0xfd401922 // ldr d2, [x9, #48]
+	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0xfd401d22 // ldr d2, [x9, #56]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0xfd401d62 // ldr d2, [x11, #56]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0xf9414809 // ldr x9, [x0, #656]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x9b087ce7 // mul x7, x7, x8
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0xf9414808 // ldr x8, [x0, #656]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800542 // str q2, [x10, #16]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
 row1_end:

@@ -2,17 +2,12 @@
 
 #include "textflag.h"
 
-// matmul_q6_k_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q6_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q6_k_neon_16x1p2: row: tile(4) lanes(4); prefetch w +2048
+TEXT ·matmul_q6_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -20,216 +15,123 @@ TEXT ·matmul_q6_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9010804 // str x4, [x0, #528]
 	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900b805 // str x5, [x0, #368]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900c005 // str x5, [x0, #384]
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940c005 // ldr x5, [x0, #384]
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9410808 // ldr x8, [x0, #528]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x9b037cc9 // mul x9, x6, x3
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x9b037d0a // mul x10, x8, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 group4:
 	WORD $0xd2801801 // movz x1, #192
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0xf9829180 // prfm pldl1keep, [x12, #1312]
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xf9829160 // prfm pldl1keep, [x11, #1312]
-	WORD $0x3dc04982 // ldr q2, [x12, #288]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc04d83 // ldr q3, [x12, #304]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc05184 // ldr q4, [x12, #320]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc05585 // ldr q5, [x12, #336]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc04966 // ldr q6, [x11, #288]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc04d67 // ldr q7, [x11, #304]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc05168 // ldr q8, [x11, #320]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05569 // ldr q9, [x11, #336]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf982d180 // prfm pldl1keep, [x12, #1440]
-	WORD $0xf982d160 // prfm pldl1keep, [x11, #1440]
-	WORD $0x3dc0698a // ldr q10, [x12, #416]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x3dc06d8b // ldr q11, [x12, #432]
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x3dc0718c // ldr q12, [x12, #448]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc0758d // ldr q13, [x12, #464]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc0696e // ldr q14, [x11, #416]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc06d6f // ldr q15, [x11, #432]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc07170 // ldr q16, [x11, #448]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc07571 // ldr q17, [x11, #464]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4d // mul x13, x10, x1
-	WORD $0x8b0d012e // add x14, x9, x13
-	WORD $0x4d40c9ca // ld1r {v10.4s}, [x14]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac042 // smull2 v2.8h, v2.16b, v10.16b
-	WORD $0x4e62bd62 // addp v2.8h, v11.8h, v2.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac063 // smull2 v3.8h, v3.16b, v10.16b
-	WORD $0x4e63bd63 // addp v3.8h, v11.8h, v3.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac084 // smull2 v4.8h, v4.16b, v10.16b
-	WORD $0x4e64bd64 // addp v4.8h, v11.8h, v4.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0a5 // smull2 v5.8h, v5.16b, v10.16b
-	WORD $0x4e65bd65 // addp v5.8h, v11.8h, v5.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0c6 // smull2 v6.8h, v6.16b, v10.16b
-	WORD $0x4e66bd66 // addp v6.8h, v11.8h, v6.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0e7 // smull2 v7.8h, v7.16b, v10.16b
-	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
-	WORD $0x4e68bd68 // addp v8.8h, v11.8h, v8.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac129 // smull2 v9.8h, v9.16b, v10.16b
-	WORD $0x4e69bd69 // addp v9.8h, v11.8h, v9.8h
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9849180 // prfm pldl1keep, [x12, #2336]
 	WORD $0x3dc0498a // ldr q10, [x12, #288]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc04d8b // ldr q11, [x12, #304]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc0518c // ldr q12, [x12, #320]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc0558d // ldr q13, [x12, #336]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc0496e // ldr q14, [x11, #288]
-	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
-	WORD $0x3dc04d6f // ldr q15, [x11, #304]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc05170 // ldr q16, [x11, #320]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc05571 // ldr q17, [x11, #336]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc04d8b // ldr q11, [x12, #304]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x3dc0518c // ldr q12, [x12, #320]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x3dc0558d // ldr q13, [x12, #336]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0xf984d180 // prfm pldl1keep, [x12, #2464]
+	WORD $0x3dc0698e // ldr q14, [x12, #416]
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x3dc06d8f // ldr q15, [x12, #432]
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x3dc07190 // ldr q16, [x12, #448]
+	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
+	WORD $0x3dc07591 // ldr q17, [x12, #464]
+	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eae1d4a // orr v10.16b, v10.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x4eae1d6b // orr v11.16b, v11.16b, v14.16b
+	WORD $0x4e211e0e // and v14.16b, v16.16b, v1.16b
+	WORD $0x4eae1d8c // orr v12.16b, v12.16b, v14.16b
+	WORD $0x4e211e2e // and v14.16b, v17.16b, v1.16b
+	WORD $0x4eae1dad // orr v13.16b, v13.16b, v14.16b
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0x4d40c9ce // ld1r {v14.4s}, [x14]
+	WORD $0x0e2ec14f // smull v15.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abdea // addp v10.8h, v15.8h, v10.8h
+	WORD $0x0e2ec16f // smull v15.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
+	WORD $0x0e2ec18f // smull v15.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x3dc0498e // ldr q14, [x12, #288]
+	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
+	WORD $0x3dc04d8f // ldr q15, [x12, #304]
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x3dc05190 // ldr q16, [x12, #320]
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x3dc05591 // ldr q17, [x12, #336]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
@@ -242,438 +144,207 @@ group4:
 	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
 	WORD $0x3dc07595 // ldr q21, [x12, #464]
 	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc06976 // ldr q22, [x11, #416]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc06d77 // ldr q23, [x11, #432]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
-	WORD $0x3dc07178 // ldr q24, [x11, #448]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc07579 // ldr q25, [x11, #464]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4eb21d4a // orr v10.16b, v10.16b, v18.16b
-	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
-	WORD $0x4eb21d6b // orr v11.16b, v11.16b, v18.16b
-	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
-	WORD $0x4eb21d8c // orr v12.16b, v12.16b, v18.16b
-	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
-	WORD $0x4eb21dad // orr v13.16b, v13.16b, v18.16b
-	WORD $0x4e211ed2 // and v18.16b, v22.16b, v1.16b
 	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
-	WORD $0x4e211ef2 // and v18.16b, v23.16b, v1.16b
+	WORD $0x4e211e72 // and v18.16b, v19.16b, v1.16b
 	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
-	WORD $0x4e211f12 // and v18.16b, v24.16b, v1.16b
+	WORD $0x4e211e92 // and v18.16b, v20.16b, v1.16b
 	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
-	WORD $0x4e211f32 // and v18.16b, v25.16b, v1.16b
+	WORD $0x4e211eb2 // and v18.16b, v21.16b, v1.16b
 	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
 	WORD $0x910011c1 // add x1, x14, #4
 	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x0e32c153 // smull v19.8h, v10.8b, v18.8b
-	WORD $0x4e32c14a // smull2 v10.8h, v10.16b, v18.16b
-	WORD $0x4e6abe6a // addp v10.8h, v19.8h, v10.8h
-	WORD $0x4e6a8442 // add v2.8h, v2.8h, v10.8h
-	WORD $0x0e32c16a // smull v10.8h, v11.8b, v18.8b
-	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8463 // add v3.8h, v3.8h, v11.8h
-	WORD $0x0e32c18a // smull v10.8h, v12.8b, v18.8b
-	WORD $0x4e32c18b // smull2 v11.8h, v12.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8484 // add v4.8h, v4.8h, v11.8h
-	WORD $0x0e32c1aa // smull v10.8h, v13.8b, v18.8b
-	WORD $0x4e32c1ab // smull2 v11.8h, v13.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84a5 // add v5.8h, v5.8h, v11.8h
-	WORD $0x0e32c1ca // smull v10.8h, v14.8b, v18.8b
-	WORD $0x4e32c1cb // smull2 v11.8h, v14.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84c6 // add v6.8h, v6.8h, v11.8h
-	WORD $0x0e32c1ea // smull v10.8h, v15.8b, v18.8b
-	WORD $0x4e32c1eb // smull2 v11.8h, v15.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b84e7 // add v7.8h, v7.8h, v11.8h
-	WORD $0x0e32c20a // smull v10.8h, v16.8b, v18.8b
-	WORD $0x4e32c20b // smull2 v11.8h, v16.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8508 // add v8.8h, v8.8h, v11.8h
-	WORD $0x0e32c22a // smull v10.8h, v17.8b, v18.8b
-	WORD $0x4e32c22b // smull2 v11.8h, v17.16b, v18.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6e854a // add v10.8h, v10.8h, v14.8h
+	WORD $0x0e32c1ee // smull v14.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
+	WORD $0x0e32c20e // smull v14.8h, v16.8b, v18.8b
+	WORD $0x4e32c20f // smull2 v15.8h, v16.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f858c // add v12.8h, v12.8h, v15.8h
+	WORD $0x0e32c22e // smull v14.8h, v17.8b, v18.8b
+	WORD $0x4e32c22f // smull2 v15.8h, v17.16b, v18.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x4e6f85ad // add v13.8h, v13.8h, v15.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4f // mul x15, x10, x1
-	WORD $0x8b0f012f // add x15, x9, x15
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
-	WORD $0x4ea38543 // add v3.4s, v10.4s, v3.4s
-	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
-	WORD $0x4ea58545 // add v5.4s, v10.4s, v5.4s
-	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
-	WORD $0x3d80a408 // str q8, [x0, #656]
-	WORD $0x4ea98548 // add v8.4s, v10.4s, v9.4s
-	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0xf982b180 // prfm pldl1keep, [x12, #1376]
-	WORD $0xf982b160 // prfm pldl1keep, [x11, #1376]
-	WORD $0x3dc05988 // ldr q8, [x12, #352]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05d89 // ldr q9, [x12, #368]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0618a // ldr q10, [x12, #384]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc0658b // ldr q11, [x12, #400]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0596c // ldr q12, [x11, #352]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc05d6d // ldr q13, [x11, #368]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0616e // ldr q14, [x11, #384]
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4eaa85ca // add v10.4s, v14.4s, v10.4s
+	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
+	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0xf984b180 // prfm pldl1keep, [x12, #2400]
+	WORD $0x3dc0598e // ldr q14, [x12, #352]
 	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x3dc0656f // ldr q15, [x11, #400]
+	WORD $0x3dc05d8f // ldr q15, [x12, #368]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc06990 // ldr q16, [x12, #416]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d08 // orr v8.16b, v8.16b, v16.16b
-	WORD $0x3dc06d90 // ldr q16, [x12, #432]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d29 // orr v9.16b, v9.16b, v16.16b
-	WORD $0x3dc07190 // ldr q16, [x12, #448]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d4a // orr v10.16b, v10.16b, v16.16b
-	WORD $0x3dc07590 // ldr q16, [x12, #464]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d6b // orr v11.16b, v11.16b, v16.16b
-	WORD $0x3dc06970 // ldr q16, [x11, #416]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01d8c // orr v12.16b, v12.16b, v16.16b
-	WORD $0x3dc06d70 // ldr q16, [x11, #432]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dad // orr v13.16b, v13.16b, v16.16b
-	WORD $0x3dc07170 // ldr q16, [x11, #448]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01dce // orr v14.16b, v14.16b, v16.16b
-	WORD $0x3dc07570 // ldr q16, [x11, #464]
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eb01def // orr v15.16b, v15.16b, v16.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x0e30c111 // smull v17.8h, v8.8b, v16.8b
-	WORD $0x4e30c108 // smull2 v8.8h, v8.16b, v16.16b
-	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
-	WORD $0x0e30c131 // smull v17.8h, v9.8b, v16.8b
-	WORD $0x4e30c129 // smull2 v9.8h, v9.16b, v16.16b
-	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
-	WORD $0x0e30c151 // smull v17.8h, v10.8b, v16.8b
-	WORD $0x4e30c14a // smull2 v10.8h, v10.16b, v16.16b
-	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
-	WORD $0x0e30c171 // smull v17.8h, v11.8b, v16.8b
-	WORD $0x4e30c16b // smull2 v11.8h, v11.16b, v16.16b
-	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x0e30c191 // smull v17.8h, v12.8b, v16.8b
-	WORD $0x4e30c18c // smull2 v12.8h, v12.16b, v16.16b
-	WORD $0x4e6cbe2c // addp v12.8h, v17.8h, v12.8h
-	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
-	WORD $0x4e30c1ad // smull2 v13.8h, v13.16b, v16.16b
-	WORD $0x4e6dbe2d // addp v13.8h, v17.8h, v13.8h
-	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
-	WORD $0x4e30c1ce // smull2 v14.8h, v14.16b, v16.16b
-	WORD $0x4e6ebe2e // addp v14.8h, v17.8h, v14.8h
-	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
-	WORD $0x4e30c1ef // smull2 v15.8h, v15.16b, v16.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x3dc05990 // ldr q16, [x12, #352]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc05d91 // ldr q17, [x12, #368]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc06192 // ldr q18, [x12, #384]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc06593 // ldr q19, [x12, #400]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc05974 // ldr q20, [x11, #352]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc05d75 // ldr q21, [x11, #368]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc06176 // ldr q22, [x11, #384]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc06577 // ldr q23, [x11, #400]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x3dc06190 // ldr q16, [x12, #384]
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc06591 // ldr q17, [x12, #400]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc06992 // ldr q18, [x12, #416]
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21dce // orr v14.16b, v14.16b, v18.16b
+	WORD $0x3dc06d92 // ldr q18, [x12, #432]
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21def // orr v15.16b, v15.16b, v18.16b
+	WORD $0x3dc07192 // ldr q18, [x12, #448]
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21e10 // orr v16.16b, v16.16b, v18.16b
+	WORD $0x3dc07592 // ldr q18, [x12, #464]
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb21e31 // orr v17.16b, v17.16b, v18.16b
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
+	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x0e32c1f3 // smull v19.8h, v15.8b, v18.8b
+	WORD $0x4e32c1ef // smull2 v15.8h, v15.16b, v18.16b
+	WORD $0x4e6fbe6f // addp v15.8h, v19.8h, v15.8h
+	WORD $0x0e32c213 // smull v19.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c231 // smull2 v17.8h, v17.16b, v18.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x3dc05992 // ldr q18, [x12, #352]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	WORD $0x3dc05d93 // ldr q19, [x12, #368]
+	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
+	WORD $0x3dc06194 // ldr q20, [x12, #384]
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	WORD $0x3dc06595 // ldr q21, [x12, #400]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06998 // ldr q24, [x12, #416]
+	WORD $0x3dc06996 // ldr q22, [x12, #416]
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x3dc06d97 // ldr q23, [x12, #432]
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x3dc07198 // ldr q24, [x12, #448]
 	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc06d99 // ldr q25, [x12, #432]
+	WORD $0x3dc07599 // ldr q25, [x12, #464]
 	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc0719a // ldr q26, [x12, #448]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc0759b // ldr q27, [x12, #464]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc0697c // ldr q28, [x11, #416]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc06d7d // ldr q29, [x11, #432]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0717e // ldr q30, [x11, #448]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0757f // ldr q31, [x11, #464]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e10 // orr v16.16b, v16.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81e31 // orr v17.16b, v17.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4eb61e52 // orr v18.16b, v18.16b, v22.16b
+	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
+	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
+	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
+	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
+	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
+	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c219 // smull v25.8h, v16.8b, v24.8b
-	WORD $0x4e38c210 // smull2 v16.8h, v16.16b, v24.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x4e708508 // add v8.8h, v8.8h, v16.8h
-	WORD $0x0e38c230 // smull v16.8h, v17.8b, v24.8b
-	WORD $0x4e38c231 // smull2 v17.8h, v17.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e38c250 // smull v16.8h, v18.8b, v24.8b
-	WORD $0x4e38c251 // smull2 v17.8h, v18.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e38c270 // smull v16.8h, v19.8b, v24.8b
-	WORD $0x4e38c271 // smull2 v17.8h, v19.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x0e38c290 // smull v16.8h, v20.8b, v24.8b
-	WORD $0x4e38c291 // smull2 v17.8h, v20.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e71858c // add v12.8h, v12.8h, v17.8h
-	WORD $0x0e38c2b0 // smull v16.8h, v21.8b, v24.8b
-	WORD $0x4e38c2b1 // smull2 v17.8h, v21.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x0e38c2d0 // smull v16.8h, v22.8b, v24.8b
-	WORD $0x4e38c2d1 // smull2 v17.8h, v22.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ce // add v14.8h, v14.8h, v17.8h
-	WORD $0x0e38c2f0 // smull v16.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f1 // smull2 v17.8h, v23.16b, v24.16b
-	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x4e602928 // saddlp v8.4s, v9.8h
-	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
-	WORD $0x4e602948 // saddlp v8.4s, v10.8h
-	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
-	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
-	WORD $0x4e602988 // saddlp v8.4s, v12.8h
-	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
-	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
-	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
-	WORD $0x4e6029c8 // saddlp v8.4s, v14.8h
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
-	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x4e6029e9 // saddlp v9.4s, v15.8h
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
-	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x8b0d010b // add x11, x8, x13
-	WORD $0xf9821160 // prfm pldl1keep, [x11, #1056]
-	WORD $0x8b0d00ec // add x12, x7, x13
-	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
-	WORD $0xbd40216a // ldr s10, [x11, #32]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
+	WORD $0x4e7285ce // add v14.8h, v14.8h, v18.8h
+	WORD $0x0e36c272 // smull v18.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e7385ef // add v15.8h, v15.8h, v19.8h
+	WORD $0x0e36c292 // smull v18.8h, v20.8b, v22.8b
+	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738610 // add v16.8h, v16.8h, v19.8h
+	WORD $0x0e36c2b2 // smull v18.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x4e738631 // add v17.8h, v17.8h, v19.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x8b0d012c // add x12, x9, x13
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd40218e // ldr s14, [x12, #32]
+	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e2ecd46 // fmla v6.4s, v10.4s, v14.4s
+	WORD $0xbd40258a // ldr s10, [x12, #36]
 	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
 	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d809c0b // str q11, [x0, #624]
-	WORD $0xbd402562 // ldr s2, [x11, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
-	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d80980a // str q10, [x0, #608]
-	WORD $0xbd402962 // ldr s2, [x11, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d809403 // str q3, [x0, #592]
-	WORD $0xbd402d62 // ldr s2, [x11, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0xbd402182 // ldr s2, [x12, #32]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0xbd402582 // ldr s2, [x12, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0xbd402982 // ldr s2, [x12, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0xbd402d82 // ldr s2, [x12, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x9100054a // add x10, x10, #1
+	WORD $0x4e2acd67 // fmla v7.4s, v11.4s, v10.4s
+	WORD $0xbd40298a // ldr s10, [x12, #40]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acd88 // fmla v8.4s, v12.4s, v10.4s
+	WORD $0xbd402d8a // ldr s10, [x12, #44]
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e2acda9 // fmla v9.4s, v13.4s, v10.4s
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
-	WORD $0x91040121 // add x1, x9, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400104 // ldr d4, [x8, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400504 // ldr d4, [x8, #8]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400904 // ldr d4, [x8, #16]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400d04 // ldr d4, [x8, #24]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4000e4 // ldr d4, [x7, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4004e4 // ldr d4, [x7, #8]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4008e4 // ldr d4, [x7, #16]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc06405 // ldr q5, [x0, #400]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d806405 // str q5, [x0, #400]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400ce3 // ldr d3, [x7, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0200df // cmp x6, x2
+	WORD $0x91040141 // add x1, x10, #256
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0xfd40012b // ldr d11, [x9, #0]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	WORD $0x6e2adce6 // fmul v6.4s, v7.4s, v10.4s
+	WORD $0xfd400527 // ldr d7, [x9, #8]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc3 // fmla v3.4s, v6.4s, v7.4s
+	WORD $0x6e2add06 // fmul v6.4s, v8.4s, v10.4s
+	WORD $0xfd400927 // ldr d7, [x9, #16]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x6e2add26 // fmul v6.4s, v9.4s, v10.4s
+	WORD $0xfd400d27 // ldr d7, [x9, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d8000a2 // str q2, [x5, #0]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8004a2 // str q2, [x5, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d8008a2 // str q2, [x5, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800ca2 // str q2, [x5, #48]
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900c005 // str x5, [x0, #384]
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0xeb0300bf // cmp x5, x3
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3d8004e3 // str q3, [x7, #16]
+	WORD $0x3d8008e4 // str q4, [x7, #32]
+	WORD $0x3d800ce5 // str q5, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -1539,17 +1210,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q6_k_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q6_k_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q6_k_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q6_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1557,991 +1223,503 @@ TEXT ·matmul_q6_k_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf901d003 // str x3, [x0, #928]
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9407004 // ldr x4, [x0, #224]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf941d003 // ldr x3, [x0, #928]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf900a803 // str x3, [x0, #336]
-	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x9b027c63 // mul x3, x3, x2
-	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9014005 // str x5, [x0, #640]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9014805 // str x5, [x0, #656]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf9414805 // ldr x5, [x0, #656]
 	WORD $0xd2805101 // movz x1, #648
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070068 // add x8, x3, x7
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0xf941d009 // ldr x9, [x0, #928]
-	WORD $0x9b097cc9 // mul x9, x6, x9
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x9b037d0a // mul x10, x8, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80dc02 // str q2, [x0, #880]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d802 // str q2, [x0, #864]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d402 // str q2, [x0, #848]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d002 // str q2, [x0, #832]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b002 // str q2, [x0, #704]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807408 // str q8, [x0, #464]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0xd280000b // movz x11, #0
 
 group4:
 	WORD $0xd2801801 // movz x1, #192
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0xf9829180 // prfm pldl1keep, [x12, #1312]
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xf9829160 // prfm pldl1keep, [x11, #1312]
-	WORD $0x3dc04982 // ldr q2, [x12, #288]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc04d83 // ldr q3, [x12, #304]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc05184 // ldr q4, [x12, #320]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc05585 // ldr q5, [x12, #336]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc04966 // ldr q6, [x11, #288]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc04d67 // ldr q7, [x11, #304]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc05168 // ldr q8, [x11, #320]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05569 // ldr q9, [x11, #336]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf982d180 // prfm pldl1keep, [x12, #1440]
-	WORD $0xf982d160 // prfm pldl1keep, [x11, #1440]
-	WORD $0x3dc0698a // ldr q10, [x12, #416]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x3dc06d8b // ldr q11, [x12, #432]
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x3dc0718c // ldr q12, [x12, #448]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc0758d // ldr q13, [x12, #464]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc0696e // ldr q14, [x11, #416]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc06d6f // ldr q15, [x11, #432]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc07170 // ldr q16, [x11, #448]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc07571 // ldr q17, [x11, #464]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4d // mul x13, x10, x1
-	WORD $0x8b0d012e // add x14, x9, x13
-	WORD $0x4d40c9ca // ld1r {v10.4s}, [x14]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x3d80e408 // str q8, [x0, #912]
-	WORD $0x0e2bc128 // smull v8.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3d80e009 // str q9, [x0, #896]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9849180 // prfm pldl1keep, [x12, #2336]
 	WORD $0x3dc04988 // ldr q8, [x12, #288]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
 	WORD $0x3dc04d89 // ldr q9, [x12, #304]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc0518b // ldr q11, [x12, #320]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x3dc0518a // ldr q10, [x12, #320]
+	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
+	WORD $0x3dc0558b // ldr q11, [x12, #336]
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0xf984d180 // prfm pldl1keep, [x12, #2464]
+	WORD $0x3dc0698c // ldr q12, [x12, #416]
+	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
+	WORD $0x3dc06d8d // ldr q13, [x12, #432]
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x3dc0718e // ldr q14, [x12, #448]
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x3dc0758f // ldr q15, [x12, #464]
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
+	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
+	WORD $0x4eac1d29 // orr v9.16b, v9.16b, v12.16b
+	WORD $0x4e211dcc // and v12.16b, v14.16b, v1.16b
+	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
+	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
+	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0x4d40c9cc // ld1r {v12.4s}, [x14]
+	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
+	WORD $0x4e2cc10e // smull2 v14.8h, v8.16b, v12.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2cc12d // smull v13.8h, v9.8b, v12.8b
+	WORD $0x4e2cc12f // smull2 v15.8h, v9.16b, v12.16b
+	WORD $0x4e6fbdaf // addp v15.8h, v13.8h, v15.8h
+	WORD $0x0e2cc14d // smull v13.8h, v10.8b, v12.8b
+	WORD $0x4e2cc150 // smull2 v16.8h, v10.16b, v12.16b
+	WORD $0x4e70bdb0 // addp v16.8h, v13.8h, v16.8h
+	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
+	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
+	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
+	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
+	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
+	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
+	WORD $0x0e2dc131 // smull v17.8h, v9.8b, v13.8b
+	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
+	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
+	WORD $0x0e2dc151 // smull v17.8h, v10.8b, v13.8b
+	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
+	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
+	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
+	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
+	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
+	WORD $0x3dc0498d // ldr q13, [x12, #288]
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x3dc04d91 // ldr q17, [x12, #304]
+	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
+	WORD $0x3dc05192 // ldr q18, [x12, #320]
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
 	WORD $0x3dc05593 // ldr q19, [x12, #336]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc04974 // ldr q20, [x11, #288]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc04d75 // ldr q21, [x11, #304]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc05176 // ldr q22, [x11, #320]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05577 // ldr q23, [x11, #336]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06998 // ldr q24, [x12, #416]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc06d99 // ldr q25, [x12, #432]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc0719a // ldr q26, [x12, #448]
-	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc0759b // ldr q27, [x12, #464]
-	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc0697c // ldr q28, [x11, #416]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc06d7d // ldr q29, [x11, #432]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc0717e // ldr q30, [x11, #448]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc0757f // ldr q31, [x11, #464]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
+	WORD $0x3dc06d95 // ldr q21, [x12, #432]
+	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
+	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
+	WORD $0x3dc07597 // ldr q23, [x12, #464]
+	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
 	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c108 // smull2 v8.8h, v8.16b, v24.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e38c128 // smull v8.8h, v9.8b, v24.8b
-	WORD $0x4e38c129 // smull2 v9.8h, v9.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e38c168 // smull v8.8h, v11.8b, v24.8b
-	WORD $0x4e38c169 // smull2 v9.8h, v11.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x0e38c268 // smull v8.8h, v19.8b, v24.8b
-	WORD $0x4e38c269 // smull2 v9.8h, v19.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
-	WORD $0x0e38c288 // smull v8.8h, v20.8b, v24.8b
-	WORD $0x4e38c289 // smull2 v9.8h, v20.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984c6 // add v6.8h, v6.8h, v9.8h
-	WORD $0x0e38c2a8 // smull v8.8h, v21.8b, v24.8b
-	WORD $0x4e38c2a9 // smull2 v9.8h, v21.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984e7 // add v7.8h, v7.8h, v9.8h
-	WORD $0x0e38c2c8 // smull v8.8h, v22.8b, v24.8b
-	WORD $0x4e38c2c9 // smull2 v9.8h, v22.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e38c2e9 // smull v9.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
+	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
+	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
+	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
+	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
+	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
+	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
+	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
+	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
+	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
+	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
 	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4f // mul x15, x10, x1
-	WORD $0x8b0f012f // add x15, x9, x15
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
-	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x3d81280b // str q11, [x0, #1184]
-	WORD $0x4eac864b // add v11.4s, v18.4s, v12.4s
-	WORD $0x3d81240b // str q11, [x0, #1168]
-	WORD $0x4ead864b // add v11.4s, v18.4s, v13.4s
-	WORD $0x3d81200b // str q11, [x0, #1152]
-	WORD $0x4eae864b // add v11.4s, v18.4s, v14.4s
-	WORD $0x3d811c0b // str q11, [x0, #1136]
-	WORD $0x4eaf864b // add v11.4s, v18.4s, v15.4s
-	WORD $0x3d81180b // str q11, [x0, #1120]
-	WORD $0x4eb0864b // add v11.4s, v18.4s, v16.4s
-	WORD $0x3d81140b // str q11, [x0, #1104]
-	WORD $0x4eb1864b // add v11.4s, v18.4s, v17.4s
-	WORD $0x3d81100b // str q11, [x0, #1088]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x3d810c0a // str q10, [x0, #1072]
-	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x4ea28542 // add v2.4s, v10.4s, v2.4s
-	WORD $0x3d810802 // str q2, [x0, #1056]
-	WORD $0x4ea38542 // add v2.4s, v10.4s, v3.4s
-	WORD $0x3d810402 // str q2, [x0, #1040]
-	WORD $0x4ea48542 // add v2.4s, v10.4s, v4.4s
-	WORD $0x3d810002 // str q2, [x0, #1024]
-	WORD $0x4ea58542 // add v2.4s, v10.4s, v5.4s
-	WORD $0x3d80fc02 // str q2, [x0, #1008]
-	WORD $0x4ea68542 // add v2.4s, v10.4s, v6.4s
-	WORD $0x3d80f802 // str q2, [x0, #992]
-	WORD $0x4ea78542 // add v2.4s, v10.4s, v7.4s
-	WORD $0x3d80f402 // str q2, [x0, #976]
-	WORD $0x4ea88542 // add v2.4s, v10.4s, v8.4s
-	WORD $0x3d80f002 // str q2, [x0, #960]
-	WORD $0x4ea98542 // add v2.4s, v10.4s, v9.4s
-	WORD $0x3d80ec02 // str q2, [x0, #944]
-	WORD $0xf982b180 // prfm pldl1keep, [x12, #1376]
-	WORD $0xf982b160 // prfm pldl1keep, [x11, #1376]
-	WORD $0x3dc05982 // ldr q2, [x12, #352]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc05d83 // ldr q3, [x12, #368]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc06184 // ldr q4, [x12, #384]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc06585 // ldr q5, [x12, #400]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc05966 // ldr q6, [x11, #352]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc05d67 // ldr q7, [x11, #368]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc06168 // ldr q8, [x11, #384]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc06569 // ldr q9, [x11, #400]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0698a // ldr q10, [x12, #416]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x3dc06d8a // ldr q10, [x12, #432]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x3dc0718a // ldr q10, [x12, #448]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x3dc0758a // ldr q10, [x12, #464]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x3dc0696a // ldr q10, [x11, #416]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x3dc06d6a // ldr q10, [x11, #432]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x3dc0716a // ldr q10, [x11, #448]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x3dc0756a // ldr q10, [x11, #464]
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac04b // smull v11.8h, v2.8b, v10.8b
-	WORD $0x4e2ac04c // smull2 v12.8h, v2.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac06b // smull v11.8h, v3.8b, v10.8b
-	WORD $0x4e2ac06d // smull2 v13.8h, v3.16b, v10.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e2ac08b // smull v11.8h, v4.8b, v10.8b
-	WORD $0x4e2ac08e // smull2 v14.8h, v4.16b, v10.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e2ac0ab // smull v11.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0af // smull2 v15.8h, v5.16b, v10.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e2ac0cb // smull v11.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0d0 // smull2 v16.8h, v6.16b, v10.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e2ac0eb // smull v11.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0f1 // smull2 v17.8h, v7.16b, v10.16b
-	WORD $0x4e71bd71 // addp v17.8h, v11.8h, v17.8h
-	WORD $0x0e2ac10b // smull v11.8h, v8.8b, v10.8b
-	WORD $0x4e2ac112 // smull2 v18.8h, v8.16b, v10.16b
-	WORD $0x4e72bd72 // addp v18.8h, v11.8h, v18.8h
-	WORD $0x0e2ac12b // smull v11.8h, v9.8b, v10.8b
-	WORD $0x4e2ac12a // smull2 v10.8h, v9.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc053 // smull v19.8h, v2.8b, v11.8b
-	WORD $0x4e2bc042 // smull2 v2.8h, v2.16b, v11.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2bc073 // smull v19.8h, v3.8b, v11.8b
-	WORD $0x4e2bc063 // smull2 v3.8h, v3.16b, v11.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2bc093 // smull v19.8h, v4.8b, v11.8b
-	WORD $0x4e2bc084 // smull2 v4.8h, v4.16b, v11.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2bc0b3 // smull v19.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0a5 // smull2 v5.8h, v5.16b, v11.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x0e2bc0d3 // smull v19.8h, v6.8b, v11.8b
-	WORD $0x4e2bc0c6 // smull2 v6.8h, v6.16b, v11.16b
-	WORD $0x4e66be66 // addp v6.8h, v19.8h, v6.8h
-	WORD $0x0e2bc0f3 // smull v19.8h, v7.8b, v11.8b
-	WORD $0x4e2bc0e7 // smull2 v7.8h, v7.16b, v11.16b
-	WORD $0x4e67be67 // addp v7.8h, v19.8h, v7.8h
-	WORD $0x0e2bc113 // smull v19.8h, v8.8b, v11.8b
-	WORD $0x4e2bc108 // smull2 v8.8h, v8.16b, v11.16b
-	WORD $0x4e68be68 // addp v8.8h, v19.8h, v8.8h
-	WORD $0x3d813008 // str q8, [x0, #1216]
-	WORD $0x0e2bc128 // smull v8.8h, v9.8b, v11.8b
-	WORD $0x4e2bc129 // smull2 v9.8h, v9.16b, v11.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3d812c09 // str q9, [x0, #1200]
-	WORD $0x3dc05988 // ldr q8, [x12, #352]
-	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
-	WORD $0x3dc05d89 // ldr q9, [x12, #368]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc0618b // ldr q11, [x12, #384]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc06593 // ldr q19, [x12, #400]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc05974 // ldr q20, [x11, #352]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc05d75 // ldr q21, [x11, #368]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc06176 // ldr q22, [x11, #384]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc06577 // ldr q23, [x11, #400]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06998 // ldr q24, [x12, #416]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc06d99 // ldr q25, [x12, #432]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc0719a // ldr q26, [x12, #448]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc0759b // ldr q27, [x12, #464]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc0697c // ldr q28, [x11, #416]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc06d7d // ldr q29, [x11, #432]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0717e // ldr q30, [x11, #448]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0757f // ldr q31, [x11, #464]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d08 // orr v8.16b, v8.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81d6b // orr v11.16b, v11.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c11a // smull2 v26.8h, v8.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a858c // add v12.8h, v12.8h, v26.8h
-	WORD $0x0e38c139 // smull v25.8h, v9.8b, v24.8b
-	WORD $0x4e38c13a // smull2 v26.8h, v9.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ad // add v13.8h, v13.8h, v26.8h
-	WORD $0x0e38c179 // smull v25.8h, v11.8b, v24.8b
-	WORD $0x4e38c17a // smull2 v26.8h, v11.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ce // add v14.8h, v14.8h, v26.8h
-	WORD $0x0e38c279 // smull v25.8h, v19.8b, v24.8b
-	WORD $0x4e38c27a // smull2 v26.8h, v19.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a85ef // add v15.8h, v15.8h, v26.8h
-	WORD $0x0e38c299 // smull v25.8h, v20.8b, v24.8b
-	WORD $0x4e38c29a // smull2 v26.8h, v20.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8610 // add v16.8h, v16.8h, v26.8h
-	WORD $0x0e38c2b9 // smull v25.8h, v21.8b, v24.8b
-	WORD $0x4e38c2ba // smull2 v26.8h, v21.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8631 // add v17.8h, v17.8h, v26.8h
-	WORD $0x0e38c2d9 // smull v25.8h, v22.8b, v24.8b
-	WORD $0x4e38c2da // smull2 v26.8h, v22.16b, v24.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x4e7a8652 // add v18.8h, v18.8h, v26.8h
-	WORD $0x0e38c2f9 // smull v25.8h, v23.8b, v24.8b
-	WORD $0x4e38c2f8 // smull2 v24.8h, v23.16b, v24.16b
-	WORD $0x4e78bf38 // addp v24.8h, v25.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x0e38c119 // smull v25.8h, v8.8b, v24.8b
-	WORD $0x4e38c108 // smull2 v8.8h, v8.16b, v24.16b
-	WORD $0x4e68bf28 // addp v8.8h, v25.8h, v8.8h
-	WORD $0x4e688442 // add v2.8h, v2.8h, v8.8h
-	WORD $0x0e38c128 // smull v8.8h, v9.8b, v24.8b
-	WORD $0x4e38c129 // smull2 v9.8h, v9.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698463 // add v3.8h, v3.8h, v9.8h
-	WORD $0x0e38c168 // smull v8.8h, v11.8b, v24.8b
-	WORD $0x4e38c169 // smull2 v9.8h, v11.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e698484 // add v4.8h, v4.8h, v9.8h
-	WORD $0x0e38c268 // smull v8.8h, v19.8b, v24.8b
-	WORD $0x4e38c269 // smull2 v9.8h, v19.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984a5 // add v5.8h, v5.8h, v9.8h
-	WORD $0x0e38c288 // smull v8.8h, v20.8b, v24.8b
-	WORD $0x4e38c289 // smull2 v9.8h, v20.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984c6 // add v6.8h, v6.8h, v9.8h
-	WORD $0x0e38c2a8 // smull v8.8h, v21.8b, v24.8b
-	WORD $0x4e38c2a9 // smull2 v9.8h, v21.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x4e6984e7 // add v7.8h, v7.8h, v9.8h
-	WORD $0x0e38c2c8 // smull v8.8h, v22.8b, v24.8b
-	WORD $0x4e38c2c9 // smull2 v9.8h, v22.16b, v24.16b
-	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
-	WORD $0x3dc13008 // ldr q8, [x0, #1216]
-	WORD $0x4e698508 // add v8.8h, v8.8h, v9.8h
-	WORD $0x0e38c2e9 // smull v9.8h, v23.8b, v24.8b
-	WORD $0x4e38c2eb // smull2 v11.8h, v23.16b, v24.16b
-	WORD $0x4e6bbd2b // addp v11.8h, v9.8h, v11.8h
-	WORD $0x3dc12c09 // ldr q9, [x0, #1200]
-	WORD $0x4e6b8529 // add v9.8h, v9.8h, v11.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3dc1280c // ldr q12, [x0, #1184]
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1240d // ldr q13, [x0, #1168]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x3dc1200e // ldr q14, [x0, #1152]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
+	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
+	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4ea88608 // add v8.4s, v16.4s, v8.4s
+	WORD $0x4ea98609 // add v9.4s, v16.4s, v9.4s
+	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
+	WORD $0x4eab860b // add v11.4s, v16.4s, v11.4s
+	WORD $0xf984b180 // prfm pldl1keep, [x12, #2400]
+	WORD $0x3dc05990 // ldr q16, [x12, #352]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc05d91 // ldr q17, [x12, #368]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc06192 // ldr q18, [x12, #384]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc06593 // ldr q19, [x12, #400]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x3dc06d94 // ldr q20, [x12, #432]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x3dc07194 // ldr q20, [x12, #448]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x3dc07594 // ldr q20, [x12, #464]
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
+	WORD $0x4e34c216 // smull2 v22.8h, v16.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
+	WORD $0x4e34c237 // smull2 v23.8h, v17.16b, v20.16b
+	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c258 // smull2 v24.8h, v18.16b, v20.16b
+	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c219 // smull v25.8h, v16.8b, v21.8b
+	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
+	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
+	WORD $0x0e35c239 // smull v25.8h, v17.8b, v21.8b
+	WORD $0x4e35c231 // smull2 v17.8h, v17.16b, v21.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e35c259 // smull v25.8h, v18.8b, v21.8b
+	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x0e35c279 // smull v25.8h, v19.8b, v21.8b
+	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
+	WORD $0x4e73bf33 // addp v19.8h, v25.8h, v19.8h
+	WORD $0x3dc05995 // ldr q21, [x12, #352]
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x3dc05d99 // ldr q25, [x12, #368]
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x3dc0619a // ldr q26, [x12, #384]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0659b // ldr q27, [x12, #400]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0699c // ldr q28, [x12, #416]
+	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
+	WORD $0x3dc06d9d // ldr q29, [x12, #432]
+	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
+	WORD $0x3dc0719e // ldr q30, [x12, #448]
+	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
+	WORD $0x3dc0759f // ldr q31, [x12, #464]
+	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
+	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
+	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
+	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
+	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
+	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
+	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
+	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
+	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
+	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
+	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
+	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
+	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb585ce // add v14.4s, v14.4s, v21.4s
+	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
+	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc11411 // ldr q17, [x0, #1104]
-	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc11012 // ldr q18, [x0, #1088]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
-	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc10812 // ldr q18, [x0, #1056]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc10412 // ldr q18, [x0, #1040]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc10012 // ldr q18, [x0, #1024]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
-	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
-	WORD $0x4ea68646 // add v6.4s, v18.4s, v6.4s
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc0f412 // ldr q18, [x0, #976]
-	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x3dc0f012 // ldr q18, [x0, #960]
-	WORD $0x4ea88648 // add v8.4s, v18.4s, v8.4s
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
-	WORD $0x4ea98649 // add v9.4s, v18.4s, v9.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x8b0d010b // add x11, x8, x13
-	WORD $0xf9821160 // prfm pldl1keep, [x11, #1056]
-	WORD $0x8b0d00ec // add x12, x7, x13
-	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
-	WORD $0xbd402172 // ldr s18, [x11, #32]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
-	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	WORD $0x3d80dc13 // str q19, [x0, #880]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x4e32cc4b // fmla v11.4s, v2.4s, v18.4s
-	WORD $0x3d80bc0b // str q11, [x0, #752]
-	WORD $0xbd402562 // ldr s2, [x11, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x4e22cd8b // fmla v11.4s, v12.4s, v2.4s
-	WORD $0x3d80d80b // str q11, [x0, #864]
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x4e22cc6b // fmla v11.4s, v3.4s, v2.4s
-	WORD $0x3d80b80b // str q11, [x0, #736]
-	WORD $0xbd402962 // ldr s2, [x11, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80d403 // str q3, [x0, #848]
-	WORD $0x3dc0b403 // ldr q3, [x0, #720]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0xbd402d62 // ldr s2, [x11, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d80d003 // str q3, [x0, #832]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0xbd402182 // ldr s2, [x12, #32]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d80cc03 // str q3, [x0, #816]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0xbd402582 // ldr s2, [x12, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0xbd402982 // ldr s2, [x12, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0xbd402d82 // ldr s2, [x12, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
-	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x9100054a // add x10, x10, #1
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x8b0d012c // add x12, x9, x13
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402190 // ldr s16, [x12, #32]
+	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e30cda2 // fmla v2.4s, v13.4s, v16.4s
+	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
+	WORD $0xbd402588 // ldr s8, [x12, #36]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cdc3 // fmla v3.4s, v14.4s, v8.4s
+	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
+	WORD $0xbd402988 // ldr s8, [x12, #40]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cde4 // fmla v4.4s, v15.4s, v8.4s
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
+	WORD $0x3d807409 // str q9, [x0, #464]
+	WORD $0xbd402d88 // ldr s8, [x12, #44]
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
+	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
-	WORD $0x91040121 // add x1, x9, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0dc03 // ldr q3, [x0, #880]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400104 // ldr d4, [x8, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc0d803 // ldr q3, [x0, #864]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400505 // ldr d5, [x8, #8]
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400906 // ldr d6, [x8, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400d07 // ldr d7, [x8, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d809408 // str q8, [x0, #592]
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4000e8 // ldr d8, [x7, #0]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4004e9 // ldr d9, [x7, #8]
+	WORD $0x91040141 // add x1, x10, #256
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0xfd400129 // ldr d9, [x9, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
-	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4008ea // ldr d10, [x7, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x4e2acc6b // fmla v11.4s, v3.4s, v10.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400ce3 // ldr d3, [x7, #24]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
+	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
+	WORD $0xfd400523 // ldr d3, [x9, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x91091121 // add x1, x9, #580
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
+	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
+	WORD $0xfd400924 // ldr d4, [x9, #16]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
+	WORD $0xfd400d25 // ldr d5, [x9, #24]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
+	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x91091141 // add x1, x10, #580
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x3dc0680c // ldr q12, [x0, #416]
-	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
-	WORD $0x3d80680c // str q12, [x0, #416]
-	WORD $0x3dc0b804 // ldr q4, [x0, #736]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
-	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x3dc09804 // ldr q4, [x0, #608]
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0200df // cmp x6, x2
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9414805 // ldr x5, [x0, #656]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0x9b067ca6 // mul x6, x5, x6
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b807 // ldr x7, [x0, #368]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0xf9414007 // ldr x7, [x0, #640]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940b806 // ldr x6, [x0, #368]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
-	WORD $0xf9414006 // ldr x6, [x0, #640]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8000a2 // str q2, [x5, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d8004a2 // str q2, [x5, #16]
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008a2 // str q2, [x5, #32]
+	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ca2 // str q2, [x5, #48]
-	WORD $0xf9414805 // ldr x5, [x0, #656]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9014805 // str x5, [x0, #656]
-	WORD $0xf9414805 // ldr x5, [x0, #656]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d800ce2 // str q2, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:

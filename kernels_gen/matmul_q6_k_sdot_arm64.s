@@ -1169,17 +1169,12 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q6_k_sdot_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q6_k_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q6_k_sdot_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q6_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1187,775 +1182,371 @@ TEXT ·matmul_q6_k_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9015003 // str x3, [x0, #672]
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9407004 // ldr x4, [x0, #224]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9415003 // ldr x3, [x0, #672]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf900a803 // str x3, [x0, #336]
-	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x9b027c63 // mul x3, x3, x2
-	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9014005 // str x5, [x0, #640]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9014805 // str x5, [x0, #656]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf9414805 // ldr x5, [x0, #656]
 	WORD $0xd2805101 // movz x1, #648
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd281a401 // movz x1, #3360
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070068 // add x8, x3, x7
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0xf9415009 // ldr x9, [x0, #672]
-	WORD $0x9b097cc9 // mul x9, x6, x9
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x9b037d0a // mul x10, x8, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80e002 // str q2, [x0, #896]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80dc02 // str q2, [x0, #880]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d802 // str q2, [x0, #864]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d402 // str q2, [x0, #848]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d002 // str q2, [x0, #832]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b002 // str q2, [x0, #704]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0xd280000b // movz x11, #0
 
 group4:
 	WORD $0xd2801801 // movz x1, #192
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0xf9829180 // prfm pldl1keep, [x12, #1312]
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xf9829160 // prfm pldl1keep, [x11, #1312]
-	WORD $0x3dc04982 // ldr q2, [x12, #288]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc04d83 // ldr q3, [x12, #304]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc05184 // ldr q4, [x12, #320]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc05585 // ldr q5, [x12, #336]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc04966 // ldr q6, [x11, #288]
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc04d67 // ldr q7, [x11, #304]
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc05168 // ldr q8, [x11, #320]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc05569 // ldr q9, [x11, #336]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0xf982d180 // prfm pldl1keep, [x12, #1440]
-	WORD $0xf982d160 // prfm pldl1keep, [x11, #1440]
-	WORD $0x3dc0698a // ldr q10, [x12, #416]
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x3dc06d8b // ldr q11, [x12, #432]
-	WORD $0x4f24556b // shl v11.4s, v11.4s, #4
-	WORD $0x3dc0718c // ldr q12, [x12, #448]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc0758d // ldr q13, [x12, #464]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc0696e // ldr q14, [x11, #416]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc06d6f // ldr q15, [x11, #432]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x3dc07170 // ldr q16, [x11, #448]
-	WORD $0x4f245610 // shl v16.4s, v16.4s, #4
-	WORD $0x3dc07571 // ldr q17, [x11, #464]
-	WORD $0x4f245631 // shl v17.4s, v17.4s, #4
-	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
-	WORD $0x4eaa1c42 // orr v2.16b, v2.16b, v10.16b
-	WORD $0x4e211d6a // and v10.16b, v11.16b, v1.16b
-	WORD $0x4eaa1c63 // orr v3.16b, v3.16b, v10.16b
-	WORD $0x4e211d8a // and v10.16b, v12.16b, v1.16b
-	WORD $0x4eaa1c84 // orr v4.16b, v4.16b, v10.16b
-	WORD $0x4e211daa // and v10.16b, v13.16b, v1.16b
-	WORD $0x4eaa1ca5 // orr v5.16b, v5.16b, v10.16b
-	WORD $0x4e211dca // and v10.16b, v14.16b, v1.16b
-	WORD $0x4eaa1cc6 // orr v6.16b, v6.16b, v10.16b
-	WORD $0x4e211dea // and v10.16b, v15.16b, v1.16b
-	WORD $0x4eaa1ce7 // orr v7.16b, v7.16b, v10.16b
-	WORD $0x4e211e0a // and v10.16b, v16.16b, v1.16b
-	WORD $0x4eaa1d08 // orr v8.16b, v8.16b, v10.16b
-	WORD $0x4e211e2a // and v10.16b, v17.16b, v1.16b
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9849180 // prfm pldl1keep, [x12, #2336]
+	WORD $0x3dc04990 // ldr q16, [x12, #288]
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc04d91 // ldr q17, [x12, #304]
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc05192 // ldr q18, [x12, #320]
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc05593 // ldr q19, [x12, #336]
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0xf984d180 // prfm pldl1keep, [x12, #2464]
+	WORD $0x3dc06994 // ldr q20, [x12, #416]
+	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
+	WORD $0x3dc06d95 // ldr q21, [x12, #432]
+	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
+	WORD $0x3dc07196 // ldr q22, [x12, #448]
+	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
+	WORD $0x3dc07597 // ldr q23, [x12, #464]
+	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
+	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
+	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
+	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
+	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
+	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
+	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4d // mul x13, x10, x1
-	WORD $0x8b0d012e // add x14, x9, x13
-	WORD $0x4d40c9ca // ld1r {v10.4s}, [x14]
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0x4d40c9d4 // ld1r {v20.4s}, [x14]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4f // mul x15, x10, x1
-	WORD $0x8b0f012f // add x15, x9, x15
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3d80e40b // str q11, [x0, #912]
-	WORD $0x3dc0e40b // ldr q11, [x0, #912]
-	WORD $0x4e8a944b // sdot v11.4s, v2.16b, v10.16b
-	WORD $0x3d80e40b // str q11, [x0, #912]
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4e949615 // sdot v21.4s, v16.16b, v20.16b
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3d80e80b // str q11, [x0, #928]
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
-	WORD $0x4e8a946b // sdot v11.4s, v3.16b, v10.16b
-	WORD $0x3d80e80b // str q11, [x0, #928]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x4e949636 // sdot v22.4s, v17.16b, v20.16b
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x4e8a948b // sdot v11.4s, v4.16b, v10.16b
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4e949657 // sdot v23.4s, v18.16b, v20.16b
 	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e8a94ac // sdot v12.4s, v5.16b, v10.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e8a94cd // sdot v13.4s, v6.16b, v10.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x4e8a94ee // sdot v14.4s, v7.16b, v10.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8a950f // sdot v15.4s, v8.16b, v10.16b
-	WORD $0x910411e1 // add x1, x15, #260
-	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
-	WORD $0x4e8a9530 // sdot v16.4s, v9.16b, v10.16b
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4e949678 // sdot v24.4s, v19.16b, v20.16b
 	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e949619 // sdot v25.4s, v16.16b, v20.16b
+	WORD $0x910921e1 // add x1, x15, #584
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4e949630 // sdot v16.4s, v17.16b, v20.16b
 	WORD $0x910921e1 // add x1, x15, #584
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e8a9451 // sdot v17.4s, v2.16b, v10.16b
+	WORD $0x4e949651 // sdot v17.4s, v18.16b, v20.16b
 	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x4e8a9462 // sdot v2.4s, v3.16b, v10.16b
-	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x4e8a9483 // sdot v3.4s, v4.16b, v10.16b
-	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x4e8a94a4 // sdot v4.4s, v5.16b, v10.16b
-	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x4e8a94c5 // sdot v5.4s, v6.16b, v10.16b
-	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x4e8a94e6 // sdot v6.4s, v7.16b, v10.16b
-	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e8a9507 // sdot v7.4s, v8.16b, v10.16b
-	WORD $0x910921e1 // add x1, x15, #584
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e8a9528 // sdot v8.4s, v9.16b, v10.16b
-	WORD $0x3dc04989 // ldr q9, [x12, #288]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc04d8a // ldr q10, [x12, #304]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc05192 // ldr q18, [x12, #320]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc05593 // ldr q19, [x12, #336]
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x4e949672 // sdot v18.4s, v19.16b, v20.16b
+	WORD $0x3dc04993 // ldr q19, [x12, #288]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc04974 // ldr q20, [x11, #288]
+	WORD $0x3dc04d94 // ldr q20, [x12, #304]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc04d75 // ldr q21, [x11, #304]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc05176 // ldr q22, [x11, #320]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc05577 // ldr q23, [x11, #336]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc0519a // ldr q26, [x12, #320]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0559b // ldr q27, [x12, #336]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06998 // ldr q24, [x12, #416]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc06d99 // ldr q25, [x12, #432]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x3dc0719a // ldr q26, [x12, #448]
-	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
-	WORD $0x3dc0759b // ldr q27, [x12, #464]
-	WORD $0x4f22577b // shl v27.4s, v27.4s, #2
-	WORD $0x3dc0697c // ldr q28, [x11, #416]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0699c // ldr q28, [x12, #416]
 	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc06d7d // ldr q29, [x11, #432]
+	WORD $0x3dc06d9d // ldr q29, [x12, #432]
 	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc0717e // ldr q30, [x11, #448]
+	WORD $0x3dc0719e // ldr q30, [x12, #448]
 	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc0757f // ldr q31, [x11, #464]
+	WORD $0x3dc0759f // ldr q31, [x12, #464]
 	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
 	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e819 // str q25, [x0, #928]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
+	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
+	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
+	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
 	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0xf982b180 // prfm pldl1keep, [x12, #1376]
-	WORD $0xf982b160 // prfm pldl1keep, [x11, #1376]
-	WORD $0x3dc05989 // ldr q9, [x12, #352]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc05d8a // ldr q10, [x12, #368]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc06192 // ldr q18, [x12, #384]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc06593 // ldr q19, [x12, #400]
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
+	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
+	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
+	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
+	WORD $0xf984b180 // prfm pldl1keep, [x12, #2400]
+	WORD $0x3dc05993 // ldr q19, [x12, #352]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc05974 // ldr q20, [x11, #352]
+	WORD $0x3dc05d94 // ldr q20, [x12, #368]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc05d75 // ldr q21, [x11, #368]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc06176 // ldr q22, [x11, #384]
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x3dc06577 // ldr q23, [x11, #400]
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06998 // ldr q24, [x12, #416]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x3dc06d98 // ldr q24, [x12, #432]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x3dc07198 // ldr q24, [x12, #448]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x3dc07598 // ldr q24, [x12, #464]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x3dc06978 // ldr q24, [x11, #416]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x3dc06d78 // ldr q24, [x11, #432]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x3dc07178 // ldr q24, [x11, #448]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x3dc07578 // ldr q24, [x11, #464]
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x3dc0619a // ldr q26, [x12, #384]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0659b // ldr q27, [x12, #400]
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0699c // ldr q28, [x12, #416]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
+	WORD $0x3dc06d9c // ldr q28, [x12, #432]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
+	WORD $0x3dc0719c // ldr q28, [x12, #448]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x3dc0759c // ldr q28, [x12, #464]
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
 	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e819 // str q25, [x0, #928]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
+	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
+	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
+	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
 	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0x3dc05989 // ldr q9, [x12, #352]
-	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
-	WORD $0x3dc05d8a // ldr q10, [x12, #368]
-	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
-	WORD $0x3dc06192 // ldr q18, [x12, #384]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc06593 // ldr q19, [x12, #400]
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
+	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
+	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
+	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
+	WORD $0x3dc05993 // ldr q19, [x12, #352]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc05974 // ldr q20, [x11, #352]
+	WORD $0x3dc05d94 // ldr q20, [x12, #368]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc05d75 // ldr q21, [x11, #368]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc06176 // ldr q22, [x11, #384]
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x3dc06577 // ldr q23, [x11, #400]
-	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x3dc0619a // ldr q26, [x12, #384]
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x3dc0659b // ldr q27, [x12, #400]
+	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
-	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
-	WORD $0x3dc06998 // ldr q24, [x12, #416]
-	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
-	WORD $0x3dc06d99 // ldr q25, [x12, #432]
-	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
-	WORD $0x3dc0719a // ldr q26, [x12, #448]
-	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
-	WORD $0x3dc0759b // ldr q27, [x12, #464]
-	WORD $0x6f3e077b // ushr v27.4s, v27.4s, #2
-	WORD $0x3dc0697c // ldr q28, [x11, #416]
+	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
+	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0699c // ldr q28, [x12, #416]
 	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc06d7d // ldr q29, [x11, #432]
+	WORD $0x3dc06d9d // ldr q29, [x12, #432]
 	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0717e // ldr q30, [x11, #448]
+	WORD $0x3dc0719e // ldr q30, [x12, #448]
 	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0757f // ldr q31, [x11, #464]
+	WORD $0x3dc0759f // ldr q31, [x12, #464]
 	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4eb81d29 // orr v9.16b, v9.16b, v24.16b
-	WORD $0x4e211f38 // and v24.16b, v25.16b, v1.16b
-	WORD $0x4eb81d4a // orr v10.16b, v10.16b, v24.16b
-	WORD $0x4e211f58 // and v24.16b, v26.16b, v1.16b
-	WORD $0x4eb81e52 // orr v18.16b, v18.16b, v24.16b
-	WORD $0x4e211f78 // and v24.16b, v27.16b, v1.16b
-	WORD $0x4eb81e73 // orr v19.16b, v19.16b, v24.16b
-	WORD $0x4e211f98 // and v24.16b, v28.16b, v1.16b
-	WORD $0x4eb81e94 // orr v20.16b, v20.16b, v24.16b
-	WORD $0x4e211fb8 // and v24.16b, v29.16b, v1.16b
-	WORD $0x4eb81eb5 // orr v21.16b, v21.16b, v24.16b
-	WORD $0x4e211fd8 // and v24.16b, v30.16b, v1.16b
-	WORD $0x4eb81ed6 // orr v22.16b, v22.16b, v24.16b
-	WORD $0x4e211ff8 // and v24.16b, v31.16b, v1.16b
-	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
+	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
+	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
+	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
+	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
+	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
+	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
+	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
+	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
 	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e819 // str q25, [x0, #928]
-	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
-	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
-	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
-	WORD $0x4e9896ae // sdot v14.4s, v21.16b, v24.16b
-	WORD $0x4e9896cf // sdot v15.4s, v22.16b, v24.16b
-	WORD $0x4e9896f0 // sdot v16.4s, v23.16b, v24.16b
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
+	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
+	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
+	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
 	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e989531 // sdot v17.4s, v9.16b, v24.16b
-	WORD $0x4e989542 // sdot v2.4s, v10.16b, v24.16b
-	WORD $0x4e989643 // sdot v3.4s, v18.16b, v24.16b
-	WORD $0x4e989664 // sdot v4.4s, v19.16b, v24.16b
-	WORD $0x4e989685 // sdot v5.4s, v20.16b, v24.16b
-	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
-	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
-	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x3dc0e80a // ldr q10, [x0, #928]
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
+	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
+	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
+	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
+	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
+	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
+	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
+	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
+	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x8b0d010b // add x11, x8, x13
-	WORD $0xf9821160 // prfm pldl1keep, [x11, #1056]
-	WORD $0x8b0d00ec // add x12, x7, x13
-	WORD $0xf9821180 // prfm pldl1keep, [x12, #1056]
-	WORD $0xbd402172 // ldr s18, [x11, #32]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0e013 // ldr q19, [x0, #896]
-	WORD $0x4e32cd33 // fmla v19.4s, v9.4s, v18.4s
-	WORD $0x3d80e013 // str q19, [x0, #896]
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
-	WORD $0x4e32ce29 // fmla v9.4s, v17.4s, v18.4s
-	WORD $0x3d80c009 // str q9, [x0, #768]
-	WORD $0xbd402569 // ldr s9, [x11, #36]
-	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
-	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
-	WORD $0x4e29cd51 // fmla v17.4s, v10.4s, v9.4s
-	WORD $0x3d80dc11 // str q17, [x0, #880]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d80bc0a // str q10, [x0, #752]
-	WORD $0xbd402962 // ldr s2, [x11, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d809 // ldr q9, [x0, #864]
-	WORD $0x4e22cd69 // fmla v9.4s, v11.4s, v2.4s
-	WORD $0x3d80d809 // str q9, [x0, #864]
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x4e22cc69 // fmla v9.4s, v3.4s, v2.4s
-	WORD $0x3d80b809 // str q9, [x0, #736]
-	WORD $0xbd402d62 // ldr s2, [x11, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d80d403 // str q3, [x0, #848]
-	WORD $0x3dc0b403 // ldr q3, [x0, #720]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0xbd402182 // ldr s2, [x12, #32]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80d003 // str q3, [x0, #832]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0xbd402582 // ldr s2, [x12, #36]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d80cc03 // str q3, [x0, #816]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0xbd402982 // ldr s2, [x12, #40]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0xbd402d82 // ldr s2, [x12, #44]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x9100054a // add x10, x10, #1
+	WORD $0x8b0d012c // add x12, x9, x13
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402198 // ldr s24, [x12, #32]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e38ce68 // fmla v8.4s, v19.4s, v24.4s
+	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
+	WORD $0xbd402593 // ldr s19, [x12, #36]
+	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
+	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e33ce89 // fmla v9.4s, v20.4s, v19.4s
+	WORD $0x4e33ce0d // fmla v13.4s, v16.4s, v19.4s
+	WORD $0xbd402990 // ldr s16, [x12, #40]
+	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e30ceaa // fmla v10.4s, v21.4s, v16.4s
+	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
+	WORD $0xbd402d90 // ldr s16, [x12, #44]
+	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e30cecb // fmla v11.4s, v22.4s, v16.4s
+	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
-	WORD $0x91040121 // add x1, x9, #256
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0e003 // ldr q3, [x0, #896]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400104 // ldr d4, [x8, #0]
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
-	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc0dc03 // ldr q3, [x0, #880]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400505 // ldr d5, [x8, #8]
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0d803 // ldr q3, [x0, #864]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400906 // ldr d6, [x8, #16]
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400d07 // ldr d7, [x8, #24]
-	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d809408 // str q8, [x0, #592]
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4000e8 // ldr d8, [x7, #0]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4004e9 // ldr d9, [x7, #8]
+	WORD $0x91040141 // add x1, x10, #256
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0xfd400131 // ldr d17, [x9, #0]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x4e31cd02 // fmla v2.4s, v8.4s, v17.4s
+	WORD $0x6e30dd28 // fmul v8.4s, v9.4s, v16.4s
+	WORD $0xfd400529 // ldr d9, [x9, #8]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
-	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd4008ea // ldr d10, [x7, #16]
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	WORD $0x6e30dd48 // fmul v8.4s, v10.4s, v16.4s
+	WORD $0xfd40092a // ldr d10, [x9, #16]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x4e2acc6b // fmla v11.4s, v3.4s, v10.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400ce3 // ldr d3, [x7, #24]
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
-	WORD $0x91091121 // add x1, x9, #580
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x3dc0680c // ldr q12, [x0, #416]
-	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
-	WORD $0x3d80680c // str q12, [x0, #416]
-	WORD $0x3dc0bc04 // ldr q4, [x0, #752]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
-	WORD $0x3dc0b804 // ldr q4, [x0, #736]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06005 // ldr q5, [x0, #384]
-	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x3dc09804 // ldr q4, [x0, #608]
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
-	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0200df // cmp x6, x2
+	WORD $0x4e2acd04 // fmla v4.4s, v8.4s, v10.4s
+	WORD $0x6e30dd68 // fmul v8.4s, v11.4s, v16.4s
+	WORD $0xfd400d2b // ldr d11, [x9, #24]
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	WORD $0x4e2bcd05 // fmla v5.4s, v8.4s, v11.4s
+	WORD $0x91091141 // add x1, x10, #580
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
+	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x6e28ddac // fmul v12.4s, v13.4s, v8.4s
+	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x4e29cd8d // fmla v13.4s, v12.4s, v9.4s
+	WORD $0x3d80540d // str q13, [x0, #336]
+	WORD $0x6e28ddc9 // fmul v9.4s, v14.4s, v8.4s
+	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
+	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
+	WORD $0x4e2bcd07 // fmla v7.4s, v8.4s, v11.4s
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9414805 // ldr x5, [x0, #656]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0x9b067ca6 // mul x6, x5, x6
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b807 // ldr x7, [x0, #368]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x3d800ce2 // str q2, [x7, #48]
-	WORD $0xf9414007 // ldr x7, [x0, #640]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3d800503 // str q3, [x8, #16]
+	WORD $0x3d800904 // str q4, [x8, #32]
+	WORD $0x3d800d05 // str q5, [x8, #48]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940b806 // ldr x6, [x0, #368]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d8000c2 // str q2, [x6, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8004c2 // str q2, [x6, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d8008c2 // str q2, [x6, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800cc2 // str q2, [x6, #48]
-	WORD $0xf9414006 // ldr x6, [x0, #640]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8000a2 // str q2, [x5, #0]
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d8004a2 // str q2, [x5, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8008a2 // str q2, [x5, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800ca2 // str q2, [x5, #48]
-	WORD $0xf9414805 // ldr x5, [x0, #656]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9014805 // str x5, [x0, #656]
-	WORD $0xf9414805 // ldr x5, [x0, #656]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3d8008e6 // str q6, [x7, #32]
+	WORD $0x3d800ce7 // str q7, [x7, #48]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:

@@ -2,89 +2,136 @@
 
 #include "textflag.h"
 
-// matmul_q8_0_neon_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q8_0_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q8_0_neon_64x1: row: tile(16) lanes(4)
+TEXT ·matmul_q8_0_neon_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x9100fc84 // add x4, x4, #63
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x9b027c85 // mul x5, x4, x2
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x91000486 // add x6, x4, #1
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x91000887 // add x7, x4, #2
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0x91000c84 // add x4, x4, #3
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b040104 // add x4, x8, x4
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf900a008 // str x8, [x0, #320]
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00ac // add x12, x5, x11
+	WORD $0x3dc00981 // ldr q1, [x12, #32]
+	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
+	WORD $0x3dc00d82 // ldr q2, [x12, #48]
+	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
+	WORD $0x3dc01183 // ldr q3, [x12, #64]
+	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
+	WORD $0x3dc01584 // ldr q4, [x12, #80]
+	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
+	WORD $0x8b0b00cd // add x13, x6, x11
+	WORD $0x3dc009a5 // ldr q5, [x13, #32]
+	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
+	WORD $0x3dc00da6 // ldr q6, [x13, #48]
+	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
+	WORD $0x3dc011a7 // ldr q7, [x13, #64]
+	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
+	WORD $0x3dc015a8 // ldr q8, [x13, #80]
+	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
+	WORD $0x8b0b00ee // add x14, x7, x11
 	WORD $0x3dc009c9 // ldr q9, [x14, #32]
 	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
 	WORD $0x3dc00dca // ldr q10, [x14, #48]
@@ -93,19 +140,44 @@ block3:
 	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
 	WORD $0x3dc015cc // ldr q12, [x14, #80]
 	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x3dc009ad // ldr q13, [x13, #32]
+	WORD $0x8b0b008b // add x11, x4, x11
+	WORD $0x3dc0096d // ldr q13, [x11, #32]
 	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc00dae // ldr q14, [x13, #48]
+	WORD $0x3dc00d6e // ldr q14, [x11, #48]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc011af // ldr q15, [x13, #64]
+	WORD $0x3dc0116f // ldr q15, [x11, #64]
 	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc015b0 // ldr q16, [x13, #80]
+	WORD $0x3dc01570 // ldr q16, [x11, #80]
 	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
+	WORD $0x9b037d4f // mul x15, x10, x3
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x8b0f012f // add x15, x9, x15
 	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
+	WORD $0x0e31c032 // smull v18.8h, v1.8b, v17.8b
+	WORD $0x4e31c021 // smull2 v1.8h, v1.16b, v17.16b
+	WORD $0x4e61be41 // addp v1.8h, v18.8h, v1.8h
+	WORD $0x0e31c052 // smull v18.8h, v2.8b, v17.8b
+	WORD $0x4e31c042 // smull2 v2.8h, v2.16b, v17.16b
+	WORD $0x4e62be42 // addp v2.8h, v18.8h, v2.8h
+	WORD $0x0e31c072 // smull v18.8h, v3.8b, v17.8b
+	WORD $0x4e31c063 // smull2 v3.8h, v3.16b, v17.16b
+	WORD $0x4e63be43 // addp v3.8h, v18.8h, v3.8h
+	WORD $0x0e31c092 // smull v18.8h, v4.8b, v17.8b
+	WORD $0x4e31c084 // smull2 v4.8h, v4.16b, v17.16b
+	WORD $0x4e64be44 // addp v4.8h, v18.8h, v4.8h
+	WORD $0x0e31c0b2 // smull v18.8h, v5.8b, v17.8b
+	WORD $0x4e31c0a5 // smull2 v5.8h, v5.16b, v17.16b
+	WORD $0x4e65be45 // addp v5.8h, v18.8h, v5.8h
+	WORD $0x0e31c0d2 // smull v18.8h, v6.8b, v17.8b
+	WORD $0x4e31c0c6 // smull2 v6.8h, v6.16b, v17.16b
+	WORD $0x4e66be46 // addp v6.8h, v18.8h, v6.8h
+	WORD $0x0e31c0f2 // smull v18.8h, v7.8b, v17.8b
+	WORD $0x4e31c0e7 // smull2 v7.8h, v7.16b, v17.16b
+	WORD $0x4e67be47 // addp v7.8h, v18.8h, v7.8h
+	WORD $0x0e31c112 // smull v18.8h, v8.8b, v17.8b
+	WORD $0x4e31c108 // smull2 v8.8h, v8.16b, v17.16b
+	WORD $0x4e68be48 // addp v8.8h, v18.8h, v8.8h
 	WORD $0x0e31c132 // smull v18.8h, v9.8b, v17.8b
 	WORD $0x4e31c129 // smull2 v9.8h, v9.16b, v17.16b
 	WORD $0x4e69be49 // addp v9.8h, v18.8h, v9.8h
@@ -130,507 +202,1030 @@ block3:
 	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
 	WORD $0x4e31c210 // smull2 v16.8h, v16.16b, v17.16b
 	WORD $0x4e70be50 // addp v16.8h, v18.8h, v16.8h
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019d1 // ldr q17, [x14, #96]
+	WORD $0x3d80980e // str q14, [x0, #608]
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x3d80940e // str q14, [x0, #592]
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x3d80900e // str q14, [x0, #576]
+	WORD $0x3dc0198e // ldr q14, [x12, #96]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc01d8f // ldr q15, [x12, #112]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc02190 // ldr q16, [x12, #128]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc02591 // ldr q17, [x12, #144]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
+	WORD $0x3dc019b2 // ldr q18, [x13, #96]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc021d3 // ldr q19, [x14, #128]
+	WORD $0x3dc01db3 // ldr q19, [x13, #112]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc025d4 // ldr q20, [x14, #144]
+	WORD $0x3dc021b4 // ldr q20, [x13, #128]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc019b5 // ldr q21, [x13, #96]
+	WORD $0x3dc025b5 // ldr q21, [x13, #144]
 	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x3dc01db6 // ldr q22, [x13, #112]
+	WORD $0x3dc019d6 // ldr q22, [x14, #96]
 	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
-	WORD $0x3dc021b7 // ldr q23, [x13, #128]
+	WORD $0x3dc01dd7 // ldr q23, [x14, #112]
 	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3dc025b8 // ldr q24, [x13, #144]
+	WORD $0x3dc021d8 // ldr q24, [x14, #128]
 	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x3dc025d9 // ldr q25, [x14, #144]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0197a // ldr q26, [x11, #96]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc01d7b // ldr q27, [x11, #112]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0217c // ldr q28, [x11, #128]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0257d // ldr q29, [x11, #144]
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e39c27a // smull v26.8h, v19.8b, v25.8b
-	WORD $0x4e39c273 // smull2 v19.8h, v19.16b, v25.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e39c29a // smull v26.8h, v20.8b, v25.8b
-	WORD $0x4e39c294 // smull2 v20.8h, v20.16b, v25.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
-	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
-	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
-	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
-	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
-	WORD $0x0e39c31a // smull v26.8h, v24.8b, v25.8b
-	WORD $0x4e39c318 // smull2 v24.8h, v24.16b, v25.16b
-	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb185ad // add v13.4s, v13.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb185ce // add v14.4s, v14.4s, v17.4s
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029d1 // ldr q17, [x14, #160]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec1df // smull v31.8h, v14.8b, v30.8b
+	WORD $0x4e3ec1ce // smull2 v14.8h, v14.16b, v30.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e3ec1ff // smull v31.8h, v15.8b, v30.8b
+	WORD $0x4e3ec1ef // smull2 v15.8h, v15.16b, v30.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e3ec21f // smull v31.8h, v16.8b, v30.8b
+	WORD $0x4e3ec210 // smull2 v16.8h, v16.16b, v30.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e3ec23f // smull v31.8h, v17.8b, v30.8b
+	WORD $0x4e3ec231 // smull2 v17.8h, v17.16b, v30.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e3ec25f // smull v31.8h, v18.8b, v30.8b
+	WORD $0x4e3ec252 // smull2 v18.8h, v18.16b, v30.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e3ec27f // smull v31.8h, v19.8b, v30.8b
+	WORD $0x4e3ec273 // smull2 v19.8h, v19.16b, v30.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e3ec29f // smull v31.8h, v20.8b, v30.8b
+	WORD $0x4e3ec294 // smull2 v20.8h, v20.16b, v30.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
+	WORD $0x4e3ec2b5 // smull2 v21.8h, v21.16b, v30.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
+	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
+	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
+	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
+	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
+	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
+	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
+	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
+	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
+	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
+	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
+	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
+	WORD $0x4e602a22 // saddlp v2.4s, v17.8h
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x4e602a43 // saddlp v3.4s, v18.8h
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x4e602a64 // saddlp v4.4s, v19.8h
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x4e602ac7 // saddlp v7.4s, v22.8h
+	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
+	WORD $0x4e602ae8 // saddlp v8.4s, v23.8h
+	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
+	WORD $0x4e602b09 // saddlp v9.4s, v24.8h
+	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
+	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
+	WORD $0x4e602b6c // saddlp v12.4s, v27.8h
+	WORD $0x3dc0980d // ldr q13, [x0, #608]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x4e602b8d // saddlp v13.4s, v28.8h
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x4e602bae // saddlp v14.4s, v29.8h
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d809c0e // str q14, [x0, #624]
+	WORD $0x3dc0298e // ldr q14, [x12, #160]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc02d8f // ldr q15, [x12, #176]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc03190 // ldr q16, [x12, #192]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc03591 // ldr q17, [x12, #208]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
+	WORD $0x3dc029b2 // ldr q18, [x13, #160]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc031d3 // ldr q19, [x14, #192]
+	WORD $0x3dc02db3 // ldr q19, [x13, #176]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc035d4 // ldr q20, [x14, #208]
+	WORD $0x3dc031b4 // ldr q20, [x13, #192]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc029b5 // ldr q21, [x13, #160]
+	WORD $0x3dc035b5 // ldr q21, [x13, #208]
 	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x3dc02db6 // ldr q22, [x13, #176]
+	WORD $0x3dc029d6 // ldr q22, [x14, #160]
 	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
-	WORD $0x3dc031b7 // ldr q23, [x13, #192]
+	WORD $0x3dc02dd7 // ldr q23, [x14, #176]
 	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3dc035b8 // ldr q24, [x13, #208]
+	WORD $0x3dc031d8 // ldr q24, [x14, #192]
 	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x3dc035d9 // ldr q25, [x14, #208]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0297a // ldr q26, [x11, #160]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc02d7b // ldr q27, [x11, #176]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0317c // ldr q28, [x11, #192]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0357d // ldr q29, [x11, #208]
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e39c27a // smull v26.8h, v19.8b, v25.8b
-	WORD $0x4e39c273 // smull2 v19.8h, v19.16b, v25.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e39c29a // smull v26.8h, v20.8b, v25.8b
-	WORD $0x4e39c294 // smull2 v20.8h, v20.16b, v25.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
-	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
-	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
-	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
-	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
-	WORD $0x0e39c31a // smull v26.8h, v24.8b, v25.8b
-	WORD $0x4e39c318 // smull2 v24.8h, v24.16b, v25.16b
-	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb185ad // add v13.4s, v13.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb185ce // add v14.4s, v14.4s, v17.4s
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039d1 // ldr q17, [x14, #224]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec1df // smull v31.8h, v14.8b, v30.8b
+	WORD $0x4e3ec1ce // smull2 v14.8h, v14.16b, v30.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e3ec1ff // smull v31.8h, v15.8b, v30.8b
+	WORD $0x4e3ec1ef // smull2 v15.8h, v15.16b, v30.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e3ec21f // smull v31.8h, v16.8b, v30.8b
+	WORD $0x4e3ec210 // smull2 v16.8h, v16.16b, v30.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e3ec23f // smull v31.8h, v17.8b, v30.8b
+	WORD $0x4e3ec231 // smull2 v17.8h, v17.16b, v30.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e3ec25f // smull v31.8h, v18.8b, v30.8b
+	WORD $0x4e3ec252 // smull2 v18.8h, v18.16b, v30.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e3ec27f // smull v31.8h, v19.8b, v30.8b
+	WORD $0x4e3ec273 // smull2 v19.8h, v19.16b, v30.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e3ec29f // smull v31.8h, v20.8b, v30.8b
+	WORD $0x4e3ec294 // smull2 v20.8h, v20.16b, v30.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
+	WORD $0x4e3ec2b5 // smull2 v21.8h, v21.16b, v30.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
+	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
+	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
+	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
+	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
+	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
+	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
+	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
+	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
+	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
+	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0a01e // ldr q30, [x0, #640]
+	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
+	WORD $0x3d80ac0e // str q14, [x0, #688]
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80b00e // str q14, [x0, #704]
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b2e // saddlp v14.4s, v25.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b6e // saddlp v14.4s, v27.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x4e602bae // saddlp v14.4s, v29.8h
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80a80e // str q14, [x0, #672]
+	WORD $0x3dc0398e // ldr q14, [x12, #224]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc03d8f // ldr q15, [x12, #240]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc04190 // ldr q16, [x12, #256]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc04591 // ldr q17, [x12, #272]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x3dc039b2 // ldr q18, [x13, #224]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc041d3 // ldr q19, [x14, #256]
+	WORD $0x3dc03db3 // ldr q19, [x13, #240]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc045d4 // ldr q20, [x14, #272]
+	WORD $0x3dc041b4 // ldr q20, [x13, #256]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc039b5 // ldr q21, [x13, #224]
+	WORD $0x3dc045b5 // ldr q21, [x13, #272]
 	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x3dc03db6 // ldr q22, [x13, #240]
+	WORD $0x3dc039d6 // ldr q22, [x14, #224]
 	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
-	WORD $0x3dc041b7 // ldr q23, [x13, #256]
+	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
 	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3dc045b8 // ldr q24, [x13, #272]
+	WORD $0x3dc041d8 // ldr q24, [x14, #256]
 	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x3dc045d9 // ldr q25, [x14, #272]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0397a // ldr q26, [x11, #224]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc03d7b // ldr q27, [x11, #240]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0417c // ldr q28, [x11, #256]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0457d // ldr q29, [x11, #272]
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e39c27a // smull v26.8h, v19.8b, v25.8b
-	WORD $0x4e39c273 // smull2 v19.8h, v19.16b, v25.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e39c29a // smull v26.8h, v20.8b, v25.8b
-	WORD $0x4e39c294 // smull2 v20.8h, v20.16b, v25.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
-	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
-	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
-	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
-	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
-	WORD $0x0e39c31a // smull v26.8h, v24.8b, v25.8b
-	WORD $0x4e39c318 // smull2 v24.8h, v24.16b, v25.16b
-	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb185ad // add v13.4s, v13.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb185ce // add v14.4s, v14.4s, v17.4s
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc049d1 // ldr q17, [x14, #288]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec1df // smull v31.8h, v14.8b, v30.8b
+	WORD $0x4e3ec1ce // smull2 v14.8h, v14.16b, v30.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e3ec1ff // smull v31.8h, v15.8b, v30.8b
+	WORD $0x4e3ec1ef // smull2 v15.8h, v15.16b, v30.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e3ec21f // smull v31.8h, v16.8b, v30.8b
+	WORD $0x4e3ec210 // smull2 v16.8h, v16.16b, v30.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e3ec23f // smull v31.8h, v17.8b, v30.8b
+	WORD $0x4e3ec231 // smull2 v17.8h, v17.16b, v30.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e3ec25f // smull v31.8h, v18.8b, v30.8b
+	WORD $0x4e3ec252 // smull2 v18.8h, v18.16b, v30.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e3ec27f // smull v31.8h, v19.8b, v30.8b
+	WORD $0x4e3ec273 // smull2 v19.8h, v19.16b, v30.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e3ec29f // smull v31.8h, v20.8b, v30.8b
+	WORD $0x4e3ec294 // smull2 v20.8h, v20.16b, v30.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
+	WORD $0x4e3ec2b5 // smull2 v21.8h, v21.16b, v30.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
+	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
+	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
+	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
+	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
+	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
+	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
+	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
+	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
+	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
+	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
+	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
+	WORD $0x3d80b80e // str q14, [x0, #736]
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80bc0e // str q14, [x0, #752]
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b2e // saddlp v14.4s, v25.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b6e // saddlp v14.4s, v27.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x4e602bae // saddlp v14.4s, v29.8h
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80b40e // str q14, [x0, #720]
+	WORD $0x3dc0498e // ldr q14, [x12, #288]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc04d8f // ldr q15, [x12, #304]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc05190 // ldr q16, [x12, #320]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc05591 // ldr q17, [x12, #336]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc04dd2 // ldr q18, [x14, #304]
+	WORD $0x3dc049b2 // ldr q18, [x13, #288]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc051d3 // ldr q19, [x14, #320]
+	WORD $0x3dc04db3 // ldr q19, [x13, #304]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc055d4 // ldr q20, [x14, #336]
+	WORD $0x3dc051b4 // ldr q20, [x13, #320]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc049b5 // ldr q21, [x13, #288]
+	WORD $0x3dc055b5 // ldr q21, [x13, #336]
 	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x3dc04db6 // ldr q22, [x13, #304]
+	WORD $0x3dc049d6 // ldr q22, [x14, #288]
 	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
-	WORD $0x3dc051b7 // ldr q23, [x13, #320]
+	WORD $0x3dc04dd7 // ldr q23, [x14, #304]
 	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3dc055b8 // ldr q24, [x13, #336]
+	WORD $0x3dc051d8 // ldr q24, [x14, #320]
 	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x3dc055d9 // ldr q25, [x14, #336]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0497a // ldr q26, [x11, #288]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc04d7b // ldr q27, [x11, #304]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0517c // ldr q28, [x11, #320]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0557d // ldr q29, [x11, #336]
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e39c27a // smull v26.8h, v19.8b, v25.8b
-	WORD $0x4e39c273 // smull2 v19.8h, v19.16b, v25.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e39c29a // smull v26.8h, v20.8b, v25.8b
-	WORD $0x4e39c294 // smull2 v20.8h, v20.16b, v25.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
-	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
-	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
-	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
-	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
-	WORD $0x0e39c31a // smull v26.8h, v24.8b, v25.8b
-	WORD $0x4e39c318 // smull2 v24.8h, v24.16b, v25.16b
-	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb185ad // add v13.4s, v13.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb185ce // add v14.4s, v14.4s, v17.4s
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
-	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
-	WORD $0x3dc059d1 // ldr q17, [x14, #352]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec1df // smull v31.8h, v14.8b, v30.8b
+	WORD $0x4e3ec1ce // smull2 v14.8h, v14.16b, v30.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e3ec1ff // smull v31.8h, v15.8b, v30.8b
+	WORD $0x4e3ec1ef // smull2 v15.8h, v15.16b, v30.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e3ec21f // smull v31.8h, v16.8b, v30.8b
+	WORD $0x4e3ec210 // smull2 v16.8h, v16.16b, v30.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e3ec23f // smull v31.8h, v17.8b, v30.8b
+	WORD $0x4e3ec231 // smull2 v17.8h, v17.16b, v30.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e3ec25f // smull v31.8h, v18.8b, v30.8b
+	WORD $0x4e3ec252 // smull2 v18.8h, v18.16b, v30.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e3ec27f // smull v31.8h, v19.8b, v30.8b
+	WORD $0x4e3ec273 // smull2 v19.8h, v19.16b, v30.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e3ec29f // smull v31.8h, v20.8b, v30.8b
+	WORD $0x4e3ec294 // smull2 v20.8h, v20.16b, v30.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
+	WORD $0x4e3ec2b5 // smull2 v21.8h, v21.16b, v30.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
+	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
+	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
+	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
+	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
+	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
+	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
+	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
+	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
+	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
+	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
+	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
+	WORD $0x3d80c40e // str q14, [x0, #784]
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80c80e // str q14, [x0, #800]
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b2e // saddlp v14.4s, v25.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b6e // saddlp v14.4s, v27.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x4e602bae // saddlp v14.4s, v29.8h
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80c00e // str q14, [x0, #768]
+	WORD $0x3dc0598e // ldr q14, [x12, #352]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc05d8f // ldr q15, [x12, #368]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc06190 // ldr q16, [x12, #384]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc06591 // ldr q17, [x12, #400]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc05dd2 // ldr q18, [x14, #368]
+	WORD $0x3dc059b2 // ldr q18, [x13, #352]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc061d3 // ldr q19, [x14, #384]
+	WORD $0x3dc05db3 // ldr q19, [x13, #368]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc065d4 // ldr q20, [x14, #400]
+	WORD $0x3dc061b4 // ldr q20, [x13, #384]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc059b5 // ldr q21, [x13, #352]
+	WORD $0x3dc065b5 // ldr q21, [x13, #400]
 	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x3dc05db6 // ldr q22, [x13, #368]
+	WORD $0x3dc059d6 // ldr q22, [x14, #352]
 	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
-	WORD $0x3dc061b7 // ldr q23, [x13, #384]
+	WORD $0x3dc05dd7 // ldr q23, [x14, #368]
 	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3dc065b8 // ldr q24, [x13, #400]
+	WORD $0x3dc061d8 // ldr q24, [x14, #384]
 	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x3dc065d9 // ldr q25, [x14, #400]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0597a // ldr q26, [x11, #352]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc05d7b // ldr q27, [x11, #368]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0617c // ldr q28, [x11, #384]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0657d // ldr q29, [x11, #400]
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e39c27a // smull v26.8h, v19.8b, v25.8b
-	WORD $0x4e39c273 // smull2 v19.8h, v19.16b, v25.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e39c29a // smull v26.8h, v20.8b, v25.8b
-	WORD $0x4e39c294 // smull2 v20.8h, v20.16b, v25.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
-	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
-	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
-	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
-	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
-	WORD $0x0e39c31a // smull v26.8h, v24.8b, v25.8b
-	WORD $0x4e39c318 // smull2 v24.8h, v24.16b, v25.16b
-	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb185ad // add v13.4s, v13.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb185ce // add v14.4s, v14.4s, v17.4s
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
-	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
-	WORD $0x3dc069d1 // ldr q17, [x14, #416]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec1df // smull v31.8h, v14.8b, v30.8b
+	WORD $0x4e3ec1ce // smull2 v14.8h, v14.16b, v30.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e3ec1ff // smull v31.8h, v15.8b, v30.8b
+	WORD $0x4e3ec1ef // smull2 v15.8h, v15.16b, v30.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e3ec21f // smull v31.8h, v16.8b, v30.8b
+	WORD $0x4e3ec210 // smull2 v16.8h, v16.16b, v30.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e3ec23f // smull v31.8h, v17.8b, v30.8b
+	WORD $0x4e3ec231 // smull2 v17.8h, v17.16b, v30.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e3ec25f // smull v31.8h, v18.8b, v30.8b
+	WORD $0x4e3ec252 // smull2 v18.8h, v18.16b, v30.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e3ec27f // smull v31.8h, v19.8b, v30.8b
+	WORD $0x4e3ec273 // smull2 v19.8h, v19.16b, v30.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e3ec29f // smull v31.8h, v20.8b, v30.8b
+	WORD $0x4e3ec294 // smull2 v20.8h, v20.16b, v30.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
+	WORD $0x4e3ec2b5 // smull2 v21.8h, v21.16b, v30.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
+	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
+	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
+	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
+	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
+	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
+	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
+	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
+	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
+	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
+	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
+	WORD $0x3d80d00e // str q14, [x0, #832]
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80d40e // str q14, [x0, #848]
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b2e // saddlp v14.4s, v25.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b6e // saddlp v14.4s, v27.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x4e602bae // saddlp v14.4s, v29.8h
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80cc0e // str q14, [x0, #816]
+	WORD $0x3dc0698e // ldr q14, [x12, #416]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc06d8f // ldr q15, [x12, #432]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc07190 // ldr q16, [x12, #448]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc07591 // ldr q17, [x12, #464]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc06dd2 // ldr q18, [x14, #432]
+	WORD $0x3dc069b2 // ldr q18, [x13, #416]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc071d3 // ldr q19, [x14, #448]
+	WORD $0x3dc06db3 // ldr q19, [x13, #432]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc075d4 // ldr q20, [x14, #464]
+	WORD $0x3dc071b4 // ldr q20, [x13, #448]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc069b5 // ldr q21, [x13, #416]
+	WORD $0x3dc075b5 // ldr q21, [x13, #464]
 	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x3dc06db6 // ldr q22, [x13, #432]
+	WORD $0x3dc069d6 // ldr q22, [x14, #416]
 	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
-	WORD $0x3dc071b7 // ldr q23, [x13, #448]
+	WORD $0x3dc06dd7 // ldr q23, [x14, #432]
 	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3dc075b8 // ldr q24, [x13, #464]
+	WORD $0x3dc071d8 // ldr q24, [x14, #448]
 	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x3dc075d9 // ldr q25, [x14, #464]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0697a // ldr q26, [x11, #416]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc06d7b // ldr q27, [x11, #432]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0717c // ldr q28, [x11, #448]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0757d // ldr q29, [x11, #464]
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e39c27a // smull v26.8h, v19.8b, v25.8b
-	WORD $0x4e39c273 // smull2 v19.8h, v19.16b, v25.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e39c29a // smull v26.8h, v20.8b, v25.8b
-	WORD $0x4e39c294 // smull2 v20.8h, v20.16b, v25.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
-	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
-	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
-	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
-	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
-	WORD $0x0e39c31a // smull v26.8h, v24.8b, v25.8b
-	WORD $0x4e39c318 // smull2 v24.8h, v24.16b, v25.16b
-	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb185ad // add v13.4s, v13.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb185ce // add v14.4s, v14.4s, v17.4s
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
-	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
-	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
-	WORD $0x3dc079d1 // ldr q17, [x14, #480]
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec1df // smull v31.8h, v14.8b, v30.8b
+	WORD $0x4e3ec1ce // smull2 v14.8h, v14.16b, v30.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e3ec1ff // smull v31.8h, v15.8b, v30.8b
+	WORD $0x4e3ec1ef // smull2 v15.8h, v15.16b, v30.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e3ec21f // smull v31.8h, v16.8b, v30.8b
+	WORD $0x4e3ec210 // smull2 v16.8h, v16.16b, v30.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e3ec23f // smull v31.8h, v17.8b, v30.8b
+	WORD $0x4e3ec231 // smull2 v17.8h, v17.16b, v30.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e3ec25f // smull v31.8h, v18.8b, v30.8b
+	WORD $0x4e3ec252 // smull2 v18.8h, v18.16b, v30.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e3ec27f // smull v31.8h, v19.8b, v30.8b
+	WORD $0x4e3ec273 // smull2 v19.8h, v19.16b, v30.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e3ec29f // smull v31.8h, v20.8b, v30.8b
+	WORD $0x4e3ec294 // smull2 v20.8h, v20.16b, v30.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
+	WORD $0x4e3ec2b5 // smull2 v21.8h, v21.16b, v30.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
+	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
+	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
+	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
+	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
+	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
+	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
+	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
+	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
+	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
+	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
+	WORD $0x3d80dc0e // str q14, [x0, #880]
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80e00e // str q14, [x0, #896]
+	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
+	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae8442 // add v2.4s, v2.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b2e // saddlp v14.4s, v25.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b6e // saddlp v14.4s, v27.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x4e602bae // saddlp v14.4s, v29.8h
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x3d80d80e // str q14, [x0, #864]
+	WORD $0x3dc0798e // ldr q14, [x12, #480]
+	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
+	WORD $0x3dc07d8f // ldr q15, [x12, #496]
+	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
+	WORD $0x3dc08190 // ldr q16, [x12, #512]
+	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x3dc08591 // ldr q17, [x12, #528]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc07dd2 // ldr q18, [x14, #496]
+	WORD $0x3dc079b2 // ldr q18, [x13, #480]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc081d3 // ldr q19, [x14, #512]
+	WORD $0x3dc07db3 // ldr q19, [x13, #496]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc085d4 // ldr q20, [x14, #528]
+	WORD $0x3dc081b4 // ldr q20, [x13, #512]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc079b5 // ldr q21, [x13, #480]
+	WORD $0x3dc085b5 // ldr q21, [x13, #528]
 	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x3dc07db6 // ldr q22, [x13, #496]
+	WORD $0x3dc079d6 // ldr q22, [x14, #480]
 	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
-	WORD $0x3dc081b7 // ldr q23, [x13, #512]
+	WORD $0x3dc07dd7 // ldr q23, [x14, #496]
 	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
-	WORD $0x3dc085b8 // ldr q24, [x13, #528]
+	WORD $0x3dc081d8 // ldr q24, [x14, #512]
 	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x3dc085d9 // ldr q25, [x14, #528]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc0797a // ldr q26, [x11, #480]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc07d7b // ldr q27, [x11, #496]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0817c // ldr q28, [x11, #512]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x3dc0857d // ldr q29, [x11, #528]
+	WORD $0x6e201fbd // eor v29.16b, v29.16b, v0.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c23a // smull v26.8h, v17.8b, v25.8b
-	WORD $0x4e39c231 // smull2 v17.8h, v17.16b, v25.16b
-	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
-	WORD $0x0e39c25a // smull v26.8h, v18.8b, v25.8b
-	WORD $0x4e39c252 // smull2 v18.8h, v18.16b, v25.16b
-	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
-	WORD $0x0e39c27a // smull v26.8h, v19.8b, v25.8b
-	WORD $0x4e39c273 // smull2 v19.8h, v19.16b, v25.16b
-	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
-	WORD $0x0e39c29a // smull v26.8h, v20.8b, v25.8b
-	WORD $0x4e39c294 // smull2 v20.8h, v20.16b, v25.16b
-	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
-	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
-	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
-	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
-	WORD $0x0e39c2da // smull v26.8h, v22.8b, v25.8b
-	WORD $0x4e39c2d6 // smull2 v22.8h, v22.16b, v25.16b
-	WORD $0x4e76bf56 // addp v22.8h, v26.8h, v22.8h
-	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
-	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
-	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
-	WORD $0x0e39c31a // smull v26.8h, v24.8b, v25.8b
-	WORD $0x4e39c318 // smull2 v24.8h, v24.16b, v25.16b
-	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
-	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
-	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
-	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
-	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x4eb185ad // add v13.4s, v13.4s, v17.4s
-	WORD $0x4e602ad1 // saddlp v17.4s, v22.8h
-	WORD $0x4eb185ce // add v14.4s, v14.4s, v17.4s
-	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
-	WORD $0x4eb185ef // add v15.4s, v15.4s, v17.4s
-	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
-	WORD $0x4eb18610 // add v16.4s, v16.4s, v17.4s
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x0e3ec1df // smull v31.8h, v14.8b, v30.8b
+	WORD $0x4e3ec1ce // smull2 v14.8h, v14.16b, v30.16b
+	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
+	WORD $0x0e3ec1ff // smull v31.8h, v15.8b, v30.8b
+	WORD $0x4e3ec1ef // smull2 v15.8h, v15.16b, v30.16b
+	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
+	WORD $0x0e3ec21f // smull v31.8h, v16.8b, v30.8b
+	WORD $0x4e3ec210 // smull2 v16.8h, v16.16b, v30.16b
+	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
+	WORD $0x0e3ec23f // smull v31.8h, v17.8b, v30.8b
+	WORD $0x4e3ec231 // smull2 v17.8h, v17.16b, v30.16b
+	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
+	WORD $0x0e3ec25f // smull v31.8h, v18.8b, v30.8b
+	WORD $0x4e3ec252 // smull2 v18.8h, v18.16b, v30.16b
+	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
+	WORD $0x0e3ec27f // smull v31.8h, v19.8b, v30.8b
+	WORD $0x4e3ec273 // smull2 v19.8h, v19.16b, v30.16b
+	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
+	WORD $0x0e3ec29f // smull v31.8h, v20.8b, v30.8b
+	WORD $0x4e3ec294 // smull2 v20.8h, v20.16b, v30.16b
+	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
+	WORD $0x0e3ec2bf // smull v31.8h, v21.8b, v30.8b
+	WORD $0x4e3ec2b5 // smull2 v21.8h, v21.16b, v30.16b
+	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
+	WORD $0x0e3ec2df // smull v31.8h, v22.8b, v30.8b
+	WORD $0x4e3ec2d6 // smull2 v22.8h, v22.16b, v30.16b
+	WORD $0x4e76bff6 // addp v22.8h, v31.8h, v22.8h
+	WORD $0x0e3ec2ff // smull v31.8h, v23.8b, v30.8b
+	WORD $0x4e3ec2f7 // smull2 v23.8h, v23.16b, v30.16b
+	WORD $0x4e77bff7 // addp v23.8h, v31.8h, v23.8h
+	WORD $0x0e3ec31f // smull v31.8h, v24.8b, v30.8b
+	WORD $0x4e3ec318 // smull2 v24.8h, v24.16b, v30.16b
+	WORD $0x4e78bff8 // addp v24.8h, v31.8h, v24.8h
+	WORD $0x0e3ec33f // smull v31.8h, v25.8b, v30.8b
+	WORD $0x4e3ec339 // smull2 v25.8h, v25.16b, v30.16b
+	WORD $0x4e79bff9 // addp v25.8h, v31.8h, v25.8h
+	WORD $0x0e3ec35f // smull v31.8h, v26.8b, v30.8b
+	WORD $0x4e3ec35a // smull2 v26.8h, v26.16b, v30.16b
+	WORD $0x4e7abffa // addp v26.8h, v31.8h, v26.8h
+	WORD $0x0e3ec37f // smull v31.8h, v27.8b, v30.8b
+	WORD $0x4e3ec37b // smull2 v27.8h, v27.16b, v30.16b
+	WORD $0x4e7bbffb // addp v27.8h, v31.8h, v27.8h
+	WORD $0x0e3ec39f // smull v31.8h, v28.8b, v30.8b
+	WORD $0x4e3ec39c // smull2 v28.8h, v28.16b, v30.16b
+	WORD $0x4e7cbffc // addp v28.8h, v31.8h, v28.8h
+	WORD $0x0e3ec3bf // smull v31.8h, v29.8b, v30.8b
+	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
+	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4eaf87cf // add v15.4s, v30.4s, v15.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08421 // add v1.4s, v1.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb08463 // add v3.4s, v3.4s, v16.4s
+	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x4eb08484 // add v4.4s, v4.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb084a5 // add v5.4s, v5.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb084c6 // add v6.4s, v6.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb084e7 // add v7.4s, v7.4s, v16.4s
+	WORD $0x4e602af0 // saddlp v16.4s, v23.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0x4e602b50 // saddlp v16.4s, v26.8h
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
+	WORD $0x4e602b70 // saddlp v16.4s, v27.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b90 // saddlp v16.4s, v28.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602bb0 // saddlp v16.4s, v29.8h
+	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0xfd4001d2 // ldr d18, [x14, #0]
+	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
+	WORD $0xfd400192 // ldr d18, [x12, #0]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e32cd21 // fmla v1.4s, v9.4s, v18.4s
-	WORD $0x6e31dd49 // fmul v9.4s, v10.4s, v17.4s
-	WORD $0xfd4005ca // ldr d10, [x14, #8]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd22 // fmla v2.4s, v9.4s, v10.4s
-	WORD $0x6e31dd69 // fmul v9.4s, v11.4s, v17.4s
-	WORD $0xfd4009ca // ldr d10, [x14, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd23 // fmla v3.4s, v9.4s, v10.4s
-	WORD $0x6e31dd89 // fmul v9.4s, v12.4s, v17.4s
-	WORD $0xfd400dca // ldr d10, [x14, #24]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd24 // fmla v4.4s, v9.4s, v10.4s
-	WORD $0x6e31dda9 // fmul v9.4s, v13.4s, v17.4s
-	WORD $0xfd4001aa // ldr d10, [x13, #0]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
-	WORD $0x6e31ddc9 // fmul v9.4s, v14.4s, v17.4s
-	WORD $0xfd4005aa // ldr d10, [x13, #8]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
-	WORD $0x6e31dde9 // fmul v9.4s, v15.4s, v17.4s
-	WORD $0xfd4009aa // ldr d10, [x13, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd27 // fmla v7.4s, v9.4s, v10.4s
-	WORD $0x6e31de09 // fmul v9.4s, v16.4s, v17.4s
-	WORD $0xfd400daa // ldr d10, [x13, #24]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
+	WORD $0x4e32cdd3 // fmla v19.4s, v14.4s, v18.4s
+	WORD $0x3d804c13 // str q19, [x0, #304]
+	WORD $0x6e31ddee // fmul v14.4s, v15.4s, v17.4s
+	WORD $0xfd40058f // ldr d15, [x12, #8]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x3dc05412 // ldr q18, [x0, #336]
+	WORD $0x4e2fcdd2 // fmla v18.4s, v14.4s, v15.4s
+	WORD $0x3d805412 // str q18, [x0, #336]
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	WORD $0xfd40098e // ldr d14, [x12, #16]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x4e2ecc2f // fmla v15.4s, v1.4s, v14.4s
+	WORD $0x3d80580f // str q15, [x0, #352]
+	WORD $0x6e31dc41 // fmul v1.4s, v2.4s, v17.4s
+	WORD $0xfd400d82 // ldr d2, [x12, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x4e22cc2e // fmla v14.4s, v1.4s, v2.4s
+	WORD $0x3d805c0e // str q14, [x0, #368]
+	WORD $0x6e31dc61 // fmul v1.4s, v3.4s, v17.4s
+	WORD $0xfd4001a2 // ldr d2, [x13, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x6e31dc81 // fmul v1.4s, v4.4s, v17.4s
+	WORD $0xfd4005a2 // ldr d2, [x13, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x6e31dca1 // fmul v1.4s, v5.4s, v17.4s
+	WORD $0xfd4009a2 // ldr d2, [x13, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x6e31dcc1 // fmul v1.4s, v6.4s, v17.4s
+	WORD $0xfd400da2 // ldr d2, [x13, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x6e31dce1 // fmul v1.4s, v7.4s, v17.4s
+	WORD $0xfd4001c2 // ldr d2, [x14, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x6e31dd01 // fmul v1.4s, v8.4s, v17.4s
+	WORD $0xfd4005c2 // ldr d2, [x14, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x6e31dd21 // fmul v1.4s, v9.4s, v17.4s
+	WORD $0xfd4009c2 // ldr d2, [x14, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x6e31dd41 // fmul v1.4s, v10.4s, v17.4s
+	WORD $0xfd400dc2 // ldr d2, [x14, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x6e31dd61 // fmul v1.4s, v11.4s, v17.4s
+	WORD $0xfd400162 // ldr d2, [x11, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x6e31dd81 // fmul v1.4s, v12.4s, v17.4s
+	WORD $0xfd400562 // ldr d2, [x11, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x6e31dda1 // fmul v1.4s, v13.4s, v17.4s
+	WORD $0xfd400962 // ldr d2, [x11, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x6e31de01 // fmul v1.4s, v16.4s, v17.4s
+	WORD $0xfd400d62 // ldr d2, [x11, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0x9b097d09 // mul x9, x8, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3d800983 // str q3, [x12, #32]
-	WORD $0x3d800d84 // str q4, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3d800165 // str q5, [x11, #0]
-	WORD $0x3d800566 // str q6, [x11, #16]
-	WORD $0x3d800967 // str q7, [x11, #32]
-	WORD $0x3d800d68 // str q8, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3d800921 // str q1, [x9, #32]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d801121 // str q1, [x9, #64]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3d801521 // str q1, [x9, #80]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d801921 // str q1, [x9, #96]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3d801d21 // str q1, [x9, #112]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d802121 // str q1, [x9, #128]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d802521 // str q1, [x9, #144]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d802921 // str q1, [x9, #160]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d802d21 // str q1, [x9, #176]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d803121 // str q1, [x9, #192]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d803521 // str q1, [x9, #208]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3d803921 // str q1, [x9, #224]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3d803d21 // str q1, [x9, #240]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb03011f // cmp x8, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:
@@ -3400,1124 +3995,555 @@ token2_end:
 row1_end:
 	RET
 
-// matmul_q8_0_neon_32x2p1: row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024
-TEXT ·matmul_q8_0_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q8_0_neon_16x2p2: row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+TEXT ·matmul_q8_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0x91000465 // add x5, x3, #1
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0x91003ce7 // add x7, x7, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940900c // ldr x12, [x0, #288]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806401 // str q1, [x0, #400]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804c01 // str q1, [x0, #304]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805401 // str q1, [x0, #336]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c1 // ldr q1, [x14, #32]
-	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
-	WORD $0x3dc00dc2 // ldr q2, [x14, #48]
-	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
-	WORD $0x3dc011c3 // ldr q3, [x14, #64]
-	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
-	WORD $0x3dc015c4 // ldr q4, [x14, #80]
-	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
-	WORD $0x3dc009a5 // ldr q5, [x13, #32]
-	WORD $0x6e201ca5 // eor v5.16b, v5.16b, v0.16b
-	WORD $0x3dc00da6 // ldr q6, [x13, #48]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc011a7 // ldr q7, [x13, #64]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x3dc015a8 // ldr q8, [x13, #80]
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	WORD $0x9b037d8f // mul x15, x12, x3
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
+	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
+	WORD $0x3dc00dca // ldr q10, [x14, #48]
+	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
+	WORD $0x3dc011cb // ldr q11, [x14, #64]
+	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
+	WORD $0x3dc015cc // ldr q12, [x14, #80]
+	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
+	WORD $0x9b047daf // mul x15, x13, x4
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9e9 // ld1r {v9.4s}, [x15]
-	WORD $0x0e29c02a // smull v10.8h, v1.8b, v9.8b
-	WORD $0x4e29c02b // smull2 v11.8h, v1.16b, v9.16b
-	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
-	WORD $0x0e29c04a // smull v10.8h, v2.8b, v9.8b
-	WORD $0x4e29c04c // smull2 v12.8h, v2.16b, v9.16b
-	WORD $0x4e6cbd4c // addp v12.8h, v10.8h, v12.8h
-	WORD $0x0e29c06a // smull v10.8h, v3.8b, v9.8b
-	WORD $0x4e29c06d // smull2 v13.8h, v3.16b, v9.16b
-	WORD $0x4e6dbd4d // addp v13.8h, v10.8h, v13.8h
-	WORD $0x0e29c08a // smull v10.8h, v4.8b, v9.8b
-	WORD $0x4e29c08e // smull2 v14.8h, v4.16b, v9.16b
-	WORD $0x4e6ebd4e // addp v14.8h, v10.8h, v14.8h
-	WORD $0x0e29c0aa // smull v10.8h, v5.8b, v9.8b
-	WORD $0x4e29c0af // smull2 v15.8h, v5.16b, v9.16b
-	WORD $0x4e6fbd4f // addp v15.8h, v10.8h, v15.8h
-	WORD $0x0e29c0ca // smull v10.8h, v6.8b, v9.8b
-	WORD $0x4e29c0d0 // smull2 v16.8h, v6.16b, v9.16b
-	WORD $0x4e70bd50 // addp v16.8h, v10.8h, v16.8h
-	WORD $0x0e29c0ea // smull v10.8h, v7.8b, v9.8b
-	WORD $0x4e29c0f1 // smull2 v17.8h, v7.16b, v9.16b
-	WORD $0x4e71bd51 // addp v17.8h, v10.8h, v17.8h
-	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
-	WORD $0x4e29c109 // smull2 v9.8h, v8.16b, v9.16b
-	WORD $0x4e69bd49 // addp v9.8h, v10.8h, v9.8h
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
+	WORD $0x0e2dc12e // smull v14.8h, v9.8b, v13.8b
+	WORD $0x4e2dc12f // smull2 v15.8h, v9.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2dc14e // smull v14.8h, v10.8b, v13.8b
+	WORD $0x4e2dc150 // smull2 v16.8h, v10.16b, v13.16b
+	WORD $0x4e70bdd0 // addp v16.8h, v14.8h, v16.8h
+	WORD $0x0e2dc16e // smull v14.8h, v11.8b, v13.8b
+	WORD $0x4e2dc171 // smull2 v17.8h, v11.16b, v13.16b
+	WORD $0x4e71bdd1 // addp v17.8h, v14.8h, v17.8h
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18d // smull2 v13.8h, v12.16b, v13.16b
+	WORD $0x4e6dbdcd // addp v13.8h, v14.8h, v13.8h
 	WORD $0x9100a1e1 // add x1, x15, #40
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac032 // smull v18.8h, v1.8b, v10.8b
-	WORD $0x4e2ac021 // smull2 v1.8h, v1.16b, v10.16b
-	WORD $0x4e61be41 // addp v1.8h, v18.8h, v1.8h
-	WORD $0x0e2ac052 // smull v18.8h, v2.8b, v10.8b
-	WORD $0x4e2ac042 // smull2 v2.8h, v2.16b, v10.16b
-	WORD $0x4e62be42 // addp v2.8h, v18.8h, v2.8h
-	WORD $0x0e2ac072 // smull v18.8h, v3.8b, v10.8b
-	WORD $0x4e2ac063 // smull2 v3.8h, v3.16b, v10.16b
-	WORD $0x4e63be43 // addp v3.8h, v18.8h, v3.8h
-	WORD $0x0e2ac092 // smull v18.8h, v4.8b, v10.8b
-	WORD $0x4e2ac084 // smull2 v4.8h, v4.16b, v10.16b
-	WORD $0x4e64be44 // addp v4.8h, v18.8h, v4.8h
-	WORD $0x0e2ac0b2 // smull v18.8h, v5.8b, v10.8b
-	WORD $0x4e2ac0a5 // smull2 v5.8h, v5.16b, v10.16b
-	WORD $0x4e65be45 // addp v5.8h, v18.8h, v5.8h
-	WORD $0x0e2ac0d2 // smull v18.8h, v6.8b, v10.8b
-	WORD $0x4e2ac0c6 // smull2 v6.8h, v6.16b, v10.16b
-	WORD $0x4e66be46 // addp v6.8h, v18.8h, v6.8h
-	WORD $0x0e2ac0f2 // smull v18.8h, v7.8b, v10.8b
-	WORD $0x4e2ac0e7 // smull2 v7.8h, v7.16b, v10.16b
-	WORD $0x4e67be47 // addp v7.8h, v18.8h, v7.8h
-	WORD $0x0e2ac112 // smull v18.8h, v8.8b, v10.8b
-	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
-	WORD $0x4e68be48 // addp v8.8h, v18.8h, v8.8h
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec132 // smull v18.8h, v9.8b, v14.8b
+	WORD $0x4e2ec129 // smull2 v9.8h, v9.16b, v14.16b
+	WORD $0x4e69be49 // addp v9.8h, v18.8h, v9.8h
+	WORD $0x0e2ec152 // smull v18.8h, v10.8b, v14.8b
+	WORD $0x4e2ec14a // smull2 v10.8h, v10.16b, v14.16b
+	WORD $0x4e6abe4a // addp v10.8h, v18.8h, v10.8h
+	WORD $0x0e2ec172 // smull v18.8h, v11.8b, v14.8b
+	WORD $0x4e2ec16b // smull2 v11.8h, v11.16b, v14.16b
+	WORD $0x4e6bbe4b // addp v11.8h, v18.8h, v11.8h
+	WORD $0x0e2ec192 // smull v18.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe4c // addp v12.8h, v18.8h, v12.8h
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3d809406 // str q6, [x0, #592]
-	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019c6 // ldr q6, [x14, #96]
-	WORD $0x6e201cc6 // eor v6.16b, v6.16b, v0.16b
-	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
-	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x3dc021c8 // ldr q8, [x14, #128]
-	WORD $0x6e201d08 // eor v8.16b, v8.16b, v0.16b
-	WORD $0x3dc025d1 // ldr q17, [x14, #144]
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc019d1 // ldr q17, [x14, #96]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc019b2 // ldr q18, [x13, #96]
+	WORD $0x3dc01dd2 // ldr q18, [x14, #112]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc01db3 // ldr q19, [x13, #112]
+	WORD $0x3dc021d3 // ldr q19, [x14, #128]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc021b4 // ldr q20, [x13, #128]
+	WORD $0x3dc025d4 // ldr q20, [x14, #144]
 	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc025b5 // ldr q21, [x13, #144]
-	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c0d7 // smull v23.8h, v6.8b, v22.8b
-	WORD $0x4e36c0d8 // smull2 v24.8h, v6.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c0f7 // smull v23.8h, v7.8b, v22.8b
-	WORD $0x4e36c0f9 // smull2 v25.8h, v7.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c117 // smull v23.8h, v8.8b, v22.8b
-	WORD $0x4e36c11a // smull2 v26.8h, v8.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c23b // smull2 v27.8h, v17.16b, v22.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25c // smull2 v28.8h, v18.16b, v22.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c27d // smull2 v29.8h, v19.16b, v22.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c29e // smull2 v30.8h, v20.16b, v22.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x9100b1e1 // add x1, x15, #44
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c0df // smull v31.8h, v6.8b, v23.8b
-	WORD $0x4e37c0c6 // smull2 v6.8h, v6.16b, v23.16b
-	WORD $0x4e66bfe6 // addp v6.8h, v31.8h, v6.8h
-	WORD $0x0e37c0ff // smull v31.8h, v7.8b, v23.8b
-	WORD $0x4e37c0e7 // smull2 v7.8h, v7.16b, v23.16b
-	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
-	WORD $0x0e37c11f // smull v31.8h, v8.8b, v23.8b
-	WORD $0x4e37c108 // smull2 v8.8h, v8.16b, v23.16b
-	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x0e37c29f // smull v31.8h, v20.8b, v23.8b
-	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x0e37c2bf // smull v31.8h, v21.8b, v23.8b
-	WORD $0x4e37c2b5 // smull2 v21.8h, v21.16b, v23.16b
-	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
-	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d809c0b // str q11, [x0, #624]
-	WORD $0x4e602b6b // saddlp v11.4s, v27.8h
-	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x3d80a00b // str q11, [x0, #640]
-	WORD $0x4e602b8b // saddlp v11.4s, v28.8h
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x4e602bac // saddlp v12.4s, v29.8h
-	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
-	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
-	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
-	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
-	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
-	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
-	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
-	WORD $0x4ea885c8 // add v8.4s, v14.4s, v8.4s
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029ce // ldr q14, [x14, #160]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc02dcf // ldr q15, [x14, #176]
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc031d0 // ldr q16, [x14, #192]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x3dc035d1 // ldr q17, [x14, #208]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc029b2 // ldr q18, [x13, #160]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc02db3 // ldr q19, [x13, #176]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x3dc031b4 // ldr q20, [x13, #192]
-	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
-	WORD $0x3dc035b5 // ldr q21, [x13, #208]
-	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1d7 // smull v23.8h, v14.8b, v22.8b
-	WORD $0x4e36c1d8 // smull2 v24.8h, v14.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f9 // smull2 v25.8h, v15.16b, v22.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e36c217 // smull v23.8h, v16.8b, v22.8b
-	WORD $0x4e36c21a // smull2 v26.8h, v16.16b, v22.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e36c237 // smull v23.8h, v17.8b, v22.8b
-	WORD $0x4e36c23b // smull2 v27.8h, v17.16b, v22.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
-	WORD $0x4e36c25c // smull2 v28.8h, v18.16b, v22.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c27d // smull2 v29.8h, v19.16b, v22.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c29e // smull2 v30.8h, v20.16b, v22.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x9100c1e1 // add x1, x15, #48
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x0e37c29f // smull v31.8h, v20.8b, v23.8b
-	WORD $0x4e37c294 // smull2 v20.8h, v20.16b, v23.16b
-	WORD $0x4e74bff4 // addp v20.8h, v31.8h, v20.8h
-	WORD $0x0e37c2bf // smull v31.8h, v21.8b, v23.8b
-	WORD $0x4e37c2b5 // smull2 v21.8h, v21.16b, v23.16b
-	WORD $0x4e75bff5 // addp v21.8h, v31.8h, v21.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
-	WORD $0x3d80ac0a // str q10, [x0, #688]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4eaa86ea // add v10.4s, v23.4s, v10.4s
-	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
-	WORD $0x3dc09c18 // ldr q24, [x0, #624]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x4e602b78 // saddlp v24.4s, v27.8h
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
-	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
-	WORD $0x4e602b99 // saddlp v25.4s, v28.8h
-	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
-	WORD $0x4e602bb9 // saddlp v25.4s, v29.8h
-	WORD $0x4eb9858c // add v12.4s, v12.4s, v25.4s
-	WORD $0x3d80a40c // str q12, [x0, #656]
-	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80a80c // str q12, [x0, #672]
-	WORD $0x4e602acc // saddlp v12.4s, v22.8h
-	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602aac // saddlp v12.4s, v21.8h
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039cc // ldr q12, [x14, #224]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x3dc03dcd // ldr q13, [x14, #240]
-	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc041ce // ldr q14, [x14, #256]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc045cf // ldr q15, [x14, #272]
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc039b0 // ldr q16, [x13, #224]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x3dc03db1 // ldr q17, [x13, #240]
-	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc041b2 // ldr q18, [x13, #256]
-	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc045b3 // ldr q19, [x13, #272]
-	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c195 // smull v21.8h, v12.8b, v20.8b
-	WORD $0x4e34c196 // smull2 v22.8h, v12.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x0e34c1d5 // smull v21.8h, v14.8b, v20.8b
-	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
-	WORD $0x4e7abeba // addp v26.8h, v21.8h, v26.8h
-	WORD $0x0e34c1f5 // smull v21.8h, v15.8b, v20.8b
-	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
-	WORD $0x4e7bbebb // addp v27.8h, v21.8h, v27.8h
-	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
-	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
-	WORD $0x4e7cbebc // addp v28.8h, v21.8h, v28.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
-	WORD $0x4e7dbebd // addp v29.8h, v21.8h, v29.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
-	WORD $0x4e7ebebe // addp v30.8h, v21.8h, v30.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x9100d1e1 // add x1, x15, #52
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c19f // smull v31.8h, v12.8b, v21.8b
-	WORD $0x4e35c18c // smull2 v12.8h, v12.16b, v21.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e35c1bf // smull v31.8h, v13.8b, v21.8b
-	WORD $0x4e35c1ad // smull2 v13.8h, v13.16b, v21.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e35c1df // smull v31.8h, v14.8b, v21.8b
-	WORD $0x4e35c1ce // smull2 v14.8h, v14.16b, v21.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e35c1ff // smull v31.8h, v15.8b, v21.8b
-	WORD $0x4e35c1ef // smull2 v15.8h, v15.16b, v21.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e35c21f // smull v31.8h, v16.8b, v21.8b
-	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e35c23f // smull v31.8h, v17.8b, v21.8b
-	WORD $0x4e35c231 // smull2 v17.8h, v17.16b, v21.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e35c25f // smull v31.8h, v18.8b, v21.8b
-	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e35c27f // smull v31.8h, v19.8b, v21.8b
-	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
-	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
-	WORD $0x3d80b815 // str q21, [x0, #736]
-	WORD $0x4e602b35 // saddlp v21.4s, v25.8h
-	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
-	WORD $0x4e602b55 // saddlp v21.4s, v26.8h
-	WORD $0x4eb586f5 // add v21.4s, v23.4s, v21.4s
-	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
-	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80b017 // str q23, [x0, #704]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc0a818 // ldr q24, [x0, #672]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80b417 // str q23, [x0, #720]
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc049cc // ldr q12, [x14, #288]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x3dc04dcd // ldr q13, [x14, #304]
-	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc051ce // ldr q14, [x14, #320]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc055cf // ldr q15, [x14, #336]
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc049b0 // ldr q16, [x13, #288]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x3dc04db1 // ldr q17, [x13, #304]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0x3dc029d1 // ldr q17, [x14, #160]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc051b2 // ldr q18, [x13, #320]
+	WORD $0x3dc02dd2 // ldr q18, [x14, #176]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc055b3 // ldr q19, [x13, #336]
+	WORD $0x3dc031d3 // ldr q19, [x14, #192]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc035d4 // ldr q20, [x14, #208]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc039d1 // ldr q17, [x14, #224]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc03dd2 // ldr q18, [x14, #240]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc041d3 // ldr q19, [x14, #256]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc045d4 // ldr q20, [x14, #272]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc049d1 // ldr q17, [x14, #288]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc04dd2 // ldr q18, [x14, #304]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc051d3 // ldr q19, [x14, #320]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc055d4 // ldr q20, [x14, #336]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
-	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
-	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
-	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
-	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
-	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
-	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
 	WORD $0x9100e1e1 // add x1, x15, #56
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc0b818 // ldr q24, [x0, #736]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80c417 // str q23, [x0, #784]
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
-	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
-	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
-	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
-	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc0b018 // ldr q24, [x0, #704]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80bc17 // str q23, [x0, #752]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc0b418 // ldr q24, [x0, #720]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80c017 // str q23, [x0, #768]
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
-	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
-	WORD $0x3dc059cc // ldr q12, [x14, #352]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x3dc05dcd // ldr q13, [x14, #368]
-	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc061ce // ldr q14, [x14, #384]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc065cf // ldr q15, [x14, #400]
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc059b0 // ldr q16, [x13, #352]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x3dc05db1 // ldr q17, [x13, #368]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc059d1 // ldr q17, [x14, #352]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc061b2 // ldr q18, [x13, #384]
+	WORD $0x3dc05dd2 // ldr q18, [x14, #368]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc065b3 // ldr q19, [x13, #400]
+	WORD $0x3dc061d3 // ldr q19, [x14, #384]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc065d4 // ldr q20, [x14, #400]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
-	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
-	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
-	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
-	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
-	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
-	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
 	WORD $0x9100f1e1 // add x1, x15, #60
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80d017 // str q23, [x0, #832]
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
-	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
-	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
-	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
-	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80c817 // str q23, [x0, #800]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80cc17 // str q23, [x0, #816]
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
-	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
-	WORD $0x3dc069cc // ldr q12, [x14, #416]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x3dc06dcd // ldr q13, [x14, #432]
-	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc071ce // ldr q14, [x14, #448]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc075cf // ldr q15, [x14, #464]
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc069b0 // ldr q16, [x13, #416]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x3dc06db1 // ldr q17, [x13, #432]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc069d1 // ldr q17, [x14, #416]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc071b2 // ldr q18, [x13, #448]
+	WORD $0x3dc06dd2 // ldr q18, [x14, #432]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc075b3 // ldr q19, [x13, #464]
+	WORD $0x3dc071d3 // ldr q19, [x14, #448]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc075d4 // ldr q20, [x14, #464]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
-	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
-	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
-	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
-	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
-	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
-	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
 	WORD $0x910101e1 // add x1, x15, #64
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80dc17 // str q23, [x0, #880]
-	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x4eb7854a // add v10.4s, v10.4s, v23.4s
-	WORD $0x4e602b57 // saddlp v23.4s, v26.8h
-	WORD $0x4eb786b5 // add v21.4s, v21.4s, v23.4s
-	WORD $0x4e602b77 // saddlp v23.4s, v27.8h
-	WORD $0x4eb786d6 // add v22.4s, v22.4s, v23.4s
-	WORD $0x4e602b97 // saddlp v23.4s, v28.8h
-	WORD $0x4eb7856b // add v11.4s, v11.4s, v23.4s
-	WORD $0x4e602bb7 // saddlp v23.4s, v29.8h
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80d417 // str q23, [x0, #848]
-	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x3d80d817 // str q23, [x0, #864]
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
-	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
-	WORD $0x3dc079cc // ldr q12, [x14, #480]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x3dc07dcd // ldr q13, [x14, #496]
-	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc081ce // ldr q14, [x14, #512]
-	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc085cf // ldr q15, [x14, #528]
-	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc079b0 // ldr q16, [x13, #480]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x3dc07db1 // ldr q17, [x13, #496]
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc079d1 // ldr q17, [x14, #480]
 	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
-	WORD $0x3dc081b2 // ldr q18, [x13, #512]
+	WORD $0x3dc07dd2 // ldr q18, [x14, #496]
 	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
-	WORD $0x3dc085b3 // ldr q19, [x13, #528]
+	WORD $0x3dc081d3 // ldr q19, [x14, #512]
 	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc085d4 // ldr q20, [x14, #528]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c197 // smull v23.8h, v12.8b, v20.8b
-	WORD $0x4e34c198 // smull2 v24.8h, v12.16b, v20.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e34c1b7 // smull v23.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b9 // smull2 v25.8h, v13.16b, v20.16b
-	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
-	WORD $0x0e34c1d7 // smull v23.8h, v14.8b, v20.8b
-	WORD $0x4e34c1da // smull2 v26.8h, v14.16b, v20.16b
-	WORD $0x4e7abefa // addp v26.8h, v23.8h, v26.8h
-	WORD $0x0e34c1f7 // smull v23.8h, v15.8b, v20.8b
-	WORD $0x4e34c1fb // smull2 v27.8h, v15.16b, v20.16b
-	WORD $0x4e7bbefb // addp v27.8h, v23.8h, v27.8h
-	WORD $0x0e34c217 // smull v23.8h, v16.8b, v20.8b
-	WORD $0x4e34c21c // smull2 v28.8h, v16.16b, v20.16b
-	WORD $0x4e7cbefc // addp v28.8h, v23.8h, v28.8h
-	WORD $0x0e34c237 // smull v23.8h, v17.8b, v20.8b
-	WORD $0x4e34c23d // smull2 v29.8h, v17.16b, v20.16b
-	WORD $0x4e7dbefd // addp v29.8h, v23.8h, v29.8h
-	WORD $0x0e34c257 // smull v23.8h, v18.8b, v20.8b
-	WORD $0x4e34c25e // smull2 v30.8h, v18.16b, v20.16b
-	WORD $0x4e7ebefe // addp v30.8h, v23.8h, v30.8h
-	WORD $0x0e34c277 // smull v23.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c237 // smull2 v23.8h, v17.16b, v21.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
+	WORD $0x4e35c258 // smull2 v24.8h, v18.16b, v21.16b
+	WORD $0x4e78bed8 // addp v24.8h, v22.8h, v24.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c279 // smull2 v25.8h, v19.16b, v21.16b
+	WORD $0x4e79bed9 // addp v25.8h, v22.8h, v25.8h
+	WORD $0x0e35c296 // smull v22.8h, v20.8b, v21.8b
+	WORD $0x4e35c295 // smull2 v21.8h, v20.16b, v21.16b
+	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
 	WORD $0x910111e1 // add x1, x15, #68
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c19f // smull v31.8h, v12.8b, v23.8b
-	WORD $0x4e37c18c // smull2 v12.8h, v12.16b, v23.16b
-	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
-	WORD $0x0e37c1bf // smull v31.8h, v13.8b, v23.8b
-	WORD $0x4e37c1ad // smull2 v13.8h, v13.16b, v23.16b
-	WORD $0x4e6dbfed // addp v13.8h, v31.8h, v13.8h
-	WORD $0x0e37c1df // smull v31.8h, v14.8b, v23.8b
-	WORD $0x4e37c1ce // smull2 v14.8h, v14.16b, v23.16b
-	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
-	WORD $0x0e37c1ff // smull v31.8h, v15.8b, v23.8b
-	WORD $0x4e37c1ef // smull2 v15.8h, v15.16b, v23.16b
-	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
-	WORD $0x0e37c21f // smull v31.8h, v16.8b, v23.8b
-	WORD $0x4e37c210 // smull2 v16.8h, v16.16b, v23.16b
-	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
-	WORD $0x0e37c23f // smull v31.8h, v17.8b, v23.8b
-	WORD $0x4e37c231 // smull2 v17.8h, v17.16b, v23.16b
-	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
-	WORD $0x0e37c25f // smull v31.8h, v18.8b, v23.8b
-	WORD $0x4e37c252 // smull2 v18.8h, v18.16b, v23.16b
-	WORD $0x4e72bff2 // addp v18.8h, v31.8h, v18.8h
-	WORD $0x0e37c27f // smull v31.8h, v19.8b, v23.8b
-	WORD $0x4e37c273 // smull2 v19.8h, v19.16b, v23.16b
-	WORD $0x4e73bff3 // addp v19.8h, v31.8h, v19.8h
-	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
-	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
-	WORD $0x4e602b38 // saddlp v24.4s, v25.8h
-	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
-	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
-	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
-	WORD $0x4e602b78 // saddlp v24.4s, v27.8h
-	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
-	WORD $0x4e602b98 // saddlp v24.4s, v28.8h
-	WORD $0x4eb8856b // add v11.4s, v11.4s, v24.4s
-	WORD $0x4e602bb8 // saddlp v24.4s, v29.8h
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
-	WORD $0x4e602bd9 // saddlp v25.4s, v30.8h
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8421 // add v1.4s, v1.4s, v12.4s
-	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x4eac8463 // add v3.4s, v3.4s, v12.4s
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x4eac8484 // add v4.4s, v4.4s, v12.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x4e21daec // scvtf v12.4s, v23.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21daad // scvtf v13.4s, v21.4s
-	WORD $0x4e21dace // scvtf v14.4s, v22.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21db0f // scvtf v15.4s, v24.4s
-	WORD $0x4e21db30 // scvtf v16.4s, v25.4s
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c23a // smull v26.8h, v17.8b, v22.8b
+	WORD $0x4e36c231 // smull2 v17.8h, v17.16b, v22.16b
+	WORD $0x4e71bf51 // addp v17.8h, v26.8h, v17.8h
+	WORD $0x0e36c25a // smull v26.8h, v18.8b, v22.8b
+	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
+	WORD $0x4e72bf52 // addp v18.8h, v26.8h, v18.8h
+	WORD $0x0e36c27a // smull v26.8h, v19.8b, v22.8b
+	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
+	WORD $0x4e73bf53 // addp v19.8h, v26.8h, v19.8h
+	WORD $0x0e36c29a // smull v26.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf54 // addp v20.8h, v26.8h, v20.8h
+	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
+	WORD $0x4eb685ef // add v15.4s, v15.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x4eb1854a // add v10.4s, v10.4s, v17.4s
+	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4e602a91 // saddlp v17.4s, v20.8h
+	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x910081e1 // add x1, x15, #32
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x6e31dd8c // fmul v12.4s, v12.4s, v17.4s
+	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
 	WORD $0xfd4001d2 // ldr d18, [x14, #0]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc07c13 // ldr q19, [x0, #496]
-	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d807c13 // str q19, [x0, #496]
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0xfd4005cc // ldr d12, [x14, #8]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc08013 // ldr q19, [x0, #512]
-	WORD $0x4e2ccd53 // fmla v19.4s, v10.4s, v12.4s
-	WORD $0x3d808013 // str q19, [x0, #512]
-	WORD $0x6e31ddaa // fmul v10.4s, v13.4s, v17.4s
-	WORD $0xfd4009cd // ldr d13, [x14, #16]
-	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	WORD $0x3dc08413 // ldr q19, [x0, #528]
-	WORD $0x4e2dcd53 // fmla v19.4s, v10.4s, v13.4s
-	WORD $0x3d808413 // str q19, [x0, #528]
-	WORD $0x6e31ddca // fmul v10.4s, v14.4s, v17.4s
+	WORD $0x4e32cdc1 // fmla v1.4s, v14.4s, v18.4s
+	WORD $0x6e31ddee // fmul v14.4s, v15.4s, v17.4s
+	WORD $0xfd4005cf // ldr d15, [x14, #8]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0x4e2fcdc2 // fmla v2.4s, v14.4s, v15.4s
+	WORD $0x6e31de0e // fmul v14.4s, v16.4s, v17.4s
+	WORD $0xfd4009d0 // ldr d16, [x14, #16]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4e30cdc3 // fmla v3.4s, v14.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0xfd400dce // ldr d14, [x14, #24]
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
-	WORD $0x4e2ecd53 // fmla v19.4s, v10.4s, v14.4s
-	WORD $0x3d808813 // str q19, [x0, #544]
-	WORD $0x6e31dd6a // fmul v10.4s, v11.4s, v17.4s
-	WORD $0xfd4001ab // ldr d11, [x13, #0]
-	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	WORD $0x3dc06c13 // ldr q19, [x0, #432]
-	WORD $0x4e2bcd53 // fmla v19.4s, v10.4s, v11.4s
-	WORD $0x3d806c13 // str q19, [x0, #432]
-	WORD $0x6e31ddea // fmul v10.4s, v15.4s, v17.4s
-	WORD $0xfd4005af // ldr d15, [x13, #8]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x3dc07013 // ldr q19, [x0, #448]
-	WORD $0x4e2fcd53 // fmla v19.4s, v10.4s, v15.4s
-	WORD $0x3d807013 // str q19, [x0, #448]
-	WORD $0x6e31de0a // fmul v10.4s, v16.4s, v17.4s
-	WORD $0xfd4009b0 // ldr d16, [x13, #16]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x3dc07413 // ldr q19, [x0, #464]
-	WORD $0x4e30cd53 // fmla v19.4s, v10.4s, v16.4s
-	WORD $0x3d807413 // str q19, [x0, #464]
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0xfd400daa // ldr d10, [x13, #24]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc07811 // ldr q17, [x0, #480]
-	WORD $0x4e2acd31 // fmla v17.4s, v9.4s, v10.4s
-	WORD $0x3d807811 // str q17, [x0, #480]
+	WORD $0x4e2ecda4 // fmla v4.4s, v13.4s, v14.4s
 	WORD $0x910121e1 // add x1, x15, #72
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x3dc05c11 // ldr q17, [x0, #368]
-	WORD $0x4e32cc31 // fmla v17.4s, v1.4s, v18.4s
-	WORD $0x3d805c11 // str q17, [x0, #368]
-	WORD $0x6e29dc41 // fmul v1.4s, v2.4s, v9.4s
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e2ccc22 // fmla v2.4s, v1.4s, v12.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6e29dc61 // fmul v1.4s, v3.4s, v9.4s
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e2dcc22 // fmla v2.4s, v1.4s, v13.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6e29dc81 // fmul v1.4s, v4.4s, v9.4s
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e2ecc22 // fmla v2.4s, v1.4s, v14.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6e29dca1 // fmul v1.4s, v5.4s, v9.4s
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e2bcc22 // fmla v2.4s, v1.4s, v11.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
-	WORD $0x6e29dcc1 // fmul v1.4s, v6.4s, v9.4s
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e2fcc22 // fmla v2.4s, v1.4s, v15.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x6e29dce1 // fmul v1.4s, v7.4s, v9.4s
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e30cc22 // fmla v2.4s, v1.4s, v16.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x6e29dd01 // fmul v1.4s, v8.4s, v9.4s
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e2acc22 // fmla v2.4s, v1.4s, v10.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4e32cd25 // fmla v5.4s, v9.4s, v18.4s
+	WORD $0x6e2ddd49 // fmul v9.4s, v10.4s, v13.4s
+	WORD $0x4e2fcd26 // fmla v6.4s, v9.4s, v15.4s
+	WORD $0x6e2ddd69 // fmul v9.4s, v11.4s, v13.4s
+	WORD $0x4e30cd27 // fmla v7.4s, v9.4s, v16.4s
+	WORD $0x6e2ddd89 // fmul v9.4s, v12.4s, v13.4s
+	WORD $0x4e2ecd28 // fmla v8.4s, v9.4s, v14.4s
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
 
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x9b047d6c // mul x12, x11, x4
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b057d8d // mul x13, x12, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a1 // str q1, [x13, #0]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x3d8009a3 // str q3, [x13, #32]
+	WORD $0x3d800da4 // str q4, [x13, #48]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
-	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
-	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
-	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
-	WORD $0x3d800da1 // str q1, [x13, #48]
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
-	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
-	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
-	WORD $0x3d800d81 // str q1, [x12, #48]
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800185 // str q5, [x12, #0]
+	WORD $0x3d800586 // str q6, [x12, #16]
+	WORD $0x3d800987 // str q7, [x12, #32]
+	WORD $0x3d800d88 // str q8, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0x9b047d6b // mul x11, x11, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
-	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
-	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
-	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
-	WORD $0x3d800d81 // str q1, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x3d800161 // str q1, [x11, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
-	WORD $0x3d800561 // str q1, [x11, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
-	WORD $0x3d800961 // str q1, [x11, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x3d800d61 // str q1, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
 
 row1_end:

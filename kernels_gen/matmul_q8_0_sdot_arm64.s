@@ -2,69 +2,85 @@
 
 #include "textflag.h"
 
-// matmul_q8_0_sdot_32x1p1: row: streams(2) tile(4) lanes(4); prefetch w +1024
-TEXT ·matmul_q8_0_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
+// matmul_q8_0_sdot_64x1: row: tile(16) lanes(4)
+TEXT ·matmul_q8_0_sdot_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x91007c63 // add x3, x3, #31
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x9100fc84 // add x4, x4, #63
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x9b027c85 // mul x5, x4, x2
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x91000486 // add x6, x4, #1
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x91000887 // add x7, x4, #2
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0x91000c84 // add x4, x4, #3
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2804401 // movz x1, #544
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b040104 // add x4, x8, x4
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf900a008 // str x8, [x0, #320]
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -73,324 +89,573 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
 	WORD $0xd2804401 // movz x1, #544
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ce // add x14, x6, x13
-	WORD $0xf98221c0 // prfm pldl1keep, [x14, #1088]
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0xf98221a0 // prfm pldl1keep, [x13, #1088]
-	WORD $0x3dc009c9 // ldr q9, [x14, #32]
-	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc00dca // ldr q10, [x14, #48]
-	WORD $0x6e201d4a // eor v10.16b, v10.16b, v0.16b
-	WORD $0x3dc011cb // ldr q11, [x14, #64]
-	WORD $0x6e201d6b // eor v11.16b, v11.16b, v0.16b
-	WORD $0x3dc015cc // ldr q12, [x14, #80]
-	WORD $0x6e201d8c // eor v12.16b, v12.16b, v0.16b
-	WORD $0x3dc009ad // ldr q13, [x13, #32]
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00ac // add x12, x5, x11
+	WORD $0x3dc0098d // ldr q13, [x12, #32]
 	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc00dae // ldr q14, [x13, #48]
+	WORD $0x3dc00d8e // ldr q14, [x12, #48]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
-	WORD $0x3dc011af // ldr q15, [x13, #64]
+	WORD $0x3dc0118f // ldr q15, [x12, #64]
 	WORD $0x6e201def // eor v15.16b, v15.16b, v0.16b
-	WORD $0x3dc015b0 // ldr q16, [x13, #80]
+	WORD $0x3dc01590 // ldr q16, [x12, #80]
 	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x9b047d8f // mul x15, x12, x4
+	WORD $0x8b0b00cd // add x13, x6, x11
+	WORD $0x3dc009b1 // ldr q17, [x13, #32]
+	WORD $0x6e201e31 // eor v17.16b, v17.16b, v0.16b
+	WORD $0x3dc00db2 // ldr q18, [x13, #48]
+	WORD $0x6e201e52 // eor v18.16b, v18.16b, v0.16b
+	WORD $0x3dc011b3 // ldr q19, [x13, #64]
+	WORD $0x6e201e73 // eor v19.16b, v19.16b, v0.16b
+	WORD $0x3dc015b4 // ldr q20, [x13, #80]
+	WORD $0x6e201e94 // eor v20.16b, v20.16b, v0.16b
+	WORD $0x8b0b00ee // add x14, x7, x11
+	WORD $0x3dc009d5 // ldr q21, [x14, #32]
+	WORD $0x6e201eb5 // eor v21.16b, v21.16b, v0.16b
+	WORD $0x3dc00dd6 // ldr q22, [x14, #48]
+	WORD $0x6e201ed6 // eor v22.16b, v22.16b, v0.16b
+	WORD $0x3dc011d7 // ldr q23, [x14, #64]
+	WORD $0x6e201ef7 // eor v23.16b, v23.16b, v0.16b
+	WORD $0x3dc015d8 // ldr q24, [x14, #80]
+	WORD $0x6e201f18 // eor v24.16b, v24.16b, v0.16b
+	WORD $0x8b0b008b // add x11, x4, x11
+	WORD $0x3dc00979 // ldr q25, [x11, #32]
+	WORD $0x6e201f39 // eor v25.16b, v25.16b, v0.16b
+	WORD $0x3dc00d7a // ldr q26, [x11, #48]
+	WORD $0x6e201f5a // eor v26.16b, v26.16b, v0.16b
+	WORD $0x3dc0117b // ldr q27, [x11, #64]
+	WORD $0x6e201f7b // eor v27.16b, v27.16b, v0.16b
+	WORD $0x3dc0157c // ldr q28, [x11, #80]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x9b037d4f // mul x15, x10, x3
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e919532 // sdot v18.4s, v9.16b, v17.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x4e919549 // sdot v9.4s, v10.16b, v17.16b
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e91956a // sdot v10.4s, v11.16b, v17.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e91958b // sdot v11.4s, v12.16b, v17.16b
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e9195ac // sdot v12.4s, v13.16b, v17.16b
+	WORD $0x8b0f012f // add x15, x9, x15
+	WORD $0x4d40c9fd // ld1r {v29.4s}, [x15]
+	WORD $0x6f00e41e // movi v30.2d, #0
+	WORD $0x4e9d95be // sdot v30.4s, v13.16b, v29.16b
 	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e9195cd // sdot v13.4s, v14.16b, v17.16b
+	WORD $0x4e9d95cd // sdot v13.4s, v14.16b, v29.16b
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e9195ee // sdot v14.4s, v15.16b, v17.16b
+	WORD $0x4e9d95ee // sdot v14.4s, v15.16b, v29.16b
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0xf98241c0 // prfm pldl1keep, [x14, #1152]
-	WORD $0xf98241a0 // prfm pldl1keep, [x13, #1152]
-	WORD $0x3dc019d0 // ldr q16, [x14, #96]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x4e9d960f // sdot v15.4s, v16.16b, v29.16b
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e9d9630 // sdot v16.4s, v17.16b, v29.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e9d9651 // sdot v17.4s, v18.16b, v29.16b
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e9d9672 // sdot v18.4s, v19.16b, v29.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e9d9693 // sdot v19.4s, v20.16b, v29.16b
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e9d96b4 // sdot v20.4s, v21.16b, v29.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e9d96d5 // sdot v21.4s, v22.16b, v29.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e9d96f6 // sdot v22.4s, v23.16b, v29.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e9d9717 // sdot v23.4s, v24.16b, v29.16b
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e9d9738 // sdot v24.4s, v25.16b, v29.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e9d9759 // sdot v25.4s, v26.16b, v29.16b
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e9d977a // sdot v26.4s, v27.16b, v29.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x3dc0199c // ldr q28, [x12, #96]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
-	WORD $0x3dc01dd0 // ldr q16, [x14, #112]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	WORD $0x3dc021d0 // ldr q16, [x14, #128]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
-	WORD $0x3dc025d0 // ldr q16, [x14, #144]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
-	WORD $0x3dc019b0 // ldr q16, [x13, #96]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
-	WORD $0x3dc01db0 // ldr q16, [x13, #112]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
-	WORD $0x3dc021b0 // ldr q16, [x13, #128]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
-	WORD $0x3dc025b0 // ldr q16, [x13, #144]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0xf98261c0 // prfm pldl1keep, [x14, #1216]
-	WORD $0xf98261a0 // prfm pldl1keep, [x13, #1216]
-	WORD $0x3dc029d0 // ldr q16, [x14, #160]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e9d979e // sdot v30.4s, v28.16b, v29.16b
+	WORD $0x3dc01d9c // ldr q28, [x12, #112]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978d // sdot v13.4s, v28.16b, v29.16b
+	WORD $0x3dc0219c // ldr q28, [x12, #128]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978e // sdot v14.4s, v28.16b, v29.16b
+	WORD $0x3dc0259c // ldr q28, [x12, #144]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
+	WORD $0x3dc019bc // ldr q28, [x13, #96]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9790 // sdot v16.4s, v28.16b, v29.16b
+	WORD $0x3dc01dbc // ldr q28, [x13, #112]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9791 // sdot v17.4s, v28.16b, v29.16b
+	WORD $0x3dc021bc // ldr q28, [x13, #128]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9792 // sdot v18.4s, v28.16b, v29.16b
+	WORD $0x3dc025bc // ldr q28, [x13, #144]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
+	WORD $0x3dc019dc // ldr q28, [x14, #96]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9794 // sdot v20.4s, v28.16b, v29.16b
+	WORD $0x3dc01ddc // ldr q28, [x14, #112]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9795 // sdot v21.4s, v28.16b, v29.16b
+	WORD $0x3dc021dc // ldr q28, [x14, #128]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9796 // sdot v22.4s, v28.16b, v29.16b
+	WORD $0x3dc025dc // ldr q28, [x14, #144]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9797 // sdot v23.4s, v28.16b, v29.16b
+	WORD $0x3dc0197c // ldr q28, [x11, #96]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9798 // sdot v24.4s, v28.16b, v29.16b
+	WORD $0x3dc01d7c // ldr q28, [x11, #112]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9799 // sdot v25.4s, v28.16b, v29.16b
+	WORD $0x3dc0217c // ldr q28, [x11, #128]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979a // sdot v26.4s, v28.16b, v29.16b
+	WORD $0x3dc0257c // ldr q28, [x11, #144]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x3dc0299c // ldr q28, [x12, #160]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
-	WORD $0x3dc02dd0 // ldr q16, [x14, #176]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	WORD $0x3dc031d0 // ldr q16, [x14, #192]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
-	WORD $0x3dc035d0 // ldr q16, [x14, #208]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
-	WORD $0x3dc029b0 // ldr q16, [x13, #160]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
-	WORD $0x3dc02db0 // ldr q16, [x13, #176]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
-	WORD $0x3dc031b0 // ldr q16, [x13, #192]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
-	WORD $0x3dc035b0 // ldr q16, [x13, #208]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0xf98281c0 // prfm pldl1keep, [x14, #1280]
-	WORD $0xf98281a0 // prfm pldl1keep, [x13, #1280]
-	WORD $0x3dc039d0 // ldr q16, [x14, #224]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e9d979e // sdot v30.4s, v28.16b, v29.16b
+	WORD $0x3dc02d9c // ldr q28, [x12, #176]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978d // sdot v13.4s, v28.16b, v29.16b
+	WORD $0x3dc0319c // ldr q28, [x12, #192]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978e // sdot v14.4s, v28.16b, v29.16b
+	WORD $0x3dc0359c // ldr q28, [x12, #208]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
+	WORD $0x3dc029bc // ldr q28, [x13, #160]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9790 // sdot v16.4s, v28.16b, v29.16b
+	WORD $0x3dc02dbc // ldr q28, [x13, #176]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9791 // sdot v17.4s, v28.16b, v29.16b
+	WORD $0x3dc031bc // ldr q28, [x13, #192]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9792 // sdot v18.4s, v28.16b, v29.16b
+	WORD $0x3dc035bc // ldr q28, [x13, #208]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
+	WORD $0x3dc029dc // ldr q28, [x14, #160]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9794 // sdot v20.4s, v28.16b, v29.16b
+	WORD $0x3dc02ddc // ldr q28, [x14, #176]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9795 // sdot v21.4s, v28.16b, v29.16b
+	WORD $0x3dc031dc // ldr q28, [x14, #192]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9796 // sdot v22.4s, v28.16b, v29.16b
+	WORD $0x3dc035dc // ldr q28, [x14, #208]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9797 // sdot v23.4s, v28.16b, v29.16b
+	WORD $0x3dc0297c // ldr q28, [x11, #160]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9798 // sdot v24.4s, v28.16b, v29.16b
+	WORD $0x3dc02d7c // ldr q28, [x11, #176]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9799 // sdot v25.4s, v28.16b, v29.16b
+	WORD $0x3dc0317c // ldr q28, [x11, #192]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979a // sdot v26.4s, v28.16b, v29.16b
+	WORD $0x3dc0357c // ldr q28, [x11, #208]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x3dc0399c // ldr q28, [x12, #224]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
-	WORD $0x3dc03dd0 // ldr q16, [x14, #240]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	WORD $0x3dc041d0 // ldr q16, [x14, #256]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
-	WORD $0x3dc045d0 // ldr q16, [x14, #272]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
-	WORD $0x3dc039b0 // ldr q16, [x13, #224]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
-	WORD $0x3dc03db0 // ldr q16, [x13, #240]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
-	WORD $0x3dc041b0 // ldr q16, [x13, #256]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
-	WORD $0x3dc045b0 // ldr q16, [x13, #272]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0xf982a1c0 // prfm pldl1keep, [x14, #1344]
-	WORD $0xf982a1a0 // prfm pldl1keep, [x13, #1344]
-	WORD $0x3dc049d0 // ldr q16, [x14, #288]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e9d979e // sdot v30.4s, v28.16b, v29.16b
+	WORD $0x3dc03d9c // ldr q28, [x12, #240]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978d // sdot v13.4s, v28.16b, v29.16b
+	WORD $0x3dc0419c // ldr q28, [x12, #256]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978e // sdot v14.4s, v28.16b, v29.16b
+	WORD $0x3dc0459c // ldr q28, [x12, #272]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
+	WORD $0x3dc039bc // ldr q28, [x13, #224]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9790 // sdot v16.4s, v28.16b, v29.16b
+	WORD $0x3dc03dbc // ldr q28, [x13, #240]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9791 // sdot v17.4s, v28.16b, v29.16b
+	WORD $0x3dc041bc // ldr q28, [x13, #256]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9792 // sdot v18.4s, v28.16b, v29.16b
+	WORD $0x3dc045bc // ldr q28, [x13, #272]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
+	WORD $0x3dc039dc // ldr q28, [x14, #224]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9794 // sdot v20.4s, v28.16b, v29.16b
+	WORD $0x3dc03ddc // ldr q28, [x14, #240]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9795 // sdot v21.4s, v28.16b, v29.16b
+	WORD $0x3dc041dc // ldr q28, [x14, #256]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9796 // sdot v22.4s, v28.16b, v29.16b
+	WORD $0x3dc045dc // ldr q28, [x14, #272]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9797 // sdot v23.4s, v28.16b, v29.16b
+	WORD $0x3dc0397c // ldr q28, [x11, #224]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9798 // sdot v24.4s, v28.16b, v29.16b
+	WORD $0x3dc03d7c // ldr q28, [x11, #240]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9799 // sdot v25.4s, v28.16b, v29.16b
+	WORD $0x3dc0417c // ldr q28, [x11, #256]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979a // sdot v26.4s, v28.16b, v29.16b
+	WORD $0x3dc0457c // ldr q28, [x11, #272]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x3dc0499c // ldr q28, [x12, #288]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
 	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
-	WORD $0x3dc04dd0 // ldr q16, [x14, #304]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	WORD $0x3dc051d0 // ldr q16, [x14, #320]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
-	WORD $0x3dc055d0 // ldr q16, [x14, #336]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
-	WORD $0x3dc049b0 // ldr q16, [x13, #288]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
-	WORD $0x3dc04db0 // ldr q16, [x13, #304]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
-	WORD $0x3dc055b0 // ldr q16, [x13, #336]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0xf982c1c0 // prfm pldl1keep, [x14, #1408]
-	WORD $0xf982c1a0 // prfm pldl1keep, [x13, #1408]
-	WORD $0x3dc059d0 // ldr q16, [x14, #352]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e9d979e // sdot v30.4s, v28.16b, v29.16b
+	WORD $0x3dc04d9c // ldr q28, [x12, #304]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978d // sdot v13.4s, v28.16b, v29.16b
+	WORD $0x3dc0519c // ldr q28, [x12, #320]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978e // sdot v14.4s, v28.16b, v29.16b
+	WORD $0x3dc0559c // ldr q28, [x12, #336]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
+	WORD $0x3dc049bc // ldr q28, [x13, #288]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9790 // sdot v16.4s, v28.16b, v29.16b
+	WORD $0x3dc04dbc // ldr q28, [x13, #304]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9791 // sdot v17.4s, v28.16b, v29.16b
+	WORD $0x3dc051bc // ldr q28, [x13, #320]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9792 // sdot v18.4s, v28.16b, v29.16b
+	WORD $0x3dc055bc // ldr q28, [x13, #336]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
+	WORD $0x3dc049dc // ldr q28, [x14, #288]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9794 // sdot v20.4s, v28.16b, v29.16b
+	WORD $0x3dc04ddc // ldr q28, [x14, #304]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9795 // sdot v21.4s, v28.16b, v29.16b
+	WORD $0x3dc051dc // ldr q28, [x14, #320]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9796 // sdot v22.4s, v28.16b, v29.16b
+	WORD $0x3dc055dc // ldr q28, [x14, #336]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9797 // sdot v23.4s, v28.16b, v29.16b
+	WORD $0x3dc0497c // ldr q28, [x11, #288]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9798 // sdot v24.4s, v28.16b, v29.16b
+	WORD $0x3dc04d7c // ldr q28, [x11, #304]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9799 // sdot v25.4s, v28.16b, v29.16b
+	WORD $0x3dc0517c // ldr q28, [x11, #320]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979a // sdot v26.4s, v28.16b, v29.16b
+	WORD $0x3dc0557c // ldr q28, [x11, #336]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x3dc0599c // ldr q28, [x12, #352]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
 	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
-	WORD $0x3dc05dd0 // ldr q16, [x14, #368]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	WORD $0x3dc061d0 // ldr q16, [x14, #384]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
-	WORD $0x3dc065d0 // ldr q16, [x14, #400]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
-	WORD $0x3dc059b0 // ldr q16, [x13, #352]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
-	WORD $0x3dc05db0 // ldr q16, [x13, #368]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
-	WORD $0x3dc061b0 // ldr q16, [x13, #384]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
-	WORD $0x3dc065b0 // ldr q16, [x13, #400]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0xf982e1c0 // prfm pldl1keep, [x14, #1472]
-	WORD $0xf982e1a0 // prfm pldl1keep, [x13, #1472]
-	WORD $0x3dc069d0 // ldr q16, [x14, #416]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e9d979e // sdot v30.4s, v28.16b, v29.16b
+	WORD $0x3dc05d9c // ldr q28, [x12, #368]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978d // sdot v13.4s, v28.16b, v29.16b
+	WORD $0x3dc0619c // ldr q28, [x12, #384]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978e // sdot v14.4s, v28.16b, v29.16b
+	WORD $0x3dc0659c // ldr q28, [x12, #400]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
+	WORD $0x3dc059bc // ldr q28, [x13, #352]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9790 // sdot v16.4s, v28.16b, v29.16b
+	WORD $0x3dc05dbc // ldr q28, [x13, #368]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9791 // sdot v17.4s, v28.16b, v29.16b
+	WORD $0x3dc061bc // ldr q28, [x13, #384]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9792 // sdot v18.4s, v28.16b, v29.16b
+	WORD $0x3dc065bc // ldr q28, [x13, #400]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
+	WORD $0x3dc059dc // ldr q28, [x14, #352]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9794 // sdot v20.4s, v28.16b, v29.16b
+	WORD $0x3dc05ddc // ldr q28, [x14, #368]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9795 // sdot v21.4s, v28.16b, v29.16b
+	WORD $0x3dc061dc // ldr q28, [x14, #384]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9796 // sdot v22.4s, v28.16b, v29.16b
+	WORD $0x3dc065dc // ldr q28, [x14, #400]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9797 // sdot v23.4s, v28.16b, v29.16b
+	WORD $0x3dc0597c // ldr q28, [x11, #352]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9798 // sdot v24.4s, v28.16b, v29.16b
+	WORD $0x3dc05d7c // ldr q28, [x11, #368]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9799 // sdot v25.4s, v28.16b, v29.16b
+	WORD $0x3dc0617c // ldr q28, [x11, #384]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979a // sdot v26.4s, v28.16b, v29.16b
+	WORD $0x3dc0657c // ldr q28, [x11, #400]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x3dc0699c // ldr q28, [x12, #416]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
 	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
-	WORD $0x3dc06dd0 // ldr q16, [x14, #432]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	WORD $0x3dc071d0 // ldr q16, [x14, #448]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
-	WORD $0x3dc075d0 // ldr q16, [x14, #464]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
-	WORD $0x3dc069b0 // ldr q16, [x13, #416]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
-	WORD $0x3dc06db0 // ldr q16, [x13, #432]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
-	WORD $0x3dc071b0 // ldr q16, [x13, #448]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
-	WORD $0x3dc075b0 // ldr q16, [x13, #464]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0xf98301c0 // prfm pldl1keep, [x14, #1536]
-	WORD $0xf98301a0 // prfm pldl1keep, [x13, #1536]
-	WORD $0x3dc079d0 // ldr q16, [x14, #480]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e9d979e // sdot v30.4s, v28.16b, v29.16b
+	WORD $0x3dc06d9c // ldr q28, [x12, #432]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978d // sdot v13.4s, v28.16b, v29.16b
+	WORD $0x3dc0719c // ldr q28, [x12, #448]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978e // sdot v14.4s, v28.16b, v29.16b
+	WORD $0x3dc0759c // ldr q28, [x12, #464]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
+	WORD $0x3dc069bc // ldr q28, [x13, #416]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9790 // sdot v16.4s, v28.16b, v29.16b
+	WORD $0x3dc06dbc // ldr q28, [x13, #432]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9791 // sdot v17.4s, v28.16b, v29.16b
+	WORD $0x3dc071bc // ldr q28, [x13, #448]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9792 // sdot v18.4s, v28.16b, v29.16b
+	WORD $0x3dc075bc // ldr q28, [x13, #464]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
+	WORD $0x3dc069dc // ldr q28, [x14, #416]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9794 // sdot v20.4s, v28.16b, v29.16b
+	WORD $0x3dc06ddc // ldr q28, [x14, #432]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9795 // sdot v21.4s, v28.16b, v29.16b
+	WORD $0x3dc071dc // ldr q28, [x14, #448]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9796 // sdot v22.4s, v28.16b, v29.16b
+	WORD $0x3dc075dc // ldr q28, [x14, #464]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9797 // sdot v23.4s, v28.16b, v29.16b
+	WORD $0x3dc0697c // ldr q28, [x11, #416]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9798 // sdot v24.4s, v28.16b, v29.16b
+	WORD $0x3dc06d7c // ldr q28, [x11, #432]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9799 // sdot v25.4s, v28.16b, v29.16b
+	WORD $0x3dc0717c // ldr q28, [x11, #448]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979a // sdot v26.4s, v28.16b, v29.16b
+	WORD $0x3dc0757c // ldr q28, [x11, #464]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x3dc0799c // ldr q28, [x12, #480]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
 	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e919612 // sdot v18.4s, v16.16b, v17.16b
-	WORD $0x3dc07dd0 // ldr q16, [x14, #496]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e919609 // sdot v9.4s, v16.16b, v17.16b
-	WORD $0x3dc081d0 // ldr q16, [x14, #512]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960a // sdot v10.4s, v16.16b, v17.16b
-	WORD $0x3dc085d0 // ldr q16, [x14, #528]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960b // sdot v11.4s, v16.16b, v17.16b
-	WORD $0x3dc079b0 // ldr q16, [x13, #480]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960c // sdot v12.4s, v16.16b, v17.16b
-	WORD $0x3dc07db0 // ldr q16, [x13, #496]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960d // sdot v13.4s, v16.16b, v17.16b
-	WORD $0x3dc081b0 // ldr q16, [x13, #512]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960e // sdot v14.4s, v16.16b, v17.16b
-	WORD $0x3dc085b0 // ldr q16, [x13, #528]
-	WORD $0x6e201e10 // eor v16.16b, v16.16b, v0.16b
-	WORD $0x4e91960f // sdot v15.4s, v16.16b, v17.16b
-	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x4e9d979e // sdot v30.4s, v28.16b, v29.16b
+	WORD $0x3dc07d9c // ldr q28, [x12, #496]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978d // sdot v13.4s, v28.16b, v29.16b
+	WORD $0x3dc0819c // ldr q28, [x12, #512]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978e // sdot v14.4s, v28.16b, v29.16b
+	WORD $0x3dc0859c // ldr q28, [x12, #528]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
+	WORD $0x3dc079bc // ldr q28, [x13, #480]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9790 // sdot v16.4s, v28.16b, v29.16b
+	WORD $0x3dc07dbc // ldr q28, [x13, #496]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9791 // sdot v17.4s, v28.16b, v29.16b
+	WORD $0x3dc081bc // ldr q28, [x13, #512]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9792 // sdot v18.4s, v28.16b, v29.16b
+	WORD $0x3dc085bc // ldr q28, [x13, #528]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
+	WORD $0x3dc079dc // ldr q28, [x14, #480]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9794 // sdot v20.4s, v28.16b, v29.16b
+	WORD $0x3dc07ddc // ldr q28, [x14, #496]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9795 // sdot v21.4s, v28.16b, v29.16b
+	WORD $0x3dc081dc // ldr q28, [x14, #512]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9796 // sdot v22.4s, v28.16b, v29.16b
+	WORD $0x3dc085dc // ldr q28, [x14, #528]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9797 // sdot v23.4s, v28.16b, v29.16b
+	WORD $0x3dc0797c // ldr q28, [x11, #480]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9798 // sdot v24.4s, v28.16b, v29.16b
+	WORD $0x3dc07d7c // ldr q28, [x11, #496]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d9799 // sdot v25.4s, v28.16b, v29.16b
+	WORD $0x3dc0817c // ldr q28, [x11, #512]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979a // sdot v26.4s, v28.16b, v29.16b
+	WORD $0x3dc0857c // ldr q28, [x11, #528]
+	WORD $0x6e201f9c // eor v28.16b, v28.16b, v0.16b
+	WORD $0x4e9d979b // sdot v27.4s, v28.16b, v29.16b
+	WORD $0x4e21dbdc // scvtf v28.4s, v30.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x910081e1 // add x1, x15, #32
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
-	WORD $0xfd4001d2 // ldr d18, [x14, #0]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e32ce01 // fmla v1.4s, v16.4s, v18.4s
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0xfd4005d0 // ldr d16, [x14, #8]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x4e30cd22 // fmla v2.4s, v9.4s, v16.4s
-	WORD $0x6e31dd49 // fmul v9.4s, v10.4s, v17.4s
-	WORD $0xfd4009ca // ldr d10, [x14, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd23 // fmla v3.4s, v9.4s, v10.4s
-	WORD $0x6e31dd69 // fmul v9.4s, v11.4s, v17.4s
-	WORD $0xfd400dca // ldr d10, [x14, #24]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd24 // fmla v4.4s, v9.4s, v10.4s
-	WORD $0x6e31dd89 // fmul v9.4s, v12.4s, v17.4s
-	WORD $0xfd4001aa // ldr d10, [x13, #0]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd25 // fmla v5.4s, v9.4s, v10.4s
-	WORD $0x6e31dda9 // fmul v9.4s, v13.4s, v17.4s
-	WORD $0xfd4005aa // ldr d10, [x13, #8]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
-	WORD $0x6e31ddc9 // fmul v9.4s, v14.4s, v17.4s
-	WORD $0xfd4009aa // ldr d10, [x13, #16]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd27 // fmla v7.4s, v9.4s, v10.4s
-	WORD $0x6e31dde9 // fmul v9.4s, v15.4s, v17.4s
-	WORD $0xfd400daa // ldr d10, [x13, #24]
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x4e2acd28 // fmla v8.4s, v9.4s, v10.4s
-	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
-	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x6e3ddf9c // fmul v28.4s, v28.4s, v29.4s
+	WORD $0xfd40019e // ldr d30, [x12, #0]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x3dc04c1f // ldr q31, [x0, #304]
+	WORD $0x4e3ecf9f // fmla v31.4s, v28.4s, v30.4s
+	WORD $0x3d804c1f // str q31, [x0, #304]
+	WORD $0x6e3dddad // fmul v13.4s, v13.4s, v29.4s
+	WORD $0xfd40059c // ldr d28, [x12, #8]
+	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
+	WORD $0x3dc0541e // ldr q30, [x0, #336]
+	WORD $0x4e3ccdbe // fmla v30.4s, v13.4s, v28.4s
+	WORD $0x3d80541e // str q30, [x0, #336]
+	WORD $0x6e3dddcd // fmul v13.4s, v14.4s, v29.4s
+	WORD $0xfd40098e // ldr d14, [x12, #16]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
+	WORD $0x4e2ecdbc // fmla v28.4s, v13.4s, v14.4s
+	WORD $0x3d80581c // str q28, [x0, #352]
+	WORD $0x6e3ddded // fmul v13.4s, v15.4s, v29.4s
+	WORD $0xfd400d8e // ldr d14, [x12, #24]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	WORD $0x3d805c0f // str q15, [x0, #368]
+	WORD $0x6e3dde0d // fmul v13.4s, v16.4s, v29.4s
+	WORD $0xfd4001ae // ldr d14, [x13, #0]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda1 // fmla v1.4s, v13.4s, v14.4s
+	WORD $0x6e3dde2d // fmul v13.4s, v17.4s, v29.4s
+	WORD $0xfd4005ae // ldr d14, [x13, #8]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda2 // fmla v2.4s, v13.4s, v14.4s
+	WORD $0x6e3dde4d // fmul v13.4s, v18.4s, v29.4s
+	WORD $0xfd4009ae // ldr d14, [x13, #16]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda3 // fmla v3.4s, v13.4s, v14.4s
+	WORD $0x6e3dde6d // fmul v13.4s, v19.4s, v29.4s
+	WORD $0xfd400dae // ldr d14, [x13, #24]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda4 // fmla v4.4s, v13.4s, v14.4s
+	WORD $0x6e3dde8d // fmul v13.4s, v20.4s, v29.4s
+	WORD $0xfd4001ce // ldr d14, [x14, #0]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda5 // fmla v5.4s, v13.4s, v14.4s
+	WORD $0x6e3ddead // fmul v13.4s, v21.4s, v29.4s
+	WORD $0xfd4005ce // ldr d14, [x14, #8]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda6 // fmla v6.4s, v13.4s, v14.4s
+	WORD $0x6e3ddecd // fmul v13.4s, v22.4s, v29.4s
+	WORD $0xfd4009ce // ldr d14, [x14, #16]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda7 // fmla v7.4s, v13.4s, v14.4s
+	WORD $0x6e3ddeed // fmul v13.4s, v23.4s, v29.4s
+	WORD $0xfd400dce // ldr d14, [x14, #24]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda8 // fmla v8.4s, v13.4s, v14.4s
+	WORD $0x6e3ddf0d // fmul v13.4s, v24.4s, v29.4s
+	WORD $0xfd40016e // ldr d14, [x11, #0]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecda9 // fmla v9.4s, v13.4s, v14.4s
+	WORD $0x6e3ddf2d // fmul v13.4s, v25.4s, v29.4s
+	WORD $0xfd40056e // ldr d14, [x11, #8]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecdaa // fmla v10.4s, v13.4s, v14.4s
+	WORD $0x6e3ddf4d // fmul v13.4s, v26.4s, v29.4s
+	WORD $0xfd40096e // ldr d14, [x11, #16]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecdab // fmla v11.4s, v13.4s, v14.4s
+	WORD $0x6e3ddf6d // fmul v13.4s, v27.4s, v29.4s
+	WORD $0xfd400d6e // ldr d14, [x11, #24]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecdac // fmla v12.4s, v13.4s, v14.4s
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0x9b057d4b // mul x11, x10, x5
+	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0x9b097d09 // mul x9, x8, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3d800983 // str q3, [x12, #32]
-	WORD $0x3d800d84 // str q4, [x12, #48]
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3d800165 // str q5, [x11, #0]
-	WORD $0x3d800566 // str q6, [x11, #16]
-	WORD $0x3d800967 // str q7, [x11, #32]
-	WORD $0x3d800d68 // str q8, [x11, #48]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x3dc04c0d // ldr q13, [x0, #304]
+	WORD $0x3d80012d // str q13, [x9, #0]
+	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x3d80052d // str q13, [x9, #16]
+	WORD $0x3dc0580d // ldr q13, [x0, #352]
+	WORD $0x3d80092d // str q13, [x9, #32]
+	WORD $0x3dc05c0d // ldr q13, [x0, #368]
+	WORD $0x3d800d2d // str q13, [x9, #48]
+	WORD $0x3d801121 // str q1, [x9, #64]
+	WORD $0x3d801522 // str q2, [x9, #80]
+	WORD $0x3d801923 // str q3, [x9, #96]
+	WORD $0x3d801d24 // str q4, [x9, #112]
+	WORD $0x3d802125 // str q5, [x9, #128]
+	WORD $0x3d802526 // str q6, [x9, #144]
+	WORD $0x3d802927 // str q7, [x9, #160]
+	WORD $0x3d802d28 // str q8, [x9, #176]
+	WORD $0x3d803129 // str q9, [x9, #192]
+	WORD $0x3d80352a // str q10, [x9, #208]
+	WORD $0x3d80392b // str q11, [x9, #224]
+	WORD $0x3d803d2c // str q12, [x9, #240]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb03011f // cmp x8, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
 row1_end:

@@ -1095,11 +1095,13 @@ block2_end:
 token1_end:
 	RET
 
-// quantize_b256g16z0s_neon: lane: lanes(4); value: lanes(4)
-TEXT ·quantize_b256g16z0s_neon(SB), NOSPLIT|NOFRAME, $0-8
+// quantize_b256g16z0s_neon_group8: group: unroll(8); lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g16z0s_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1112,8 +1114,8 @@ TEXT ·quantize_b256g16z0s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
@@ -1127,30 +1129,32 @@ TEXT ·quantize_b256g16z0s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c28 // dup v8.4s, w1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
@@ -1159,20 +1163,20 @@ block2:
 	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
 	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
-	WORD $0xd280000d // movz x13, #0
+	WORD $0xd280000b // movz x11, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001d1 // ldr q17, [x14, #0]
-	WORD $0x3dc005d2 // ldr q18, [x14, #16]
-	WORD $0x3dc009d3 // ldr q19, [x14, #32]
-	WORD $0x3dc00dd4 // ldr q20, [x14, #48]
-	WORD $0x3dc011d5 // ldr q21, [x14, #64]
-	WORD $0x3dc015d6 // ldr q22, [x14, #80]
-	WORD $0x3dc019d7 // ldr q23, [x14, #96]
-	WORD $0x3dc01dd8 // ldr q24, [x14, #112]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc00191 // ldr q17, [x12, #0]
+	WORD $0x3dc00592 // ldr q18, [x12, #16]
+	WORD $0x3dc00993 // ldr q19, [x12, #32]
+	WORD $0x3dc00d94 // ldr q20, [x12, #48]
+	WORD $0x3dc01195 // ldr q21, [x12, #64]
+	WORD $0x3dc01596 // ldr q22, [x12, #80]
+	WORD $0x3dc01997 // ldr q23, [x12, #96]
+	WORD $0x3dc01d98 // ldr q24, [x12, #112]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
 	WORD $0x4ea96629 // smax v9.4s, v17.4s, v9.4s
 	WORD $0x4e201e51 // and v17.16b, v18.16b, v0.16b
@@ -1189,9 +1193,9 @@ chunk3:
 	WORD $0x4eaf662f // smax v15.4s, v17.4s, v15.4s
 	WORD $0x4e201f11 // and v17.16b, v24.16b, v0.16b
 	WORD $0x4eb06630 // smax v16.4s, v17.4s, v16.4s
-	WORD $0x910005ad // add x13, x13, #1
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT chunk3
 	WORD $0x4ead6529 // smax v9.4s, v9.4s, v13.4s
 	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
@@ -1206,24 +1210,24 @@ chunk3:
 	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
 	WORD $0x6e22dd2a // fmul v10.4s, v9.4s, v2.4s
 	WORD $0x6e29fc69 // fdiv v9.4s, v3.4s, v9.4s
-	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101aa // str s10, [x13, #256]
-	WORD $0xd280000e // movz x14, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0xbd01016a // str s10, [x11, #256]
+	WORD $0xd280000c // movz x12, #0
 
 group4:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc001ab // ldr q11, [x13, #0]
 	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
-	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x3dc005ac // ldr q12, [x13, #16]
 	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
-	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x3dc009ad // ldr q13, [x13, #32]
 	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
-	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x3dc00dae // ldr q14, [x13, #48]
 	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
 	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
@@ -1269,21 +1273,21 @@ group4:
 	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
 	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
 	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x0e61296f // xtn v15.4h, v11.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0xbd0001cf // str s15, [x14, #0]
 	WORD $0x0e61298f // xtn v15.4h, v12.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0xbd0005cf // str s15, [x14, #4]
 	WORD $0x0e6129af // xtn v15.4h, v13.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0xbd0009cf // str s15, [x14, #8]
 	WORD $0x0e6129cf // xtn v15.4h, v14.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0xbd000dcf // str s15, [x14, #12]
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
@@ -1293,31 +1297,551 @@ group4:
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0xbd0105eb // str s11, [x15, #260]
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0x3dc011ab // ldr q11, [x13, #64]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc015ac // ldr q12, [x13, #80]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc019ad // ldr q13, [x13, #96]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc01dae // ldr q14, [x13, #112]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0011cf // str s15, [x14, #16]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0015cf // str s15, [x14, #20]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0019cf // str s15, [x14, #24]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd001dcf // str s15, [x14, #28]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xbd0109eb // str s11, [x15, #264]
+	WORD $0x3dc021ab // ldr q11, [x13, #128]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc025ac // ldr q12, [x13, #144]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc029ad // ldr q13, [x13, #160]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc02dae // ldr q14, [x13, #176]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0021cf // str s15, [x14, #32]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0025cf // str s15, [x14, #36]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0029cf // str s15, [x14, #40]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd002dcf // str s15, [x14, #44]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xbd010deb // str s11, [x15, #268]
+	WORD $0x3dc031ab // ldr q11, [x13, #192]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc035ac // ldr q12, [x13, #208]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc039ad // ldr q13, [x13, #224]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc03dae // ldr q14, [x13, #240]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0031cf // str s15, [x14, #48]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0035cf // str s15, [x14, #52]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0039cf // str s15, [x14, #56]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd003dcf // str s15, [x14, #60]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xbd0111eb // str s11, [x15, #272]
+	WORD $0x3dc041ab // ldr q11, [x13, #256]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc045ac // ldr q12, [x13, #272]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc049ad // ldr q13, [x13, #288]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc04dae // ldr q14, [x13, #304]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0041cf // str s15, [x14, #64]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0045cf // str s15, [x14, #68]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0049cf // str s15, [x14, #72]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd004dcf // str s15, [x14, #76]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xbd0115eb // str s11, [x15, #276]
+	WORD $0x3dc051ab // ldr q11, [x13, #320]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc055ac // ldr q12, [x13, #336]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc059ad // ldr q13, [x13, #352]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc05dae // ldr q14, [x13, #368]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0051cf // str s15, [x14, #80]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0055cf // str s15, [x14, #84]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0059cf // str s15, [x14, #88]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd005dcf // str s15, [x14, #92]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xbd0119eb // str s11, [x15, #280]
+	WORD $0x3dc061ab // ldr q11, [x13, #384]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc065ac // ldr q12, [x13, #400]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc069ad // ldr q13, [x13, #416]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc06dae // ldr q14, [x13, #432]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0061cf // str s15, [x14, #96]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0065cf // str s15, [x14, #100]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0069cf // str s15, [x14, #104]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd006dcf // str s15, [x14, #108]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xbd011deb // str s11, [x15, #284]
+	WORD $0x3dc071ab // ldr q11, [x13, #448]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc075ac // ldr q12, [x13, #464]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc079ad // ldr q13, [x13, #480]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc07dae // ldr q14, [x13, #496]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0071cf // str s15, [x14, #112]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0075cf // str s15, [x14, #116]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0079cf // str s15, [x14, #120]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd007dcf // str s15, [x14, #124]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0xbd0121eb // str s11, [x15, #288]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb04013f // cmp x9, x4
 	BLT block2
 
 block2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT token1
 
 token1_end:
 	RET
 
-// quantize_b256g16z4_neon: lane: lanes(4); value: lanes(4)
-TEXT ·quantize_b256g16z4_neon(SB), NOSPLIT|NOFRAME, $0-8
+// quantize_b256g16z4_neon_group8: group: unroll(8); lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g16z4_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1330,8 +1854,8 @@ TEXT ·quantize_b256g16z4_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
@@ -1347,30 +1871,32 @@ TEXT ·quantize_b256g16z4_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0x92800061 // movn x1, #3
 	WORD $0x4e040c29 // dup v9.4s, w1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
@@ -1379,20 +1905,20 @@ block2:
 	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
 	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
 	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
-	WORD $0xd280000d // movz x13, #0
+	WORD $0xd280000b // movz x11, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001d2 // ldr q18, [x14, #0]
-	WORD $0x3dc005d3 // ldr q19, [x14, #16]
-	WORD $0x3dc009d4 // ldr q20, [x14, #32]
-	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
-	WORD $0x3dc011d6 // ldr q22, [x14, #64]
-	WORD $0x3dc015d7 // ldr q23, [x14, #80]
-	WORD $0x3dc019d8 // ldr q24, [x14, #96]
-	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc00192 // ldr q18, [x12, #0]
+	WORD $0x3dc00593 // ldr q19, [x12, #16]
+	WORD $0x3dc00994 // ldr q20, [x12, #32]
+	WORD $0x3dc00d95 // ldr q21, [x12, #48]
+	WORD $0x3dc01196 // ldr q22, [x12, #64]
+	WORD $0x3dc01597 // ldr q23, [x12, #80]
+	WORD $0x3dc01998 // ldr q24, [x12, #96]
+	WORD $0x3dc01d99 // ldr q25, [x12, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
 	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
@@ -1409,9 +1935,9 @@ chunk3:
 	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
 	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
 	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
-	WORD $0x910005ad // add x13, x13, #1
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT chunk3
 	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
 	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
@@ -1426,24 +1952,24 @@ chunk3:
 	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
-	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101ab // str s11, [x13, #256]
-	WORD $0xd280000e // movz x14, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0xbd01016b // str s11, [x11, #256]
+	WORD $0xd280000c // movz x12, #0
 
 group4:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc001ab // ldr q11, [x13, #0]
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x3dc005ac // ldr q12, [x13, #16]
 	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x3dc009ad // ldr q13, [x13, #32]
 	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x3dc00dae // ldr q14, [x13, #48]
 	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
@@ -1489,21 +2015,21 @@ group4:
 	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
 	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
 	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x0e61296f // xtn v15.4h, v11.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0xbd0001cf // str s15, [x14, #0]
 	WORD $0x0e61298f // xtn v15.4h, v12.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0xbd0005cf // str s15, [x14, #4]
 	WORD $0x0e6129af // xtn v15.4h, v13.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0xbd0009cf // str s15, [x14, #8]
 	WORD $0x0e6129cf // xtn v15.4h, v14.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0xbd000dcf // str s15, [x14, #12]
 	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
 	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
 	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
@@ -1521,21 +2047,595 @@ group4:
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0xbd0105eb // str s11, [x15, #260]
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0x3dc011ab // ldr q11, [x13, #64]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc015ac // ldr q12, [x13, #80]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc019ad // ldr q13, [x13, #96]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc01dae // ldr q14, [x13, #112]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0011cf // str s15, [x14, #16]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0015cf // str s15, [x14, #20]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0019cf // str s15, [x14, #24]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd001dcf // str s15, [x14, #28]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0109eb // str s11, [x15, #264]
+	WORD $0x3dc021ab // ldr q11, [x13, #128]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc025ac // ldr q12, [x13, #144]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc029ad // ldr q13, [x13, #160]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc02dae // ldr q14, [x13, #176]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0021cf // str s15, [x14, #32]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0025cf // str s15, [x14, #36]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0029cf // str s15, [x14, #40]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd002dcf // str s15, [x14, #44]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd010deb // str s11, [x15, #268]
+	WORD $0x3dc031ab // ldr q11, [x13, #192]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc035ac // ldr q12, [x13, #208]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc039ad // ldr q13, [x13, #224]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc03dae // ldr q14, [x13, #240]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0031cf // str s15, [x14, #48]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0035cf // str s15, [x14, #52]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0039cf // str s15, [x14, #56]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd003dcf // str s15, [x14, #60]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0111eb // str s11, [x15, #272]
+	WORD $0x3dc041ab // ldr q11, [x13, #256]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc045ac // ldr q12, [x13, #272]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc049ad // ldr q13, [x13, #288]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc04dae // ldr q14, [x13, #304]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0041cf // str s15, [x14, #64]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0045cf // str s15, [x14, #68]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0049cf // str s15, [x14, #72]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd004dcf // str s15, [x14, #76]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0115eb // str s11, [x15, #276]
+	WORD $0x3dc051ab // ldr q11, [x13, #320]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc055ac // ldr q12, [x13, #336]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc059ad // ldr q13, [x13, #352]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc05dae // ldr q14, [x13, #368]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0051cf // str s15, [x14, #80]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0055cf // str s15, [x14, #84]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0059cf // str s15, [x14, #88]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd005dcf // str s15, [x14, #92]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0119eb // str s11, [x15, #280]
+	WORD $0x3dc061ab // ldr q11, [x13, #384]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc065ac // ldr q12, [x13, #400]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc069ad // ldr q13, [x13, #416]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc06dae // ldr q14, [x13, #432]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0061cf // str s15, [x14, #96]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0065cf // str s15, [x14, #100]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0069cf // str s15, [x14, #104]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd006dcf // str s15, [x14, #108]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd011deb // str s11, [x15, #284]
+	WORD $0x3dc071ab // ldr q11, [x13, #448]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc075ac // ldr q12, [x13, #464]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc079ad // ldr q13, [x13, #480]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc07dae // ldr q14, [x13, #496]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0071cf // str s15, [x14, #112]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0075cf // str s15, [x14, #116]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0079cf // str s15, [x14, #120]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd007dcf // str s15, [x14, #124]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0121eb // str s11, [x15, #288]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb04013f // cmp x9, x4
 	BLT block2
 
 block2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT token1
 
 token1_end:
@@ -1827,11 +2927,13 @@ block2_end:
 token1_end:
 	RET
 
-// quantize_b256g16z32_neon: lane: lanes(4); value: lanes(4)
-TEXT ·quantize_b256g16z32_neon(SB), NOSPLIT|NOFRAME, $0-8
+// quantize_b256g16z32_neon_group8: group: unroll(8); lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g16z32_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1844,8 +2946,8 @@ TEXT ·quantize_b256g16z32_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
@@ -1861,30 +2963,32 @@ TEXT ·quantize_b256g16z32_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0x928003e1 // movn x1, #31
 	WORD $0x4e040c29 // dup v9.4s, w1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
@@ -1893,20 +2997,20 @@ block2:
 	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
 	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
 	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
-	WORD $0xd280000d // movz x13, #0
+	WORD $0xd280000b // movz x11, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001d2 // ldr q18, [x14, #0]
-	WORD $0x3dc005d3 // ldr q19, [x14, #16]
-	WORD $0x3dc009d4 // ldr q20, [x14, #32]
-	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
-	WORD $0x3dc011d6 // ldr q22, [x14, #64]
-	WORD $0x3dc015d7 // ldr q23, [x14, #80]
-	WORD $0x3dc019d8 // ldr q24, [x14, #96]
-	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc00192 // ldr q18, [x12, #0]
+	WORD $0x3dc00593 // ldr q19, [x12, #16]
+	WORD $0x3dc00994 // ldr q20, [x12, #32]
+	WORD $0x3dc00d95 // ldr q21, [x12, #48]
+	WORD $0x3dc01196 // ldr q22, [x12, #64]
+	WORD $0x3dc01597 // ldr q23, [x12, #80]
+	WORD $0x3dc01998 // ldr q24, [x12, #96]
+	WORD $0x3dc01d99 // ldr q25, [x12, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
 	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
@@ -1923,9 +3027,9 @@ chunk3:
 	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
 	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
 	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
-	WORD $0x910005ad // add x13, x13, #1
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT chunk3
 	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
 	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
@@ -1940,24 +3044,24 @@ chunk3:
 	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
-	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101ab // str s11, [x13, #256]
-	WORD $0xd280000e // movz x14, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0xbd01016b // str s11, [x11, #256]
+	WORD $0xd280000c // movz x12, #0
 
 group4:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc001ab // ldr q11, [x13, #0]
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x3dc005ac // ldr q12, [x13, #16]
 	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x3dc009ad // ldr q13, [x13, #32]
 	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x3dc00dae // ldr q14, [x13, #48]
 	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
@@ -2003,21 +3107,21 @@ group4:
 	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
 	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
 	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x0e61296f // xtn v15.4h, v11.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0xbd0001cf // str s15, [x14, #0]
 	WORD $0x0e61298f // xtn v15.4h, v12.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0xbd0005cf // str s15, [x14, #4]
 	WORD $0x0e6129af // xtn v15.4h, v13.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0xbd0009cf // str s15, [x14, #8]
 	WORD $0x0e6129cf // xtn v15.4h, v14.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0xbd000dcf // str s15, [x14, #12]
 	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
 	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
 	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
@@ -2035,21 +3139,595 @@ group4:
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0xbd0105eb // str s11, [x15, #260]
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0x3dc011ab // ldr q11, [x13, #64]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc015ac // ldr q12, [x13, #80]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc019ad // ldr q13, [x13, #96]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc01dae // ldr q14, [x13, #112]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0011cf // str s15, [x14, #16]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0015cf // str s15, [x14, #20]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0019cf // str s15, [x14, #24]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd001dcf // str s15, [x14, #28]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0109eb // str s11, [x15, #264]
+	WORD $0x3dc021ab // ldr q11, [x13, #128]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc025ac // ldr q12, [x13, #144]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc029ad // ldr q13, [x13, #160]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc02dae // ldr q14, [x13, #176]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0021cf // str s15, [x14, #32]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0025cf // str s15, [x14, #36]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0029cf // str s15, [x14, #40]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd002dcf // str s15, [x14, #44]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd010deb // str s11, [x15, #268]
+	WORD $0x3dc031ab // ldr q11, [x13, #192]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc035ac // ldr q12, [x13, #208]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc039ad // ldr q13, [x13, #224]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc03dae // ldr q14, [x13, #240]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0031cf // str s15, [x14, #48]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0035cf // str s15, [x14, #52]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0039cf // str s15, [x14, #56]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd003dcf // str s15, [x14, #60]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0111eb // str s11, [x15, #272]
+	WORD $0x3dc041ab // ldr q11, [x13, #256]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc045ac // ldr q12, [x13, #272]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc049ad // ldr q13, [x13, #288]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc04dae // ldr q14, [x13, #304]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0041cf // str s15, [x14, #64]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0045cf // str s15, [x14, #68]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0049cf // str s15, [x14, #72]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd004dcf // str s15, [x14, #76]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0115eb // str s11, [x15, #276]
+	WORD $0x3dc051ab // ldr q11, [x13, #320]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc055ac // ldr q12, [x13, #336]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc059ad // ldr q13, [x13, #352]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc05dae // ldr q14, [x13, #368]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0051cf // str s15, [x14, #80]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0055cf // str s15, [x14, #84]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0059cf // str s15, [x14, #88]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd005dcf // str s15, [x14, #92]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0119eb // str s11, [x15, #280]
+	WORD $0x3dc061ab // ldr q11, [x13, #384]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc065ac // ldr q12, [x13, #400]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc069ad // ldr q13, [x13, #416]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc06dae // ldr q14, [x13, #432]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0061cf // str s15, [x14, #96]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0065cf // str s15, [x14, #100]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0069cf // str s15, [x14, #104]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd006dcf // str s15, [x14, #108]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd011deb // str s11, [x15, #284]
+	WORD $0x3dc071ab // ldr q11, [x13, #448]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc075ac // ldr q12, [x13, #464]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc079ad // ldr q13, [x13, #480]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc07dae // ldr q14, [x13, #496]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0071cf // str s15, [x14, #112]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0075cf // str s15, [x14, #116]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0079cf // str s15, [x14, #120]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd007dcf // str s15, [x14, #124]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0121eb // str s11, [x15, #288]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb04013f // cmp x9, x4
 	BLT block2
 
 block2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT token1
 
 token1_end:
@@ -2967,11 +4645,13 @@ block2_end:
 token1_end:
 	RET
 
-// quantize_b256g16z64_neon: lane: lanes(4); value: lanes(4)
-TEXT ·quantize_b256g16z64_neon(SB), NOSPLIT|NOFRAME, $0-8
+// quantize_b256g16z64_neon_group8: group: unroll(8); lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g16z64_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -2984,8 +4664,8 @@ TEXT ·quantize_b256g16z64_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
@@ -3001,30 +4681,32 @@ TEXT ·quantize_b256g16z64_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0x928007e1 // movn x1, #63
 	WORD $0x4e040c29 // dup v9.4s, w1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
@@ -3033,20 +4715,20 @@ block2:
 	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
 	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
 	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
-	WORD $0xd280000d // movz x13, #0
+	WORD $0xd280000b // movz x11, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001d2 // ldr q18, [x14, #0]
-	WORD $0x3dc005d3 // ldr q19, [x14, #16]
-	WORD $0x3dc009d4 // ldr q20, [x14, #32]
-	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
-	WORD $0x3dc011d6 // ldr q22, [x14, #64]
-	WORD $0x3dc015d7 // ldr q23, [x14, #80]
-	WORD $0x3dc019d8 // ldr q24, [x14, #96]
-	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc00192 // ldr q18, [x12, #0]
+	WORD $0x3dc00593 // ldr q19, [x12, #16]
+	WORD $0x3dc00994 // ldr q20, [x12, #32]
+	WORD $0x3dc00d95 // ldr q21, [x12, #48]
+	WORD $0x3dc01196 // ldr q22, [x12, #64]
+	WORD $0x3dc01597 // ldr q23, [x12, #80]
+	WORD $0x3dc01998 // ldr q24, [x12, #96]
+	WORD $0x3dc01d99 // ldr q25, [x12, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
 	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
@@ -3063,9 +4745,9 @@ chunk3:
 	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
 	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
 	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
-	WORD $0x910005ad // add x13, x13, #1
+	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT chunk3
 	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
 	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
@@ -3080,24 +4762,24 @@ chunk3:
 	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
 	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
 	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
-	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2802881 // movz x1, #324
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101ab // str s11, [x13, #256]
-	WORD $0xd280000e // movz x14, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0xbd01016b // str s11, [x11, #256]
+	WORD $0xd280000c // movz x12, #0
 
 group4:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc001ab // ldr q11, [x13, #0]
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x3dc005ac // ldr q12, [x13, #16]
 	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x3dc009ad // ldr q13, [x13, #32]
 	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x3dc00dae // ldr q14, [x13, #48]
 	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
@@ -3143,21 +4825,21 @@ group4:
 	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
 	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
 	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x0e61296f // xtn v15.4h, v11.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0xbd0001cf // str s15, [x14, #0]
 	WORD $0x0e61298f // xtn v15.4h, v12.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0xbd0005cf // str s15, [x14, #4]
 	WORD $0x0e6129af // xtn v15.4h, v13.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0xbd0009cf // str s15, [x14, #8]
 	WORD $0x0e6129cf // xtn v15.4h, v14.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0xbd000dcf // str s15, [x14, #12]
 	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
 	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
 	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
@@ -3175,21 +4857,595 @@ group4:
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0xbd0105eb // str s11, [x15, #260]
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0x3dc011ab // ldr q11, [x13, #64]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc015ac // ldr q12, [x13, #80]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc019ad // ldr q13, [x13, #96]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc01dae // ldr q14, [x13, #112]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0011cf // str s15, [x14, #16]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0015cf // str s15, [x14, #20]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0019cf // str s15, [x14, #24]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd001dcf // str s15, [x14, #28]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0109eb // str s11, [x15, #264]
+	WORD $0x3dc021ab // ldr q11, [x13, #128]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc025ac // ldr q12, [x13, #144]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc029ad // ldr q13, [x13, #160]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc02dae // ldr q14, [x13, #176]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0021cf // str s15, [x14, #32]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0025cf // str s15, [x14, #36]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0029cf // str s15, [x14, #40]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd002dcf // str s15, [x14, #44]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd010deb // str s11, [x15, #268]
+	WORD $0x3dc031ab // ldr q11, [x13, #192]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc035ac // ldr q12, [x13, #208]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc039ad // ldr q13, [x13, #224]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc03dae // ldr q14, [x13, #240]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0031cf // str s15, [x14, #48]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0035cf // str s15, [x14, #52]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0039cf // str s15, [x14, #56]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd003dcf // str s15, [x14, #60]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0111eb // str s11, [x15, #272]
+	WORD $0x3dc041ab // ldr q11, [x13, #256]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc045ac // ldr q12, [x13, #272]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc049ad // ldr q13, [x13, #288]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc04dae // ldr q14, [x13, #304]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0041cf // str s15, [x14, #64]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0045cf // str s15, [x14, #68]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0049cf // str s15, [x14, #72]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd004dcf // str s15, [x14, #76]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0115eb // str s11, [x15, #276]
+	WORD $0x3dc051ab // ldr q11, [x13, #320]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc055ac // ldr q12, [x13, #336]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc059ad // ldr q13, [x13, #352]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc05dae // ldr q14, [x13, #368]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0051cf // str s15, [x14, #80]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0055cf // str s15, [x14, #84]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0059cf // str s15, [x14, #88]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd005dcf // str s15, [x14, #92]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0119eb // str s11, [x15, #280]
+	WORD $0x3dc061ab // ldr q11, [x13, #384]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc065ac // ldr q12, [x13, #400]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc069ad // ldr q13, [x13, #416]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc06dae // ldr q14, [x13, #432]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0061cf // str s15, [x14, #96]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0065cf // str s15, [x14, #100]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0069cf // str s15, [x14, #104]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd006dcf // str s15, [x14, #108]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd011deb // str s11, [x15, #284]
+	WORD $0x3dc071ab // ldr q11, [x13, #448]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc075ac // ldr q12, [x13, #464]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc079ad // ldr q13, [x13, #480]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc07dae // ldr q14, [x13, #496]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0071cf // str s15, [x14, #112]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0075cf // str s15, [x14, #116]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0079cf // str s15, [x14, #120]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd007dcf // str s15, [x14, #124]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xbd0121eb // str s11, [x15, #288]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb04013f // cmp x9, x4
 	BLT block2
 
 block2_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT token1
 
 token1_end:

@@ -5,7 +5,7 @@ package kernelsgen
 import "github.com/crown/crown/codegen/abi"
 
 var native = []abi.Variant{
-	{Name: "add_avx2_columntile4", Kernel: "Add", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "be6567d6eaf6025c", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: add_avx2_columntile4},
+	{Name: "add_avx2_columntile4", Kernel: "Add", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "be6567d6eaf6025c", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: add_avx2_columntile4},
 	{Name: "addexpertbias_avx2_columntile4", Kernel: "AddExpertBias", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "77a138e26755af64", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: addexpertbias_avx2_columntile4},
 	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "23711e5bbe1316a4", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Run: angles_avx2},
 	{Name: "argmax_avx2", Kernel: "Argmax", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "10dc5f93f8ed2358", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: argmax_avx2},
@@ -21,82 +21,88 @@ var native = []abi.Variant{
 	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "ec7e7d22d3939abf", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gaterows_avx2},
 	{Name: "geglu_avx2", Kernel: "GeGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "1e85453feaf50fde", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: geglu_avx2},
 	{Name: "layernorm_avx2_columntile4", Kernel: "LayerNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "3db3cef6e993a5cc", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Run: layernorm_avx2_columntile4},
-	{Name: "merge_avx2_channeltile4", Kernel: "Merge", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "844f5e3ebfb21c50", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_avx2_channeltile4},
-	{Name: "rmsnorm_avx2", Kernel: "RMSNorm", Format: "", ISA: "avx2", Schedule: "column: lanes(8); lane: lanes(8)", Hash: "faf5a55bea913b3e", Steps: map[string]int{"column": 8, "lane": 8}, Races: 7, Default: 7, Run: rmsnorm_avx2},
-	{Name: "ropeadjacent_avx2", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "fd59530d6110d723", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Run: ropeadjacent_avx2},
-	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "64cf59ce8f4d2200", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Run: ropehalves_avx2},
+	{Name: "merge_avx2_channeltile4", Kernel: "Merge", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "844f5e3ebfb21c50", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: merge_avx2_channeltile4},
+	{Name: "rmsnorm_avx2_columntile4", Kernel: "RMSNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "98f268312f011994", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: rmsnorm_avx2_columntile4},
+	{Name: "ropeadjacent_avx2_channeltile4", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "312b679e6087b2ce", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_avx2_channeltile4},
+	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "64cf59ce8f4d2200", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: ropehalves_avx2},
 	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "4b76f03be51d91ca", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: route_avx2},
 	{Name: "scale_avx2_columntile4", Kernel: "Scale", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "803c85446716d44f", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx2_columntile4},
 	{Name: "slice_avx2_columntile4", Kernel: "Slice", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "88945d3080a6a8c2", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_avx2_columntile4},
 	{Name: "softcap_avx2", Kernel: "SoftCap", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "d7824b2998cda28f", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: softcap_avx2},
 	{Name: "swiglu_avx2", Kernel: "SwiGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "ccb0511a307c103e", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: swiglu_avx2},
-	{Name: "storekeys_avx2_channeltile4", Kernel: "StoreKeys", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "fc6a4f41fae59aa4", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storekeys_avx2_channeltile4},
+	{Name: "swiglu_avx2_columntile4", Kernel: "SwiGLU", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "59a716efd0c152dc", Steps: map[string]int{"column": 32}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: swiglu_avx2_columntile4},
+	{Name: "storekeys_avx2_channeltile4", Kernel: "StoreKeys", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "fc6a4f41fae59aa4", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: storekeys_avx2_channeltile4},
 	{Name: "storevalues_avx2_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "15da27b47671132a", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_avx2_channeltile4},
+	{Name: "storevalues_avx2_blockinner1_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "block: inner; channel: tile(4) lanes(8)", Hash: "0d1d05373fbb1526", Steps: map[string]int{"channel": 32}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: storevalues_avx2_blockinner1_channeltile4},
 	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "51002902f2ad5af5", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_avx2_32x1p2},
-	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "1fea171e84c7e393", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_avx2_32x2p2},
-	{Name: "attend_avx2_16x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "8ad41bbe42886dab", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_avx2_16x3p2},
-	{Name: "attend_avx2_16x4p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6f878130ea8c0fa9", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_avx2_16x4p2_depth8},
-	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "b1bc67897d85fc8f", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
+	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "1fea171e84c7e393", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_32x2p2},
+	{Name: "attend_avx2_16x3p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "1caecd8d01ee2892", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_avx2_16x3p2_depth8},
+	{Name: "attend_avx2_16x4p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6f878130ea8c0fa9", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_16x4p2_depth8},
+	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "b1bc67897d85fc8f", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attend_avx2_16x6},
 	{Name: "attendvalues_avx2_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "a6400b4f55aa101a", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_avx2_32x1p2},
-	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "6559b1dafbb28d10", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_avx2_32x2p2},
+	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "6559b1dafbb28d10", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_32x2p2},
 	{Name: "attendvalues_avx2_16x3p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "97290415b2fbdd61", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx2_16x3p2},
-	{Name: "attendvalues_avx2_16x4p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "d46c7be542ecf87b", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_avx2_16x4p2_offset8},
-	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(6)", Hash: "ab74d8b4f1e71a7d", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_avx2_16x6},
+	{Name: "attendvalues_avx2_16x4p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "d46c7be542ecf87b", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_16x4p2_offset8},
+	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(6)", Hash: "ab74d8b4f1e71a7d", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attendvalues_avx2_16x6},
 	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "1896d783f9ef6693", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q8_0_avx2},
 	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "c8873a5aeac11804", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q8_0_avx2},
-	{Name: "attend_q8_0_avx2_32x1p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "cdf7b23283e4581c", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x1p2_depth8},
-	{Name: "attend_q8_0_avx2_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "cd4c338dd7204c3a", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x2p2},
+	{Name: "attend_q8_0_avx2_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "06c135b2cf0d0f2a", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x1p2},
+	{Name: "attend_q8_0_avx2_32x2p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "bda518a1aabb1842", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x2p2_depth8},
 	{Name: "attend_q8_0_avx2_16x3p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "ac8b7061e1e071de", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x3p2_depth8},
-	{Name: "attend_q8_0_avx2_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "1931aa61a1177854", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x4p2},
-	{Name: "attend_q8_0_avx2_8x8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "fd3748cc70997cbe", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q8_0_avx2_8x8},
-	{Name: "attendvalues_q8_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "d6d6922f9cb0e409", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_32x1p2},
-	{Name: "attendvalues_q8_0_avx2_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "46bb3548b83277fc", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_32x2p2},
+	{Name: "attend_q8_0_avx2_16x4p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "400cdd884da7cb4c", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x4p2_depth8},
+	{Name: "attend_q8_0_avx2_8x8_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "29eb566f355ed2ee", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q8_0_avx2_8x8_depth8},
+	{Name: "attendvalues_q8_0_avx2_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); prefetch values +2048", Hash: "ca5dc08dd46f6a75", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x1p2},
+	{Name: "attendvalues_q8_0_avx2_16x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(2); prefetch values +2048", Hash: "d4fffb833b5cd9eb", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x2p2},
 	{Name: "attendvalues_q8_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "78f31371e6cff009", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x3p2},
-	{Name: "attendvalues_q8_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(4); prefetch values +2048", Hash: "32add01f4e91a5ec", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x4p2},
-	{Name: "attendvalues_q8_0_avx2_8x8", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(8)", Hash: "f7cebcffe0841f8e", Steps: map[string]int{"channel": 8, "query": 8}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_8x8},
+	{Name: "attendvalues_q8_0_avx2_8x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(4); prefetch values +2048", Hash: "db71890a60d83537", Steps: map[string]int{"channel": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x4p2},
+	{Name: "attendvalues_q8_0_avx2_8x8_offset8", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); offset: unroll(8); query: tile(8)", Hash: "67853d2aaa091597", Steps: map[string]int{"channel": 8, "query": 8}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_8x8_offset8},
 	{Name: "storekeys_q4_0_avx2", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "f3989cd0e00c0fca", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q4_0_avx2},
 	{Name: "storevalues_q4_0_avx2", Kernel: "StoreValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "18358c9384d28bdc", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q4_0_avx2},
 	{Name: "attend_q4_0_avx2_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "b97237d45591fa54", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q4_0_avx2_32x1p2},
-	{Name: "attend_q4_0_avx2_16x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "772ce2be7c45ec3b", Steps: map[string]int{"key": 16, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x2p2},
-	{Name: "attend_q4_0_avx2_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "89af6507db0e8a9f", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x3p2},
+	{Name: "attend_q4_0_avx2_16x2p2_depth8", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "09d6a7415c354db9", Steps: map[string]int{"key": 16, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x2p2_depth8},
+	{Name: "attend_q4_0_avx2_16x3p2_depth8", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "b5b3a8425c8f6cfa", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x3p2_depth8},
 	{Name: "attend_q4_0_avx2_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6eac4f2586e28d99", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx2_16x4p2},
-	{Name: "attend_q4_0_avx2_8x8", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "7904e7a04aff8164", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q4_0_avx2_8x8},
-	{Name: "attendvalues_q4_0_avx2_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "98bc090e4d23eeb8", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_32x1p2},
+	{Name: "attend_q4_0_avx2_8x12", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(12)", Hash: "74b81a1e50ab5923", Steps: map[string]int{"key": 8, "lane": 8, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx2_8x12},
+	{Name: "attendvalues_q4_0_avx2_16x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); prefetch values +2048", Hash: "d20a40924febec7f", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x1p2},
 	{Name: "attendvalues_q4_0_avx2_16x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(2); prefetch values +2048", Hash: "d5f15637123d85ff", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x2p2},
 	{Name: "attendvalues_q4_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "4cff789278206e37", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x3p2},
-	{Name: "attendvalues_q4_0_avx2_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(4); prefetch values +2048", Hash: "296e3fe731cdeb41", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_16x4p2},
-	{Name: "attendvalues_q4_0_avx2_8x12", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(12)", Hash: "46ba515e76dfd6b0", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx2_8x12},
+	{Name: "attendvalues_q4_0_avx2_8x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(4); prefetch values +2048", Hash: "9b99ee8fcf764781", Steps: map[string]int{"channel": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx2_8x4p2},
+	{Name: "attendvalues_q4_0_avx2_8x12p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(12); prefetch values +2048", Hash: "918b04f2a537d014", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx2_8x12p2},
 	{Name: "quantize_f32_avx2_valuetile4", Kernel: "Quantize", Format: "f32", ISA: "avx2", Schedule: "value: tile(4) lanes(8)", Hash: "5ddfea103aab7c93", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_avx2_valuetile4},
 	{Name: "matmul_f32_avx2_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "628fdb9151bb3127", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx2_32x1p1},
-	{Name: "matmul_f32_avx2_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "30f60f5ec4a50da1", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f32_avx2_16x4p2},
+	{Name: "matmul_f32_avx2_16x4p2_column8", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "ed007b0e2f585ce0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f32_avx2_16x4p2_column8},
 	{Name: "matmul_f32_avx2_16x6", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "c759f1153e5225c3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f32_avx2_16x6},
 	{Name: "matmul_f32_avx2_32x2p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "16b2e01b583a2cb9", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x2p1},
 	{Name: "matmul_f32_avx2_32x3p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "4df947c01aadddb3", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x3p1},
-	{Name: "matmul_f32_avx2_32x4p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(4); prefetch w +1024", Hash: "3a83cdfae887590f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_f32_avx2_32x4p1},
+	{Name: "matmul_f32_avx2_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "30f60f5ec4a50da1", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Run: matmul_f32_avx2_16x4p2},
 	{Name: "matmul_f16_avx2_32x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "bc60356f58f584c7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_avx2_32x1p1},
 	{Name: "matmul_f16_avx2_16x4p2_column8", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "8eb7ed34ef0ae126", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f16_avx2_16x4p2_column8},
 	{Name: "matmul_f16_avx2_16x6", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "f78d254a64158c95", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f16_avx2_16x6},
 	{Name: "matmul_f16_avx2_32x2p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "b412e39053ee8ac7", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx2_32x2p1},
-	{Name: "matmul_f16_avx2_32x3p1", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "7190fa0d33812706", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_f16_avx2_32x3p1},
+	{Name: "matmul_f16_avx2_32x3p1_column8", Kernel: "MatMul", Format: "F16", ISA: "avx2", Schedule: "column: unroll(8); row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "756bb829febb7adf", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_f16_avx2_32x3p1_column8},
 	{Name: "matmul_bf16_avx2_32x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "d2bb25ed855a1304", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_avx2_32x1p1},
 	{Name: "matmul_bf16_avx2_16x4p2_column8", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(8); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "2d0022ed1a0992b2", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_bf16_avx2_16x4p2_column8},
 	{Name: "matmul_bf16_avx2_16x6", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "c45f3d94738f0ed7", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_bf16_avx2_16x6},
 	{Name: "matmul_bf16_avx2_32x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "85db012609337930", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx2_32x2p1},
-	{Name: "matmul_bf16_avx2_32x3p1", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "f1e3f3f32e229d4e", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_bf16_avx2_32x3p1},
-	{Name: "quantize_b32g32z128_avx2", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "24f3f3e0b7074b7f", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z128_avx2},
-	{Name: "matmul_q8_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "c85d21676021b016", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx2_32x1p1},
+	{Name: "matmul_bf16_avx2_32x3p1_column8", Kernel: "MatMul", Format: "BF16", ISA: "avx2", Schedule: "column: unroll(8); row: streams(2) tile(2) lanes(8); token: tile(3); prefetch w +1024", Hash: "ddfea443fe391bdb", Steps: map[string]int{"row": 32, "token": 3}, Races: 2, Default: 0, Run: matmul_bf16_avx2_32x3p1_column8},
+	{Name: "quantize_b32g32z128_avx2", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "24f3f3e0b7074b7f", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b32g32z128_avx2},
+	{Name: "matmul_q8_0_avx2_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(8) lanes(8)", Hash: "9d2339ef5180b156", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx2_64x1},
+	{Name: "matmul_q8_0_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "61404d50027ed362", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q8_0_avx2_64x1_rowstreams4},
 	{Name: "matmul_q8_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "d4aecf1279e9ef2d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avx2_16x4p2},
+	{Name: "matmul_q8_0_avx2_16x5p4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); prefetch w +4096", Hash: "afe16c677e2b2fb6", Steps: map[string]int{"row": 16, "token": 5}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q8_0_avx2_16x5p4},
 	{Name: "matmul_q8_0_avx2_16x5", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "0bbdc593f8bc56dc", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_q8_0_avx2_16x5},
+	{Name: "matmul_q8_0_avx2_16x6p1_block512", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); prefetch w +1024; block(512)", Hash: "92aa0af5a40c0966", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmul_q8_0_avx2_16x6p1_block512},
 	{Name: "matmul_q8_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "ee90b0e728502293", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_32x2p1},
 	{Name: "matmul_q8_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "120ae35c566c81ba", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q8_0_avx2_16x3p2},
-	{Name: "quantize_b32g32z8_avx2", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "7dbec8329a213c31", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z8_avx2},
-	{Name: "matmul_q4_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "545ed36bbd080c60", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx2_32x1p1},
-	{Name: "matmul_q4_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "eacc28d7cd637990", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_0_avx2_16x4p2},
+	{Name: "quantize_b32g32z8_avx2", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "7dbec8329a213c31", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b32g32z8_avx2},
+	{Name: "matmul_q4_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "545ed36bbd080c60", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q4_0_avx2_32x1p1},
+	{Name: "matmul_q4_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "eacc28d7cd637990", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q4_0_avx2_16x4p2},
 	{Name: "matmulunpacked_q4_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "c1d4d41cae6a7e69", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_avx2_16x5},
+	{Name: "matmul_q4_0_avx2_16x6_block512", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); block(512)", Hash: "c91d274abd651f4c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmul_q4_0_avx2_16x6_block512},
 	{Name: "matmul_q4_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "ed6d5ea88cce8fc8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avx2_32x2p1},
 	{Name: "matmul_q4_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "0366ab3a1682e4df", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_0_avx2_16x3p2},
-	{Name: "unpack_q4_0_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "bd78f2949eba0ad8", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_0_avx2_prefetch2048},
-	{Name: "quantize_b32g32z0s_avx2", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "ddc04c6269c65e75", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b32g32z0s_avx2},
+	{Name: "unpack_q4_0_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "bd78f2949eba0ad8", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q4_0_avx2_prefetch2048},
+	{Name: "quantize_b32g32z0s_avx2", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "ddc04c6269c65e75", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b32g32z0s_avx2},
 	{Name: "matmul_q4_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "c3e4a3ca600aae1d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx2_32x1p1},
 	{Name: "matmul_q4_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "0934865930a214fa", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx2_16x4p2},
 	{Name: "matmulunpacked_q4_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "f5be9400aa5482aa", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx2_16x5},
@@ -105,73 +111,80 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "d128e3f720916a7a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx2_32x1p1},
 	{Name: "matmul_q5_0_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "a75291781def785e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_avx2_16x4p2},
 	{Name: "matmulunpacked_q5_0_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "1853cfc1dbd7d60a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx2_16x5},
-	{Name: "matmul_q5_0_avx2_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "184702fb970bdc0e", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_32x2p1},
+	{Name: "matmul_q5_0_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "80761d130e7610ac", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x2p2},
 	{Name: "matmul_q5_0_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "03a864feb1e80d95", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_0_avx2_16x3p2},
 	{Name: "unpack_q5_0_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "d42e8c76a10a2caa", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_avx2_prefetch2048},
 	{Name: "matmul_q5_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "971abbdecef420e7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx2_32x1p1},
-	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6d0765baae2b27e5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx2_16x4p2},
+	{Name: "matmul_q5_1_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +2048", Hash: "d1da8f14514fb8e0", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q5_1_avx2_32x1p2},
+	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6d0765baae2b27e5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q5_1_avx2_16x4p2},
 	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "c4d592fc9f3ef014", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
-	{Name: "unpack_q5_1_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "67c9fe2f9e485466", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_avx2_prefetch2048},
-	{Name: "quantize_b256g16z0s_avx2_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "6d3f56e80b144974", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx2_group8},
+	{Name: "matmulunpacked_q5_1_avx2_16x5p2_block512", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); prefetch w +2048; staged; block(512)", Hash: "3f9b645266bb2fcd", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q5_1_avx2_16x5p2_block512},
+	{Name: "unpack_q5_1_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "67c9fe2f9e485466", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q5_1_avx2_prefetch2048},
+	{Name: "quantize_b256g16z0s_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "07c716a0a669ce94", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx2_chunk8_group8},
 	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "9c5027fb723470aa", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
 	{Name: "matmul_q2_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "09379b2c12ab7018", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx2_16x4p2},
 	{Name: "matmulunpacked_q2_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "8f7cca5b8cf0fcea", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx2_16x5},
 	{Name: "unpack_q2_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "e0af2227e0bd8019", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_avx2_prefetch2048},
-	{Name: "quantize_b256g16z4_avx2_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "9b6193f025403e35", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z4_avx2_group8},
+	{Name: "quantize_b256g16z4_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "32d0ee93308ac159", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z4_avx2_chunk8_group8},
 	{Name: "matmul_q3_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "fb6c525af81d2fdc", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx2_32x1p1},
 	{Name: "matmul_q3_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "4e461bdfc3896f7f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_avx2_16x4p2},
 	{Name: "matmulunpacked_q3_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "eaeb2e3c05068f99", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx2_16x5},
-	{Name: "matmul_q3_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "0809b15e184f556d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_32x2p1},
+	{Name: "matmul_q3_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "d79c5f72679da604", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_16x2p2},
 	{Name: "matmul_q3_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "95134518c707f67c", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_16x3p2},
 	{Name: "unpack_q3_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "e7d3c1f5e3168527", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_avx2_prefetch2048},
-	{Name: "quantize_b256g32z0s_avx2", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "f74b654863467e32", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx2},
-	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3ee2794aad8911be", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx2_32x1p1},
+	{Name: "quantize_b256g32z0s_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "ae7d664e5f4038d3", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx2_chunk8_group8},
+	{Name: "quantize_b256g32z0s_avx2_chunk8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "chunk: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "f969cd5eb0a66ffa", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b256g32z0s_avx2_chunk8},
+	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3ee2794aad8911be", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q4_k_avx2_32x1p1},
 	{Name: "matmul_q4_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "8d36c33478e9db46", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_avx2_16x4p2},
+	{Name: "matmul_q4_k_avx2_16x5p4_group2_min8", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "group: unroll(2); min: unroll(8); row: tile(2) lanes(8); token: tile(5); prefetch w +4096", Hash: "8ad6f355c7d9cb41", Steps: map[string]int{"row": 16, "token": 5}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q4_k_avx2_16x5p4_group2_min8},
 	{Name: "matmulunpacked_q4_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "5d6edde91083b20a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx2_16x5},
+	{Name: "matmulunpacked_q4_k_avx2_16x6p2_group2_block512", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(6); prefetch w +2048; staged; block(512)", Hash: "35a949f7e3e4e3d8", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q4_k_avx2_16x6p2_group2_block512},
 	{Name: "matmul_q4_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "91956ace00b9795d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_32x2p1},
 	{Name: "matmul_q4_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "a50f05bb07799aab", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_16x3p2},
-	{Name: "unpack_q4_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "47bfaad7cbdf8188", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_avx2_prefetch2048},
+	{Name: "unpack_q4_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "47bfaad7cbdf8188", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q4_k_avx2_prefetch2048},
 	{Name: "matmul_q5_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "ae8727b5eebab581", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx2_32x1p1},
 	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "29e32e558419b4ec", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
 	{Name: "matmulunpacked_q5_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "b02382c40b333f83", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx2_16x5},
-	{Name: "matmul_q5_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "a4688636a636d3d2", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_32x2p1},
+	{Name: "matmul_q5_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "f3667cbcee5dd86c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x2p2},
 	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "608dbc875516731e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
 	{Name: "unpack_q5_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "727a804b359a9852", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx2_prefetch2048},
-	{Name: "quantize_b256g16z32_avx2_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "eae01eae5013d48b", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z32_avx2_group8},
-	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3150a742d5c7c8ad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx2_32x1p1},
+	{Name: "quantize_b256g16z32_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "691396de7e62a8f1", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b256g16z32_avx2_chunk8_group8},
+	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3150a742d5c7c8ad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q6_k_avx2_32x1p1},
 	{Name: "matmul_q6_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "1988debf7e1f89e3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_avx2_16x4p2},
+	{Name: "matmul_q6_k_avx2_16x4p2_group2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "b2f551f5c9af69e0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q6_k_avx2_16x4p2_group2},
 	{Name: "matmulunpacked_q6_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "d8a4beaa3836df3f", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx2_16x5},
+	{Name: "matmulunpacked_q6_k_avx2_16x6_block32", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(6); staged; block(32)", Hash: "37db94555146e237", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 32768, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q6_k_avx2_16x6_block32},
 	{Name: "matmul_q6_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "e2ff3d2656fbd9f1", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_32x2p1},
 	{Name: "matmul_q6_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "66c64136f357b16f", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q6_k_avx2_16x3p2},
-	{Name: "unpack_q6_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "2dea1205eb0eaf7c", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_avx2_prefetch2048},
-	{Name: "matmul_iq4_nl_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "eb9c6faf1fead322", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_32x1p1},
+	{Name: "unpack_q6_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "2dea1205eb0eaf7c", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q6_k_avx2_prefetch2048},
+	{Name: "matmul_iq4_nl_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "f0b1f13fdf3a0400", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_16x1p2},
 	{Name: "matmul_iq4_nl_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "9a0ccacaf7c89de3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx2_16x4p2},
 	{Name: "matmul_iq4_nl_avx2_16x5", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "9e09606fa2a9aa89", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx2_16x5},
 	{Name: "unpack_iq4_nl_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "46a2f9f78b588461", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_avx2_prefetch2048},
-	{Name: "quantize_b256g32z128_avx2", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "38b5bd293752b370", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx2},
-	{Name: "matmul_iq4_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "f1c6ab4b27fd249b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_32x1p1},
+	{Name: "quantize_b256g32z128_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "a9c28f35b48a4b44", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx2_chunk8_group8},
+	{Name: "matmul_iq4_xs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "c022c94fdb249c64", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_16x1p2},
 	{Name: "matmul_iq4_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "82c117b167d5d1a9", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx2_16x4p2},
 	{Name: "matmul_iq4_xs_avx2_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5)", Hash: "c68eeaa8a3973e88", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx2_16x5},
-	{Name: "matmul_iq4_xs_avx2_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "db17f46c8700a6b9", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_32x2p1},
+	{Name: "matmul_iq4_xs_avx2_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "cc3c9dcb4a3f6a48", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x2p2},
 	{Name: "matmul_iq4_xs_avx2_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "91dc418640fe5801", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x3p2},
 	{Name: "unpack_iq4_xs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "98bdb94706eb91a3", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_avx2_prefetch2048},
 	{Name: "matmul_mxfp4_avx2_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "50ad5cde10f1fadf", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx2_32x1p1},
 	{Name: "matmul_mxfp4_avx2_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "e361f7e1f16fb896", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_avx2_16x4p2},
 	{Name: "matmulunpacked_mxfp4_avx2_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "70efa6c80082c72d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx2_16x5},
-	{Name: "matmul_mxfp4_avx2_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "eafde8f01c8730c6", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_32x2p1},
+	{Name: "matmul_mxfp4_avx2_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "6859caaf82b19921", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x2p2},
 	{Name: "matmul_mxfp4_avx2_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "e8833a4d403b077b", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x3p2},
 	{Name: "unpack_mxfp4_avx2_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "35d5adb901be5cf5", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_avx2_prefetch2048},
-	{Name: "quantize_b256g32z16_avx2", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "bcafc1768b0cfe0c", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx2},
+	{Name: "quantize_b256g32z16_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "baf3f4e65a719a8d", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx2_chunk8_group8},
 	{Name: "matmul_iq3_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "822a8ed3ba8eedd7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx2_32x1p1},
 	{Name: "matmul_iq3_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "67e50802ca6fd8f6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx2_16x4p2},
 	{Name: "matmulunpacked_iq3_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "68618633c4728b64", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx2_16x5},
 	{Name: "unpack_iq3_s_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "935d06075ecf6e35", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_avx2_prefetch2048},
-	{Name: "quantize_b256g32z64_avx2", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx2", Schedule: "lane: lanes(8); value: lanes(8)", Hash: "ed009d6dbab4fb72", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx2},
+	{Name: "quantize_b256g32z64_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "9904fb0dbb7c5eaa", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx2_chunk8_group8},
 	{Name: "matmul_iq3_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "efc3f2b34fad1209", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx2_32x1p1},
 	{Name: "matmul_iq3_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "4927aae56b73065e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx2_16x4p2},
 	{Name: "matmulunpacked_iq3_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "da4e2bc2b7fab122", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx2_16x5},
 	{Name: "unpack_iq3_xxs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "e41eab9cb7a450c8", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_avx2_prefetch2048},
-	{Name: "quantize_b256g16z64_avx2_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx2", Schedule: "group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "70f5b3acf10a714e", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx2_group8},
+	{Name: "quantize_b256g16z64_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "18048fc32b8fac97", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx2_chunk8_group8},
 	{Name: "matmul_iq2_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "7693566c249a1f68", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx2_32x1p1},
 	{Name: "matmul_iq2_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "e70f43798e02bf22", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx2_16x4p2},
 	{Name: "matmulunpacked_iq2_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "9d810e2acbe7df8a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx2_16x5},
@@ -180,11 +193,11 @@ var native = []abi.Variant{
 	{Name: "matmul_iq2_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "bcda3f3bdf7a3753", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx2_16x4p2},
 	{Name: "matmulunpacked_iq2_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "3cb50bcb5feb559a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx2_16x5},
 	{Name: "unpack_iq2_xs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "1c5c869281cd6611", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_avx2_prefetch2048},
-	{Name: "matmul_iq2_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "8033edf1a4ca320c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx2_32x1p1},
+	{Name: "matmul_iq2_xxs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch w +2048", Hash: "46b737101783233f", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx2_16x1p2},
 	{Name: "matmul_iq2_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6484cce3dddea1ac", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx2_16x4p2},
 	{Name: "matmulunpacked_iq2_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "766ba6dd6530f528", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx2_16x5},
 	{Name: "unpack_iq2_xxs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "05a3bf6be618e040", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx2_prefetch2048},
-	{Name: "matmul_q8_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "0c1c4b3c6495fb5b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avxvnni_32x1p1},
+	{Name: "matmul_q8_0_avxvnni_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(8) lanes(8)", Hash: "e76c88c6a009e8d7", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avxvnni_64x1},
 	{Name: "matmul_q8_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "576d413dd9faaeda", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avxvnni_16x4p2},
 	{Name: "matmul_q8_0_avxvnni_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "15f1c24aa615c212", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_avxvnni_16x6},
 	{Name: "matmul_q8_0_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "649fee5c1485fa49", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avxvnni_32x2p1},
@@ -211,7 +224,7 @@ var native = []abi.Variant{
 	{Name: "matmul_q3_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "bfe8f40d6f5706d8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avxvnni_32x1p1},
 	{Name: "matmul_q3_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "b925f6f620beaa12", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_avxvnni_16x4p2},
 	{Name: "matmulunpacked_q3_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "8d86872b5eccc235", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avxvnni_16x6},
-	{Name: "matmul_q3_k_avxvnni_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "a0dceab81b956e66", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_32x2p1},
+	{Name: "matmul_q3_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(2); prefetch w +2048", Hash: "f0aea9898bb697e8", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_16x2p2},
 	{Name: "matmul_q3_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "1ba8dd2e249ed146", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_16x3p2},
 	{Name: "matmul_q4_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "6d6e4c839840a7e7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avxvnni_32x1p1},
 	{Name: "matmul_q4_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "f68163178705bf64", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_avxvnni_16x4p2},
@@ -253,11 +266,11 @@ var native = []abi.Variant{
 	{Name: "matmul_iq2_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Schedule: "group: unroll(2); row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "25eaf2139a404a8d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avxvnni_32x1p1},
 	{Name: "matmul_iq2_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "c793b7aceb87f729", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avxvnni_16x4p2},
 	{Name: "matmulunpacked_iq2_xs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "3aa6cd11db683400", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avxvnni_16x6},
-	{Name: "matmul_iq2_xxs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "f390356c1e22c2bb", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avxvnni_32x1p1},
+	{Name: "matmul_iq2_xxs_avxvnni_16x1p2_weightsums4", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); weight: sums(4); prefetch w +2048", Hash: "da210b1613f514cc", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avxvnni_16x1p2_weightsums4},
 	{Name: "matmul_iq2_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "2902d9eef64f4c6a", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avxvnni_16x4p2},
 	{Name: "matmulunpacked_iq2_xxs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6); staged", Hash: "46fb2ed3c767c899", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avxvnni_16x6},
-	{Name: "add_avx512", Kernel: "Add", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "4e64552a81d01bce", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: add_avx512},
-	{Name: "addexpertbias_avx512", Kernel: "AddExpertBias", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "16e839f4e086a44e", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: addexpertbias_avx512},
+	{Name: "add_avx512_columntile2", Kernel: "Add", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "8a46474a85b39124", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: add_avx512_columntile2},
+	{Name: "addexpertbias_avx512_columntile2", Kernel: "AddExpertBias", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "cbc71c031bd4f41a", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: addexpertbias_avx512_columntile2},
 	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "156957fdf49c0e87", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: angles_avx512},
 	{Name: "argmax_avx512", Kernel: "Argmax", Format: "", ISA: "avx512", Schedule: "lane: lanes(16)", Hash: "11f4d0a80e2ad1c5", Steps: map[string]int{"lane": 16}, Races: 7, Default: 7, Run: argmax_avx512},
 	{Name: "biaserfgelu_avx512", Kernel: "BiasErfGELU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "4dd1bd51e7146cd2", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: biaserfgelu_avx512},
@@ -271,9 +284,9 @@ var native = []abi.Variant{
 	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "8ecb18c0c558773e", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gate_avx512},
 	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "7381732aeb05b318", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gaterows_avx512},
 	{Name: "geglu_avx512", Kernel: "GeGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "9fd5465569094d65", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: geglu_avx512},
-	{Name: "layernorm_avx512", Kernel: "LayerNorm", Format: "", ISA: "avx512", Schedule: "column: lanes(16); lane: lanes(16)", Hash: "3cc1b72181ce9048", Steps: map[string]int{"column": 16, "lane": 16}, Races: 7, Default: 7, Run: layernorm_avx512},
+	{Name: "layernorm_avx512_columntile2", Kernel: "LayerNorm", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); lane: lanes(16)", Hash: "ac9023ba8b03d25b", Steps: map[string]int{"column": 32, "lane": 16}, Races: 7, Default: 7, Run: layernorm_avx512_columntile2},
 	{Name: "merge_avx512_channeltile2", Kernel: "Merge", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "b13b6fce9d5dbcc8", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_avx512_channeltile2},
-	{Name: "rmsnorm_avx512", Kernel: "RMSNorm", Format: "", ISA: "avx512", Schedule: "column: lanes(16); lane: lanes(16)", Hash: "a49b98f498da4934", Steps: map[string]int{"column": 16, "lane": 16}, Races: 7, Default: 7, Run: rmsnorm_avx512},
+	{Name: "rmsnorm_avx512_columntile2", Kernel: "RMSNorm", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); lane: lanes(16)", Hash: "694b4056f9e38cdc", Steps: map[string]int{"column": 32, "lane": 16}, Races: 7, Default: 7, Run: rmsnorm_avx512_columntile2},
 	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "3b1df5923870e5dd", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropeadjacent_avx512},
 	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "ac2ad40ff620355f", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropehalves_avx512},
 	{Name: "route_avx512", Kernel: "Route", Format: "", ISA: "avx512", Schedule: "lane: lanes(16)", Hash: "a03208030165c80b", Steps: map[string]int{"lane": 16}, Races: 7, Default: 7, Run: route_avx512},
@@ -300,10 +313,10 @@ var native = []abi.Variant{
 	{Name: "attend_q8_0_avx512_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "c5b4de97f237fd08", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x3p2},
 	{Name: "attend_q8_0_avx512_32x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "660651aa4c88b8a9", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x4p2},
 	{Name: "attend_q8_0_avx512_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "3dbe94666f9010b6", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_16x12},
-	{Name: "attendvalues_q8_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); prefetch values +2048", Hash: "fe04b9b45c11ade9", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x1p2},
-	{Name: "attendvalues_q8_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(2); prefetch values +2048", Hash: "989d888d14afe17a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x2p2},
-	{Name: "attendvalues_q8_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "7e33f59043af5822", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x3p2},
-	{Name: "attendvalues_q8_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "3039f9754cdef02f", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_32x4p2},
+	{Name: "attendvalues_q8_0_avx512_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); prefetch values +2048", Hash: "3f3082c2657928bf", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x1p2},
+	{Name: "attendvalues_q8_0_avx512_16x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(2); prefetch values +2048", Hash: "2bf04d960c1a53b6", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x2p2},
+	{Name: "attendvalues_q8_0_avx512_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(3); prefetch values +2048", Hash: "2885267fbcb5ed47", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x3p2},
+	{Name: "attendvalues_q8_0_avx512_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(4); prefetch values +2048", Hash: "3cfb1b4d21df702e", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x4p2},
 	{Name: "attendvalues_q8_0_avx512_16x12p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(12); prefetch values +2048", Hash: "e3973958ed9a9307", Steps: map[string]int{"channel": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_16x12p2},
 	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "092bf68710bf3df2", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q4_0_avx512},
 	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "938a57c009e5424d", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q4_0_avx512},
@@ -312,10 +325,10 @@ var native = []abi.Variant{
 	{Name: "attend_q4_0_avx512_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "0aebfc4fd2716580", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x3p2},
 	{Name: "attend_q4_0_avx512_32x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "05a318a5eb4128cc", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x4p2},
 	{Name: "attend_q4_0_avx512_16x12", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "fa5f522285ec3764", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx512_16x12},
-	{Name: "attendvalues_q4_0_avx512_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); prefetch values +2048", Hash: "739cea407fce21db", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x1p2},
-	{Name: "attendvalues_q4_0_avx512_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(2); prefetch values +2048", Hash: "264eb6597c354731", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x2p2},
-	{Name: "attendvalues_q4_0_avx512_32x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "6d628a284496fd74", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x3p2},
-	{Name: "attendvalues_q4_0_avx512_32x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "e0ce2c745d68a557", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_32x4p2},
+	{Name: "attendvalues_q4_0_avx512_16x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); prefetch values +2048", Hash: "95027f1b2627993b", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x1p2},
+	{Name: "attendvalues_q4_0_avx512_16x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(2); prefetch values +2048", Hash: "d398ab726d47175f", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x2p2},
+	{Name: "attendvalues_q4_0_avx512_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(3); prefetch values +2048", Hash: "8466cd5d3113ab6f", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x3p2},
+	{Name: "attendvalues_q4_0_avx512_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(4); prefetch values +2048", Hash: "11cadccda4dd5f3e", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_avx512_16x4p2},
 	{Name: "attendvalues_q4_0_avx512_16x12p2", Kernel: "AttendValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(12); prefetch values +2048", Hash: "6dc89d00f1436184", Steps: map[string]int{"channel": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_avx512_16x12p2},
 	{Name: "quantize_f32_avx512_valuetile2", Kernel: "Quantize", Format: "f32", ISA: "avx512", Schedule: "value: tile(2) lanes(16)", Hash: "e44eb4f7787692b3", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_avx512_valuetile2},
 	{Name: "matmul_f32_avx512_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "a5b939c06ac7bfae", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p1},
@@ -323,124 +336,124 @@ var native = []abi.Variant{
 	{Name: "matmul_f32_avx512_32x12p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(12); prefetch w +1024", Hash: "9e1becade46e8ad2", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_f32_avx512_32x12p1},
 	{Name: "matmul_f32_avx512_32x2p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "a200dea816bb43c2", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_avx512_32x2p1},
 	{Name: "matmul_f32_avx512_32x4p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "85d31802b6ea5dc9", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_f32_avx512_32x4p1},
-	{Name: "matmul_f16_avx512_64x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "9eb2fd7e9e52e17d", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_f16_avx512_64x1p1},
+	{Name: "matmul_f16_avx512_32x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e5796967d87bfd5f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_avx512_32x1p1},
 	{Name: "matmul_f16_avx512_32x8p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "4503c2529c59bf0e", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_f16_avx512_32x8p1},
 	{Name: "matmul_f16_avx512_32x12", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(12)", Hash: "74590f4e2a1e8098", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_f16_avx512_32x12},
-	{Name: "matmul_f16_avx512_64x2p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "beb6b3c204e90f99", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx512_64x2p1},
+	{Name: "matmul_f16_avx512_32x2p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "21497c35559c1bda", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_avx512_32x2p1},
 	{Name: "matmul_f16_avx512_32x4p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "942d13f134a208e0", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_f16_avx512_32x4p1},
-	{Name: "matmul_bf16_avx512_64x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "3c2a935effb34b1e", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_bf16_avx512_64x1p1},
+	{Name: "matmul_bf16_avx512_32x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "f8f4d8504ed33740", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_avx512_32x1p1},
 	{Name: "matmul_bf16_avx512_32x8p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "8a60ca9d890a0bda", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_bf16_avx512_32x8p1},
 	{Name: "matmul_bf16_avx512_32x12", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(12)", Hash: "459cc8d39437a6e5", Steps: map[string]int{"row": 32, "token": 12}, Races: 4, Default: 4, Run: matmul_bf16_avx512_32x12},
-	{Name: "matmul_bf16_avx512_64x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "18f27269e6ed0239", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx512_64x2p1},
+	{Name: "matmul_bf16_avx512_32x2p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "0f725b4d408d3fee", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_avx512_32x2p1},
 	{Name: "matmul_bf16_avx512_32x4p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "325c45cabdadf6c4", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_bf16_avx512_32x4p1},
 	{Name: "quantize_b32g32z128_avx512", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "45b1ae257800f594", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z128_avx512},
-	{Name: "matmul_q8_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e773e01a1f0b8525", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_32x1p1},
-	{Name: "matmul_q8_0_avx512_32x8p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "0d7ba5d4ba9944ce", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512_32x8p1},
+	{Name: "matmul_q8_0_avx512_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16)", Hash: "676fb5f0f0cf8797", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_64x1},
+	{Name: "matmul_q8_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "9944991aef2db543", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512_16x8p2},
 	{Name: "matmul_q8_0_avx512_16x12", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "88b8d3c75b1d82fe", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q8_0_avx512_16x12},
-	{Name: "matmul_q8_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "eccfbcd5ec934225", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_32x2p1},
-	{Name: "matmul_q8_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "59b8a9bc771798f1", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_32x4p1},
+	{Name: "matmul_q8_0_avx512_64x2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16); token: tile(2)", Hash: "3f94f9ef9c492738", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_64x2},
+	{Name: "matmul_q8_0_avx512_64x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Schedule: "row: tile(4) lanes(16); token: tile(4)", Hash: "46d714ad092b8ce9", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512_64x4},
 	{Name: "quantize_b32g32z8_avx512", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "adf66c9384fca6bf", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z8_avx512},
 	{Name: "matmul_q4_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "e87c840c397b6c81", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512_32x1p1},
-	{Name: "matmul_q4_0_avx512_32x8p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "e896ef277e899b55", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_0_avx512_32x8p1},
+	{Name: "matmul_q4_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "d47ef646d464ad77", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_0_avx512_16x8p2},
 	{Name: "matmul_q4_0_avx512_16x12", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "fbe07f99a4fd092e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_0_avx512_16x12},
 	{Name: "matmul_q4_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "5e00cc921e66dfd4", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_avx512_32x2p1},
 	{Name: "matmul_q4_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "61f9e2f312036c80", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_0_avx512_32x4p1},
 	{Name: "unpack_q4_0_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_0", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "a89f9f9c16ad0791", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_0_avx512_prefetch2048},
 	{Name: "quantize_b32g32z0s_avx512", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "127e613ca57623f1", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z0s_avx512},
 	{Name: "matmul_q4_1_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "d554b3123993839a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512_32x1p1},
-	{Name: "matmul_q4_1_avx512_32x8p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "d3d72124572186b4", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_1_avx512_32x8p1},
+	{Name: "matmul_q4_1_avx512_16x8p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "267c9ad1f8ea590e", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_1_avx512_16x8p2},
 	{Name: "matmul_q4_1_avx512_16x12", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "bc286bf8fadffc33", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_1_avx512_16x12},
 	{Name: "unpack_q4_1_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "e5b568a4102220ad", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_avx512_prefetch2048},
 	{Name: "quantize_b32g32z16_avx512", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "294a004fb3e0ce14", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b32g32z16_avx512},
 	{Name: "matmul_q5_0_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "89fcaffeb7ddfc9a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512_32x1p1},
-	{Name: "matmul_q5_0_avx512_32x8p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "a267f7c0ea267af7", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_0_avx512_32x8p1},
+	{Name: "matmul_q5_0_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "73ec869780a5c7f4", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_0_avx512_16x8p2},
 	{Name: "matmulunpacked_q5_0_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "2646d20a3e8b5b12", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_avx512_32x6},
 	{Name: "matmul_q5_0_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "cb40d26782859574", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x2p1},
 	{Name: "matmul_q5_0_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "205417a1c0222ead", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_0_avx512_32x4p1},
 	{Name: "unpack_q5_0_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "95478d3deaab8ae0", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_avx512_prefetch2048},
 	{Name: "matmul_q5_1_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "f773b98b7598b2ab", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512_32x1p1},
-	{Name: "matmul_q5_1_avx512_32x8p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "b8684733488266b9", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_32x8p1},
-	{Name: "matmulunpacked_q5_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "788641b0a74999b4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_32x6},
+	{Name: "matmul_q5_1_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "6fca2af2ff9c39ac", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_16x8p2},
+	{Name: "matmulunpacked_q5_1_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "daa3cf64edfb4723", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_16x12},
 	{Name: "unpack_q5_1_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "99d90f56402f657b", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_avx512_prefetch2048},
-	{Name: "quantize_b256g16z0s_avx512", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "16187abf68351c1e", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx512},
+	{Name: "quantize_b256g16z0s_avx512_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "b0c7a4cad961f16f", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx512_group8},
 	{Name: "matmul_q2_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "4a70669145274dae", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p1},
 	{Name: "matmul_q2_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "56fbd8ded75ef138", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_16x8p2},
-	{Name: "matmulunpacked_q2_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "54e02791a0898407", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512_32x6},
+	{Name: "matmulunpacked_q2_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "3f0793c780601413", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512_16x12},
 	{Name: "unpack_q2_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "78b30589363466b2", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_avx512_prefetch2048},
 	{Name: "quantize_b256g16z4_avx512_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "b505aad25877529d", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z4_avx512_group8},
 	{Name: "matmul_q3_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "3960e85029d210db", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512_32x1p1},
-	{Name: "matmul_q3_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "6676c81a4f7ac7d1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q3_k_avx512_32x8p1},
-	{Name: "matmulunpacked_q3_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "0ba35128ecf7f539", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512_32x6},
-	{Name: "matmul_q3_k_avx512_64x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "6d4509d0d0ea66b4", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_64x2p1},
+	{Name: "matmul_q3_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); token: tile(8); prefetch w +2048", Hash: "da6517573fd44377", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q3_k_avx512_16x8p2},
+	{Name: "matmulunpacked_q3_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "f873268832393cec", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512_16x12},
+	{Name: "matmul_q3_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "9b85d5747f5083a5", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_32x2p1},
 	{Name: "matmul_q3_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "cf850dc5c35718d9", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q3_k_avx512_32x4p1},
 	{Name: "unpack_q3_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "926831b5d122ae86", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_avx512_prefetch2048},
-	{Name: "quantize_b256g32z0s_avx512", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "ce61f4cb466e38fe", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx512},
+	{Name: "quantize_b256g32z0s_avx512_group8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "ac956ed5e033fe63", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx512_group8},
 	{Name: "matmul_q4_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "958bbfec6bddd05a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512_32x1p1},
-	{Name: "matmul_q4_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "8b2914b50e1e2250", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_k_avx512_32x8p1},
+	{Name: "matmul_q4_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "477338a9c394c9b3", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_k_avx512_16x8p2},
 	{Name: "matmul_q4_k_avx512_16x12", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "1d509a18442a379e", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_q4_k_avx512_16x12},
 	{Name: "matmul_q4_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "6531879742785a96", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx512_32x2p1},
 	{Name: "matmul_q4_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "f877d0bfc1c48866", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q4_k_avx512_32x4p1},
 	{Name: "unpack_q4_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "1f2facb9dd3aa201", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_avx512_prefetch2048},
 	{Name: "matmul_q5_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "48adefd0af83bd84", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p1},
-	{Name: "matmul_q5_k_avx512_32x8p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "e10b08a1ae157534", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_k_avx512_32x8p1},
-	{Name: "matmulunpacked_q5_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "36989c224ae209f9", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_32x6},
+	{Name: "matmul_q5_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "7513129bcd7f5981", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q5_k_avx512_16x8p2},
+	{Name: "matmulunpacked_q5_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "24b158b28124d0d0", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_16x12},
 	{Name: "matmul_q5_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "06ced47c4d39d370", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x2p1},
 	{Name: "matmul_q5_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "e93266fba9d85b02", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512_32x4p1},
 	{Name: "unpack_q5_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "23cd3ee328249445", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx512_prefetch2048},
 	{Name: "quantize_b256g16z32_avx512_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "b96919856d44d8af", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z32_avx512_group8},
 	{Name: "matmul_q6_k_avx512_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "7120d6529adfafef", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p1},
 	{Name: "matmul_q6_k_avx512_16x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "dfb98cf1aaa05013", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512_16x8p2},
-	{Name: "matmulunpacked_q6_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "7332822771c209bd", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512_32x6},
+	{Name: "matmulunpacked_q6_k_avx512_16x12", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "8f9908abcfba4dca", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx512_16x12},
 	{Name: "matmul_q6_k_avx512_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "a3486e1231a34a4d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x2p1},
 	{Name: "matmul_q6_k_avx512_32x4p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "7c991b6ef9a2ec75", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q6_k_avx512_32x4p1},
 	{Name: "unpack_q6_k_avx512_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "903006045baaadaa", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_avx512_prefetch2048},
 	{Name: "matmul_iq4_nl_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "f6505fdb71169b28", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512_32x1p1},
-	{Name: "matmul_iq4_nl_avx512_32x8p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "fa661e3e48d0eeaf", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_32x8p1},
+	{Name: "matmul_iq4_nl_avx512_16x8p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "349670b6961fc518", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_16x8p2},
 	{Name: "matmul_iq4_nl_avx512_16x12", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "612f05664a9b8b1a", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_nl_avx512_16x12},
 	{Name: "unpack_iq4_nl_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "c68e2ae24c69c3b4", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_avx512_prefetch2048},
-	{Name: "quantize_b256g32z128_avx512", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "e6ab28b206a802df", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx512},
+	{Name: "quantize_b256g32z128_avx512_group8", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "2b30f93d88529a9e", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z128_avx512_group8},
 	{Name: "matmul_iq4_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "3dd9d9561b040c69", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p1},
-	{Name: "matmul_iq4_xs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "36ee6b0dec2fea45", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512_32x8p1},
+	{Name: "matmul_iq4_xs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "f2f20d9b1c77ba69", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq4_xs_avx512_16x8p2},
 	{Name: "matmul_iq4_xs_avx512_16x12", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12)", Hash: "9db32bc40232bebf", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmul_iq4_xs_avx512_16x12},
-	{Name: "matmul_iq4_xs_avx512_64x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(4) lanes(16); token: tile(2); prefetch w +1024", Hash: "70b68c325768df98", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_64x2p1},
+	{Name: "matmul_iq4_xs_avx512_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "087b21aa996954ba", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x2p1},
 	{Name: "matmul_iq4_xs_avx512_32x4p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "21b0ae3d1a20c400", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx512_32x4p1},
 	{Name: "unpack_iq4_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "eabefb783f0af994", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_avx512_prefetch2048},
 	{Name: "matmul_mxfp4_avx512_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "5359913140578d65", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p1},
-	{Name: "matmul_mxfp4_avx512_32x8p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "caba09040266cc47", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_mxfp4_avx512_32x8p1},
+	{Name: "matmul_mxfp4_avx512_16x8p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "9930a5e69eb7cdbc", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_mxfp4_avx512_16x8p2},
 	{Name: "matmulunpacked_mxfp4_avx512_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "34f619d25264cd55", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512_32x6},
 	{Name: "matmul_mxfp4_avx512_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "3139fbbd64937c4d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x2p1},
 	{Name: "matmul_mxfp4_avx512_32x4p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "7676532132b46178", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_mxfp4_avx512_32x4p1},
 	{Name: "unpack_mxfp4_avx512_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "498cd814ef159c69", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_avx512_prefetch2048},
-	{Name: "quantize_b256g32z16_avx512", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "0189499848a08ae0", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx512},
+	{Name: "quantize_b256g32z16_avx512_group8", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "5ffa993fc195f14d", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z16_avx512_group8},
 	{Name: "matmul_iq3_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "cac5e1a0bd59611b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p1},
-	{Name: "matmul_iq3_s_avx512_32x8p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "2321ad6ad4bf1bac", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_32x8p1},
-	{Name: "matmulunpacked_iq3_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "e6e003c11edbd4db", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_32x6},
+	{Name: "matmul_iq3_s_avx512_16x8p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "c6fe89e206d81bb8", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_16x8p2},
+	{Name: "matmulunpacked_iq3_s_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "ee73eba25b8aad79", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_16x12},
 	{Name: "unpack_iq3_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "b2e6e3e044ed7f09", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_avx512_prefetch2048},
-	{Name: "quantize_b256g32z64_avx512", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Schedule: "lane: lanes(16); value: lanes(16)", Hash: "634b27569af41f09", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx512},
+	{Name: "quantize_b256g32z64_avx512_group8", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "372a91ae702059a4", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g32z64_avx512_group8},
 	{Name: "matmul_iq3_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "90fa706be5802c5e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p1},
-	{Name: "matmul_iq3_xxs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "e54e993c115a9d85", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_32x8p1},
-	{Name: "matmulunpacked_iq3_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "60241a7d3951c4bc", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_32x6},
+	{Name: "matmul_iq3_xxs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "06a24670ee737a56", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_16x8p2},
+	{Name: "matmulunpacked_iq3_xxs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "19a171bbad19c582", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_16x12},
 	{Name: "unpack_iq3_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "1d8541495511c5da", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_avx512_prefetch2048},
 	{Name: "quantize_b256g16z64_avx512_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Schedule: "group: unroll(8); lane: lanes(16); value: lanes(16)", Hash: "ab2c65a961b639b8", Steps: map[string]int{"lane": 16, "value": 16}, Races: 7, Default: 7, Run: quantize_b256g16z64_avx512_group8},
-	{Name: "matmul_iq2_s_avx512_64x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(4) lanes(16); prefetch w +1024", Hash: "c006f88e9e4cc5b5", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_64x1p1},
-	{Name: "matmul_iq2_s_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "64cc91d76e6ce011", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_32x8p1},
-	{Name: "matmulunpacked_iq2_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "05ae514093e8eeb6", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_32x6},
+	{Name: "matmul_iq2_s_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "4ae08727dd9af6c5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p1},
+	{Name: "matmul_iq2_s_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); token: tile(8); prefetch w +2048", Hash: "d08509d5b8583285", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_16x8p2},
+	{Name: "matmulunpacked_iq2_s_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "ccab54a16d159bd1", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_16x12},
 	{Name: "unpack_iq2_s_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "5d30ed319655aaef", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_avx512_prefetch2048},
-	{Name: "matmul_iq2_xs_avx512_64x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(4) lanes(16); prefetch w +1024", Hash: "9a740d5a931c7e4d", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_64x1p1},
-	{Name: "matmul_iq2_xs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "4e2192c7606447e8", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_32x8p1},
-	{Name: "matmulunpacked_iq2_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "d76d86fa24eff789", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_32x6},
+	{Name: "matmul_iq2_xs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "096fad1beeb84a9f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p1},
+	{Name: "matmul_iq2_xs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); token: tile(8); prefetch w +2048", Hash: "7da4e9add5cce086", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_16x8p2},
+	{Name: "matmulunpacked_iq2_xs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "2282e22550ca8457", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_16x12},
 	{Name: "unpack_iq2_xs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx512", Schedule: "group: unroll(2); row: lanes(16); prefetch packed +2048", Hash: "8569182e01e2cdaf", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_avx512_prefetch2048},
-	{Name: "matmul_iq2_xxs_avx512_64x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(4) lanes(16); prefetch w +1024", Hash: "55708887705da598", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_64x1p1},
-	{Name: "matmul_iq2_xxs_avx512_32x8p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "21db69d934b07621", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_32x8p1},
-	{Name: "matmulunpacked_iq2_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "1bc5d08fc157509a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_32x6},
+	{Name: "matmul_iq2_xxs_avx512_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "27d36f52ff424a99", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p1},
+	{Name: "matmul_iq2_xxs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "d0e8691ac7587346", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_16x8p2},
+	{Name: "matmulunpacked_iq2_xxs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "ea21b210a3d6fce4", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_16x12},
 	{Name: "unpack_iq2_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "49bb9627d12e5482", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx512_prefetch2048},
-	{Name: "matmul_q8_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "0f55ac656b8e90f9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_32x1p1},
+	{Name: "matmul_q8_0_avx512vnni_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(4) lanes(16)", Hash: "eaafba28b8946601", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_64x1},
 	{Name: "matmul_q8_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "cc7873937bc96d1c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q8_0_avx512vnni_16x1},
-	{Name: "matmul_q8_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "95a4d60ba6c073e1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q8_0_avx512vnni_32x8p1},
+	{Name: "matmul_q8_0_avx512vnni_64x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(4) lanes(16); token: tile(4)", Hash: "ab01576fbffe1872", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avx512vnni_64x4},
+	{Name: "matmul_q8_0_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +2048", Hash: "502f4b8ea1499896", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x2}, Run: matmul_q8_0_avx512vnni_32x8p2},
 	{Name: "matmul_q8_0_avx512vnni_32x6", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6)", Hash: "7a44427b6b6f7b1f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_avx512vnni_32x6},
 	{Name: "matmul_q8_0_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(6); prefetch w +2048", Hash: "1f1240fbe19ecc79", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmul_q8_0_avx512vnni_32x6p2},
-	{Name: "matmul_q8_0_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "e4b41b746d9a1107", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512vnni_32x2p1},
-	{Name: "matmul_q8_0_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "41bb2d770a93255d", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q8_0_avx512vnni_32x4p1},
+	{Name: "matmul_q8_0_avx512vnni_64x2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(4) lanes(16); token: tile(2)", Hash: "dd5200997d76a544", Steps: map[string]int{"row": 64, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_avx512vnni_64x2},
 	{Name: "matmul_q4_0_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "def66ff1c4bd66a5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512vnni_32x1p1},
 	{Name: "matmul_q4_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "50142b8789a847c9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q4_0_avx512vnni_16x1},
 	{Name: "matmul_q4_0_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "23083af0f9859b39", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q4_0_avx512vnni_32x8p1},
@@ -464,7 +477,7 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "705ca214327a6f5a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512vnni_32x6},
 	{Name: "matmul_q2_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "841990f702bf9b08", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_32x1p1},
 	{Name: "matmul_q2_k_avx512vnni_16x1_min4", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "min: unroll(4); row: lanes(16)", Hash: "da9a7c14b9221790", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q2_k_avx512vnni_16x1_min4},
-	{Name: "matmul_q2_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "08098b5b071aa1e4", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_32x8p1},
+	{Name: "matmul_q2_k_avx512vnni_16x8p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "80d68f917d3bdbcf", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_16x8p2},
 	{Name: "matmulunpacked_q2_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "d0d28832999bcd28", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512vnni_32x6},
 	{Name: "matmul_q3_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: streams(2) lanes(16); prefetch w +1024", Hash: "5b339659cd324d26", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512vnni_32x1p1},
 	{Name: "matmul_q3_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16)", Hash: "fffd6651094e1a8d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q3_k_avx512vnni_16x1},
@@ -488,7 +501,8 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "6bd53d3f69fa302f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p1},
 	{Name: "matmul_q6_k_avx512vnni_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "89c050a35513d58b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512vnni_32x1p1},
 	{Name: "matmul_q6_k_avx512vnni_16x1_group2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "group: unroll(2); row: lanes(16)", Hash: "67728746c8e5f05a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q6_k_avx512vnni_16x1_group2},
-	{Name: "matmul_q6_k_avx512vnni_32x8p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "ea28efb99c0e2e01", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512vnni_32x8p1},
+	{Name: "matmul_q6_k_avx512vnni_16x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "8fa0d4f9659ebf53", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_q6_k_avx512vnni_16x8p2},
+	{Name: "matmul_q6_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +2048", Hash: "65fafa626bf9203b", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x2}, Run: matmul_q6_k_avx512vnni_32x8p2},
 	{Name: "matmulunpacked_q6_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "18a2a96fcc696b10", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x4}, Run: matmulunpacked_q6_k_avx512vnni_32x6},
 	{Name: "matmul_q6_k_avx512vnni_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(2); prefetch w +1024", Hash: "970c2a5b8e8a16fb", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_avx512vnni_32x2p1},
 	{Name: "matmul_q6_k_avx512vnni_32x4p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(4); prefetch w +1024", Hash: "a40afacb9999701f", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 0, Run: matmul_q6_k_avx512vnni_32x4p1},
@@ -526,7 +540,7 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_iq2_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "9c853de55038f490", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512vnni_32x6},
 	{Name: "matmul_iq2_xxs_avx512vnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); prefetch w +1024", Hash: "9bcb16f49b3ef1e9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512vnni_32x1p1},
 	{Name: "matmul_iq2_xxs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "e5c94fad4b4305c8", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_iq2_xxs_avx512vnni_16x1},
-	{Name: "matmul_iq2_xxs_avx512vnni_32x8p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: streams(2) lanes(16); token: tile(8); prefetch w +1024", Hash: "5b52f6af075221d1", Steps: map[string]int{"row": 32, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512vnni_32x8p1},
+	{Name: "matmul_iq2_xxs_avx512vnni_16x8p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "4298f34724a96dd8", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512vnni_16x8p2},
 	{Name: "matmulunpacked_iq2_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512vnni", Schedule: "row: tile(2) lanes(16); token: tile(6); staged", Hash: "894adddef73566fd", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512vnni_32x6},
 }
 
@@ -582,10 +596,10 @@ func layernorm_avx2_columntile4(args *abi.Args)
 func merge_avx2_channeltile4(args *abi.Args)
 
 //go:noescape
-func rmsnorm_avx2(args *abi.Args)
+func rmsnorm_avx2_columntile4(args *abi.Args)
 
 //go:noescape
-func ropeadjacent_avx2(args *abi.Args)
+func ropeadjacent_avx2_channeltile4(args *abi.Args)
 
 //go:noescape
 func ropehalves_avx2(args *abi.Args)
@@ -606,10 +620,16 @@ func softcap_avx2(args *abi.Args)
 func swiglu_avx2(args *abi.Args)
 
 //go:noescape
+func swiglu_avx2_columntile4(args *abi.Args)
+
+//go:noescape
 func storekeys_avx2_channeltile4(args *abi.Args)
 
 //go:noescape
 func storevalues_avx2_channeltile4(args *abi.Args)
+
+//go:noescape
+func storevalues_avx2_blockinner1_channeltile4(args *abi.Args)
 
 //go:noescape
 func attend_avx2_32x1p2(args *abi.Args)
@@ -618,7 +638,7 @@ func attend_avx2_32x1p2(args *abi.Args)
 func attend_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func attend_avx2_16x3p2(args *abi.Args)
+func attend_avx2_16x3p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x4p2_depth8(args *abi.Args)
@@ -648,34 +668,34 @@ func storekeys_q8_0_avx2(args *abi.Args)
 func storevalues_q8_0_avx2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_32x1p2_depth8(args *abi.Args)
+func attend_q8_0_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_32x2p2(args *abi.Args)
+func attend_q8_0_avx2_32x2p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_16x3p2_depth8(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_16x4p2(args *abi.Args)
+func attend_q8_0_avx2_16x4p2_depth8(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_8x8(args *abi.Args)
+func attend_q8_0_avx2_8x8_depth8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_32x1p2(args *abi.Args)
+func attendvalues_q8_0_avx2_16x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_32x2p2(args *abi.Args)
+func attendvalues_q8_0_avx2_16x2p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q8_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_16x4p2(args *abi.Args)
+func attendvalues_q8_0_avx2_8x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_8x8(args *abi.Args)
+func attendvalues_q8_0_avx2_8x8_offset8(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx2(args *abi.Args)
@@ -687,19 +707,19 @@ func storevalues_q4_0_avx2(args *abi.Args)
 func attend_q4_0_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_16x2p2(args *abi.Args)
+func attend_q4_0_avx2_16x2p2_depth8(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_16x3p2(args *abi.Args)
+func attend_q4_0_avx2_16x3p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_8x8(args *abi.Args)
+func attend_q4_0_avx2_8x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx2_32x1p2(args *abi.Args)
+func attendvalues_q4_0_avx2_16x1p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q4_0_avx2_16x2p2(args *abi.Args)
@@ -708,10 +728,10 @@ func attendvalues_q4_0_avx2_16x2p2(args *abi.Args)
 func attendvalues_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx2_16x4p2(args *abi.Args)
+func attendvalues_q4_0_avx2_8x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx2_8x12(args *abi.Args)
+func attendvalues_q4_0_avx2_8x12p2(args *abi.Args)
 
 //go:noescape
 func quantize_f32_avx2_valuetile4(args *abi.Args)
@@ -720,7 +740,7 @@ func quantize_f32_avx2_valuetile4(args *abi.Args)
 func matmul_f32_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_f32_avx2_16x4p2(args *abi.Args)
+func matmul_f32_avx2_16x4p2_column8(args *abi.Args)
 
 //go:noescape
 func matmul_f32_avx2_16x6(args *abi.Args)
@@ -732,7 +752,7 @@ func matmul_f32_avx2_32x2p1(args *abi.Args)
 func matmul_f32_avx2_32x3p1(args *abi.Args)
 
 //go:noescape
-func matmul_f32_avx2_32x4p1(args *abi.Args)
+func matmul_f32_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx2_32x1p1(args *abi.Args)
@@ -747,7 +767,7 @@ func matmul_f16_avx2_16x6(args *abi.Args)
 func matmul_f16_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx2_32x3p1(args *abi.Args)
+func matmul_f16_avx2_32x3p1_column8(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx2_32x1p1(args *abi.Args)
@@ -762,19 +782,28 @@ func matmul_bf16_avx2_16x6(args *abi.Args)
 func matmul_bf16_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx2_32x3p1(args *abi.Args)
+func matmul_bf16_avx2_32x3p1_column8(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z128_avx2(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx2_32x1p1(args *abi.Args)
+func matmul_q8_0_avx2_64x1(args *abi.Args)
+
+//go:noescape
+func matmul_q8_0_avx2_64x1_rowstreams4(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
+func matmul_q8_0_avx2_16x5p4(args *abi.Args)
+
+//go:noescape
 func matmul_q8_0_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmul_q8_0_avx2_16x6p1_block512(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx2_32x2p1(args *abi.Args)
@@ -793,6 +822,9 @@ func matmul_q4_0_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q4_0_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmul_q4_0_avx2_16x6_block512(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx2_32x2p1(args *abi.Args)
@@ -831,7 +863,7 @@ func matmul_q5_0_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_q5_0_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx2_32x2p1(args *abi.Args)
+func matmul_q5_0_avx2_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx2_16x3p2(args *abi.Args)
@@ -843,16 +875,22 @@ func unpack_q5_0_avx2_prefetch2048(args *abi.Args)
 func matmul_q5_1_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
 func matmul_q5_1_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_1_avx2_16x5(args *abi.Args)
 
 //go:noescape
+func matmulunpacked_q5_1_avx2_16x5p2_block512(args *abi.Args)
+
+//go:noescape
 func unpack_q5_1_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z0s_avx2_group8(args *abi.Args)
+func quantize_b256g16z0s_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx2_32x1p1(args *abi.Args)
@@ -867,7 +905,7 @@ func matmulunpacked_q2_k_avx2_16x5(args *abi.Args)
 func unpack_q2_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z4_avx2_group8(args *abi.Args)
+func quantize_b256g16z4_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx2_32x1p1(args *abi.Args)
@@ -879,7 +917,7 @@ func matmul_q3_k_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_q3_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx2_32x2p1(args *abi.Args)
+func matmul_q3_k_avx2_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx2_16x3p2(args *abi.Args)
@@ -888,7 +926,10 @@ func matmul_q3_k_avx2_16x3p2(args *abi.Args)
 func unpack_q3_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z0s_avx2(args *abi.Args)
+func quantize_b256g32z0s_avx2_chunk8_group8(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z0s_avx2_chunk8(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx2_32x1p1(args *abi.Args)
@@ -897,7 +938,13 @@ func matmul_q4_k_avx2_32x1p1(args *abi.Args)
 func matmul_q4_k_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
+func matmul_q4_k_avx2_16x5p4_group2_min8(args *abi.Args)
+
+//go:noescape
 func matmulunpacked_q4_k_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q4_k_avx2_16x6p2_group2_block512(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx2_32x2p1(args *abi.Args)
@@ -918,7 +965,7 @@ func matmul_q5_k_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_q5_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx2_32x2p1(args *abi.Args)
+func matmul_q5_k_avx2_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_avx2_16x3p2(args *abi.Args)
@@ -927,7 +974,7 @@ func matmul_q5_k_avx2_16x3p2(args *abi.Args)
 func unpack_q5_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z32_avx2_group8(args *abi.Args)
+func quantize_b256g16z32_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx2_32x1p1(args *abi.Args)
@@ -936,7 +983,13 @@ func matmul_q6_k_avx2_32x1p1(args *abi.Args)
 func matmul_q6_k_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
+func matmul_q6_k_avx2_16x4p2_group2(args *abi.Args)
+
+//go:noescape
 func matmulunpacked_q6_k_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q6_k_avx2_16x6_block32(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx2_32x2p1(args *abi.Args)
@@ -948,7 +1001,7 @@ func matmul_q6_k_avx2_16x3p2(args *abi.Args)
 func unpack_q6_k_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_avx2_32x1p1(args *abi.Args)
+func matmul_iq4_nl_avx2_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_avx2_16x4p2(args *abi.Args)
@@ -960,10 +1013,10 @@ func matmul_iq4_nl_avx2_16x5(args *abi.Args)
 func unpack_iq4_nl_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z128_avx2(args *abi.Args)
+func quantize_b256g32z128_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx2_32x1p1(args *abi.Args)
+func matmul_iq4_xs_avx2_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx2_16x4p2(args *abi.Args)
@@ -972,7 +1025,7 @@ func matmul_iq4_xs_avx2_16x4p2(args *abi.Args)
 func matmul_iq4_xs_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx2_32x2p1(args *abi.Args)
+func matmul_iq4_xs_avx2_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx2_16x3p2(args *abi.Args)
@@ -990,7 +1043,7 @@ func matmul_mxfp4_avx2_16x4p2(args *abi.Args)
 func matmulunpacked_mxfp4_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_avx2_32x2p1(args *abi.Args)
+func matmul_mxfp4_avx2_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avx2_16x3p2(args *abi.Args)
@@ -999,7 +1052,7 @@ func matmul_mxfp4_avx2_16x3p2(args *abi.Args)
 func unpack_mxfp4_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z16_avx2(args *abi.Args)
+func quantize_b256g32z16_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_s_avx2_32x1p1(args *abi.Args)
@@ -1014,7 +1067,7 @@ func matmulunpacked_iq3_s_avx2_16x5(args *abi.Args)
 func unpack_iq3_s_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z64_avx2(args *abi.Args)
+func quantize_b256g32z64_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx2_32x1p1(args *abi.Args)
@@ -1029,7 +1082,7 @@ func matmulunpacked_iq3_xxs_avx2_16x5(args *abi.Args)
 func unpack_iq3_xxs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z64_avx2_group8(args *abi.Args)
+func quantize_b256g16z64_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_avx2_32x1p1(args *abi.Args)
@@ -1056,7 +1109,7 @@ func matmulunpacked_iq2_xs_avx2_16x5(args *abi.Args)
 func unpack_iq2_xs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx2_32x1p1(args *abi.Args)
+func matmul_iq2_xxs_avx2_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx2_16x4p2(args *abi.Args)
@@ -1068,7 +1121,7 @@ func matmulunpacked_iq2_xxs_avx2_16x5(args *abi.Args)
 func unpack_iq2_xxs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avxvnni_32x1p1(args *abi.Args)
+func matmul_q8_0_avxvnni_64x1(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avxvnni_16x4p2(args *abi.Args)
@@ -1149,7 +1202,7 @@ func matmul_q3_k_avxvnni_16x4p2(args *abi.Args)
 func matmulunpacked_q3_k_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avxvnni_32x2p1(args *abi.Args)
+func matmul_q3_k_avxvnni_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avxvnni_16x3p2(args *abi.Args)
@@ -1275,7 +1328,7 @@ func matmul_iq2_xs_avxvnni_16x4p2(args *abi.Args)
 func matmulunpacked_iq2_xs_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avxvnni_32x1p1(args *abi.Args)
+func matmul_iq2_xxs_avxvnni_16x1p2_weightsums4(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avxvnni_16x4p2(args *abi.Args)
@@ -1284,10 +1337,10 @@ func matmul_iq2_xxs_avxvnni_16x4p2(args *abi.Args)
 func matmulunpacked_iq2_xxs_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
-func add_avx512(args *abi.Args)
+func add_avx512_columntile2(args *abi.Args)
 
 //go:noescape
-func addexpertbias_avx512(args *abi.Args)
+func addexpertbias_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func angles_avx512(args *abi.Args)
@@ -1329,13 +1382,13 @@ func gaterows_avx512(args *abi.Args)
 func geglu_avx512(args *abi.Args)
 
 //go:noescape
-func layernorm_avx512(args *abi.Args)
+func layernorm_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func merge_avx512_channeltile2(args *abi.Args)
 
 //go:noescape
-func rmsnorm_avx512(args *abi.Args)
+func rmsnorm_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func ropeadjacent_avx512(args *abi.Args)
@@ -1416,16 +1469,16 @@ func attend_q8_0_avx512_32x4p2(args *abi.Args)
 func attend_q8_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_32x1p2(args *abi.Args)
+func attendvalues_q8_0_avx512_16x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_32x2p2(args *abi.Args)
+func attendvalues_q8_0_avx512_16x2p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_32x3p2(args *abi.Args)
+func attendvalues_q8_0_avx512_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_32x4p2(args *abi.Args)
+func attendvalues_q8_0_avx512_16x4p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q8_0_avx512_16x12p2(args *abi.Args)
@@ -1452,16 +1505,16 @@ func attend_q4_0_avx512_32x4p2(args *abi.Args)
 func attend_q4_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x1p2(args *abi.Args)
+func attendvalues_q4_0_avx512_16x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x2p2(args *abi.Args)
+func attendvalues_q4_0_avx512_16x2p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x3p2(args *abi.Args)
+func attendvalues_q4_0_avx512_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_avx512_32x4p2(args *abi.Args)
+func attendvalues_q4_0_avx512_16x4p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q4_0_avx512_16x12p2(args *abi.Args)
@@ -1485,7 +1538,7 @@ func matmul_f32_avx512_32x2p1(args *abi.Args)
 func matmul_f32_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx512_64x1p1(args *abi.Args)
+func matmul_f16_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx512_32x8p1(args *abi.Args)
@@ -1494,13 +1547,13 @@ func matmul_f16_avx512_32x8p1(args *abi.Args)
 func matmul_f16_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func matmul_f16_avx512_64x2p1(args *abi.Args)
+func matmul_f16_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx512_32x4p1(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx512_64x1p1(args *abi.Args)
+func matmul_bf16_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx512_32x8p1(args *abi.Args)
@@ -1509,7 +1562,7 @@ func matmul_bf16_avx512_32x8p1(args *abi.Args)
 func matmul_bf16_avx512_32x12(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_avx512_64x2p1(args *abi.Args)
+func matmul_bf16_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx512_32x4p1(args *abi.Args)
@@ -1518,19 +1571,19 @@ func matmul_bf16_avx512_32x4p1(args *abi.Args)
 func quantize_b32g32z128_avx512(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_32x1p1(args *abi.Args)
+func matmul_q8_0_avx512_64x1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_32x8p1(args *abi.Args)
+func matmul_q8_0_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_32x2p1(args *abi.Args)
+func matmul_q8_0_avx512_64x2(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512_32x4p1(args *abi.Args)
+func matmul_q8_0_avx512_64x4(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z8_avx512(args *abi.Args)
@@ -1539,7 +1592,7 @@ func quantize_b32g32z8_avx512(args *abi.Args)
 func matmul_q4_0_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_avx512_32x8p1(args *abi.Args)
+func matmul_q4_0_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx512_16x12(args *abi.Args)
@@ -1560,7 +1613,7 @@ func quantize_b32g32z0s_avx512(args *abi.Args)
 func matmul_q4_1_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512_32x8p1(args *abi.Args)
+func matmul_q4_1_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_1_avx512_16x12(args *abi.Args)
@@ -1575,7 +1628,7 @@ func quantize_b32g32z16_avx512(args *abi.Args)
 func matmul_q5_0_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_avx512_32x8p1(args *abi.Args)
+func matmul_q5_0_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q5_0_avx512_32x6(args *abi.Args)
@@ -1593,16 +1646,16 @@ func unpack_q5_0_avx512_prefetch2048(args *abi.Args)
 func matmul_q5_1_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_avx512_32x8p1(args *abi.Args)
+func matmul_q5_1_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_1_avx512_32x6(args *abi.Args)
+func matmulunpacked_q5_1_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_q5_1_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z0s_avx512(args *abi.Args)
+func quantize_b256g16z0s_avx512_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx512_32x1p1(args *abi.Args)
@@ -1611,7 +1664,7 @@ func matmul_q2_k_avx512_32x1p1(args *abi.Args)
 func matmul_q2_k_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q2_k_avx512_32x6(args *abi.Args)
+func matmulunpacked_q2_k_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_q2_k_avx512_prefetch2048(args *abi.Args)
@@ -1623,13 +1676,13 @@ func quantize_b256g16z4_avx512_group8(args *abi.Args)
 func matmul_q3_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512_32x8p1(args *abi.Args)
+func matmul_q3_k_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q3_k_avx512_32x6(args *abi.Args)
+func matmulunpacked_q3_k_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_avx512_64x2p1(args *abi.Args)
+func matmul_q3_k_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512_32x4p1(args *abi.Args)
@@ -1638,13 +1691,13 @@ func matmul_q3_k_avx512_32x4p1(args *abi.Args)
 func unpack_q3_k_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z0s_avx512(args *abi.Args)
+func quantize_b256g32z0s_avx512_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_avx512_32x8p1(args *abi.Args)
+func matmul_q4_k_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx512_16x12(args *abi.Args)
@@ -1662,10 +1715,10 @@ func unpack_q4_k_avx512_prefetch2048(args *abi.Args)
 func matmul_q5_k_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_avx512_32x8p1(args *abi.Args)
+func matmul_q5_k_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_k_avx512_32x6(args *abi.Args)
+func matmulunpacked_q5_k_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_avx512_32x2p1(args *abi.Args)
@@ -1686,7 +1739,7 @@ func matmul_q6_k_avx512_32x1p1(args *abi.Args)
 func matmul_q6_k_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q6_k_avx512_32x6(args *abi.Args)
+func matmulunpacked_q6_k_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx512_32x2p1(args *abi.Args)
@@ -1701,7 +1754,7 @@ func unpack_q6_k_avx512_prefetch2048(args *abi.Args)
 func matmul_iq4_nl_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_avx512_32x8p1(args *abi.Args)
+func matmul_iq4_nl_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_avx512_16x12(args *abi.Args)
@@ -1710,19 +1763,19 @@ func matmul_iq4_nl_avx512_16x12(args *abi.Args)
 func unpack_iq4_nl_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z128_avx512(args *abi.Args)
+func quantize_b256g32z128_avx512_group8(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_32x8p1(args *abi.Args)
+func matmul_iq4_xs_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512_16x12(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx512_64x2p1(args *abi.Args)
+func matmul_iq4_xs_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512_32x4p1(args *abi.Args)
@@ -1734,7 +1787,7 @@ func unpack_iq4_xs_avx512_prefetch2048(args *abi.Args)
 func matmul_mxfp4_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_avx512_32x8p1(args *abi.Args)
+func matmul_mxfp4_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_mxfp4_avx512_32x6(args *abi.Args)
@@ -1749,31 +1802,31 @@ func matmul_mxfp4_avx512_32x4p1(args *abi.Args)
 func unpack_mxfp4_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z16_avx512(args *abi.Args)
+func quantize_b256g32z16_avx512_group8(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_s_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_avx512_32x8p1(args *abi.Args)
+func matmul_iq3_s_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_s_avx512_32x6(args *abi.Args)
+func matmulunpacked_iq3_s_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_iq3_s_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g32z64_avx512(args *abi.Args)
+func quantize_b256g32z64_avx512_group8(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_xxs_avx512_32x8p1(args *abi.Args)
+func matmul_iq3_xxs_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq3_xxs_avx512_32x6(args *abi.Args)
+func matmulunpacked_iq3_xxs_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_iq3_xxs_avx512_prefetch2048(args *abi.Args)
@@ -1782,49 +1835,52 @@ func unpack_iq3_xxs_avx512_prefetch2048(args *abi.Args)
 func quantize_b256g16z64_avx512_group8(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_avx512_64x1p1(args *abi.Args)
+func matmul_iq2_s_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_avx512_32x8p1(args *abi.Args)
+func matmul_iq2_s_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_s_avx512_32x6(args *abi.Args)
+func matmulunpacked_iq2_s_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_iq2_s_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_avx512_64x1p1(args *abi.Args)
+func matmul_iq2_xs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_avx512_32x8p1(args *abi.Args)
+func matmul_iq2_xs_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xs_avx512_32x6(args *abi.Args)
+func matmulunpacked_iq2_xs_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_iq2_xs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx512_64x1p1(args *abi.Args)
+func matmul_iq2_xxs_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx512_32x8p1(args *abi.Args)
+func matmul_iq2_xxs_avx512_16x8p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_iq2_xxs_avx512_32x6(args *abi.Args)
+func matmulunpacked_iq2_xxs_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_iq2_xxs_avx512_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x1p1(args *abi.Args)
+func matmul_q8_0_avx512vnni_64x1(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x8p1(args *abi.Args)
+func matmul_q8_0_avx512vnni_64x4(args *abi.Args)
+
+//go:noescape
+func matmul_q8_0_avx512vnni_32x8p2(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_32x6(args *abi.Args)
@@ -1833,10 +1889,7 @@ func matmul_q8_0_avx512vnni_32x6(args *abi.Args)
 func matmul_q8_0_avx512vnni_32x6p2(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_avx512vnni_32x2p1(args *abi.Args)
-
-//go:noescape
-func matmul_q8_0_avx512vnni_32x4p1(args *abi.Args)
+func matmul_q8_0_avx512vnni_64x2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx512vnni_32x1p1(args *abi.Args)
@@ -1908,7 +1961,7 @@ func matmul_q2_k_avx512vnni_32x1p1(args *abi.Args)
 func matmul_q2_k_avx512vnni_16x1_min4(args *abi.Args)
 
 //go:noescape
-func matmul_q2_k_avx512vnni_32x8p1(args *abi.Args)
+func matmul_q2_k_avx512vnni_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q2_k_avx512vnni_32x6(args *abi.Args)
@@ -1980,7 +2033,10 @@ func matmul_q6_k_avx512vnni_32x1p1(args *abi.Args)
 func matmul_q6_k_avx512vnni_16x1_group2(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_avx512vnni_32x8p1(args *abi.Args)
+func matmul_q6_k_avx512vnni_16x8p2(args *abi.Args)
+
+//go:noescape
+func matmul_q6_k_avx512vnni_32x8p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q6_k_avx512vnni_32x6(args *abi.Args)
@@ -2094,7 +2150,7 @@ func matmul_iq2_xxs_avx512vnni_32x1p1(args *abi.Args)
 func matmul_iq2_xxs_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_avx512vnni_32x8p1(args *abi.Args)
+func matmul_iq2_xxs_avx512vnni_16x8p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq2_xxs_avx512vnni_32x6(args *abi.Args)

@@ -22,8 +22,8 @@ var native = []abi.Variant{
 	{Name: "geglu_neon", Kernel: "GeGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "6c3b7e8b5292194e", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: geglu_neon},
 	{Name: "layernorm_neon_columntile8", Kernel: "LayerNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "65ed67983b9584c7", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: layernorm_neon_columntile8},
 	{Name: "merge_neon_channeltile8", Kernel: "Merge", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "d4e0be5cc15f3384", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_neon_channeltile8},
-	{Name: "rmsnorm_neon", Kernel: "RMSNorm", Format: "", ISA: "neon", Schedule: "column: lanes(4); lane: lanes(4)", Hash: "1fd441687cc6eb90", Steps: map[string]int{"column": 4, "lane": 4}, Races: 7, Default: 7, Run: rmsnorm_neon},
-	{Name: "ropeadjacent_neon", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "883d17970849b82d", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: ropeadjacent_neon},
+	{Name: "rmsnorm_neon_columntile8", Kernel: "RMSNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "e3c7334495f74a5e", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: rmsnorm_neon_columntile8},
+	{Name: "ropeadjacent_neon_channeltile8", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "3c52f53192a8ecaf", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_neon_channeltile8},
 	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "db3d183ac4b8f340", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: ropehalves_neon},
 	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "55a1b5050ea7812c", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: route_neon},
 	{Name: "scale_neon_columntile8", Kernel: "Scale", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "c5892ecd23b98696", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_neon_columntile8},
@@ -34,61 +34,61 @@ var native = []abi.Variant{
 	{Name: "storevalues_neon_channeltile8", Kernel: "StoreValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "3431d7f4e5012abe", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_neon_channeltile8},
 	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "e65521b609025412", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_neon_32x1p2},
 	{Name: "attend_neon_32x2p2_depth8", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "depth: unroll(8); key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "0e5892f3e583f35d", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_neon_32x2p2_depth8},
-	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "a42562584c124767", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_neon_16x3p2},
+	{Name: "attend_neon_16x3p2_depth8", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "depth: unroll(8); key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "74fd619f6f6a5b7e", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_neon_16x3p2_depth8},
 	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "a1a9c960a8e2c253", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_neon_16x4p2},
-	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(6)", Hash: "0edf2cae9d2431ab", Steps: map[string]int{"key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
+	{Name: "attend_neon_8x12", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "dce4a59fc36fd172", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_neon_8x12},
 	{Name: "attendvalues_neon_32x1p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); prefetch values +2048", Hash: "de1ff9fb871abbda", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_neon_32x1p2},
 	{Name: "attendvalues_neon_32x2p2_offset8", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4); offset: unroll(8); query: tile(2); prefetch values +2048", Hash: "eaed743d5ece70ef", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_neon_32x2p2_offset8},
-	{Name: "attendvalues_neon_16x3p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(3); prefetch values +2048", Hash: "1893478cd0dc2b73", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_neon_16x3p2},
+	{Name: "attendvalues_neon_16x3p2_offset8", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048", Hash: "d332690ab5763814", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_neon_16x3p2_offset8},
 	{Name: "attendvalues_neon_16x4p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "5b53dca4e4728483", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_neon_16x4p2},
-	{Name: "attendvalues_neon_16x6", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(6)", Hash: "33c176d8d72649c6", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_neon_16x6},
+	{Name: "attendvalues_neon_8x12", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12)", Hash: "e4cbe5803df12a52", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_neon_8x12},
 	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "48d63a5eafef0bcd", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q8_0_neon},
 	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "45a479eb4fd1d505", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q8_0_neon},
 	{Name: "attend_q8_0_neon_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "956f7110e3cd48d9", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_32x1p2},
-	{Name: "attend_q8_0_neon_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "c5bcd96c3009a0b0", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_neon_32x2p2},
+	{Name: "attend_q8_0_neon_16x2p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "depth: unroll(8); key: tile(4) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "94a0fc87742a9c88", Steps: map[string]int{"key": 16, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x2p2_depth8},
 	{Name: "attend_q8_0_neon_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "4355ddc03e11479f", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x3p2},
 	{Name: "attend_q8_0_neon_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "9bb6d38b877006e9", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x4p2},
-	{Name: "attend_q8_0_neon_8x12", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "d196667fca0871ee", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_neon_8x12},
-	{Name: "attendvalues_q8_0_neon_32x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); prefetch values +2048", Hash: "ee78ab5543c6c872", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_32x1p2},
-	{Name: "attendvalues_q8_0_neon_32x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); query: tile(2); prefetch values +2048", Hash: "e1f8f7ff72917804", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_32x2p2},
-	{Name: "attendvalues_q8_0_neon_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(3); prefetch values +2048", Hash: "6af0e0035a84f435", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_16x3p2},
+	{Name: "attend_q8_0_neon_4x16", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: lanes(4); lane: lanes(4); query: tile(16)", Hash: "e5a2002f427ef59a", Steps: map[string]int{"key": 4, "lane": 4, "query": 16}, Races: 4, Default: 4, Run: attend_q8_0_neon_4x16},
+	{Name: "attendvalues_q8_0_neon_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); prefetch values +2048", Hash: "affa8bec78bed9d7", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_16x1p2},
+	{Name: "attendvalues_q8_0_neon_8x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(2); prefetch values +2048", Hash: "0d75cd4100ffe0bb", Steps: map[string]int{"channel": 8, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x2p2},
+	{Name: "attendvalues_q8_0_neon_8x3p2_offset8", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048", Hash: "8f18fc4c1ef0e5f2", Steps: map[string]int{"channel": 8, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x3p2_offset8},
 	{Name: "attendvalues_q8_0_neon_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "adf38b0b0ed8d3f9", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_16x4p2},
 	{Name: "attendvalues_q8_0_neon_8x12p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12); prefetch values +2048", Hash: "f0ef08f4507eced4", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_neon_8x12p2},
 	{Name: "storekeys_q4_0_neon", Kernel: "StoreKeys", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "2e8eef1113f53675", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q4_0_neon},
 	{Name: "storevalues_q4_0_neon", Kernel: "StoreValues", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "b927fce37469a60a", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q4_0_neon},
 	{Name: "attend_q4_0_neon_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "a73a635e6e9cbdf2", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x1p2},
-	{Name: "attend_q4_0_neon_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "7671ed579f0a5796", Steps: map[string]int{"key": 32, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x2p2},
+	{Name: "attend_q4_0_neon_16x2p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "d01ab92856a40d65", Steps: map[string]int{"key": 16, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x2p2},
 	{Name: "attend_q4_0_neon_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "2e538459335c4776", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x3p2},
 	{Name: "attend_q4_0_neon_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "aa06a25d33523911", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_16x4p2},
 	{Name: "attend_q4_0_neon_4x16", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: lanes(4); lane: lanes(4); query: tile(16)", Hash: "2e561408fb80f96f", Steps: map[string]int{"key": 4, "lane": 4, "query": 16}, Races: 4, Default: 4, Run: attend_q4_0_neon_4x16},
-	{Name: "attendvalues_q4_0_neon_32x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); prefetch values +2048", Hash: "6bdc1bb9c09746aa", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_32x1p2},
-	{Name: "attendvalues_q4_0_neon_32x2p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(8) lanes(4); query: tile(2); prefetch values +2048", Hash: "7bbe855a05e4cc1a", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_32x2p2},
+	{Name: "attendvalues_q4_0_neon_8x1p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); prefetch values +2048", Hash: "783077be35caeba7", Steps: map[string]int{"channel": 8}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_8x1p2},
+	{Name: "attendvalues_q4_0_neon_8x2p2_offset8", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); offset: unroll(8); query: tile(2); prefetch values +2048", Hash: "b4595c1e04645111", Steps: map[string]int{"channel": 8, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_8x2p2_offset8},
 	{Name: "attendvalues_q4_0_neon_16x3p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(3); prefetch values +2048", Hash: "d0beb964c1d6567a", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_16x3p2},
-	{Name: "attendvalues_q4_0_neon_16x4p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "363b978e36126392", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_16x4p2},
-	{Name: "attendvalues_q4_0_neon_8x12p2", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12); prefetch values +2048", Hash: "6c02947560687a70", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q4_0_neon_8x12p2},
+	{Name: "attendvalues_q4_0_neon_8x4p2_offset8", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "8cc2ca9f4064d652", Steps: map[string]int{"channel": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q4_0_neon_8x4p2_offset8},
+	{Name: "attendvalues_q4_0_neon_4x16", Kernel: "AttendValues", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); query: tile(16)", Hash: "0ea0dd86a5c04bb5", Steps: map[string]int{"channel": 4, "query": 16}, Races: 4, Default: 4, Run: attendvalues_q4_0_neon_4x16},
 	{Name: "quantize_f32_neon_valuetile8", Kernel: "Quantize", Format: "f32", ISA: "neon", Schedule: "value: tile(8) lanes(4)", Hash: "2119d2d427a2e19e", Steps: map[string]int{"value": 32}, Races: 7, Default: 7, Run: quantize_f32_neon_valuetile8},
 	{Name: "matmul_f32_neon_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "0c2773737c4a62b8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_neon_32x1p1},
 	{Name: "matmul_f32_neon_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "64408159bb14c385", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f32_neon_16x4p2},
 	{Name: "matmul_f32_neon_16x6", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "39ea7c773dba66cc", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f32_neon_16x6},
 	{Name: "matmul_f32_neon_32x2p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "c2cc88ca527bcd01", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f32_neon_32x2p1},
-	{Name: "matmul_f16_neon_32x1p1_column8", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "441725403f8c9fd5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_neon_32x1p1_column8},
+	{Name: "matmul_f16_neon_32x1p1", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "fe48c3c1d9ddd834", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_neon_32x1p1},
 	{Name: "matmul_f16_neon_16x4p2", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "e35638dce1f7483f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_f16_neon_16x4p2},
 	{Name: "matmul_f16_neon_16x6", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "dd8087ed849bed2f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_f16_neon_16x6},
 	{Name: "matmul_f16_neon_32x2p1_column8", Kernel: "MatMul", Format: "F16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "c0de22fb7922e167", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_f16_neon_32x2p1_column8},
-	{Name: "matmul_bf16_neon_32x1p1_column8", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ebcf2ce07b5b579d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_neon_32x1p1_column8},
+	{Name: "matmul_bf16_neon_32x1p1", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "9c0957777618e8ce", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_neon_32x1p1},
 	{Name: "matmul_bf16_neon_16x4p2", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "857f95385d5449c1", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_bf16_neon_16x4p2},
 	{Name: "matmul_bf16_neon_16x6", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "f50ac83cc5a2860e", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_bf16_neon_16x6},
 	{Name: "matmul_bf16_neon_32x2p1_column8", Kernel: "MatMul", Format: "BF16", ISA: "neon", Schedule: "column: unroll(8); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "986be809d7aa0c76", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_bf16_neon_32x2p1_column8},
 	{Name: "quantize_b32g32z128_neon", Kernel: "Quantize", Format: "b32g32z128", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "31e8d3f7bb8d2194", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z128_neon},
-	{Name: "matmul_q8_0_neon_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "c2b5d331f74e5302", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_neon_32x1p1},
+	{Name: "matmul_q8_0_neon_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(16) lanes(4)", Hash: "c96beb9e40e940b5", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_neon_64x1},
 	{Name: "matmul_q8_0_neon_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "19f7f7d5fd27fb95", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_neon_16x4p2},
 	{Name: "matmul_q8_0_neon_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "a5a40625187cc922", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_neon_16x6},
-	{Name: "matmul_q8_0_neon_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "4fc7c4c39ce3fe9b", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_neon_32x2p1},
+	{Name: "matmul_q8_0_neon_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "54f222854fe8ef56", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_neon_16x2p2},
 	{Name: "quantize_b32g32z8_neon", Kernel: "Quantize", Format: "b32g32z8", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "b8d048e3de87355a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z8_neon},
-	{Name: "matmul_q4_0_neon_32x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "0715c1f29701686e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_neon_32x1p1},
+	{Name: "matmul_q4_0_neon_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "28f14e8f78829805", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_0_neon_16x1p2},
 	{Name: "matmul_q4_0_neon_16x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "d13e9925c334990e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_0_neon_16x4p2},
 	{Name: "matmulunpacked_q4_0_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "7b0eb38ccfdbb6b6", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_0_neon_16x6},
-	{Name: "matmul_q4_0_neon_32x2p1", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "b0713b0c9c06c78f", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_neon_32x2p1},
+	{Name: "matmul_q4_0_neon_16x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "490ac11617b2802f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_0_neon_16x2p2},
 	{Name: "unpack_q4_0_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "ce34176cd9faaf63", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_0_neon_prefetch2048},
 	{Name: "quantize_b32g32z0s_neon", Kernel: "Quantize", Format: "b32g32z0s", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "d83d0f332f64b00a", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z0s_neon},
 	{Name: "matmul_q4_1_neon_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "344e6ab049bea75b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_neon_32x1p1},
@@ -96,82 +96,82 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_1_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "569d4e8fff7bfbda", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_neon_16x6},
 	{Name: "unpack_q4_1_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "ad131af127c7434a", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_1_neon_prefetch2048},
 	{Name: "quantize_b32g32z16_neon", Kernel: "Quantize", Format: "b32g32z16", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "46df7432ed7e5935", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b32g32z16_neon},
-	{Name: "matmul_q5_0_neon_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "dae5efd8da2a1b5f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_neon_32x1p1},
+	{Name: "matmul_q5_0_neon_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "9ebd655b2822d773", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_0_neon_16x1p2},
 	{Name: "matmul_q5_0_neon_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "7ffb5b0fa9251f10", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_neon_16x4p2},
 	{Name: "matmulunpacked_q5_0_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "c910f313917b9198", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_neon_16x6},
-	{Name: "matmul_q5_0_neon_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "b97396554c1f25a0", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_neon_32x2p1},
+	{Name: "matmul_q5_0_neon_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "e8e83b8c212a948e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_neon_16x2p2},
 	{Name: "unpack_q5_0_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "442f5e2786eaa65c", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_neon_prefetch2048},
-	{Name: "matmul_q5_1_neon_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "e883c838a6d3b98e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_neon_32x1p1},
+	{Name: "matmul_q5_1_neon_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "e27bee72d577f2f8", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_neon_16x1p2},
 	{Name: "matmul_q5_1_neon_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "c7824794e52d82c7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_neon_16x4p2},
 	{Name: "matmulunpacked_q5_1_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "d34b74d72e79518e", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_neon_16x6},
 	{Name: "unpack_q5_1_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "e9df6f7cf6cdf9d1", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_1_neon_prefetch2048},
-	{Name: "quantize_b256g16z0s_neon", Kernel: "Quantize", Format: "b256g16z0s", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "ebb6b5421627134b", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z0s_neon},
+	{Name: "quantize_b256g16z0s_neon_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "neon", Schedule: "group: unroll(8); lane: lanes(4); value: lanes(4)", Hash: "f0adf413bea89050", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z0s_neon_group8},
 	{Name: "matmul_q2_k_neon_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ca0c60d9396dc1a8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_neon_32x1p1},
 	{Name: "matmul_q2_k_neon_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "d09983faf39c9d83", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_neon_16x4p2},
 	{Name: "matmulunpacked_q2_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "831993b22d9a59bc", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_neon_16x6},
-	{Name: "unpack_q2_k_neon_group8_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "neon", Schedule: "group: unroll(8); row: tile(4) lanes(4); prefetch packed +2048", Hash: "989a0175324b2e68", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_neon_group8_prefetch2048},
-	{Name: "quantize_b256g16z4_neon", Kernel: "Quantize", Format: "b256g16z4", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "cb5322efb8e6e784", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z4_neon},
-	{Name: "matmul_q3_k_neon_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "8e87d17ebcf338f5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_neon_32x1p1},
+	{Name: "unpack_q2_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q2_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "00e1ac835e879c1f", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q2_k_neon_prefetch2048},
+	{Name: "quantize_b256g16z4_neon_group8", Kernel: "Quantize", Format: "b256g16z4", ISA: "neon", Schedule: "group: unroll(8); lane: lanes(4); value: lanes(4)", Hash: "7df1a9424b11f6d0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z4_neon_group8},
+	{Name: "matmul_q3_k_neon_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "61cf637d5b82e8fa", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_neon_16x1p2},
 	{Name: "matmul_q3_k_neon_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "a784b4e5968b1ee0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_neon_16x4p2},
 	{Name: "matmulunpacked_q3_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "685609df642e9fc6", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_neon_16x6},
-	{Name: "matmul_q3_k_neon_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "081f4fb577347d42", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_neon_32x2p1},
+	{Name: "matmul_q3_k_neon_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "ae169663ebce831d", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_neon_16x2p2},
 	{Name: "unpack_q3_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "92fb16b0ca471130", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_neon_prefetch2048},
 	{Name: "quantize_b256g32z0s_neon", Kernel: "Quantize", Format: "b256g32z0s", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "e21e6502868166c7", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z0s_neon},
 	{Name: "matmul_q4_k_neon_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "65489f51594c5e00", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_neon_32x1p1},
 	{Name: "matmul_q4_k_neon_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "d0b35f65a385dd64", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_neon_16x4p2},
 	{Name: "matmulunpacked_q4_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "90ab3796b5a50ecb", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_neon_16x6},
-	{Name: "matmul_q4_k_neon_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "6c4bdb810226b60c", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_neon_32x2p1},
+	{Name: "matmul_q4_k_neon_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "fb3f70e552c3cb53", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_neon_16x2p2},
 	{Name: "unpack_q4_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "b58bbd39d12bbae4", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q4_k_neon_prefetch2048},
-	{Name: "matmul_q5_k_neon_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ff04f29abd0006cd", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_neon_32x1p1},
+	{Name: "matmul_q5_k_neon_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "f8455ffae5282825", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_neon_16x1p2},
 	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "54d4d2b3f8f37bee", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_k_neon_16x4p2},
 	{Name: "matmulunpacked_q5_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "dea0ea8418c03b49", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_neon_16x6},
-	{Name: "matmul_q5_k_neon_32x2p1", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "efde67cac891d5a5", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_32x2p1},
+	{Name: "matmul_q5_k_neon_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "8e50b0e8a5e1a520", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_16x2p2},
 	{Name: "unpack_q5_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "3a00ba685021a945", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_neon_prefetch2048},
-	{Name: "quantize_b256g16z32_neon", Kernel: "Quantize", Format: "b256g16z32", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "a8969d41f2394310", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z32_neon},
-	{Name: "matmul_q6_k_neon_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "a4cbe02a204160c6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_neon_32x1p1},
+	{Name: "quantize_b256g16z32_neon_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "neon", Schedule: "group: unroll(8); lane: lanes(4); value: lanes(4)", Hash: "61a488441b51f936", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z32_neon_group8},
+	{Name: "matmul_q6_k_neon_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "e69de8a6c97ebf6d", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_neon_16x1p2},
 	{Name: "matmul_q6_k_neon_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "0e1d27ccc7c31305", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_neon_16x4p2},
 	{Name: "matmulunpacked_q6_k_neon_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "2f62fc658937b41f", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_neon_16x6},
-	{Name: "matmul_q6_k_neon_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "7d42941287730d2f", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_neon_32x2p1},
+	{Name: "matmul_q6_k_neon_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "0443a7b50fd53b0c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_neon_16x2p2},
 	{Name: "unpack_q6_k_neon_prefetch2048", Kernel: "Unpack", Format: "Q6_K", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "7220551d2c21ebf9", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q6_k_neon_prefetch2048},
-	{Name: "matmul_iq4_nl_neon_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "b36da8a563b12a1b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_neon_32x1p1},
+	{Name: "matmul_iq4_nl_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "5f58698de0425945", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_neon_16x1p2},
 	{Name: "matmul_iq4_nl_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f04fd8ac31b156ce", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_neon_16x4p2},
 	{Name: "matmulunpacked_iq4_nl_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "447ffef1ebc181ff", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_neon_16x6},
 	{Name: "unpack_iq4_nl_neon_prefetch2048", Kernel: "Unpack", Format: "IQ4_NL", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "efd61e5b46d397f0", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_nl_neon_prefetch2048},
 	{Name: "quantize_b256g32z128_neon", Kernel: "Quantize", Format: "b256g32z128", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "8f3e5c0552423dc0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z128_neon},
-	{Name: "matmul_iq4_xs_neon_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ec9f542be8255c36", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_neon_32x1p1},
+	{Name: "matmul_iq4_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "780669b7c6588e34", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_neon_16x1p2},
 	{Name: "matmul_iq4_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "4c665574adb1e4bc", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_neon_16x4p2},
 	{Name: "matmulunpacked_iq4_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "0f54a403b2da3549", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_neon_16x6},
-	{Name: "matmul_iq4_xs_neon_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "db2442a368bcf942", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_neon_32x2p1},
+	{Name: "matmul_iq4_xs_neon_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "b4b3e05bb060634e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_neon_16x2p2},
 	{Name: "unpack_iq4_xs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ4_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "73d51f101eac0b23", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq4_xs_neon_prefetch2048},
-	{Name: "matmul_mxfp4_neon_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "d8fda33bea8158af", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_neon_32x1p1},
+	{Name: "matmul_mxfp4_neon_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "c727180b78114028", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_mxfp4_neon_16x1p2},
 	{Name: "matmul_mxfp4_neon_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f9b79cf563473c15", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_neon_16x4p2},
 	{Name: "matmulunpacked_mxfp4_neon_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "7a5152e90e423ecd", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_neon_16x6},
-	{Name: "matmul_mxfp4_neon_32x2p1", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "6dba26ad21b5c962", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_neon_32x2p1},
+	{Name: "matmul_mxfp4_neon_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "1d245cd6527f3e4c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_neon_16x2p2},
 	{Name: "unpack_mxfp4_neon_prefetch2048", Kernel: "Unpack", Format: "MXFP4", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "d413291760cd03ed", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_mxfp4_neon_prefetch2048},
 	{Name: "quantize_b256g32z16_neon", Kernel: "Quantize", Format: "b256g32z16", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "da9fcbee4f2d9209", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z16_neon},
-	{Name: "matmul_iq3_s_neon_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "5a981decc44eefcc", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_neon_32x1p1},
+	{Name: "matmul_iq3_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "86a18510248778cd", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_s_neon_16x1p2},
 	{Name: "matmul_iq3_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "db1433e5444c5e4b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_neon_16x4p2},
 	{Name: "matmulunpacked_iq3_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "b5a46846cd5ed824", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_neon_16x6},
 	{Name: "unpack_iq3_s_neon_prefetch2048", Kernel: "Unpack", Format: "IQ3_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "15d9601bda80bfce", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_s_neon_prefetch2048},
 	{Name: "quantize_b256g32z64_neon", Kernel: "Quantize", Format: "b256g32z64", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "4e61e8c83ba2da28", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g32z64_neon},
-	{Name: "matmul_iq3_xxs_neon_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "af69050b9f2aaaff", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_neon_32x1p1},
+	{Name: "matmul_iq3_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "ad0ad4375ae1cee2", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_xxs_neon_16x1p2},
 	{Name: "matmul_iq3_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "44371977f0907b70", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_neon_16x4p2},
 	{Name: "matmulunpacked_iq3_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "d7e0c1632d2e9945", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_neon_16x6},
 	{Name: "unpack_iq3_xxs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "4476db6dc33f84d7", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq3_xxs_neon_prefetch2048},
-	{Name: "quantize_b256g16z64_neon", Kernel: "Quantize", Format: "b256g16z64", ISA: "neon", Schedule: "lane: lanes(4); value: lanes(4)", Hash: "6e4472ec4224b7c0", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z64_neon},
-	{Name: "matmul_iq2_s_neon_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "15d703b3704d612f", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_neon_32x1p1},
+	{Name: "quantize_b256g16z64_neon_group8", Kernel: "Quantize", Format: "b256g16z64", ISA: "neon", Schedule: "group: unroll(8); lane: lanes(4); value: lanes(4)", Hash: "e5d0f2d6b84f452e", Steps: map[string]int{"lane": 4, "value": 4}, Races: 7, Default: 7, Run: quantize_b256g16z64_neon_group8},
+	{Name: "matmul_iq2_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "3fe9be832ef1a727", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_neon_16x1p2},
 	{Name: "matmul_iq2_s_neon_16x4", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "923160bbf96b7b2f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_neon_16x4},
 	{Name: "matmulunpacked_iq2_s_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a8c8a92650f602f8", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_neon_16x6},
 	{Name: "unpack_iq2_s_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_S", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "f2864257923e7d20", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_s_neon_prefetch2048},
-	{Name: "matmul_iq2_xs_neon_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "89d8ba6364330b56", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_neon_32x1p1},
+	{Name: "matmul_iq2_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "1e12521598f09f27", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_neon_16x1p2},
 	{Name: "matmul_iq2_xs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4)", Hash: "14e338575cd19612", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_neon_16x4},
 	{Name: "matmulunpacked_iq2_xs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a23b9eeb5bec4011", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_neon_16x6},
 	{Name: "unpack_iq2_xs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_XS", ISA: "neon", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048", Hash: "4ef47cca6a631308", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xs_neon_prefetch2048},
-	{Name: "matmul_iq2_xxs_neon_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "b8a83f7c52eb5d0a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_neon_32x1p1},
+	{Name: "matmul_iq2_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "683c6ea89b743288", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_neon_16x1p2},
 	{Name: "matmul_iq2_xxs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4)", Hash: "556f888904d346c8", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_neon_16x4},
 	{Name: "matmulunpacked_iq2_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "10ea1896e8238620", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_neon_16x6},
 	{Name: "unpack_iq2_xxs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "a154cdd81c78f0e9", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_neon_prefetch2048},
-	{Name: "matmul_q8_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "e12d84e4f4016ef3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_sdot_32x1p1},
+	{Name: "matmul_q8_0_sdot_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(16) lanes(4)", Hash: "68d548ad491c9a75", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_sdot_64x1},
 	{Name: "matmul_q8_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "ded7284d474c828e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_sdot_16x4p2},
 	{Name: "matmul_q8_0_sdot_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "343b8c5913c0bfe7", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_sdot_16x6},
 	{Name: "matmul_q8_0_sdot_32x2p1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "ca9d4ae1b7a38e60", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_sdot_32x2p1},
@@ -182,20 +182,20 @@ var native = []abi.Variant{
 	{Name: "matmul_q4_1_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "50532dc6e5d7ba78", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_sdot_32x1p1},
 	{Name: "matmul_q4_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "373bd697effa7450", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_sdot_16x4p2},
 	{Name: "matmul_q4_1_sdot_16x6", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "204586e57cb78d26", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_1_sdot_16x6},
-	{Name: "matmul_q5_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "ff4ce98e2ec72bb1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_sdot_32x1p1},
+	{Name: "matmul_q5_0_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "86192cabc8075726", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_0_sdot_16x1p2},
 	{Name: "matmul_q5_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f463cee0b0ea8f6c", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_0_sdot_16x4p2},
 	{Name: "matmulunpacked_q5_0_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "364ebb48e5fa00db", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_sdot_16x6},
-	{Name: "matmul_q5_0_sdot_32x2p1", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "35acf437bc9a63b8", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_sdot_32x2p1},
-	{Name: "matmul_q5_1_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "52ac8d28153fc859", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_sdot_32x1p1},
+	{Name: "matmul_q5_0_sdot_16x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "38a7413590184136", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_0_sdot_16x2p2},
+	{Name: "matmul_q5_1_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "028c7745ba265624", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_sdot_16x1p2},
 	{Name: "matmul_q5_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3c83d7fb3e482437", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_sdot_16x4p2},
 	{Name: "matmulunpacked_q5_1_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a9ef3d89a6a9e020", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_sdot_16x6},
 	{Name: "matmul_q2_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "a58f70dc94dee5f5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_sdot_32x1p1},
 	{Name: "matmul_q2_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "82bdfa14029f51d3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_sdot_16x4p2},
 	{Name: "matmulunpacked_q2_k_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "b6419f64661c47ea", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_sdot_16x6},
-	{Name: "matmul_q3_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "8b7ce0f6c7e6e6c9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_sdot_32x1p1},
+	{Name: "matmul_q3_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "bf68a5893b85a24e", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_sdot_16x1p2},
 	{Name: "matmul_q3_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "0d50a1b5502367cc", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q3_k_sdot_16x4p2},
 	{Name: "matmulunpacked_q3_k_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "81926affde8f38bb", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_sdot_16x6},
-	{Name: "matmul_q3_k_sdot_32x2p1", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "6a5d2cb137442455", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_sdot_32x2p1},
+	{Name: "matmul_q3_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "503b5144d26f323a", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_sdot_16x2p2},
 	{Name: "matmul_q4_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "3e947d5ec44a2ba3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_sdot_32x1p1},
 	{Name: "matmul_q4_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "9d504bf36cc6cb7f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_sdot_16x4p2},
 	{Name: "matmul_q4_k_sdot_16x6", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "0f09f64a1981057b", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q4_k_sdot_16x6},
@@ -207,14 +207,14 @@ var native = []abi.Variant{
 	{Name: "matmul_q6_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "da4026e27935f0e3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_sdot_32x1p1},
 	{Name: "matmul_q6_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "49bcb03341d52ec8", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_sdot_16x4p2},
 	{Name: "matmulunpacked_q6_k_sdot_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "dc075548acc4085b", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_sdot_16x6},
-	{Name: "matmul_q6_k_sdot_32x2p1", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "5fa8fae386958fce", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_sdot_32x2p1},
+	{Name: "matmul_q6_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "5e059943ec743231", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_sdot_16x2p2},
 	{Name: "matmul_iq4_nl_sdot_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "cc2edb2056788b81", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_sdot_32x1p1},
 	{Name: "matmul_iq4_nl_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "1192b24565991f3e", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_sdot_16x4p2},
 	{Name: "matmul_iq4_nl_sdot_16x6", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "962cf05c94ec3eab", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_nl_sdot_16x6},
 	{Name: "matmul_iq4_xs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "46a67b0f2d8afaec", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_sdot_32x1p1},
 	{Name: "matmul_iq4_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "184aff8dfc458227", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_xs_sdot_16x4p2},
 	{Name: "matmul_iq4_xs_sdot_16x6", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "a8c57992e455d96c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_iq4_xs_sdot_16x6},
-	{Name: "matmul_iq4_xs_sdot_32x2p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); token: tile(2); prefetch w +1024", Hash: "40288b2e2048d233", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_sdot_32x2p1},
+	{Name: "matmul_iq4_xs_sdot_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(2); prefetch w +2048", Hash: "3df22192ee14cdc7", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_sdot_16x2p2},
 	{Name: "matmul_mxfp4_sdot_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "f6920910eb2d10a4", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_sdot_32x1p1},
 	{Name: "matmul_mxfp4_sdot_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "5d699992c0fe0177", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_mxfp4_sdot_16x4p2},
 	{Name: "matmulunpacked_mxfp4_sdot_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "96b9623195aabf61", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_sdot_16x6},
@@ -225,13 +225,13 @@ var native = []abi.Variant{
 	{Name: "matmul_iq3_xxs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "03a1b04fe2c1d6f1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_sdot_32x1p1},
 	{Name: "matmul_iq3_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "b88c8ee5d6a75f15", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_sdot_16x4p2},
 	{Name: "matmulunpacked_iq3_xxs_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "39d29b30f8f35e2a", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_sdot_16x6},
-	{Name: "matmul_iq2_s_sdot_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "53628ff85711426d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_sdot_32x1p1},
+	{Name: "matmul_iq2_s_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "60553445f66fa2b4", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_sdot_16x1p2},
 	{Name: "matmul_iq2_s_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "49abdd065ca46af5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_sdot_16x4p2},
 	{Name: "matmulunpacked_iq2_s_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "a97a407baf85e0f3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_sdot_16x6},
-	{Name: "matmul_iq2_xs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Schedule: "group: unroll(2); row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "39e1b5ae8f2357a5", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_sdot_32x1p1},
+	{Name: "matmul_iq2_xs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); prefetch w +2048", Hash: "3a5410f587e2b444", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_sdot_16x1p2},
 	{Name: "matmul_iq2_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Schedule: "group: unroll(2); row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "f166e280a8df79ce", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_sdot_16x4p2},
 	{Name: "matmulunpacked_iq2_xs_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "4cae28586e5d08a3", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_sdot_16x6},
-	{Name: "matmul_iq2_xxs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Schedule: "row: streams(2) tile(4) lanes(4); prefetch w +1024", Hash: "a0c3070a21403864", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_sdot_32x1p1},
+	{Name: "matmul_iq2_xxs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); prefetch w +2048", Hash: "7c4156a8dde05a1f", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_sdot_16x1p2},
 	{Name: "matmul_iq2_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3c1a1c41dcde20f5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_sdot_16x4p2},
 	{Name: "matmulunpacked_iq2_xxs_sdot_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "456864b4d16ec7ac", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_sdot_16x6},
 }
@@ -288,10 +288,10 @@ func layernorm_neon_columntile8(args *abi.Args)
 func merge_neon_channeltile8(args *abi.Args)
 
 //go:noescape
-func rmsnorm_neon(args *abi.Args)
+func rmsnorm_neon_columntile8(args *abi.Args)
 
 //go:noescape
-func ropeadjacent_neon(args *abi.Args)
+func ropeadjacent_neon_channeltile8(args *abi.Args)
 
 //go:noescape
 func ropehalves_neon(args *abi.Args)
@@ -324,13 +324,13 @@ func attend_neon_32x1p2(args *abi.Args)
 func attend_neon_32x2p2_depth8(args *abi.Args)
 
 //go:noescape
-func attend_neon_16x3p2(args *abi.Args)
+func attend_neon_16x3p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_neon_16x6(args *abi.Args)
+func attend_neon_8x12(args *abi.Args)
 
 //go:noescape
 func attendvalues_neon_32x1p2(args *abi.Args)
@@ -339,13 +339,13 @@ func attendvalues_neon_32x1p2(args *abi.Args)
 func attendvalues_neon_32x2p2_offset8(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_16x3p2(args *abi.Args)
+func attendvalues_neon_16x3p2_offset8(args *abi.Args)
 
 //go:noescape
 func attendvalues_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_neon_16x6(args *abi.Args)
+func attendvalues_neon_8x12(args *abi.Args)
 
 //go:noescape
 func storekeys_q8_0_neon(args *abi.Args)
@@ -357,7 +357,7 @@ func storevalues_q8_0_neon(args *abi.Args)
 func attend_q8_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_32x2p2(args *abi.Args)
+func attend_q8_0_neon_16x2p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_neon_16x3p2(args *abi.Args)
@@ -366,16 +366,16 @@ func attend_q8_0_neon_16x3p2(args *abi.Args)
 func attend_q8_0_neon_16x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_8x12(args *abi.Args)
+func attend_q8_0_neon_4x16(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_32x1p2(args *abi.Args)
+func attendvalues_q8_0_neon_16x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_32x2p2(args *abi.Args)
+func attendvalues_q8_0_neon_8x2p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_16x3p2(args *abi.Args)
+func attendvalues_q8_0_neon_8x3p2_offset8(args *abi.Args)
 
 //go:noescape
 func attendvalues_q8_0_neon_16x4p2(args *abi.Args)
@@ -393,7 +393,7 @@ func storevalues_q4_0_neon(args *abi.Args)
 func attend_q4_0_neon_32x1p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_neon_32x2p2(args *abi.Args)
+func attend_q4_0_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_neon_16x3p2(args *abi.Args)
@@ -405,19 +405,19 @@ func attend_q4_0_neon_16x4p2(args *abi.Args)
 func attend_q4_0_neon_4x16(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_neon_32x1p2(args *abi.Args)
+func attendvalues_q4_0_neon_8x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_neon_32x2p2(args *abi.Args)
+func attendvalues_q4_0_neon_8x2p2_offset8(args *abi.Args)
 
 //go:noescape
 func attendvalues_q4_0_neon_16x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_neon_16x4p2(args *abi.Args)
+func attendvalues_q4_0_neon_8x4p2_offset8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q4_0_neon_8x12p2(args *abi.Args)
+func attendvalues_q4_0_neon_4x16(args *abi.Args)
 
 //go:noescape
 func quantize_f32_neon_valuetile8(args *abi.Args)
@@ -435,7 +435,7 @@ func matmul_f32_neon_16x6(args *abi.Args)
 func matmul_f32_neon_32x2p1(args *abi.Args)
 
 //go:noescape
-func matmul_f16_neon_32x1p1_column8(args *abi.Args)
+func matmul_f16_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_f16_neon_16x4p2(args *abi.Args)
@@ -447,7 +447,7 @@ func matmul_f16_neon_16x6(args *abi.Args)
 func matmul_f16_neon_32x2p1_column8(args *abi.Args)
 
 //go:noescape
-func matmul_bf16_neon_32x1p1_column8(args *abi.Args)
+func matmul_bf16_neon_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_neon_16x4p2(args *abi.Args)
@@ -462,7 +462,7 @@ func matmul_bf16_neon_32x2p1_column8(args *abi.Args)
 func quantize_b32g32z128_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_neon_32x1p1(args *abi.Args)
+func matmul_q8_0_neon_64x1(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_neon_16x4p2(args *abi.Args)
@@ -471,13 +471,13 @@ func matmul_q8_0_neon_16x4p2(args *abi.Args)
 func matmul_q8_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_neon_32x2p1(args *abi.Args)
+func matmul_q8_0_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func quantize_b32g32z8_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_neon_32x1p1(args *abi.Args)
+func matmul_q4_0_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_neon_16x4p2(args *abi.Args)
@@ -486,7 +486,7 @@ func matmul_q4_0_neon_16x4p2(args *abi.Args)
 func matmulunpacked_q4_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q4_0_neon_32x2p1(args *abi.Args)
+func matmul_q4_0_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_q4_0_neon_prefetch2048(args *abi.Args)
@@ -510,7 +510,7 @@ func unpack_q4_1_neon_prefetch2048(args *abi.Args)
 func quantize_b32g32z16_neon(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_neon_32x1p1(args *abi.Args)
+func matmul_q5_0_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_neon_16x4p2(args *abi.Args)
@@ -519,13 +519,13 @@ func matmul_q5_0_neon_16x4p2(args *abi.Args)
 func matmulunpacked_q5_0_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_neon_32x2p1(args *abi.Args)
+func matmul_q5_0_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_q5_0_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_neon_32x1p1(args *abi.Args)
+func matmul_q5_1_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_1_neon_16x4p2(args *abi.Args)
@@ -537,7 +537,7 @@ func matmulunpacked_q5_1_neon_16x6(args *abi.Args)
 func unpack_q5_1_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z0s_neon(args *abi.Args)
+func quantize_b256g16z0s_neon_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_neon_32x1p1(args *abi.Args)
@@ -549,13 +549,13 @@ func matmul_q2_k_neon_16x4p2(args *abi.Args)
 func matmulunpacked_q2_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func unpack_q2_k_neon_group8_prefetch2048(args *abi.Args)
+func unpack_q2_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z4_neon(args *abi.Args)
+func quantize_b256g16z4_neon_group8(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_neon_32x1p1(args *abi.Args)
+func matmul_q3_k_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_neon_16x4p2(args *abi.Args)
@@ -564,7 +564,7 @@ func matmul_q3_k_neon_16x4p2(args *abi.Args)
 func matmulunpacked_q3_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_neon_32x2p1(args *abi.Args)
+func matmul_q3_k_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_q3_k_neon_prefetch2048(args *abi.Args)
@@ -582,13 +582,13 @@ func matmul_q4_k_neon_16x4p2(args *abi.Args)
 func matmulunpacked_q4_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q4_k_neon_32x2p1(args *abi.Args)
+func matmul_q4_k_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_q4_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_neon_32x1p1(args *abi.Args)
+func matmul_q5_k_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_neon_16x4p2(args *abi.Args)
@@ -597,16 +597,16 @@ func matmul_q5_k_neon_16x4p2(args *abi.Args)
 func matmulunpacked_q5_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q5_k_neon_32x2p1(args *abi.Args)
+func matmul_q5_k_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_q5_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z32_neon(args *abi.Args)
+func quantize_b256g16z32_neon_group8(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_neon_32x1p1(args *abi.Args)
+func matmul_q6_k_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_neon_16x4p2(args *abi.Args)
@@ -615,13 +615,13 @@ func matmul_q6_k_neon_16x4p2(args *abi.Args)
 func matmulunpacked_q6_k_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_neon_32x2p1(args *abi.Args)
+func matmul_q6_k_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_q6_k_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_neon_32x1p1(args *abi.Args)
+func matmul_iq4_nl_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_neon_16x4p2(args *abi.Args)
@@ -636,7 +636,7 @@ func unpack_iq4_nl_neon_prefetch2048(args *abi.Args)
 func quantize_b256g32z128_neon(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_neon_32x1p1(args *abi.Args)
+func matmul_iq4_xs_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_neon_16x4p2(args *abi.Args)
@@ -645,13 +645,13 @@ func matmul_iq4_xs_neon_16x4p2(args *abi.Args)
 func matmulunpacked_iq4_xs_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_neon_32x2p1(args *abi.Args)
+func matmul_iq4_xs_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_iq4_xs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_neon_32x1p1(args *abi.Args)
+func matmul_mxfp4_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_neon_16x4p2(args *abi.Args)
@@ -660,7 +660,7 @@ func matmul_mxfp4_neon_16x4p2(args *abi.Args)
 func matmulunpacked_mxfp4_neon_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_mxfp4_neon_32x2p1(args *abi.Args)
+func matmul_mxfp4_neon_16x2p2(args *abi.Args)
 
 //go:noescape
 func unpack_mxfp4_neon_prefetch2048(args *abi.Args)
@@ -669,7 +669,7 @@ func unpack_mxfp4_neon_prefetch2048(args *abi.Args)
 func quantize_b256g32z16_neon(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_s_neon_32x1p1(args *abi.Args)
+func matmul_iq3_s_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_s_neon_16x4p2(args *abi.Args)
@@ -684,7 +684,7 @@ func unpack_iq3_s_neon_prefetch2048(args *abi.Args)
 func quantize_b256g32z64_neon(args *abi.Args)
 
 //go:noescape
-func matmul_iq3_xxs_neon_32x1p1(args *abi.Args)
+func matmul_iq3_xxs_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_neon_16x4p2(args *abi.Args)
@@ -696,10 +696,10 @@ func matmulunpacked_iq3_xxs_neon_16x6(args *abi.Args)
 func unpack_iq3_xxs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func quantize_b256g16z64_neon(args *abi.Args)
+func quantize_b256g16z64_neon_group8(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_neon_32x1p1(args *abi.Args)
+func matmul_iq2_s_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_neon_16x4(args *abi.Args)
@@ -711,7 +711,7 @@ func matmulunpacked_iq2_s_neon_16x6(args *abi.Args)
 func unpack_iq2_s_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_neon_32x1p1(args *abi.Args)
+func matmul_iq2_xs_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xs_neon_16x4(args *abi.Args)
@@ -723,7 +723,7 @@ func matmulunpacked_iq2_xs_neon_16x6(args *abi.Args)
 func unpack_iq2_xs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_neon_32x1p1(args *abi.Args)
+func matmul_iq2_xxs_neon_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_neon_16x4(args *abi.Args)
@@ -735,7 +735,7 @@ func matmulunpacked_iq2_xxs_neon_16x6(args *abi.Args)
 func unpack_iq2_xxs_neon_prefetch2048(args *abi.Args)
 
 //go:noescape
-func matmul_q8_0_sdot_32x1p1(args *abi.Args)
+func matmul_q8_0_sdot_64x1(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_sdot_16x4p2(args *abi.Args)
@@ -768,7 +768,7 @@ func matmul_q4_1_sdot_16x4p2(args *abi.Args)
 func matmul_q4_1_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_sdot_32x1p1(args *abi.Args)
+func matmul_q5_0_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_sdot_16x4p2(args *abi.Args)
@@ -777,10 +777,10 @@ func matmul_q5_0_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_q5_0_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q5_0_sdot_32x2p1(args *abi.Args)
+func matmul_q5_0_sdot_16x2p2(args *abi.Args)
 
 //go:noescape
-func matmul_q5_1_sdot_32x1p1(args *abi.Args)
+func matmul_q5_1_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_1_sdot_16x4p2(args *abi.Args)
@@ -798,7 +798,7 @@ func matmul_q2_k_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_q2_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_sdot_32x1p1(args *abi.Args)
+func matmul_q3_k_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_sdot_16x4p2(args *abi.Args)
@@ -807,7 +807,7 @@ func matmul_q3_k_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_q3_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q3_k_sdot_32x2p1(args *abi.Args)
+func matmul_q3_k_sdot_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_sdot_32x1p1(args *abi.Args)
@@ -843,7 +843,7 @@ func matmul_q6_k_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_q6_k_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_q6_k_sdot_32x2p1(args *abi.Args)
+func matmul_q6_k_sdot_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_sdot_32x1p1(args *abi.Args)
@@ -864,7 +864,7 @@ func matmul_iq4_xs_sdot_16x4p2(args *abi.Args)
 func matmul_iq4_xs_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_sdot_32x2p1(args *abi.Args)
+func matmul_iq4_xs_sdot_16x2p2(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_sdot_32x1p1(args *abi.Args)
@@ -897,7 +897,7 @@ func matmul_iq3_xxs_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_iq3_xxs_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_s_sdot_32x1p1(args *abi.Args)
+func matmul_iq2_s_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_s_sdot_16x4p2(args *abi.Args)
@@ -906,7 +906,7 @@ func matmul_iq2_s_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_iq2_s_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xs_sdot_32x1p1(args *abi.Args)
+func matmul_iq2_xs_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xs_sdot_16x4p2(args *abi.Args)
@@ -915,7 +915,7 @@ func matmul_iq2_xs_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_iq2_xs_sdot_16x6(args *abi.Args)
 
 //go:noescape
-func matmul_iq2_xxs_sdot_32x1p1(args *abi.Args)
+func matmul_iq2_xxs_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_sdot_16x4p2(args *abi.Args)

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// rmsnorm_avx2: column: lanes(8); lane: lanes(8)
-TEXT ·rmsnorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// rmsnorm_avx2_columntile4: column: tile(4) lanes(8); lane: lanes(8)
+TEXT ·rmsnorm_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         72(DI), BX
 	IMUL3Q       $+32, BX, CX
@@ -13,7 +13,6 @@ TEXT ·rmsnorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), CX
 	MOVQ         CX, 224(DI)
 	MOVQ         80(DI), CX
-	MOVQ         CX, 256(DI)
 	VPBROADCASTD 96(DI), Y1
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X2
@@ -27,10 +26,9 @@ TEXT ·rmsnorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7fc00000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         8(DI), CX
-	MOVQ         16(DI), DX
-	MOVQ         88(DI), SI
-	IMUL3Q       $+4, BX, R8
+	MOVQ         8(DI), DX
+	MOVQ         16(DI), SI
+	MOVQ         88(DI), R8
 	MOVQ         64(DI), R9
 	MOVQ         $+0, R10
 	CMPQ         R9, $+1
@@ -38,8 +36,7 @@ TEXT ·rmsnorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 
 row1:
 	MOVQ   R10, R11
-	MOVQ   256(DI), R12
-	IMULQ  R12, R11
+	IMULQ  CX, R11
 	IMUL3Q $+4, R11, R11
 	MOVQ   224(DI), R12
 	LEAQ   (R12)(R11*1), R11
@@ -84,23 +81,32 @@ chunk2_end:
 	VPCMPGTD   Y6, Y4, Y8
 	VBLENDVPS  Y8, Y7, Y5, Y6
 	MOVQ       R10, R12
-	IMULQ      SI, R12
+	IMULQ      R8, R12
 	IMUL3Q     $+4, R12, R12
-	LEAQ       (DX)(R12*1), R12
+	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
-	CMPQ       R8, $+1
+	CMPQ       BX, $+1
 	JLT        column3_end
 
 column3:
-	IMUL3Q  $+32, R13, R14
+	IMUL3Q  $+128, R13, R14
 	LEAQ    (R11)(R14*1), R15
 	VMULPS  (R15), Y6, Y7
-	LEAQ    (CX)(R14*1), R15
+	VMULPS  32(R15), Y6, Y8
+	VMULPS  64(R15), Y6, Y9
+	VMULPS  96(R15), Y6, Y10
+	LEAQ    (DX)(R14*1), R15
 	VMULPS  (R15), Y7, Y7
+	VMULPS  32(R15), Y8, Y8
+	VMULPS  64(R15), Y9, Y9
+	VMULPS  96(R15), Y10, Y10
 	LEAQ    (R12)(R14*1), R14
 	VMOVUPS Y7, (R14)
+	VMOVUPS Y8, 32(R14)
+	VMOVUPS Y9, 64(R14)
+	VMOVUPS Y10, 96(R14)
 	ADDQ    $+1, R13
-	CMPQ    R13, R8
+	CMPQ    R13, BX
 	JLT     column3
 
 column3_end:

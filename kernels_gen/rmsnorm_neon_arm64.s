@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// rmsnorm_neon: column: lanes(4); lane: lanes(4)
-TEXT ·rmsnorm_neon(SB), NOSPLIT|NOFRAME, $0-8
+// rmsnorm_neon_columntile8: column: tile(8) lanes(4); lane: lanes(4)
+TEXT ·rmsnorm_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xd2800401 // movz x1, #32
@@ -29,19 +29,17 @@ TEXT ·rmsnorm_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0xf9400806 // ldr x6, [x0, #16]
 	WORD $0xf9402c07 // ldr x7, [x0, #88]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c48 // mul x8, x2, x1
-	WORD $0xf9402009 // ldr x9, [x0, #64]
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xf9402008 // ldr x8, [x0, #64]
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b047d4b // mul x11, x10, x4
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a006a // add x10, x3, x10
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -50,33 +48,33 @@ row1:
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT chunk2_end
 
 chunk2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001ae // ldr q14, [x13, #0]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc0018e // ldr q14, [x12, #0]
 	WORD $0x4e2ecdc6 // fmla v6.4s, v14.4s, v14.4s
-	WORD $0x3dc005ae // ldr q14, [x13, #16]
+	WORD $0x3dc0058e // ldr q14, [x12, #16]
 	WORD $0x4e2ecdc7 // fmla v7.4s, v14.4s, v14.4s
-	WORD $0x3dc009ae // ldr q14, [x13, #32]
+	WORD $0x3dc0098e // ldr q14, [x12, #32]
 	WORD $0x4e2ecdc8 // fmla v8.4s, v14.4s, v14.4s
-	WORD $0x3dc00dae // ldr q14, [x13, #48]
+	WORD $0x3dc00d8e // ldr q14, [x12, #48]
 	WORD $0x4e2ecdc9 // fmla v9.4s, v14.4s, v14.4s
-	WORD $0x3dc011ae // ldr q14, [x13, #64]
+	WORD $0x3dc0118e // ldr q14, [x12, #64]
 	WORD $0x4e2ecdca // fmla v10.4s, v14.4s, v14.4s
-	WORD $0x3dc015ae // ldr q14, [x13, #80]
+	WORD $0x3dc0158e // ldr q14, [x12, #80]
 	WORD $0x4e2ecdcb // fmla v11.4s, v14.4s, v14.4s
-	WORD $0x3dc019ae // ldr q14, [x13, #96]
+	WORD $0x3dc0198e // ldr q14, [x12, #96]
 	WORD $0x4e2ecdcc // fmla v12.4s, v14.4s, v14.4s
-	WORD $0x3dc01dae // ldr q14, [x13, #112]
+	WORD $0x3dc01d8e // ldr q14, [x12, #112]
 	WORD $0x4e2ecdcd // fmla v13.4s, v14.4s, v14.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb02017f // cmp x11, x2
 	BLT chunk2
 
 chunk2_end:
@@ -99,33 +97,68 @@ chunk2_end:
 	WORD $0x4ea63488 // cmgt v8.4s, v4.4s, v6.4s
 	WORD $0x6e651ce8 // bsl v8.16b, v7.16b, v5.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x9b077d4c // mul x12, x10, x7
+	WORD $0x9b077d2b // mul x11, x9, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c00cc // add x12, x6, x12
-	WORD $0xd280000d // movz x13, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT column3_end
 
 column3:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0x3dc001e7 // ldr q7, [x15, #0]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0x3dc001c7 // ldr q7, [x14, #0]
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x8b0e00af // add x15, x5, x14
-	WORD $0x3dc001e8 // ldr q8, [x15, #0]
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3d8001c7 // str q7, [x14, #0]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0801bf // cmp x13, x8
+	WORD $0x3dc005c8 // ldr q8, [x14, #16]
+	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
+	WORD $0x3dc009c9 // ldr q9, [x14, #32]
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	WORD $0x3dc00dca // ldr q10, [x14, #48]
+	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
+	WORD $0x3dc011cb // ldr q11, [x14, #64]
+	WORD $0x6e26dd6b // fmul v11.4s, v11.4s, v6.4s
+	WORD $0x3dc015cc // ldr q12, [x14, #80]
+	WORD $0x6e26dd8c // fmul v12.4s, v12.4s, v6.4s
+	WORD $0x3dc019cd // ldr q13, [x14, #96]
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	WORD $0x3dc01dce // ldr q14, [x14, #112]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x8b0d00ae // add x14, x5, x13
+	WORD $0x3dc001cf // ldr q15, [x14, #0]
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	WORD $0x3dc005cf // ldr q15, [x14, #16]
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x3dc009cf // ldr q15, [x14, #32]
+	WORD $0x6e2fdd29 // fmul v9.4s, v9.4s, v15.4s
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x6e2fdd4a // fmul v10.4s, v10.4s, v15.4s
+	WORD $0x3dc011cf // ldr q15, [x14, #64]
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x3dc015cf // ldr q15, [x14, #80]
+	WORD $0x6e2fdd8c // fmul v12.4s, v12.4s, v15.4s
+	WORD $0x3dc019cf // ldr q15, [x14, #96]
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x3d8001a7 // str q7, [x13, #0]
+	WORD $0x3d8005a8 // str q8, [x13, #16]
+	WORD $0x3d8009a9 // str q9, [x13, #32]
+	WORD $0x3d800daa // str q10, [x13, #48]
+	WORD $0x3d8011ab // str q11, [x13, #64]
+	WORD $0x3d8015ac // str q12, [x13, #80]
+	WORD $0x3d8019ad // str q13, [x13, #96]
+	WORD $0x3d801dae // str q14, [x13, #112]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
 	BLT column3
 
 column3_end:
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb09015f // cmp x10, x9
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
 
 row1_end:

@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// ropeadjacent_avx2: channel: lanes(8)
-TEXT ·ropeadjacent_avx2(SB), NOSPLIT|NOFRAME, $0-8
+// ropeadjacent_avx2_channeltile4: channel: tile(4) lanes(8)
+TEXT ·ropeadjacent_avx2_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
 	MOVQ   BX, 224(DI)
@@ -26,7 +26,6 @@ TEXT ·ropeadjacent_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 288(DI)
 	MOVQ   16(DI), DX
 	MOVQ   DX, 320(DI)
-	IMUL3Q $+4, BX, BX
 	MOVQ   64(DI), DX
 	MOVQ   DX, 416(DI)
 	MOVQ   $+0, DX
@@ -68,16 +67,31 @@ head2:
 	JLT    channel3_end
 
 channel3:
-	IMUL3Q      $+32, R13, R14
+	IMUL3Q      $+128, R13, R14
 	LEAQ        (R12)(R14*1), R15
 	VMOVUPS     (R15), Y0
 	VPSHUFD     $0xb1, Y0, Y1
+	VMOVUPS     32(R15), Y2
+	VPSHUFD     $0xb1, Y2, Y3
+	VMOVUPS     64(R15), Y4
+	VPSHUFD     $0xb1, Y4, Y5
+	VMOVUPS     96(R15), Y6
+	VPSHUFD     $0xb1, Y6, Y7
 	LEAQ        (R9)(R14*1), R15
 	VMULPS      (R15), Y1, Y1
+	VMULPS      32(R15), Y3, Y3
+	VMULPS      64(R15), Y5, Y5
+	VMULPS      96(R15), Y7, Y7
 	LEAQ        (R8)(R14*1), R15
 	VFMADD231PS (R15), Y0, Y1
+	VFMADD231PS 32(R15), Y2, Y3
+	VFMADD231PS 64(R15), Y4, Y5
+	VFMADD231PS 96(R15), Y6, Y7
 	LEAQ        (R11)(R14*1), R14
 	VMOVUPS     Y1, (R14)
+	VMOVUPS     Y3, 32(R14)
+	VMOVUPS     Y5, 64(R14)
+	VMOVUPS     Y7, 96(R14)
 	ADDQ        $+1, R13
 	CMPQ        R13, BX
 	JLT         channel3

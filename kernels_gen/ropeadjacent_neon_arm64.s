@@ -2,8 +2,8 @@
 
 #include "textflag.h"
 
-// ropeadjacent_neon: channel: lanes(4)
-TEXT ·ropeadjacent_neon(SB), NOSPLIT|NOFRAME, $0-8
+// ropeadjacent_neon_channeltile8: channel: tile(8) lanes(4)
+TEXT ·ropeadjacent_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
@@ -25,74 +25,135 @@ TEXT ·ropeadjacent_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
 	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9009805 // str x5, [x0, #304]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
+	WORD $0xf940a005 // ldr x5, [x0, #320]
 	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x9b067ca6 // mul x6, x5, x6
+	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0x9b087ca8 // mul x8, x5, x8
+	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407809 // ldr x9, [x0, #240]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940900a // ldr x10, [x0, #288]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xf940880a // ldr x10, [x0, #272]
-	WORD $0x8b060146 // add x6, x10, x6
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0x8b070127 // add x7, x9, x7
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x8b050125 // add x5, x9, x5
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT head2_end
 
 head2:
-	WORD $0x9b037d4b // mul x11, x10, x3
+	WORD $0x9b037d2a // mul x10, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00ec // add x12, x7, x11
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0xd280000d // movz x13, #0
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00cb // add x11, x6, x10
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT channel3_end
 
 channel3:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e018f // add x15, x12, x14
-	WORD $0x3dc001e0 // ldr q0, [x15, #0]
-	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x8b0e012f // add x15, x9, x14
-	WORD $0x3dc001e2 // ldr q2, [x15, #0]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x8b0e010f // add x15, x8, x14
-	WORD $0x3dc001e2 // ldr q2, [x15, #0]
-	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3d8001c1 // str q1, [x14, #0]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016e // add x14, x11, x13
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x4ea00800 // rev64 v0.4s, v0.4s
+	WORD $0x3dc005c1 // ldr q1, [x14, #16]
+	WORD $0x4ea00821 // rev64 v1.4s, v1.4s
+	WORD $0x3dc009c2 // ldr q2, [x14, #32]
+	WORD $0x4ea00842 // rev64 v2.4s, v2.4s
+	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
+	WORD $0x4ea00863 // rev64 v3.4s, v3.4s
+	WORD $0x3dc011c4 // ldr q4, [x14, #64]
+	WORD $0x4ea00884 // rev64 v4.4s, v4.4s
+	WORD $0x3dc015c5 // ldr q5, [x14, #80]
+	WORD $0x4ea008a5 // rev64 v5.4s, v5.4s
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x4ea008c6 // rev64 v6.4s, v6.4s
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4ea008e7 // rev64 v7.4s, v7.4s
+	WORD $0x8b0d010f // add x15, x8, x13
+	WORD $0x3dc001e8 // ldr q8, [x15, #0]
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x3dc005e8 // ldr q8, [x15, #16]
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	WORD $0x3dc009e8 // ldr q8, [x15, #32]
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x3dc00de8 // ldr q8, [x15, #48]
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	WORD $0x3dc011e8 // ldr q8, [x15, #64]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x3dc015e8 // ldr q8, [x15, #80]
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x3dc019e8 // ldr q8, [x15, #96]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x3dc01de8 // ldr q8, [x15, #112]
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x8b0d00ef // add x15, x7, x13
+	WORD $0x3dc001e9 // ldr q9, [x15, #0]
+	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
+	WORD $0x3dc005c8 // ldr q8, [x14, #16]
+	WORD $0x3dc005e9 // ldr q9, [x15, #16]
+	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
+	WORD $0x3dc009c8 // ldr q8, [x14, #32]
+	WORD $0x3dc009e9 // ldr q9, [x15, #32]
+	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
+	WORD $0x3dc00dc8 // ldr q8, [x14, #48]
+	WORD $0x3dc00de9 // ldr q9, [x15, #48]
+	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
+	WORD $0x3dc011c8 // ldr q8, [x14, #64]
+	WORD $0x3dc011e9 // ldr q9, [x15, #64]
+	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
+	WORD $0x3dc015c8 // ldr q8, [x14, #80]
+	WORD $0x3dc015e9 // ldr q9, [x15, #80]
+	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
+	WORD $0x3dc019c8 // ldr q8, [x14, #96]
+	WORD $0x3dc019e9 // ldr q9, [x15, #96]
+	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
+	WORD $0x3dc01dc8 // ldr q8, [x14, #112]
+	WORD $0x3dc01de9 // ldr q9, [x15, #112]
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a0 // str q0, [x13, #0]
+	WORD $0x3d8005a1 // str q1, [x13, #16]
+	WORD $0x3d8009a2 // str q2, [x13, #32]
+	WORD $0x3d800da3 // str q3, [x13, #48]
+	WORD $0x3d8011a4 // str q4, [x13, #64]
+	WORD $0x3d8015a5 // str q5, [x13, #80]
+	WORD $0x3d8019a6 // str q6, [x13, #96]
+	WORD $0x3d801da7 // str q7, [x13, #112]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
 	BLT channel3
 
 channel3_end:
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb04013f // cmp x9, x4
 	BLT head2
 
 head2_end:
+	WORD $0xf940a005 // ldr x5, [x0, #320]
 	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xf940a005 // ldr x5, [x0, #320]
 	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT token1

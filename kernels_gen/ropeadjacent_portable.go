@@ -8,8 +8,8 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// ropeadjacent_portable: loops
-func ropeadjacent_portable(args *abi.Args) {
+// ropeadjacent_portable_channel8: channel: unroll(8)
+func ropeadjacent_portable_channel8(args *abi.Args) {
 	xPtr := args.Buffers[0]
 	anglesPtr := args.Buffers[1]
 	outPtr := args.Buffers[2]
@@ -17,34 +17,73 @@ func ropeadjacent_portable(args *abi.Args) {
 	v1 := int32(args.Params[1])
 	v2 := int32(args.Params[2])
 	v4 := v2 * int32(32)
-	v6 := v4 * v1
-	v8 := v2 * int32(64)
-	v11 := v2 * int32(128)
+	v5 := v4 * v1
+	v7 := v2 * int32(64)
+	v10 := v2 * int32(128)
+	v11 := v2 * int32(4)
 	for v13 := int32(0); v13 < v0; v13++ { // token
-		v14 := v13 * v6
+		v14 := v13 * v5
 		v15 := v14 * int32(4)
-		v16 := v13 * v8
+		v16 := v13 * v7
 		v17 := v16 * int32(4)
-		v18 := v11 + v17
+		v18 := v10 + v17
 		for v20 := int32(0); v20 < v1; v20++ { // head
 			v21 := v20 * v4
 			v22 := v21 * int32(4)
 			v23 := v15 + v22
-			for v25 := int32(0); v25 < v4; v25++ { // channel
-				v26 := v25 * int32(4)
+			for v25 := int32(0); v25 < v11; v25++ { // channel
+				v26 := v25 * int32(32)
 				v27 := v23 + v26
 				v28 := *(*float32)(unsafe.Add(xPtr, int(v27)))
-				v29 := v25 ^ int32(1)
-				v30 := v29 * int32(4)
-				v31 := v23 + v30
-				v32 := *(*float32)(unsafe.Add(xPtr, int(v31)))
-				v33 := v17 + v26
-				v34 := *(*float32)(unsafe.Add(anglesPtr, int(v33)))
-				v35 := v18 + v26
-				v36 := *(*float32)(unsafe.Add(anglesPtr, int(v35)))
-				v37 := float32(v32 * v36)
-				v38 := abi.FMA(v28, v34, v37)
-				*(*float32)(unsafe.Add(outPtr, int(v27))) = v38
+				v29 := *(*float32)(unsafe.Add(xPtr, int(v27)+4))
+				v30 := v17 + v26
+				v31 := *(*float32)(unsafe.Add(anglesPtr, int(v30)))
+				v32 := v18 + v26
+				v33 := *(*float32)(unsafe.Add(anglesPtr, int(v32)))
+				v34 := float32(v29 * v33)
+				v35 := abi.FMA(v28, v31, v34)
+				*(*float32)(unsafe.Add(outPtr, int(v27))) = v35
+				v37 := *(*float32)(unsafe.Add(anglesPtr, int(v30)+4))
+				v38 := *(*float32)(unsafe.Add(anglesPtr, int(v32)+4))
+				v39 := float32(v28 * v38)
+				v40 := abi.FMA(v29, v37, v39)
+				*(*float32)(unsafe.Add(outPtr, int(v27)+4)) = v40
+				v42 := *(*float32)(unsafe.Add(xPtr, int(v27)+8))
+				v43 := *(*float32)(unsafe.Add(xPtr, int(v27)+12))
+				v44 := *(*float32)(unsafe.Add(anglesPtr, int(v30)+8))
+				v45 := *(*float32)(unsafe.Add(anglesPtr, int(v32)+8))
+				v46 := float32(v43 * v45)
+				v47 := abi.FMA(v42, v44, v46)
+				*(*float32)(unsafe.Add(outPtr, int(v27)+8)) = v47
+				v49 := *(*float32)(unsafe.Add(anglesPtr, int(v30)+12))
+				v50 := *(*float32)(unsafe.Add(anglesPtr, int(v32)+12))
+				v51 := float32(v42 * v50)
+				v52 := abi.FMA(v43, v49, v51)
+				*(*float32)(unsafe.Add(outPtr, int(v27)+12)) = v52
+				v54 := *(*float32)(unsafe.Add(xPtr, int(v27)+16))
+				v55 := *(*float32)(unsafe.Add(xPtr, int(v27)+20))
+				v56 := *(*float32)(unsafe.Add(anglesPtr, int(v30)+16))
+				v57 := *(*float32)(unsafe.Add(anglesPtr, int(v32)+16))
+				v58 := float32(v55 * v57)
+				v59 := abi.FMA(v54, v56, v58)
+				*(*float32)(unsafe.Add(outPtr, int(v27)+16)) = v59
+				v61 := *(*float32)(unsafe.Add(anglesPtr, int(v30)+20))
+				v62 := *(*float32)(unsafe.Add(anglesPtr, int(v32)+20))
+				v63 := float32(v54 * v62)
+				v64 := abi.FMA(v55, v61, v63)
+				*(*float32)(unsafe.Add(outPtr, int(v27)+20)) = v64
+				v66 := *(*float32)(unsafe.Add(xPtr, int(v27)+24))
+				v67 := *(*float32)(unsafe.Add(xPtr, int(v27)+28))
+				v68 := *(*float32)(unsafe.Add(anglesPtr, int(v30)+24))
+				v69 := *(*float32)(unsafe.Add(anglesPtr, int(v32)+24))
+				v70 := float32(v67 * v69)
+				v71 := abi.FMA(v66, v68, v70)
+				*(*float32)(unsafe.Add(outPtr, int(v27)+24)) = v71
+				v73 := *(*float32)(unsafe.Add(anglesPtr, int(v30)+28))
+				v74 := *(*float32)(unsafe.Add(anglesPtr, int(v32)+28))
+				v75 := float32(v66 * v74)
+				v76 := abi.FMA(v67, v73, v75)
+				*(*float32)(unsafe.Add(outPtr, int(v27)+28)) = v76
 			}
 		}
 	}

@@ -123,6 +123,127 @@ token1_end:
 	VZEROUPPER
 	RET
 
+// storevalues_avx2_blockinner1_channeltile4: block: inner; channel: tile(4) lanes(8)
+TEXT ·storevalues_avx2_blockinner1_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVQ         88(DI), CX
+	IMUL3Q       $+32, CX, DX
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VPXOR        X2, X2, X2
+	MOVQ         16(DI), SI
+	MOVQ         SI, 288(DI)
+	MOVQ         8(DI), SI
+	MOVQ         SI, 320(DI)
+	MOVQ         96(DI), SI
+	MOVQ         72(DI), R8
+	MOVQ         64(DI), R9
+	MOVQ         R9, 352(DI)
+	MOVQ         $+0, R9
+	MOVQ         R9, 384(DI)
+	MOVQ         352(DI), R9
+	CMPQ         R9, $+1
+	JLT          token1_end
+
+token1:
+	MOVQ    384(DI), R9
+	MOVQ    256(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    224(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVQ    384(DI), R10
+	IMUL3Q  $+4, R10, R10
+	MOVQ    320(DI), R11
+	LEAQ    (R11)(R10*1), R10
+	MOVLQSX (R10), R10
+	MOVQ    R10, R11
+	SHRQ    $0x05, R11
+	IMUL3Q  $+2048, R11, R11
+	MOVQ    288(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	MOVQ    R10, R12
+	SHRQ    $0x05, R12
+	IMUL3Q  $-32, R12, R12
+	ADDQ    R12, R10
+	IMUL3Q  $+64, R10, R10
+	LEAQ    (R11)(R10*1), R10
+	MOVQ    $+0, R11
+	CMPQ    R8, $+1
+	JLT     head2_end
+
+head2:
+	LEAQ   (BX)(R11*1), R12
+	IMULQ  DX, R12
+	IMUL3Q $+4, R12, R12
+	LEAQ   (R9)(R12*1), R12
+	MOVQ   R11, R13
+	IMULQ  CX, R13
+	IMULQ  SI, R13
+	IMUL3Q $+2048, R13, R13
+	LEAQ   (R10)(R13*1), R13
+	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    block3_end
+
+block3:
+	IMUL3Q    $+128, R14, R15
+	LEAQ      (R12)(R15*1), R15
+	VMOVUPS   (R15), Y3
+	VMOVUPS   32(R15), Y4
+	VMOVUPS   64(R15), Y5
+	VMOVUPS   96(R15), Y6
+	VPAND     Y0, Y3, Y7
+	VPAND     Y0, Y4, Y8
+	VPAND     Y0, Y5, Y9
+	VPAND     Y0, Y6, Y10
+	VPCMPGTD  Y1, Y7, Y11
+	VBLENDVPS Y11, Y2, Y3, Y3
+	VPCMPGTD  Y1, Y8, Y7
+	VBLENDVPS Y7, Y2, Y4, Y4
+	VPCMPGTD  Y1, Y9, Y7
+	VBLENDVPS Y7, Y2, Y5, Y5
+	VPCMPGTD  Y1, Y10, Y7
+	VBLENDVPS Y7, Y2, Y6, Y6
+	MOVQ      R14, R15
+	IMULQ     SI, R15
+	IMUL3Q    $+2048, R15, R15
+	LEAQ      (R13)(R15*1), R15
+	VCVTPS2PH $0x00, Y3, (R15)
+	VCVTPS2PH $0x00, Y4, 16(R15)
+	VCVTPS2PH $0x00, Y5, 32(R15)
+	VCVTPS2PH $0x00, Y6, 48(R15)
+	ADDQ      $+1, R14
+	CMPQ      R14, CX
+	JLT       block3
+
+block3_end:
+	ADDQ $+1, R11
+	CMPQ R11, R8
+	JLT  head2
+
+head2_end:
+	MOVQ 384(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 384(DI)
+	MOVQ 384(DI), R9
+	MOVQ 352(DI), R10
+	CMPQ R9, R10
+	JLT  token1
+
+token1_end:
+	VZEROUPPER
+	RET
+
 // storevalues_q8_0_avx2: channel: lanes(8); lane: lanes(8)
 TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

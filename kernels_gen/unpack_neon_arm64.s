@@ -966,13 +966,12 @@ block2_end:
 row1_end:
 	RET
 
-// unpack_q2_k_neon_group8_prefetch2048: group: unroll(8); row: tile(4) lanes(4); prefetch packed +2048
-TEXT ·unpack_q2_k_neon_group8_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
+// unpack_q2_k_neon_prefetch2048: row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q2_k_neon_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -981,85 +980,84 @@ TEXT ·unpack_q2_k_neon_group8_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0x9b037cc7 // mul x7, x6, x3
 	WORD $0xd280a801 // movz x1, #1344
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
 	WORD $0xd2831001 // movz x1, #6272
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT block2_end
 
 block2:
 	WORD $0xd280a801 // movz x1, #1344
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xd2831001 // movz x1, #6272
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xfd400123 // ldr d3, [x9, #0]
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400143 // ldr d3, [x10, #0]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800143 // str q3, [x10, #0]
-	WORD $0xfd400523 // ldr d3, [x9, #8]
+	WORD $0x3d800163 // str q3, [x11, #0]
+	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800543 // str q3, [x10, #16]
-	WORD $0xfd400923 // ldr d3, [x9, #16]
+	WORD $0x3d800563 // str q3, [x11, #16]
+	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800943 // str q3, [x10, #32]
-	WORD $0xfd400d23 // ldr d3, [x9, #24]
+	WORD $0x3d800963 // str q3, [x11, #32]
+	WORD $0xfd400d43 // ldr d3, [x10, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3d800d43 // str q3, [x10, #48]
-	WORD $0xfd401123 // ldr d3, [x9, #32]
+	WORD $0x3d800d63 // str q3, [x11, #48]
+	WORD $0xfd401143 // ldr d3, [x10, #32]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0xfd401524 // ldr d4, [x9, #40]
+	WORD $0xfd401544 // ldr d4, [x10, #40]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0xfd401925 // ldr d5, [x9, #48]
+	WORD $0xfd401945 // ldr d5, [x10, #48]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0xfd401d26 // ldr d6, [x9, #56]
+	WORD $0xfd401d46 // ldr d6, [x10, #56]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x3d801143 // str q3, [x10, #64]
-	WORD $0x3d801544 // str q4, [x10, #80]
-	WORD $0x3d801945 // str q5, [x10, #96]
-	WORD $0x3d801d46 // str q6, [x10, #112]
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x3d801163 // str q3, [x11, #64]
+	WORD $0x3d801564 // str q4, [x11, #80]
+	WORD $0x3d801965 // str q5, [x11, #96]
+	WORD $0x3d801d66 // str q6, [x11, #112]
+	WORD $0xd280000c // movz x12, #0
 
 group3:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
-	WORD $0xbd404183 // ldr s3, [x12, #64]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
+	WORD $0xbd4041a3 // ldr s3, [x13, #64]
 	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
 	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
 	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd404585 // ldr s5, [x12, #68]
+	WORD $0xbd4045a5 // ldr s5, [x13, #68]
 	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd404987 // ldr s7, [x12, #72]
+	WORD $0xbd4049a7 // ldr s7, [x13, #72]
 	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
 	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
 	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd404d89 // ldr s9, [x12, #76]
+	WORD $0xbd404da9 // ldr s9, [x13, #76]
 	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
 	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
 	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
@@ -1067,9 +1065,9 @@ group3:
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xd2804001 // movz x1, #512
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016e // add x14, x11, x13
 	WORD $0x3d8021c4 // str q4, [x14, #128]
 	WORD $0x3d8025c6 // str q6, [x14, #144]
 	WORD $0x3d8029c8 // str q8, [x14, #160]
@@ -1086,7 +1084,7 @@ group3:
 	WORD $0x3d8125c4 // str q4, [x14, #1168]
 	WORD $0x3d8129c5 // str q5, [x14, #1184]
 	WORD $0x3d812dc6 // str q6, [x14, #1200]
-	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
 	WORD $0x3dc051a3 // ldr q3, [x13, #320]
 	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
@@ -1096,13 +1094,13 @@ group3:
 	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
 	WORD $0x3dc05da9 // ldr q9, [x13, #368]
 	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6f // mul x15, x11, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3d8221e4 // str q4, [x15, #2176]
-	WORD $0x3d8225e6 // str q6, [x15, #2192]
-	WORD $0x3d8229e8 // str q8, [x15, #2208]
-	WORD $0x3d822dea // str q10, [x15, #2224]
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3d8221c4 // str q4, [x14, #2176]
+	WORD $0x3d8225c6 // str q6, [x14, #2192]
+	WORD $0x3d8229c8 // str q8, [x14, #2208]
+	WORD $0x3d822dca // str q10, [x14, #2224]
 	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
 	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
 	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
@@ -1111,10 +1109,10 @@ group3:
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8231e3 // str q3, [x15, #2240]
-	WORD $0x3d8235e4 // str q4, [x15, #2256]
-	WORD $0x3d8239e5 // str q5, [x15, #2272]
-	WORD $0x3d823de6 // str q6, [x15, #2288]
+	WORD $0x3d8231c3 // str q3, [x14, #2240]
+	WORD $0x3d8235c4 // str q4, [x14, #2256]
+	WORD $0x3d8239c5 // str q5, [x14, #2272]
+	WORD $0x3d823dc6 // str q6, [x14, #2288]
 	WORD $0x3dc051a3 // ldr q3, [x13, #320]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
 	WORD $0x3dc055a4 // ldr q4, [x13, #336]
@@ -1127,10 +1125,10 @@ group3:
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8241e3 // str q3, [x15, #2304]
-	WORD $0x3d8245e4 // str q4, [x15, #2320]
-	WORD $0x3d8249e5 // str q5, [x15, #2336]
-	WORD $0x3d824de6 // str q6, [x15, #2352]
+	WORD $0x3d8241c3 // str q3, [x14, #2304]
+	WORD $0x3d8245c4 // str q4, [x14, #2320]
+	WORD $0x3d8249c5 // str q5, [x14, #2336]
+	WORD $0x3d824dc6 // str q6, [x14, #2352]
 	WORD $0x3dc051a3 // ldr q3, [x13, #320]
 	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
 	WORD $0x3dc055a4 // ldr q4, [x13, #336]
@@ -1143,673 +1141,21 @@ group3:
 	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
 	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
 	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8251e3 // str q3, [x15, #2368]
-	WORD $0x3d8255e4 // str q4, [x15, #2384]
-	WORD $0x3d8259e5 // str q5, [x15, #2400]
-	WORD $0x3d825de6 // str q6, [x15, #2416]
-	WORD $0xbd405183 // ldr s3, [x12, #80]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd405585 // ldr s5, [x12, #84]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd405987 // ldr s7, [x12, #88]
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd405d89 // ldr s9, [x12, #92]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3d8031c4 // str q4, [x14, #192]
-	WORD $0x3d8035c6 // str q6, [x14, #208]
-	WORD $0x3d8039c8 // str q8, [x14, #224]
-	WORD $0x3d803dca // str q10, [x14, #240]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
-	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
-	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8131c3 // str q3, [x14, #1216]
-	WORD $0x3d8135c4 // str q4, [x14, #1232]
-	WORD $0x3d8139c5 // str q5, [x14, #1248]
-	WORD $0x3d813dc6 // str q6, [x14, #1264]
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061a3 // ldr q3, [x13, #384]
-	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
-	WORD $0x3dc065a5 // ldr q5, [x13, #400]
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x3dc069a7 // ldr q7, [x13, #416]
-	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
-	WORD $0x3dc06da9 // ldr q9, [x13, #432]
-	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0x3d8261e4 // str q4, [x15, #2432]
-	WORD $0x3d8265e6 // str q6, [x15, #2448]
-	WORD $0x3d8269e8 // str q8, [x15, #2464]
-	WORD $0x3d826dea // str q10, [x15, #2480]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
-	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
-	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8271e3 // str q3, [x15, #2496]
-	WORD $0x3d8275e4 // str q4, [x15, #2512]
-	WORD $0x3d8279e5 // str q5, [x15, #2528]
-	WORD $0x3d827de6 // str q6, [x15, #2544]
-	WORD $0x3dc061a3 // ldr q3, [x13, #384]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc065a4 // ldr q4, [x13, #400]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc069a5 // ldr q5, [x13, #416]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc06da6 // ldr q6, [x13, #432]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8281e3 // str q3, [x15, #2560]
-	WORD $0x3d8285e4 // str q4, [x15, #2576]
-	WORD $0x3d8289e5 // str q5, [x15, #2592]
-	WORD $0x3d828de6 // str q6, [x15, #2608]
-	WORD $0x3dc061a3 // ldr q3, [x13, #384]
-	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
-	WORD $0x3dc065a4 // ldr q4, [x13, #400]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc069a5 // ldr q5, [x13, #416]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc06da6 // ldr q6, [x13, #432]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8291e3 // str q3, [x15, #2624]
-	WORD $0x3d8295e4 // str q4, [x15, #2640]
-	WORD $0x3d8299e5 // str q5, [x15, #2656]
-	WORD $0x3d829de6 // str q6, [x15, #2672]
-	WORD $0xbd406183 // ldr s3, [x12, #96]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd406585 // ldr s5, [x12, #100]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd406987 // ldr s7, [x12, #104]
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd406d89 // ldr s9, [x12, #108]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3d8041c4 // str q4, [x14, #256]
-	WORD $0x3d8045c6 // str q6, [x14, #272]
-	WORD $0x3d8049c8 // str q8, [x14, #288]
-	WORD $0x3d804dca // str q10, [x14, #304]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
-	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
-	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8141c3 // str q3, [x14, #1280]
-	WORD $0x3d8145c4 // str q4, [x14, #1296]
-	WORD $0x3d8149c5 // str q5, [x14, #1312]
-	WORD $0x3d814dc6 // str q6, [x14, #1328]
-	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
-	WORD $0x3dc071a3 // ldr q3, [x13, #448]
-	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
-	WORD $0x3dc075a5 // ldr q5, [x13, #464]
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x3dc079a7 // ldr q7, [x13, #480]
-	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
-	WORD $0x3dc07da9 // ldr q9, [x13, #496]
-	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0x3d82a1e4 // str q4, [x15, #2688]
-	WORD $0x3d82a5e6 // str q6, [x15, #2704]
-	WORD $0x3d82a9e8 // str q8, [x15, #2720]
-	WORD $0x3d82adea // str q10, [x15, #2736]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
-	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
-	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d82b1e3 // str q3, [x15, #2752]
-	WORD $0x3d82b5e4 // str q4, [x15, #2768]
-	WORD $0x3d82b9e5 // str q5, [x15, #2784]
-	WORD $0x3d82bde6 // str q6, [x15, #2800]
-	WORD $0x3dc071a3 // ldr q3, [x13, #448]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc075a4 // ldr q4, [x13, #464]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc079a5 // ldr q5, [x13, #480]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc07da6 // ldr q6, [x13, #496]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d82c1e3 // str q3, [x15, #2816]
-	WORD $0x3d82c5e4 // str q4, [x15, #2832]
-	WORD $0x3d82c9e5 // str q5, [x15, #2848]
-	WORD $0x3d82cde6 // str q6, [x15, #2864]
-	WORD $0x3dc071a3 // ldr q3, [x13, #448]
-	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
-	WORD $0x3dc075a4 // ldr q4, [x13, #464]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc079a5 // ldr q5, [x13, #480]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc07da6 // ldr q6, [x13, #496]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d82d1e3 // str q3, [x15, #2880]
-	WORD $0x3d82d5e4 // str q4, [x15, #2896]
-	WORD $0x3d82d9e5 // str q5, [x15, #2912]
-	WORD $0x3d82dde6 // str q6, [x15, #2928]
-	WORD $0xbd407183 // ldr s3, [x12, #112]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd407585 // ldr s5, [x12, #116]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd407987 // ldr s7, [x12, #120]
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd407d89 // ldr s9, [x12, #124]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3d8051c4 // str q4, [x14, #320]
-	WORD $0x3d8055c6 // str q6, [x14, #336]
-	WORD $0x3d8059c8 // str q8, [x14, #352]
-	WORD $0x3d805dca // str q10, [x14, #368]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
-	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
-	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8151c3 // str q3, [x14, #1344]
-	WORD $0x3d8155c4 // str q4, [x14, #1360]
-	WORD $0x3d8159c5 // str q5, [x14, #1376]
-	WORD $0x3d815dc6 // str q6, [x14, #1392]
-	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
-	WORD $0x3dc081a3 // ldr q3, [x13, #512]
-	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
-	WORD $0x3dc085a5 // ldr q5, [x13, #528]
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x3dc089a7 // ldr q7, [x13, #544]
-	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
-	WORD $0x3dc08da9 // ldr q9, [x13, #560]
-	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0x3d82e1e4 // str q4, [x15, #2944]
-	WORD $0x3d82e5e6 // str q6, [x15, #2960]
-	WORD $0x3d82e9e8 // str q8, [x15, #2976]
-	WORD $0x3d82edea // str q10, [x15, #2992]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
-	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
-	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d82f1e3 // str q3, [x15, #3008]
-	WORD $0x3d82f5e4 // str q4, [x15, #3024]
-	WORD $0x3d82f9e5 // str q5, [x15, #3040]
-	WORD $0x3d82fde6 // str q6, [x15, #3056]
-	WORD $0x3dc081a3 // ldr q3, [x13, #512]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc085a4 // ldr q4, [x13, #528]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc089a5 // ldr q5, [x13, #544]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc08da6 // ldr q6, [x13, #560]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8301e3 // str q3, [x15, #3072]
-	WORD $0x3d8305e4 // str q4, [x15, #3088]
-	WORD $0x3d8309e5 // str q5, [x15, #3104]
-	WORD $0x3d830de6 // str q6, [x15, #3120]
-	WORD $0x3dc081a3 // ldr q3, [x13, #512]
-	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
-	WORD $0x3dc085a4 // ldr q4, [x13, #528]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc089a5 // ldr q5, [x13, #544]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc08da6 // ldr q6, [x13, #560]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8311e3 // str q3, [x15, #3136]
-	WORD $0x3d8315e4 // str q4, [x15, #3152]
-	WORD $0x3d8319e5 // str q5, [x15, #3168]
-	WORD $0x3d831de6 // str q6, [x15, #3184]
-	WORD $0xf9844180 // prfm pldl1keep, [x12, #2176]
-	WORD $0xbd408183 // ldr s3, [x12, #128]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd408585 // ldr s5, [x12, #132]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd408987 // ldr s7, [x12, #136]
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd408d89 // ldr s9, [x12, #140]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3d8061c4 // str q4, [x14, #384]
-	WORD $0x3d8065c6 // str q6, [x14, #400]
-	WORD $0x3d8069c8 // str q8, [x14, #416]
-	WORD $0x3d806dca // str q10, [x14, #432]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
-	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
-	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8161c3 // str q3, [x14, #1408]
-	WORD $0x3d8165c4 // str q4, [x14, #1424]
-	WORD $0x3d8169c5 // str q5, [x14, #1440]
-	WORD $0x3d816dc6 // str q6, [x14, #1456]
-	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
-	WORD $0x3dc091a3 // ldr q3, [x13, #576]
-	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
-	WORD $0x3dc095a5 // ldr q5, [x13, #592]
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x3dc099a7 // ldr q7, [x13, #608]
-	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
-	WORD $0x3dc09da9 // ldr q9, [x13, #624]
-	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0x3d8321e4 // str q4, [x15, #3200]
-	WORD $0x3d8325e6 // str q6, [x15, #3216]
-	WORD $0x3d8329e8 // str q8, [x15, #3232]
-	WORD $0x3d832dea // str q10, [x15, #3248]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
-	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
-	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8331e3 // str q3, [x15, #3264]
-	WORD $0x3d8335e4 // str q4, [x15, #3280]
-	WORD $0x3d8339e5 // str q5, [x15, #3296]
-	WORD $0x3d833de6 // str q6, [x15, #3312]
-	WORD $0x3dc091a3 // ldr q3, [x13, #576]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc095a4 // ldr q4, [x13, #592]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc099a5 // ldr q5, [x13, #608]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc09da6 // ldr q6, [x13, #624]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8341e3 // str q3, [x15, #3328]
-	WORD $0x3d8345e4 // str q4, [x15, #3344]
-	WORD $0x3d8349e5 // str q5, [x15, #3360]
-	WORD $0x3d834de6 // str q6, [x15, #3376]
-	WORD $0x3dc091a3 // ldr q3, [x13, #576]
-	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
-	WORD $0x3dc095a4 // ldr q4, [x13, #592]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc099a5 // ldr q5, [x13, #608]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc09da6 // ldr q6, [x13, #624]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8351e3 // str q3, [x15, #3392]
-	WORD $0x3d8355e4 // str q4, [x15, #3408]
-	WORD $0x3d8359e5 // str q5, [x15, #3424]
-	WORD $0x3d835de6 // str q6, [x15, #3440]
-	WORD $0xbd409183 // ldr s3, [x12, #144]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd409585 // ldr s5, [x12, #148]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd409987 // ldr s7, [x12, #152]
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd409d89 // ldr s9, [x12, #156]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3d8071c4 // str q4, [x14, #448]
-	WORD $0x3d8075c6 // str q6, [x14, #464]
-	WORD $0x3d8079c8 // str q8, [x14, #480]
-	WORD $0x3d807dca // str q10, [x14, #496]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
-	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
-	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8171c3 // str q3, [x14, #1472]
-	WORD $0x3d8175c4 // str q4, [x14, #1488]
-	WORD $0x3d8179c5 // str q5, [x14, #1504]
-	WORD $0x3d817dc6 // str q6, [x14, #1520]
-	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
-	WORD $0x3dc0a1a3 // ldr q3, [x13, #640]
-	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
-	WORD $0x3dc0a5a5 // ldr q5, [x13, #656]
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x3dc0a9a7 // ldr q7, [x13, #672]
-	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
-	WORD $0x3dc0ada9 // ldr q9, [x13, #688]
-	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0x3d8361e4 // str q4, [x15, #3456]
-	WORD $0x3d8365e6 // str q6, [x15, #3472]
-	WORD $0x3d8369e8 // str q8, [x15, #3488]
-	WORD $0x3d836dea // str q10, [x15, #3504]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
-	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
-	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8371e3 // str q3, [x15, #3520]
-	WORD $0x3d8375e4 // str q4, [x15, #3536]
-	WORD $0x3d8379e5 // str q5, [x15, #3552]
-	WORD $0x3d837de6 // str q6, [x15, #3568]
-	WORD $0x3dc0a1a3 // ldr q3, [x13, #640]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0a5a4 // ldr q4, [x13, #656]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0a9a5 // ldr q5, [x13, #672]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0ada6 // ldr q6, [x13, #688]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8381e3 // str q3, [x15, #3584]
-	WORD $0x3d8385e4 // str q4, [x15, #3600]
-	WORD $0x3d8389e5 // str q5, [x15, #3616]
-	WORD $0x3d838de6 // str q6, [x15, #3632]
-	WORD $0x3dc0a1a3 // ldr q3, [x13, #640]
-	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
-	WORD $0x3dc0a5a4 // ldr q4, [x13, #656]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc0a9a5 // ldr q5, [x13, #672]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc0ada6 // ldr q6, [x13, #688]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8391e3 // str q3, [x15, #3648]
-	WORD $0x3d8395e4 // str q4, [x15, #3664]
-	WORD $0x3d8399e5 // str q5, [x15, #3680]
-	WORD $0x3d839de6 // str q6, [x15, #3696]
-	WORD $0xbd40a183 // ldr s3, [x12, #160]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd40a585 // ldr s5, [x12, #164]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd40a987 // ldr s7, [x12, #168]
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd40ad89 // ldr s9, [x12, #172]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3d8081c4 // str q4, [x14, #512]
-	WORD $0x3d8085c6 // str q6, [x14, #528]
-	WORD $0x3d8089c8 // str q8, [x14, #544]
-	WORD $0x3d808dca // str q10, [x14, #560]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
-	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
-	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8181c3 // str q3, [x14, #1536]
-	WORD $0x3d8185c4 // str q4, [x14, #1552]
-	WORD $0x3d8189c5 // str q5, [x14, #1568]
-	WORD $0x3d818dc6 // str q6, [x14, #1584]
-	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
-	WORD $0x3dc0b1a3 // ldr q3, [x13, #704]
-	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
-	WORD $0x3dc0b5a5 // ldr q5, [x13, #720]
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x3dc0b9a7 // ldr q7, [x13, #736]
-	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
-	WORD $0x3dc0bda9 // ldr q9, [x13, #752]
-	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0x3d83a1e4 // str q4, [x15, #3712]
-	WORD $0x3d83a5e6 // str q6, [x15, #3728]
-	WORD $0x3d83a9e8 // str q8, [x15, #3744]
-	WORD $0x3d83adea // str q10, [x15, #3760]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
-	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
-	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d83b1e3 // str q3, [x15, #3776]
-	WORD $0x3d83b5e4 // str q4, [x15, #3792]
-	WORD $0x3d83b9e5 // str q5, [x15, #3808]
-	WORD $0x3d83bde6 // str q6, [x15, #3824]
-	WORD $0x3dc0b1a3 // ldr q3, [x13, #704]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0b5a4 // ldr q4, [x13, #720]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0b9a5 // ldr q5, [x13, #736]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0bda6 // ldr q6, [x13, #752]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d83c1e3 // str q3, [x15, #3840]
-	WORD $0x3d83c5e4 // str q4, [x15, #3856]
-	WORD $0x3d83c9e5 // str q5, [x15, #3872]
-	WORD $0x3d83cde6 // str q6, [x15, #3888]
-	WORD $0x3dc0b1a3 // ldr q3, [x13, #704]
-	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
-	WORD $0x3dc0b5a4 // ldr q4, [x13, #720]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc0b9a5 // ldr q5, [x13, #736]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc0bda6 // ldr q6, [x13, #752]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d83d1e3 // str q3, [x15, #3904]
-	WORD $0x3d83d5e4 // str q4, [x15, #3920]
-	WORD $0x3d83d9e5 // str q5, [x15, #3936]
-	WORD $0x3d83dde6 // str q6, [x15, #3952]
-	WORD $0xbd40b183 // ldr s3, [x12, #176]
-	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
-	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
-	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
-	WORD $0xbd40b585 // ldr s5, [x12, #180]
-	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
-	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
-	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
-	WORD $0xbd40b987 // ldr s7, [x12, #184]
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
-	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0xbd40bd89 // ldr s9, [x12, #188]
-	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
-	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
-	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x3d8091c4 // str q4, [x14, #576]
-	WORD $0x3d8095c6 // str q6, [x14, #592]
-	WORD $0x3d8099c8 // str q8, [x14, #608]
-	WORD $0x3d809dca // str q10, [x14, #624]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
-	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
-	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3d8191c3 // str q3, [x14, #1600]
-	WORD $0x3d8195c4 // str q4, [x14, #1616]
-	WORD $0x3d8199c5 // str q5, [x14, #1632]
-	WORD $0x3d819dc6 // str q6, [x14, #1648]
-	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
-	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
-	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
-	WORD $0x3dc0c5a5 // ldr q5, [x13, #784]
-	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
-	WORD $0x3dc0c9a7 // ldr q7, [x13, #800]
-	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
-	WORD $0x3dc0cda9 // ldr q9, [x13, #816]
-	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
-	WORD $0x3d83e1e4 // str q4, [x15, #3968]
-	WORD $0x3d83e5e6 // str q6, [x15, #3984]
-	WORD $0x3d83e9e8 // str q8, [x15, #4000]
-	WORD $0x3d83edea // str q10, [x15, #4016]
-	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
-	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
-	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
-	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d83f1e3 // str q3, [x15, #4032]
-	WORD $0x3d83f5e4 // str q4, [x15, #4048]
-	WORD $0x3d83f9e5 // str q5, [x15, #4064]
-	WORD $0x3d83fde6 // str q6, [x15, #4080]
-	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
-	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
-	WORD $0x3dc0c5a4 // ldr q4, [x13, #784]
-	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
-	WORD $0x3dc0c9a5 // ldr q5, [x13, #800]
-	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
-	WORD $0x3dc0cda6 // ldr q6, [x13, #816]
-	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8401e3 // str q3, [x15, #4096]
-	WORD $0x3d8405e4 // str q4, [x15, #4112]
-	WORD $0x3d8409e5 // str q5, [x15, #4128]
-	WORD $0x3d840de6 // str q6, [x15, #4144]
-	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
-	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
-	WORD $0x3dc0c5a4 // ldr q4, [x13, #784]
-	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
-	WORD $0x3dc0c9a5 // ldr q5, [x13, #800]
-	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
-	WORD $0x3dc0cda6 // ldr q6, [x13, #816]
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
-	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
-	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x3d8411e3 // str q3, [x15, #4160]
-	WORD $0x3d8415e4 // str q4, [x15, #4176]
-	WORD $0x3d8419e5 // str q5, [x15, #4192]
-	WORD $0x3d841de6 // str q6, [x15, #4208]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0x3d8251c3 // str q3, [x14, #2368]
+	WORD $0x3d8255c4 // str q4, [x14, #2384]
+	WORD $0x3d8259c5 // str q5, [x14, #2400]
+	WORD $0x3d825dc6 // str q6, [x14, #2416]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0xeb01019f // cmp x12, x1
 	BLT group3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb02011f // cmp x8, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
 
 block2_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
 
 row1_end:
