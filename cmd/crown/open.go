@@ -77,8 +77,8 @@ func instructionSets(c *cli.Command) (usable []string, err error) {
 }
 
 // autoBudget is shorter than a tune that was asked for, because someone is waiting for an answer.
-// It leaves room, within 15 s, for the round that is under way when it ends.
-const autoBudget = 13 * time.Second
+// It leaves room, within 15 s, for the load and for the round that is under way when it ends.
+const autoBudget = 10 * time.Second
 
 // open loads the call's model, and under "auto" races the tunables that have no crown. adjust may be nil.
 func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*runtime.Options)) (*runtime.Model, error) {
