@@ -348,6 +348,626 @@ row1_end:
 	VZEROUPPER
 	RET
 
+// matmul_q6_k_avx2_64x1_rowstreams4: row: streams(4) tile(2) lanes(8)
+TEXT ·matmul_q6_k_avx2_64x1_rowstreams4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 448(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 1120(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         64(DI), BX
+	ADDQ         $+63, BX
+	MOVQ         BX, 416(DI)
+	MOVQ         416(DI), BX
+	SHRQ         $0x06, BX
+	MOVQ         BX, 416(DI)
+	MOVQ         416(DI), BX
+	IMUL3Q       $+2, BX, BX
+	MOVQ         BX, 224(DI)
+	MOVQ         416(DI), BX
+	IMUL3Q       $+3, BX, BX
+	MOVQ         BX, 256(DI)
+	MOVL         $0x30303030, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         8(DI), BX
+	MOVQ         BX, 480(DI)
+	MOVQ         72(DI), BX
+	MOVQ         BX, 1024(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 1440(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 512(DI)
+	MOVQ         416(DI), BX
+	IMUL3Q       $+64, BX, BX
+	MOVQ         384(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 288(DI)
+	MOVQ         416(DI), BX
+	IMUL3Q       $+128, BX, BX
+	MOVQ         384(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         416(DI), BX
+	IMUL3Q       $+192, BX, BX
+	MOVQ         384(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 352(DI)
+	MOVQ         $+0, BX
+	MOVQ         BX, 544(DI)
+	MOVQ         416(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
+
+row1:
+	MOVQ   544(DI), BX
+	MOVQ   1120(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   448(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 736(DI)
+	MOVQ   416(DI), BX
+	MOVQ   544(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1120(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   448(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 864(DI)
+	MOVQ   224(DI), BX
+	MOVQ   544(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1120(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   448(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 896(DI)
+	MOVQ   256(DI), BX
+	MOVQ   544(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1120(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   448(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 928(DI)
+	MOVQ   544(DI), BX
+	IMUL3Q $+64, BX, BX
+	MOVQ   384(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 576(DI)
+	MOVQ   288(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 608(DI)
+	MOVQ   320(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 640(DI)
+	MOVQ   352(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 672(DI)
+	MOVQ   $+0, BX
+	MOVQ   BX, 704(DI)
+	MOVQ   1024(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
+
+token2:
+	MOVQ    704(DI), BX
+	IMUL3Q  $+324, BX, BX
+	MOVQ    480(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	MOVQ    BX, 1536(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1088(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1152(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 992(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1056(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 832(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 960(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 768(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 800(DI)
+	MOVQ    $+0, BX
+	MOVQ    BX, 1568(DI)
+	MOVQ    1120(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
+
+block3:
+	MOVQ    1568(DI), BX
+	IMUL3Q  $+3360, BX, BX
+	MOVQ    736(DI), CX
+	ADDQ    BX, CX
+	MOVQ    864(DI), DX
+	ADDQ    BX, DX
+	MOVQ    896(DI), SI
+	ADDQ    BX, SI
+	MOVQ    928(DI), R8
+	LEAQ    (R8)(BX*1), BX
+	MOVQ    BX, 1920(DI)
+	MOVQ    1568(DI), BX
+	MOVQ    1024(DI), R8
+	IMULQ   R8, BX
+	IMUL3Q  $+324, BX, BX
+	MOVQ    1536(DI), R8
+	LEAQ    (R8)(BX*1), BX
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1408(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1376(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1344(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1312(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1280(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1248(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1216(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 1184(DI)
+	MOVQ    $+0, R8
+
+group4:
+	IMUL3Q       $+192, R8, R9
+	LEAQ         (CX)(R9*1), R10
+	VPAND        288(R10), Y0, Y2
+	VPAND        320(R10), Y0, Y3
+	LEAQ         (DX)(R9*1), R11
+	VPAND        288(R11), Y0, Y4
+	VPAND        320(R11), Y0, Y5
+	LEAQ         (SI)(R9*1), R12
+	VPAND        288(R12), Y0, Y6
+	VPAND        320(R12), Y0, Y7
+	VMOVUPS      Y7, 1504(DI)
+	MOVQ         1920(DI), R13
+	LEAQ         (R13)(R9*1), R9
+	VPAND        288(R9), Y0, Y7
+	VPAND        320(R9), Y0, Y8
+	VMOVUPS      Y8, 1472(DI)
+	VMOVUPS      416(R10), Y8
+	VPSLLD       $0x04, Y8, Y8
+	VMOVUPS      448(R10), Y9
+	VPSLLD       $0x04, Y9, Y9
+	VMOVUPS      416(R11), Y10
+	VPSLLD       $0x04, Y10, Y10
+	VMOVUPS      448(R11), Y11
+	VPSLLD       $0x04, Y11, Y11
+	VMOVUPS      416(R12), Y12
+	VPSLLD       $0x04, Y12, Y12
+	VMOVUPS      448(R12), Y13
+	VPSLLD       $0x04, Y13, Y13
+	VMOVUPS      416(R9), Y14
+	VPSLLD       $0x04, Y14, Y14
+	VMOVUPS      448(R9), Y15
+	VPSLLD       $0x04, Y15, Y15
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y2, Y2
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y3, Y3
+	VPAND        Y1, Y10, Y8
+	VPOR         Y8, Y4, Y4
+	VPAND        Y1, Y11, Y8
+	VPOR         Y8, Y5, Y5
+	VPAND        Y1, Y12, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y13, Y8
+	VPOR         1504(DI), Y8, Y8
+	VPAND        Y1, Y14, Y9
+	VPOR         Y9, Y7, Y7
+	VPAND        Y1, Y15, Y9
+	VPOR         1472(DI), Y9, Y9
+	IMUL3Q       $+16, R8, R13
+	LEAQ         (BX)(R13*1), R14
+	VPBROADCASTD (R14), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VMOVUPS      Y2, 1824(DI)
+	VPMADDUBSW   Y10, Y3, Y2
+	VMOVUPS      Y2, 1792(DI)
+	VPMADDUBSW   Y10, Y4, Y2
+	VMOVUPS      Y2, 1760(DI)
+	VPMADDUBSW   Y10, Y5, Y2
+	VMOVUPS      Y2, 1728(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VMOVUPS      Y2, 1696(DI)
+	VPMADDUBSW   Y10, Y8, Y2
+	VMOVUPS      Y2, 1664(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VMOVUPS      Y2, 1632(DI)
+	VPMADDUBSW   Y10, Y9, Y2
+	VMOVUPS      Y2, 1600(DI)
+	VMOVUPS      288(R10), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VMOVUPS      320(R10), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      288(R11), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      320(R11), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      288(R12), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      320(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      288(R9), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      320(R9), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        Y0, Y2, Y2
+	VPAND        Y0, Y3, Y3
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VMOVUPS      Y8, 1888(DI)
+	VPAND        Y0, Y9, Y8
+	VMOVUPS      Y8, 1856(DI)
+	VMOVUPS      416(R10), Y8
+	VPSLLD       $0x02, Y8, Y8
+	VMOVUPS      448(R10), Y9
+	VPSLLD       $0x02, Y9, Y9
+	VMOVUPS      416(R11), Y10
+	VPSLLD       $0x02, Y10, Y10
+	VMOVUPS      448(R11), Y11
+	VPSLLD       $0x02, Y11, Y11
+	VMOVUPS      416(R12), Y12
+	VPSLLD       $0x02, Y12, Y12
+	VMOVUPS      448(R12), Y13
+	VPSLLD       $0x02, Y13, Y13
+	VMOVUPS      416(R9), Y14
+	VPSLLD       $0x02, Y14, Y14
+	VMOVUPS      448(R9), Y15
+	VPSLLD       $0x02, Y15, Y15
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y2, Y2
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y3, Y3
+	VPAND        Y1, Y10, Y8
+	VPOR         Y8, Y4, Y4
+	VPAND        Y1, Y11, Y8
+	VPOR         Y8, Y5, Y5
+	VPAND        Y1, Y12, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y13, Y8
+	VPOR         Y8, Y7, Y7
+	VPAND        Y1, Y14, Y8
+	VPOR         1888(DI), Y8, Y8
+	VPAND        Y1, Y15, Y9
+	VPOR         1856(DI), Y9, Y9
+	VPBROADCASTD 4(R14), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       1824(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y3
+	VPADDW       1792(DI), Y3, Y3
+	VPMADDUBSW   Y10, Y4, Y4
+	VPADDW       1760(DI), Y4, Y4
+	VPMADDUBSW   Y10, Y5, Y5
+	VPADDW       1728(DI), Y5, Y5
+	VPMADDUBSW   Y10, Y6, Y6
+	VPADDW       1696(DI), Y6, Y6
+	VPMADDUBSW   Y10, Y7, Y7
+	VPADDW       1664(DI), Y7, Y7
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       1632(DI), Y8, Y8
+	VPMADDUBSW   Y10, Y9, Y9
+	VPADDW       1600(DI), Y9, Y9
+	VPMADDWD     1440(DI), Y2, Y2
+	VPMADDWD     1440(DI), Y3, Y3
+	VPMADDWD     1440(DI), Y4, Y4
+	VPMADDWD     1440(DI), Y5, Y5
+	VPMADDWD     1440(DI), Y6, Y6
+	VPMADDWD     1440(DI), Y7, Y7
+	VPMADDWD     1440(DI), Y8, Y8
+	VPMADDWD     1440(DI), Y9, Y9
+	IMUL3Q       $+4, R8, R15
+	LEAQ         (BX)(R15*1), R15
+	VPBROADCASTD 260(R15), Y10
+	VPADDD       Y2, Y10, Y2
+	VMOVUPS      Y2, 2176(DI)
+	VPADDD       Y3, Y10, Y2
+	VMOVUPS      Y2, 2144(DI)
+	VPADDD       Y4, Y10, Y2
+	VMOVUPS      Y2, 2112(DI)
+	VPADDD       Y5, Y10, Y2
+	VMOVUPS      Y2, 2080(DI)
+	VPADDD       Y6, Y10, Y2
+	VMOVUPS      Y2, 2048(DI)
+	VPADDD       Y7, Y10, Y2
+	VMOVUPS      Y2, 2016(DI)
+	VPADDD       Y8, Y10, Y2
+	VMOVUPS      Y2, 1984(DI)
+	VPADDD       Y9, Y10, Y2
+	VMOVUPS      Y2, 1952(DI)
+	VPAND        352(R10), Y0, Y2
+	VPAND        384(R10), Y0, Y3
+	VPAND        352(R11), Y0, Y4
+	VPAND        384(R11), Y0, Y5
+	VPAND        352(R12), Y0, Y6
+	VPAND        384(R12), Y0, Y7
+	VPAND        352(R9), Y0, Y8
+	VPAND        384(R9), Y0, Y9
+	VPAND        416(R10), Y1, Y10
+	VPOR         Y10, Y2, Y2
+	VPAND        448(R10), Y1, Y10
+	VPOR         Y10, Y3, Y3
+	VPAND        416(R11), Y1, Y10
+	VPOR         Y10, Y4, Y4
+	VPAND        448(R11), Y1, Y10
+	VPOR         Y10, Y5, Y5
+	VPAND        416(R12), Y1, Y10
+	VPOR         Y10, Y6, Y6
+	VPAND        448(R12), Y1, Y10
+	VPOR         Y10, Y7, Y7
+	VPAND        416(R9), Y1, Y10
+	VPOR         Y10, Y8, Y8
+	VPAND        448(R9), Y1, Y10
+	VPOR         Y10, Y9, Y9
+	VPBROADCASTD 8(R14), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VMOVUPS      Y2, 2432(DI)
+	VPMADDUBSW   Y10, Y3, Y2
+	VMOVUPS      Y2, 2400(DI)
+	VPMADDUBSW   Y10, Y4, Y2
+	VMOVUPS      Y2, 2368(DI)
+	VPMADDUBSW   Y10, Y5, Y2
+	VMOVUPS      Y2, 2336(DI)
+	VPMADDUBSW   Y10, Y6, Y2
+	VMOVUPS      Y2, 2304(DI)
+	VPMADDUBSW   Y10, Y7, Y2
+	VMOVUPS      Y2, 2272(DI)
+	VPMADDUBSW   Y10, Y8, Y2
+	VMOVUPS      Y2, 2240(DI)
+	VPMADDUBSW   Y10, Y9, Y2
+	VMOVUPS      Y2, 2208(DI)
+	VMOVUPS      352(R10), Y2
+	VPSRLD       $0x04, Y2, Y2
+	VMOVUPS      384(R10), Y3
+	VPSRLD       $0x04, Y3, Y3
+	VMOVUPS      352(R11), Y4
+	VPSRLD       $0x04, Y4, Y4
+	VMOVUPS      384(R11), Y5
+	VPSRLD       $0x04, Y5, Y5
+	VMOVUPS      352(R12), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      384(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      352(R9), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      384(R9), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VPAND        Y0, Y2, Y2
+	VPAND        Y0, Y3, Y3
+	VPAND        Y0, Y4, Y4
+	VPAND        Y0, Y5, Y5
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VMOVUPS      Y8, 2496(DI)
+	VPAND        Y0, Y9, Y8
+	VMOVUPS      Y8, 2464(DI)
+	VMOVUPS      416(R10), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VMOVUPS      448(R10), Y9
+	VPSRLD       $0x02, Y9, Y9
+	VMOVUPS      416(R11), Y10
+	VPSRLD       $0x02, Y10, Y10
+	VMOVUPS      448(R11), Y11
+	VPSRLD       $0x02, Y11, Y11
+	VMOVUPS      416(R12), Y12
+	VPSRLD       $0x02, Y12, Y12
+	VMOVUPS      448(R12), Y13
+	VPSRLD       $0x02, Y13, Y13
+	VMOVUPS      416(R9), Y14
+	VPSRLD       $0x02, Y14, Y14
+	VMOVUPS      448(R9), Y15
+	VPSRLD       $0x02, Y15, Y15
+	VPAND        Y1, Y8, Y8
+	VPOR         Y8, Y2, Y2
+	VPAND        Y1, Y9, Y8
+	VPOR         Y8, Y3, Y3
+	VPAND        Y1, Y10, Y8
+	VPOR         Y8, Y4, Y4
+	VPAND        Y1, Y11, Y8
+	VPOR         Y8, Y5, Y5
+	VPAND        Y1, Y12, Y8
+	VPOR         Y8, Y6, Y6
+	VPAND        Y1, Y13, Y8
+	VPOR         Y8, Y7, Y7
+	VPAND        Y1, Y14, Y8
+	VPOR         2496(DI), Y8, Y8
+	VPAND        Y1, Y15, Y9
+	VPOR         2464(DI), Y9, Y9
+	VPBROADCASTD 12(R14), Y10
+	VPMADDUBSW   Y10, Y2, Y2
+	VPADDW       2432(DI), Y2, Y2
+	VPMADDUBSW   Y10, Y3, Y3
+	VPADDW       2400(DI), Y3, Y3
+	VPMADDUBSW   Y10, Y4, Y4
+	VPADDW       2368(DI), Y4, Y4
+	VPMADDUBSW   Y10, Y5, Y5
+	VPADDW       2336(DI), Y5, Y5
+	VPMADDUBSW   Y10, Y6, Y6
+	VPADDW       2304(DI), Y6, Y6
+	VPMADDUBSW   Y10, Y7, Y7
+	VPADDW       2272(DI), Y7, Y7
+	VPMADDUBSW   Y10, Y8, Y8
+	VPADDW       2240(DI), Y8, Y8
+	VPMADDUBSW   Y10, Y9, Y9
+	VPADDW       2208(DI), Y9, Y9
+	VPMADDWD     1440(DI), Y2, Y2
+	VPADDD       2176(DI), Y2, Y2
+	VPMADDWD     1440(DI), Y3, Y3
+	VPADDD       2144(DI), Y3, Y3
+	VPMADDWD     1440(DI), Y4, Y4
+	VPADDD       2112(DI), Y4, Y4
+	VPMADDWD     1440(DI), Y5, Y5
+	VPADDD       2080(DI), Y5, Y5
+	VPMADDWD     1440(DI), Y6, Y6
+	VPADDD       2048(DI), Y6, Y6
+	VPMADDWD     1440(DI), Y7, Y7
+	VPADDD       2016(DI), Y7, Y7
+	VPMADDWD     1440(DI), Y8, Y8
+	VPADDD       1984(DI), Y8, Y8
+	VPMADDWD     1440(DI), Y9, Y9
+	VPADDD       1952(DI), Y9, Y9
+	VCVTDQ2PS    Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VCVTDQ2PS    Y6, Y6
+	VCVTDQ2PS    Y7, Y7
+	VCVTDQ2PS    Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	LEAQ         (CX)(R13*1), R9
+	VPMOVSXBD    32(R9), Y10
+	VCVTDQ2PS    Y10, Y10
+	VFMADD213PS  1408(DI), Y10, Y2
+	VMOVUPS      Y2, 1408(DI)
+	VPMOVSXBD    40(R9), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1376(DI), Y2, Y3
+	VMOVUPS      Y3, 1376(DI)
+	LEAQ         (DX)(R13*1), R9
+	VPMOVSXBD    32(R9), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1344(DI), Y2, Y4
+	VMOVUPS      Y4, 1344(DI)
+	VPMOVSXBD    40(R9), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1312(DI), Y2, Y5
+	VMOVUPS      Y5, 1312(DI)
+	LEAQ         (SI)(R13*1), R9
+	VPMOVSXBD    32(R9), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1280(DI), Y2, Y6
+	VMOVUPS      Y6, 1280(DI)
+	VPMOVSXBD    40(R9), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1248(DI), Y2, Y7
+	VMOVUPS      Y7, 1248(DI)
+	MOVQ         1920(DI), R9
+	ADDQ         R13, R9
+	VPMOVSXBD    32(R9), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1216(DI), Y2, Y8
+	VMOVUPS      Y8, 1216(DI)
+	VPMOVSXBD    40(R9), Y2
+	VCVTDQ2PS    Y2, Y2
+	VFMADD213PS  1184(DI), Y2, Y9
+	VMOVUPS      Y9, 1184(DI)
+	ADDQ         $+1, R8
+	CMPQ         R8, $+16
+	JLT          group4
+	VPBROADCASTD 256(BX), Y2
+	VMULPS       1408(DI), Y2, Y3
+	VCVTPH2PS    (CX), Y4
+	VFMADD213PS  1088(DI), Y4, Y3
+	VMOVUPS      Y3, 1088(DI)
+	VMULPS       1376(DI), Y2, Y3
+	VCVTPH2PS    16(CX), Y4
+	VFMADD213PS  1152(DI), Y4, Y3
+	VMOVUPS      Y3, 1152(DI)
+	VMULPS       1344(DI), Y2, Y3
+	VCVTPH2PS    (DX), Y4
+	VFMADD213PS  992(DI), Y4, Y3
+	VMOVUPS      Y3, 992(DI)
+	VMULPS       1312(DI), Y2, Y3
+	VCVTPH2PS    16(DX), Y4
+	VFMADD213PS  1056(DI), Y4, Y3
+	VMOVUPS      Y3, 1056(DI)
+	VMULPS       1280(DI), Y2, Y3
+	VCVTPH2PS    (SI), Y4
+	VFMADD213PS  832(DI), Y4, Y3
+	VMOVUPS      Y3, 832(DI)
+	VMULPS       1248(DI), Y2, Y3
+	VCVTPH2PS    16(SI), Y4
+	VFMADD213PS  960(DI), Y4, Y3
+	VMOVUPS      Y3, 960(DI)
+	VMULPS       1216(DI), Y2, Y3
+	MOVQ         1920(DI), BX
+	VCVTPH2PS    (BX), Y4
+	VFMADD213PS  768(DI), Y4, Y3
+	VMOVUPS      Y3, 768(DI)
+	VMULPS       1184(DI), Y2, Y2
+	MOVQ         1920(DI), BX
+	VCVTPH2PS    16(BX), Y3
+	VFMADD213PS  800(DI), Y3, Y2
+	VMOVUPS      Y2, 800(DI)
+	MOVQ         1568(DI), BX
+	ADDQ         $+1, BX
+	MOVQ         BX, 1568(DI)
+	MOVQ         1568(DI), BX
+	MOVQ         1120(DI), CX
+	CMPQ         BX, CX
+	JLT          block3
+
+block3_end:
+	MOVQ    704(DI), BX
+	MOVQ    512(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    576(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 1088(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 1152(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    608(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 992(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 1056(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    640(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 832(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 960(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    672(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 768(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 800(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	MOVQ    704(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 704(DI)
+	MOVQ    704(DI), BX
+	MOVQ    1024(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 544(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 544(DI)
+	MOVQ 544(DI), BX
+	MOVQ 416(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
+	VZEROUPPER
+	RET
+
 // matmul_q6_k_avx2_16x4p2: row: tile(2) lanes(8); token: tile(4); prefetch w +2048
 TEXT ·matmul_q6_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

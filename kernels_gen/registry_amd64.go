@@ -35,12 +35,15 @@ var native = []abi.Variant{
 	{Name: "storevalues_avx2_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "15da27b47671132a", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_avx2_channeltile4},
 	{Name: "storevalues_avx2_blockinner1_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "block: inner; channel: tile(4) lanes(8)", Hash: "0d1d05373fbb1526", Steps: map[string]int{"channel": 32}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: storevalues_avx2_blockinner1_channeltile4},
 	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "51002902f2ad5af5", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_avx2_32x1p2},
-	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "1fea171e84c7e393", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_32x2p2},
+	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "1fea171e84c7e393", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_avx2_32x2p2},
+	{Name: "attend_avx2_32x2p2_depth4", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(4); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "2dabdb712e9045d3", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_32x2p2_depth4},
 	{Name: "attend_avx2_16x3p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "1caecd8d01ee2892", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_avx2_16x3p2_depth8},
-	{Name: "attend_avx2_16x4p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6f878130ea8c0fa9", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_16x4p2_depth8},
+	{Name: "attend_avx2_16x4p2_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "6f878130ea8c0fa9", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_avx2_16x4p2_depth8},
+	{Name: "attend_avx2_16x4p1_depth8", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +1024", Hash: "bc5e2b3cecfe241c", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attend_avx2_16x4p1_depth8},
 	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(6)", Hash: "b1bc67897d85fc8f", Steps: map[string]int{"key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attend_avx2_16x6},
 	{Name: "attendvalues_avx2_32x1p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); prefetch values +2048", Hash: "a6400b4f55aa101a", Steps: map[string]int{"channel": 32}, Races: 1, Default: 1, Run: attendvalues_avx2_32x1p2},
-	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "6559b1dafbb28d10", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_32x2p2},
+	{Name: "attendvalues_avx2_32x2p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); query: tile(2); prefetch values +2048", Hash: "6559b1dafbb28d10", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 1, Run: attendvalues_avx2_32x2p2},
+	{Name: "attendvalues_avx2_32x2p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8); offset: unroll(8); query: tile(2); prefetch values +2048", Hash: "747fc8f5210008b3", Steps: map[string]int{"channel": 32, "query": 2}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_32x2p2_offset8},
 	{Name: "attendvalues_avx2_16x3p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "97290415b2fbdd61", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx2_16x3p2},
 	{Name: "attendvalues_avx2_16x4p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "d46c7be542ecf87b", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_16x4p2_offset8},
 	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(6)", Hash: "ab74d8b4f1e71a7d", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attendvalues_avx2_16x6},
@@ -116,9 +119,9 @@ var native = []abi.Variant{
 	{Name: "unpack_q5_0_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_0", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "d42e8c76a10a2caa", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_0_avx2_prefetch2048},
 	{Name: "matmul_q5_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "971abbdecef420e7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx2_32x1p1},
 	{Name: "matmul_q5_1_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +2048", Hash: "d1da8f14514fb8e0", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q5_1_avx2_32x1p2},
-	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6d0765baae2b27e5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q5_1_avx2_16x4p2},
+	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "6d0765baae2b27e5", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx2_16x4p2},
+	{Name: "matmul_q5_1_avx2_16x4p4", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +4096", Hash: "e3cb94e69a3e757b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q5_1_avx2_16x4p4},
 	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "c4d592fc9f3ef014", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
-	{Name: "matmulunpacked_q5_1_avx2_16x5p2_block512", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); prefetch w +2048; staged; block(512)", Hash: "3f9b645266bb2fcd", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q5_1_avx2_16x5p2_block512},
 	{Name: "unpack_q5_1_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "67c9fe2f9e485466", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q5_1_avx2_prefetch2048},
 	{Name: "quantize_b256g16z0s_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "07c716a0a669ce94", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g16z0s_avx2_chunk8_group8},
 	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "9c5027fb723470aa", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
@@ -134,11 +137,12 @@ var native = []abi.Variant{
 	{Name: "unpack_q3_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q3_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048", Hash: "e7d3c1f5e3168527", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q3_k_avx2_prefetch2048},
 	{Name: "quantize_b256g32z0s_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "ae7d664e5f4038d3", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Run: quantize_b256g32z0s_avx2_chunk8_group8},
 	{Name: "quantize_b256g32z0s_avx2_chunk8", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Schedule: "chunk: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "f969cd5eb0a66ffa", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b256g32z0s_avx2_chunk8},
-	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3ee2794aad8911be", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q4_k_avx2_32x1p1},
+	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3ee2794aad8911be", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx2_32x1p1},
+	{Name: "matmul_q4_k_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "20d9a3c28e95548b", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q4_k_avx2_64x1_rowstreams4},
 	{Name: "matmul_q4_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "8d36c33478e9db46", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_k_avx2_16x4p2},
 	{Name: "matmul_q4_k_avx2_16x5p4_group2_min8", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "group: unroll(2); min: unroll(8); row: tile(2) lanes(8); token: tile(5); prefetch w +4096", Hash: "8ad6f355c7d9cb41", Steps: map[string]int{"row": 16, "token": 5}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q4_k_avx2_16x5p4_group2_min8},
 	{Name: "matmulunpacked_q4_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "5d6edde91083b20a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx2_16x5},
-	{Name: "matmulunpacked_q4_k_avx2_16x6p2_group2_block512", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(6); prefetch w +2048; staged; block(512)", Hash: "35a949f7e3e4e3d8", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Block: 524288, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q4_k_avx2_16x6p2_group2_block512},
+	{Name: "matmulunpacked_q4_k_avx2_16x6_min8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Schedule: "min: unroll(8); row: tile(2) lanes(8); token: tile(6); staged", Hash: "0dd94b0f101e9498", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: matmulunpacked_q4_k_avx2_16x6_min8},
 	{Name: "matmul_q4_k_avx2_32x2p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); token: tile(2); prefetch w +1024", Hash: "91956ace00b9795d", Steps: map[string]int{"row": 32, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_32x2p1},
 	{Name: "matmul_q4_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "a50f05bb07799aab", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_k_avx2_16x3p2},
 	{Name: "unpack_q4_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q4_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "47bfaad7cbdf8188", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: unpack_q4_k_avx2_prefetch2048},
@@ -149,7 +153,8 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(3); prefetch w +2048", Hash: "608dbc875516731e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
 	{Name: "unpack_q5_k_avx2_prefetch2048", Kernel: "Unpack", Format: "Q5_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "727a804b359a9852", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_q5_k_avx2_prefetch2048},
 	{Name: "quantize_b256g16z32_avx2_chunk8_group8", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx2", Schedule: "chunk: unroll(8); group: unroll(8); lane: lanes(8); value: lanes(8)", Hash: "691396de7e62a8f1", Steps: map[string]int{"lane": 8, "value": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: quantize_b256g16z32_avx2_chunk8_group8},
-	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3150a742d5c7c8ad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q6_k_avx2_32x1p1},
+	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(2) tile(2) lanes(8); prefetch w +1024", Hash: "3150a742d5c7c8ad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx2_32x1p1},
+	{Name: "matmul_q6_k_avx2_64x1_rowstreams4", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: streams(4) tile(2) lanes(8)", Hash: "7cc997d97e07008c", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: matmul_q6_k_avx2_64x1_rowstreams4},
 	{Name: "matmul_q6_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "1988debf7e1f89e3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q6_k_avx2_16x4p2},
 	{Name: "matmul_q6_k_avx2_16x4p2_group2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Schedule: "group: unroll(2); row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "b2f551f5c9af69e0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x2}, Run: matmul_q6_k_avx2_16x4p2_group2},
 	{Name: "matmulunpacked_q6_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "d8a4beaa3836df3f", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_avx2_16x5},
@@ -638,10 +643,16 @@ func attend_avx2_32x1p2(args *abi.Args)
 func attend_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
+func attend_avx2_32x2p2_depth4(args *abi.Args)
+
+//go:noescape
 func attend_avx2_16x3p2_depth8(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x4p2_depth8(args *abi.Args)
+
+//go:noescape
+func attend_avx2_16x4p1_depth8(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x6(args *abi.Args)
@@ -651,6 +662,9 @@ func attendvalues_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_avx2_32x2p2_offset8(args *abi.Args)
 
 //go:noescape
 func attendvalues_avx2_16x3p2(args *abi.Args)
@@ -881,10 +895,10 @@ func matmul_q5_1_avx2_32x1p2(args *abi.Args)
 func matmul_q5_1_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_1_avx2_16x5(args *abi.Args)
+func matmul_q5_1_avx2_16x4p4(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q5_1_avx2_16x5p2_block512(args *abi.Args)
+func matmulunpacked_q5_1_avx2_16x5(args *abi.Args)
 
 //go:noescape
 func unpack_q5_1_avx2_prefetch2048(args *abi.Args)
@@ -935,6 +949,9 @@ func quantize_b256g32z0s_avx2_chunk8(args *abi.Args)
 func matmul_q4_k_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
+func matmul_q4_k_avx2_64x1_rowstreams4(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
@@ -944,7 +961,7 @@ func matmul_q4_k_avx2_16x5p4_group2_min8(args *abi.Args)
 func matmulunpacked_q4_k_avx2_16x5(args *abi.Args)
 
 //go:noescape
-func matmulunpacked_q4_k_avx2_16x6p2_group2_block512(args *abi.Args)
+func matmulunpacked_q4_k_avx2_16x6_min8(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx2_32x2p1(args *abi.Args)
@@ -978,6 +995,9 @@ func quantize_b256g16z32_avx2_chunk8_group8(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q6_k_avx2_64x1_rowstreams4(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx2_16x4p2(args *abi.Args)
