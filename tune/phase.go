@@ -22,6 +22,8 @@ type tuner struct {
 	*session
 	dispatch.Tuning
 	pass func(ctx context.Context, tokens int) (time.Duration, error)
+
+	hurry bool // each missing crown gets its first heat before any search goes on
 }
 
 // A phase is a class of passes. Decode and prefill are where users wait, so they come first and get the most.
@@ -41,9 +43,12 @@ var phases = []phase{
 	{class: abi.Few, name: "a few tokens", tokens: 8, share: 0.13},
 }
 
-func (p *phase) open() bool {
-	return !p.begun || slices.ContainsFunc(p.kernels, func(s *search) bool { return s.open(false) })
+// pending lists a phase's searches that have more to do, or in a hurry only those that have no crown yet.
+func (p *phase) pending(hurry bool) []*search {
+	return slices.DeleteFunc(slices.Clone(p.kernels), func(s *search) bool { return !s.open(false) || hurry && s.decided })
 }
+
+func (p *phase) open(hurry bool) bool { return !p.begun || len(p.pending(hurry)) > 0 }
 
 func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Duration) error {
 	t := tuner{session: s, Tuning: m.Tuning()}
@@ -75,9 +80,10 @@ func (t *tuner) runAll(ctx context.Context, all []phase, budget time.Duration) (
 	}()
 	deadline := time.Now().Add(budget)
 	for first := true; first || time.Until(deadline) > budget/10; first = false {
+		t.hurry = t.OnlyMissing && slices.ContainsFunc(all, func(p phase) bool { return p.open(true) })
 		left := 0.0
 		for i := range all {
-			if all[i].open() {
+			if all[i].open(t.hurry) {
 				left += all[i].share
 			}
 		}
@@ -86,7 +92,7 @@ func (t *tuner) runAll(ctx context.Context, all []phase, budget time.Duration) (
 		}
 		for i := range all {
 			p := &all[i]
-			if !p.open() {
+			if !p.open(t.hurry) {
 				continue
 			}
 			if err := t.run(ctx, p, part(time.Until(deadline), min(p.share/left, 1))); err != nil {
@@ -200,7 +206,7 @@ func (t *tuner) searchKernels(ctx context.Context, all []*search, budget time.Du
 	claim := func(s *search) float64 { return s.share + floorShare }
 	for first := true; first || time.Now().Before(deadline); first = false {
 		closing := time.Until(deadline) < part(budget, finals)
-		open := slices.DeleteFunc(slices.Clone(all), func(s *search) bool { return !s.open(closing) })
+		open := slices.DeleteFunc(slices.Clone(all), func(s *search) bool { return !s.open(closing) || t.hurry && s.decided })
 		if len(open) == 0 {
 			break
 		}

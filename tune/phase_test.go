@@ -306,3 +306,31 @@ func TestOnlyAQuietRaceTakesThreadsAway(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryMissingCrownIsDecidedBeforeAnySearchGoesOn(t *testing.T) {
+	l := &landscape{height: bowl, timed: map[string]bool{}}
+	l.table = &dispatch.Table{Needs: func(dispatch.Key) bool { return true }, Verify: func(*abi.Variant) error { return nil }}
+	for _, p := range phases {
+		usual := &abi.Variant{Name: point(0, 0)}
+		l.table.Tunables = append(l.table.Tunables, &dispatch.Tunable{
+			Key: dispatch.Key{Kernel: "K", Class: p.class}, Table: l.table, Space: l, Candidates: []*abi.Variant{usual}, Default: usual, Selected: usual,
+		})
+	}
+	path := newPath(t)
+	synctest.Test(t, func(t *testing.T) {
+		const budget = time.Minute
+		tuner := tuner{session: newSession(Options{Budget: budget, OnlyMissing: true}), Tuning: dispatch.Tuning{Executor: l, TuneFile: path}}
+		tuner.pass = func(context.Context, int) (time.Duration, error) { return window, nil }
+		crowned := 0 // when a third candidate was first timed; a first heat has two
+		l.jitter = func() float64 {
+			if len(l.timed) > 2 && crowned == 0 {
+				crowned = tuner.Crowned()
+			}
+			return 1
+		}
+		must(t, tuner.runAll(t.Context(), slices.Clone(phases), budget))
+		if crowned != len(phases) {
+			t.Errorf("a search went on with %d of %d crowned", crowned, len(phases))
+		}
+	})
+}
