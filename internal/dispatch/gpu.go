@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/ir/kernels"
@@ -135,15 +134,11 @@ func (s gpuSpace) Name(language, text string) (string, error) {
 	if language != "" && language != string(s.target.Language) {
 		return "", fmt.Errorf("the device takes %s, and not %.40q", s.target.Language, language)
 	}
-	schedule, err := codegen.ParseSchedule(text)
-	if err != nil {
-		return "", err
-	}
 	sp, err := s.space()
 	if err != nil {
 		return "", err
 	}
-	e, err := sp.Entry(schedule)
+	e, err := sp.Parse(text)
 	if err != nil {
 		return "", err
 	}

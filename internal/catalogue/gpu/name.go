@@ -69,3 +69,12 @@ func Named(name string) (Entry, bool) {
 	}
 	return t.Named(name)
 }
+
+// Parse is [Space.Entry] for a schedule's text.
+func (sp *Space) Parse(schedule string) (Entry, error) {
+	s, err := codegen.ParseSchedule(schedule)
+	if err != nil {
+		return Entry{}, err
+	}
+	return sp.Entry(s)
+}

@@ -22,6 +22,9 @@ type Trial struct {
 	Kernel        *ir.Kernel
 	Params        []uint32
 	Before, After [][]byte // the buffers
+
+	// Uncontained lets a crash end the process, whose signal then tells a bad instruction from a bad address.
+	Uncontained bool
 }
 
 // Draw makes a variant's trial number n. Its sizes are as ragged as the variant's steps allow, its outputs start
@@ -102,7 +105,8 @@ func (t Trial) Run(kernel func(*abi.Args)) error {
 	return t.Compare(got)
 }
 
-// patience is the CPU time that a kernel gets for what the interpreter has done. It needs milliseconds.
+// patience is the CPU time that a kernel gets for what the interpreter has done, and again for each MiB of its buffers.
+// It needs milliseconds, unless it is emulated.
 const patience = time.Second
 
 // Result calls the kernel on fresh copies of the buffers, and returns those. A kernel that crashes or does not return
@@ -129,11 +133,13 @@ func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
 	for i, p := range t.Params {
 		args.Params[i] = uint64(p)
 	}
-	limit := patience
+	limit := patience * time.Duration(1+size>>20)
 	if t.After == nil {
 		limit = 0
 	}
-	if err := native.Contain(limit, func() { kernel(args) }); err != nil {
+	if t.Uncontained {
+		kernel(args)
+	} else if err := native.Contain(limit, func() { kernel(args) }); err != nil {
 		return nil, err
 	}
 

@@ -42,7 +42,7 @@ func main() {
 	var calls []call
 	must(gob.NewDecoder(file).Decode(&calls))
 	for _, c := range calls {
-		trial := verify.Trial{Kernel: &ir.Kernel{Buffers: c.Buffers}, Params: c.Params, Before: c.Before, After: c.After}
+		trial := verify.Trial{Kernel: &ir.Kernel{Buffers: c.Buffers}, Params: c.Params, Before: c.Before, After: c.After, Uncontained: true}
 		if err := trial.Run(c.run); err != nil {
 			fmt.Print(err)
 		}
