@@ -17,7 +17,7 @@ func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.K
 	if err := cmp.Or(gpu.check(), s.CheckAxes(k), s.checkGPU(k)); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 	}
-	l := lowering{Schedule: s, target: Target{Lanes: 1, Signed: true}, gpu: &gpu, own: k.Buffers}
+	l := lowering{Schedule: s, target: Target{Lanes: 1, Signed: true}, gpu: &gpu, own: k.Buffers, partial: hasPartials(k)}
 	if gpu.Dot {
 		l.target.Dot = DotQuads
 	}

@@ -16,6 +16,8 @@ type lowering struct {
 	target Target
 	gpu    *GPU         // nil for a CPU
 	own    []*ir.Buffer // the description's
+
+	partial bool // it has a fold with partial results
 }
 
 // A pass is one step from a description to a lane program. The builder verifies each result.
@@ -33,11 +35,14 @@ func swaps(l lowering) bool {
 	return l.gpu == nil && slices.ContainsFunc(slices.Collect(maps.Values(l.Axes)), func(s Split) bool { return s.Inner })
 }
 
+func reassociates(l lowering) bool { return l.gpu != nil && l.partial }
+
 func fixes(l lowering) bool { return len(l.Sizes) > 0 }
 
 var passes = []pass{
 	{"specialize", fixes, rewriting(specialize)},
-	{"legalize", nil, rewriting(legalize)},       // early, as it goes by the description's own ranges
+	{"legalize", nil, rewriting(legalize)}, // early, as it goes by the description's own ranges
+	{"reassociate", reassociates, rewriting(reassociate)},
 	{"dequantize", onGPU, rewriting(dequantize)}, // early, as it makes folds of the integer sums that dot would take
 	{"compensate", onGPU, rewriting(compensate)},
 	{"interchange", swaps, rewriting(interchange)},

@@ -16,6 +16,14 @@ type Target struct {
 
 	// Pointers asks for each address to include its buffer's [ir.OpBase].
 	Pointers bool
+
+	// Masked is the size of the smallest element that the target can load and store in some lanes only, or 0 for none.
+	Masked int
+
+	// Exact asks for code that takes any extent and touches only what the description does. If the description has an
+	// [ir.Kernel.Shared] loop and room for them, that code takes two more parameters: how many iterations of the loop to leave
+	// out at its start, and at its end. A schedule that stages also needs an [ir.Kernel.Workspace].
+	Exact bool
 }
 
 // Dot is a target's best way to multiply bytes.

@@ -27,6 +27,7 @@ type Builder struct {
 type scope struct {
 	body   *[]*Node
 	values map[valueKey]*Node
+	floor  int // the outermost scope that a load may move to
 }
 
 // A valueKey has no string and no padding, so it is hashed in one piece.
@@ -57,7 +58,7 @@ func build(k *Kernel, describe func(*Builder)) (_ *Kernel, err error) {
 			panic(r)
 		}
 	}()
-	describe(&Builder{kernel: k, constants: map[int32]*Node{}, scopes: []scope{{&k.Body, map[valueKey]*Node{}}}})
+	describe(&Builder{kernel: k, constants: map[int32]*Node{}, scopes: []scope{{body: &k.Body, values: map[valueKey]*Node{}}}})
 	k.prune()
 	if err := k.Verify(); err != nil {
 		return nil, err
@@ -207,6 +208,9 @@ func (b *Builder) place(n *Node) Value {
 	}
 	copy(key.args[:], n.Args)
 	n.depth = 0
+	if n.Op.Loads() {
+		n.depth = b.scopes[len(b.scopes)-1].floor
+	}
 	for _, a := range n.Args {
 		n.depth = max(n.depth, a.depth)
 	}

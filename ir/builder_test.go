@@ -67,7 +67,6 @@ func TestBuilderErrors(t *testing.T) {
 		"index cannot stand by itself":       func(b *ir.Builder) { b.Emit(ir.Node{Op: ir.OpIndex}) },
 		"axis i has extent 0":                func(b *ir.Builder) { b.For("i", 0, func(ir.Value) {}) },
 		"the extent is not an integer":       func(b *ir.Builder) { b.For("i", 2.5, func(ir.Value) {}) },
-		"a constant power of two":            func(b *ir.Builder) { b.Sum("i", 3, same) },
 		"cannot reduce with mul":             func(b *ir.Builder) { b.Reduce(ir.OpMul, "i", 4, same) },
 		"the body returns no value":          func(b *ir.Builder) { b.Sum("i", 4, func(ir.Value) (none ir.Value) { return }) },
 		"starts as float and becomes int": func(b *ir.Builder) {

@@ -73,13 +73,13 @@ func (k *Kernel) Workgroups(params []uint32) ([3]int, error) {
 	return size, nil
 }
 
-// Workspace declares the caller's next buffer as working memory, of so many bytes for each workgroup. It is for
-// passes.
+// Workspace declares the caller's next buffer as working memory, of so many bytes for each workgroup, or on a CPU for each
+// iteration of the longest fold whose extent the caller knows. It is for passes.
 func (b *Builder) Workspace(bytes int) Memory {
 	return b.declare(&Buffer{Name: "workspace", Access: Output, Size: bytes})
 }
 
-// Workspace returns how many bytes each workgroup needs in a last buffer, which the description does not have.
+// Workspace returns the size that [Builder.Workspace] gave a last buffer, which the description does not have.
 // It is 0 if there is no such buffer. What the buffer holds before and after a call does not matter.
 func (k *Kernel) Workspace() int {
 	for _, buf := range k.Buffers {

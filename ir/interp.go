@@ -164,14 +164,17 @@ func (m *machine) memory(buf *Buffer) []byte {
 
 func (m *machine) loop(n *Node) error {
 	loop, extent := n.Loop, int(int32(m.value(n.Args[0])[0]))
-	if extent < 0 {
-		return fmt.Errorf("axis %s has extent %d", loop.Axis, extent)
-	}
 	if s := m.spreadOf(loop, extent); s != nil {
 		return m.runSpread(s, loop, extent)
 	}
-	// state holds the carried values, or for a reduction every iteration's terms.
-	state := m.gather(m.states[n.ID][:0], n.Args[1:])
+	// state holds each set of carried values, or for a reduction every iteration's terms.
+	state, sets, width := m.states[n.ID][:0], 1, len(loop.Next)*m.lanes
+	if loop.Kind == Fold && loop.Combine != 0 {
+		sets = Partials
+	}
+	for range sets {
+		state = m.gather(state, n.Args[1:])
+	}
 	for i := range extent {
 		repeat(m.value(loop.Index), uint32(i))
 		if loop.Kind == Grid {
@@ -179,17 +182,20 @@ func (m *machine) loop(n *Node) error {
 			m.forgetFragments()
 		}
 		if loop.Kind == Fold {
-			m.scatter(state, loop.Carried)
-			state = state[:0]
+			m.scatter(state[i%sets*width:], loop.Carried)
 		}
 		if err := m.run(loop.Body); err != nil {
 			return err
 		}
-		state = m.gather(state, loop.Next)
+		if loop.Kind == Fold {
+			m.gather(state[:i%sets*width], loop.Next)
+		} else {
+			state = m.gather(state, loop.Next)
+		}
 	}
 	m.states[n.ID] = state
 	integers := !slices.ContainsFunc(loop.Next, func(n *Node) bool { return n.Type != Int })
-	for width := len(loop.Next) * m.lanes; len(state) > width; {
+	for len(state) > width {
 		upper := state[len(state)/2:]
 		state = state[:len(upper)]
 		if integers && combineAll(loop.Combine, state, state, upper) {

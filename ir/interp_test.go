@@ -128,7 +128,6 @@ func TestRunIsStrict(t *testing.T) {
 		{63, 64, "byte 64 is outside a", func(e env) { e.Scratch("a", 64).Store(ir.U8, e.n, e.zero); e.Scratch("b", 64) }},
 		{0, -1, "-1 is outside [0, 2147483647]", func(e env) { e.out.Store(ir.I32, e.zero, e.n) }},
 		{3, 4, "0x4 is not 0x3", func(e env) { e.Assume(e.n, e.Int(3)) }},
-		{1, 0, "axis i has extent -1", func(e env) { e.For("i", e.n.Sub(1), func(i ir.Value) { e.out.Store(ir.U8, i, i) }) }},
 		{9, 10, "10 is outside [0, 9]", func(e env) {
 			e.out.Store(ir.U8, e.zero, e.n)
 			e.out.Store(ir.I32, e.zero, e.out.LoadIn(ir.U8, e.zero, ir.Range{Max: 9}))

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// For runs body for each index of a parallel axis. An extent is an int of at least 1, or a Value of at least 0.
+// For runs body for each index of a parallel axis. An extent is an int of at least 1, or a Value. If that is below 1
+// there is no iteration.
 //
 // A schedule may interleave the iterations, so none may touch an output's bytes that another writes. If they reuse
 // scratch, the axis can have no tile, streams or lanes.
@@ -36,26 +37,87 @@ func (b *Builder) OrderedDot(axis string, extent any, factors func(i Value) (x, 
 	})
 }
 
-// Sum adds n terms in the fixed tree of a [Reduce] loop. n is a power of two.
-func (b *Builder) Sum(axis string, n int, term func(i Value) Value) Value {
+// Sum adds n terms in a fixed order; see [Builder.Reduce].
+func (b *Builder) Sum(axis string, n any, term func(i Value) Value) Value {
 	return b.Reduce(OpAdd, axis, n, term)
 }
 
-// Reduce combines n terms with OpAdd, OpMin or OpMax. n is a power of two. The terms are computed side by side, so none
-// may touch memory that another writes. The least or greatest of floats is a NaN if any term is, and -0 is below +0.
-func (b *Builder) Reduce(combine Op, axis string, n int, term func(i Value) Value) Value {
+// Reduce combines n terms with OpAdd, OpMin or OpMax. The terms are computed side by side, so none may touch memory
+// that another writes. The least or greatest of floats is a NaN if any term is, and -0 is below +0.
+//
+// The order is the same on every CPU. If n is a constant, and a power of two or at most [Partials], the terms meet in a
+// tree: the upper half into the lower half, until one is left. Otherwise term i goes into partial result i % [Partials],
+// and those meet in that tree. With no terms, a sum is 0, and a least or greatest is the other end of the type's range.
+func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Value) Value {
 	byRank := false // floats' Min and Max do not commute, and lanes take their terms in different orders
-	result := b.Loop(Loop{Axis: axis, Kind: Reduce, Combine: combine}, b.Int(n), nil, func(i Value, _ []Value) []Value {
+	ranked := func(i Value) Value {
 		v := term(i)
-		if byRank = !b.lowering && combine != OpAdd && v.Node != nil && v.Node.Type == Float; byRank {
+		if v.Node == nil {
+			b.Failf("axis %s: the body returns no value", axis)
+		}
+		if byRank = !b.lowering && combine != OpAdd && v.Node.Type == Float; byRank {
 			v = rank(v, combine)
 		}
-		return []Value{v}
-	})[0]
+		return v
+	}
+	if combine != OpAdd && combine != OpMin && combine != OpMax {
+		b.Failf("axis %s: cannot reduce with %v", axis, combine)
+	}
+	var result Value
+	extent, count := b.operand(n, Int), Partials+1
+	if extent.Node != nil && extent.Node.Op == OpConst {
+		count = int(extent.Node.Imm)
+	}
+	switch {
+	case count < 1 || count&(count-1) == 0:
+		result = b.Loop(Loop{Axis: axis, Kind: Reduce, Combine: combine}, extent, nil, func(i Value, _ []Value) []Value {
+			return []Value{ranked(i)}
+		})[0]
+	case count <= Partials:
+		b.nameAxis(axis)
+		result = b.tree(combine, count, ranked)
+	default:
+		start := []Value{b.Int(0)}
+		result = b.Loop(Loop{Axis: axis, Kind: Fold, Combine: combine}, extent, start, func(i Value, partial []Value) []Value {
+			v := ranked(i) // which is the first to show the type
+			start[0], partial[0].Node.Type = b.neutral(combine, v.Node.Type, byRank), v.Node.Type
+			return []Value{b.Emit(Node{Op: combine}, partial[0], v)}
+		})[0]
+	}
 	if byRank {
 		return flipNegative(result).Cast()
 	}
 	return result
+}
+
+// tree writes out a reduction whose tree lacks some leaves.
+func (b *Builder) tree(combine Op, n int, term func(i Value) Value) Value {
+	terms := make([]Value, n)
+	for i := range terms {
+		terms[i] = term(b.Int(i))
+	}
+	for half := Partials / 2; half > 0; half /= 2 {
+		for i := half; i < len(terms); i++ {
+			terms[i-half] = b.Emit(Node{Op: combine}, terms[i-half], terms[i])
+		}
+		terms = terms[:min(half, len(terms))]
+	}
+	return terms[0]
+}
+
+// neutral is the result of a reduction with no terms.
+func (b *Builder) neutral(combine Op, t Type, byRank bool) Value {
+	switch {
+	case combine == OpAdd:
+		return b.operand(0, t)
+	case byRank && combine == OpMin:
+		return b.Int(infinityBits)
+	case byRank:
+		return b.Int(^infinityBits)
+	case combine == OpMin:
+		return b.Int(math.MaxInt32)
+	}
+	return b.Int(math.MinInt32)
 }
 
 // rank maps floats to integers of the same order, and a NaN to the one that wins under the op.
@@ -76,10 +138,7 @@ func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i V
 	if extent.Node == nil || extent.Node.Type != Int {
 		b.Failf("axis %s: the extent is not an integer", template.Axis)
 	}
-	b.checkName("axis", template.Axis)
-	if !slices.Contains(b.kernel.Axes, template.Axis) {
-		b.kernel.Axes = append(b.kernel.Axes, template.Axis)
-	}
+	b.nameAxis(template.Axis)
 	if slices.ContainsFunc(start, func(v Value) bool { return v.Node == nil }) {
 		b.Failf("axis %s: a carried value has no start", template.Axis)
 	}
@@ -94,15 +153,21 @@ func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i V
 	loop.Index = bind(OpIndex, Int, n.depth+1)
 	loop.Index.Range = Range{0, max(extent.Node.Range.Max-1, 0)}
 	for _, v := range start {
-		n.Args = append(n.Args, v.Node)
 		loop.Carried = append(loop.Carried, bind(OpCarried, v.Node.Type, n.depth+1))
 	}
 
-	b.scopes = append(b.scopes, scope{&loop.Body, map[valueKey]*Node{}})
+	floor := b.scopes[n.depth].floor
+	if b.kernel.Exact && n.MayBeEmpty() {
+		floor = n.depth + 1
+	}
+	b.scopes = append(b.scopes, scope{&loop.Body, map[valueKey]*Node{}, floor})
 	next := body(Value{b, loop.Index}, b.values(loop.Carried))
 	b.scopes = b.scopes[:n.depth+1]
 	b.epoch++
 
+	for _, v := range start {
+		n.Args = append(n.Args, v.Node)
+	}
 	for _, v := range next {
 		if v.Node == nil {
 			b.Failf("axis %s: the body returns no value", loop.Axis)
@@ -115,6 +180,13 @@ func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i V
 	}
 	*b.scopes[n.depth].body = append(*b.scopes[n.depth].body, n)
 	return b.values(loop.Results)
+}
+
+func (b *Builder) nameAxis(axis string) {
+	b.checkName("axis", axis)
+	if !slices.Contains(b.kernel.Axes, axis) {
+		b.kernel.Axes = append(b.kernel.Axes, axis)
+	}
 }
 
 func (b *Builder) values(nodes []*Node) []Value {

@@ -21,6 +21,9 @@ type Kernel struct {
 	Body    []*Node
 	Nodes   int // every node's ID is below this
 
+	// Exact keeps each load inside the loops that may be empty, so that no pass makes it read more than the description does.
+	Exact bool
+
 	// A GPU's lane program sets these if it counts on them.
 	Subgroup int   // how many consecutive lanes can shuffle among themselves, and hold a fragment together
 	Matrix   Shape // of the fragments
@@ -81,12 +84,16 @@ const (
 	Parallel LoopKind = iota
 	// Grid is a parallel loop whose iterations are a GPU's workgroups.
 	Grid
-	// Fold iterations run in order, and Next becomes Carried.
+	// Fold iterations run in order, and Next becomes Carried. If it has a combining op it keeps [Partials] sets of carried
+	// values, which take turns and at the end meet in the tree of a Reduce. Its iterations are then as free as a Reduce's.
 	Fold
 	// Reduce combines the Next of a constant number of iterations in one fixed tree: the upper half of the terms
 	// into the lower half, until one is left.
 	Reduce
 )
+
+// Partials is how many running results a long reduction has. That fills the float pipelines of most CPUs.
+const Partials = 32
 
 // String is the word that opens such a loop in a listing.
 func (k LoopKind) String() string { return [...]string{"for", "grid", "fold", "reduce"}[k] }
@@ -95,7 +102,7 @@ func (k LoopKind) String() string { return [...]string{"for", "grid", "fold", "r
 type Loop struct {
 	Axis    string
 	Kind    LoopKind
-	Combine Op // for Reduce: OpAdd, OpMin or OpMax
+	Combine Op // for Reduce, and some folds: OpAdd, OpMin or OpMax
 	Index   *Node
 	Carried []*Node
 	Body    []*Node
@@ -177,6 +184,24 @@ func (k *Kernel) Steering() map[*Node]bool {
 // Arguments returns the buffers that the caller passes, in order.
 func (k *Kernel) Arguments() []*Buffer {
 	return slices.DeleteFunc(slices.Clone(k.Buffers), func(b *Buffer) bool { return b.Access == Scratch })
+}
+
+// Shared returns the parallel loop that holds all of the kernel's statements, or nil. Threads can share out its iterations.
+func (k *Kernel) Shared() *Node {
+	acting := slices.DeleteFunc(slices.Clone(k.Body), func(n *Node) bool { return !hasStatement([]*Node{n}) })
+	if len(acting) != 1 || acting[0].Op != OpLoop || acting[0].Loop.Kind != Parallel || !acting[0].Args[0].KnownToCaller() {
+		return nil
+	}
+	written := map[*Buffer]bool{}
+	for n := range Walk(acting) {
+		written[n.Buffer] = written[n.Buffer] || n.Op.Stores()
+	}
+	for n := range Walk(slices.DeleteFunc(slices.Clone(k.Body), func(n *Node) bool { return n == acting[0] })) {
+		if written[n.Buffer] { // one thread would read what another has changed
+			return nil
+		}
+	}
+	return acting[0]
 }
 
 // ScratchSize is the number of bytes in all of the kernel's scratch buffers.

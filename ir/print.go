@@ -64,7 +64,7 @@ func (k *Kernel) printLoop(s *strings.Builder, n *Node, indent string) {
 		fmt.Fprintf(s, "%s = ", list(loop.Results))
 	}
 	s.WriteString(loop.Kind.String())
-	if loop.Kind == Reduce {
+	if loop.Combine != 0 {
 		fmt.Fprintf(s, ".%v", loop.Combine)
 	}
 	fmt.Fprintf(s, " %s %v < %v", loop.Axis, loop.Index, n.Args[0])

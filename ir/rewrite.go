@@ -18,7 +18,7 @@ type Rule func(r *Rewriter, n *Node) bool
 // the rule copies or emits to have a dividend of at least 0 and a divisor of at least 1.
 func Rewrite(k *Kernel, lanes int, rule Rule) (*Kernel, error) {
 	out := &Kernel{Name: k.Name, Buffers: slices.Clone(k.Buffers), Params: slices.Clone(k.Params), Lanes: lanes}
-	out.Subgroup, out.Matrix = k.Subgroup, k.Matrix
+	out.Subgroup, out.Matrix, out.Exact = k.Subgroup, k.Matrix, k.Exact
 	return build(out, func(b *Builder) {
 		b.lowering = true
 		(&Rewriter{Builder: b, rule: rule, images: make(map[*Node]Value, k.Nodes)}).Body(k.Body)
