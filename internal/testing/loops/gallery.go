@@ -1,0 +1,123 @@
+package loops
+
+import (
+	"encoding/binary"
+
+	"github.com/crown/crown/ir"
+)
+
+// Gallery returns the kernels that the examples show.
+func Gallery() []Case {
+	return []Case{
+		{Name: "Gemm", Describe: Gemm, draw: func(s source, size [3]int) Args {
+			m, n, k := size[0], size[1], size[2]
+			return Args{[][]byte{s.elements(ir.F32, m*k), s.elements(ir.F32, k*n), s.elements(ir.F32, m*n)}, params(m, n, k)}
+		}},
+		{Name: "Dots", Describe: Dots, draw: distances(ir.I8, ir.I32)},
+		{Name: "L2", Describe: L2, draw: distances(ir.F32, ir.F32)},
+		{Name: "Softmax", Describe: Softmax, draw: images(ir.F32)},
+		{Name: "Blur", Describe: Blur, draw: images(ir.U8)},
+		{Name: "SpMV", Describe: SpMV, draw: sparse},
+	}
+}
+
+// Gemm multiplies an m×k matrix by a k×n one.
+func Gemm(b *ir.Builder) {
+	m, n, k := b.Size("m"), b.Size("n"), b.Size("k")
+	x, y, c := b.Input("a").Tensor(ir.F32, m, k), b.Input("b").Tensor(ir.F32, k, n), b.Output("c").Tensor(ir.F32, m, n)
+	b.For("i", m, func(i ir.Value) {
+		b.For("j", n, func(j ir.Value) {
+			c.Set(b.OrderedDot("l", k, func(l ir.Value) (ir.Value, ir.Value) { return x.At(i, l), y.At(l, j) }), i, j)
+		})
+	})
+}
+
+// Dots gives the dot product of each of count vectors of n int8 with a query.
+func Dots(b *ir.Builder) {
+	distance(b, ir.I8, ir.I32, func(x, q ir.Value) ir.Value { return x.Mul(q) })
+}
+
+// L2 gives the squared distance of each of count vectors of n floats from a query.
+func L2(b *ir.Builder) {
+	distance(b, ir.F32, ir.F32, func(x, q ir.Value) ir.Value { return x.Sub(q).Mul(x.Sub(q)) })
+}
+
+func distance(b *ir.Builder, element, result ir.Elem, term func(x, q ir.Value) ir.Value) {
+	count, n := b.Size("count"), b.Size("n")
+	vectors, query := b.Input("vectors").Tensor(element, count, n), b.Input("query").Tensor(element, n)
+	out := b.Output("out").Tensor(result, count)
+	b.For("vector", count, func(v ir.Value) {
+		out.Set(b.Sum("i", n, func(i ir.Value) ir.Value { return term(vectors.At(v, i), query.At(i)) }), v)
+	})
+}
+
+func distances(element, result ir.Elem) func(source, [3]int) Args {
+	return func(s source, size [3]int) Args {
+		count, n := size[0], size[1]
+		return Args{[][]byte{s.elements(element, count*n), s.elements(element, n), s.elements(result, count)}, params(count, n)}
+	}
+}
+
+// Softmax normalizes each of some rows of n floats.
+func Softmax(b *ir.Builder) {
+	rows, n := b.Size("rows"), b.Size("n")
+	x, y := b.Input("x").Tensor(ir.F32, rows, n), b.Output("y").Tensor(ir.F32, rows, n)
+	b.For("row", rows, func(row ir.Value) {
+		peak := b.Reduce(ir.OpMax, "i", n, func(i ir.Value) ir.Value { return x.At(row, i) })
+		total := b.Sum("j", n, func(j ir.Value) ir.Value {
+			e := x.At(row, j).Sub(peak).Exp()
+			y.Set(e, row, j)
+			return e
+		})
+		scale := b.Float(1).Div(total)
+		b.For("k", n, func(k ir.Value) { y.Set(y.At(row, k).Mul(scale), row, k) })
+	})
+}
+
+// Blur gives each pixel the mean of the 3×3 around it. Beyond an edge, the edge is repeated.
+func Blur(b *ir.Builder) {
+	height, width := b.Size("height"), b.Size("width")
+	src, dst := b.Input("src").Tensor(ir.U8, height, width), b.Output("dst").Tensor(ir.U8, height, width)
+	clamp := func(i, n ir.Value) ir.Value { return i.Max(0).Min(n.Sub(1)) }
+	b.For("y", height, func(y ir.Value) {
+		b.For("x", width, func(x ir.Value) {
+			sum := b.Int(0)
+			for dy := -1; dy <= 1; dy++ {
+				for dx := -1; dx <= 1; dx++ {
+					sum = sum.Add(src.At(clamp(y.Add(dy), height), clamp(x.Add(dx), width)))
+				}
+			}
+			dst.Set(sum.Div(9), y, x)
+		})
+	})
+}
+
+func images(e ir.Elem) func(source, [3]int) Args {
+	return func(s source, size [3]int) Args {
+		return Args{[][]byte{s.elements(e, size[0]*size[1]), s.elements(e, size[0]*size[1])}, params(size[0], size[1])}
+	}
+}
+
+// SpMV multiplies a matrix of compressed sparse rows by a vector. Its second size, for [Case.Args], is the vector's length.
+func SpMV(b *ir.Builder) {
+	rows := b.Size("rows")
+	start, column := b.Input("start").Array(ir.I32), b.Input("column").Array(ir.I32)
+	value, x, y := b.Input("value").Array(ir.F32), b.Input("x").Array(ir.F32), b.Output("y").Array(ir.F32)
+	b.For("row", rows, func(row ir.Value) {
+		first := start.At(row)
+		y.Set(row, b.Sum("j", start.At(row.Add(1)).Sub(first), func(j ir.Value) ir.Value {
+			return value.At(first.Add(j)).Mul(x.At(column.At(first.Add(j))))
+		}))
+	})
+}
+
+func sparse(s source, size [3]int) Args {
+	rows, columns := size[0], size[1]
+	start, entries := make([]byte, 4), 0
+	for range rows {
+		entries += pick(s, 0, s.IntN(columns+1), s.IntN(columns+1), columns)
+		start = binary.LittleEndian.AppendUint32(start, uint32(entries))
+	}
+	buffers := [][]byte{start, s.indexes(entries, columns), s.elements(ir.F32, entries), s.elements(ir.F32, columns), s.elements(ir.F32, rows)}
+	return Args{buffers, params(rows)}
+}
