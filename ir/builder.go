@@ -3,11 +3,8 @@ package ir
 import (
 	"fmt"
 	"math"
-	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
-	"strings"
 )
 
 // Builder collects a kernel. It shares equal values, simplifies integer arithmetic, and puts each pure value in
@@ -22,6 +19,7 @@ type Builder struct {
 	// lowering is set for a pass. Its dividends are not negative and have not wrapped round, and its divisors are
 	// positive, whatever their ranges say.
 	lowering bool
+	origin   stack // of the node that the pass is rewriting
 }
 
 type scope struct {
@@ -70,20 +68,7 @@ func build(k *Kernel, describe func(*Builder)) (_ *Kernel, err error) {
 func (b *Builder) Failf(format string, args ...any) { fail(format, args...) }
 
 func fail(format string, args ...any) {
-	panic(failure{fmt.Errorf("%s: %s", caller(), fmt.Sprintf(format, args...))})
-}
-
-// caller returns the position of the innermost call from outside this package.
-func caller() string {
-	pcs := make([]uintptr, 64)
-	frames := runtime.CallersFrames(pcs[:runtime.Callers(1, pcs)])
-	self, _ := frames.Next()
-	prefix := strings.TrimSuffix(self.Function, "caller")
-	for {
-		if f, more := frames.Next(); !more || !strings.HasPrefix(f.Function, prefix) {
-			return fmt.Sprintf("%s:%d", filepath.Base(f.File), f.Line)
-		}
-	}
+	panic(failure{fmt.Errorf("%s: %s", callers(deepest), fmt.Sprintf(format, args...))})
 }
 
 // Input declares the caller's next buffer, which the kernel only reads.
@@ -124,18 +109,34 @@ func (b *Builder) declare(buf *Buffer) Memory {
 }
 
 // Size declares the caller's next parameter, an integer that is not negative.
-func (b *Builder) Size(name string) Value { return b.param(Param{name, Int}) }
+func (b *Builder) Size(name string) Value { return b.param(name, Int) }
 
 // Scalar declares the caller's next parameter, a float.
-func (b *Builder) Scalar(name string) Value { return b.param(Param{name, Float}) }
+func (b *Builder) Scalar(name string) Value { return b.param(name, Float) }
 
-func (b *Builder) param(p Param) Value {
-	b.checkName("parameter", p.Name)
-	if slices.ContainsFunc(b.kernel.Params, func(other Param) bool { return other.Name == p.Name }) {
-		b.Failf("parameter %s is declared twice", p.Name)
+// Scalar64 declares the caller's next parameter, a float64. It takes two of the kernel's Params, the low word first.
+func (b *Builder) Scalar64(name string) Value {
+	b.checkParam(name)
+	// The words are read as floats, since an integer parameter is a size.
+	low, high := b.addParam(Param{name, Float64}, Float), b.addParam(Param{name + ".high", Void}, Float)
+	return b.join(low.Cast(), high.Cast()).Cast()
+}
+
+func (b *Builder) param(name string, t Type) Value {
+	b.checkParam(name)
+	return b.addParam(Param{name, t}, t)
+}
+
+func (b *Builder) checkParam(name string) {
+	b.checkName("parameter", name)
+	if slices.ContainsFunc(b.kernel.Params, func(other Param) bool { return other.Name == name }) {
+		b.Failf("parameter %s is declared twice", name)
 	}
+}
+
+func (b *Builder) addParam(p Param, as Type) Value {
 	b.kernel.Params = append(b.kernel.Params, p)
-	return b.Emit(Node{Op: OpParam, Type: p.Type, Imm: int32(len(b.kernel.Params) - 1)})
+	return b.Emit(Node{Op: OpParam, Type: as, Imm: int32(len(b.kernel.Params) - 1)})
 }
 
 // Int returns an integer constant: the low 32 bits of c.
@@ -153,24 +154,52 @@ func (b *Builder) Float(c float64) Value {
 	return b.Emit(Node{Op: OpConst, Type: Float, Imm: int32(math.Float32bits(float32(c)))})
 }
 
+// Int64 returns a 64-bit integer constant.
+func (b *Builder) Int64(c int64) Value { return b.join(b.Int(int(c)), b.Int(int(c>>32))) }
+
+// Float64 returns a 64-bit float constant.
+func (b *Builder) Float64(c float64) Value { return b.Int64(int64(math.Float64bits(c))).Cast() }
+
+func (b *Builder) join(low, high Value) Value { return b.Emit(Node{Op: OpJoin}, low, high) }
+
 // Assume states that x equals known, which the caller has worked out already. A pass that needs x may use known.
 func (b *Builder) Assume(x, known Value) { b.Emit(Node{Op: OpAssume}, x, known) }
 
-// operand turns a Value, an int or a float64 into a Value. An int takes the type like.
+// operand turns a Value or one of Go's numbers into a Value. A number takes the type like, but a float64 stays a float.
 func (b *Builder) operand(x any, like Type) Value {
 	switch x := x.(type) {
 	case Value:
 		return x
 	case float64:
+		if like == Float64 {
+			return b.Float64(x)
+		}
 		return b.Float(x)
 	case int:
-		if like == Float {
-			return b.Float(float64(x))
+		return number(b, x, like)
+	case int64:
+		if like.IsWide() {
+			return number(b, x, like)
 		}
-		return b.Int(x)
+	case uint64:
+		if like.IsWide() {
+			return number(b, x, like)
+		}
 	}
-	b.Failf("operand %v is a %T, want a Value, an int or a float64", x, x)
+	b.Failf("operand %v is a %T, want a Value, an int or a float64, or beside 64 bits an int64 or a uint64", x, x)
 	return Value{}
+}
+
+func number[T int | int64 | uint64](b *Builder, c T, t Type) Value {
+	switch t {
+	case Float:
+		return b.Float(float64(c))
+	case Float64:
+		return b.Float64(float64(c))
+	case Int64:
+		return b.Int64(int64(c))
+	}
+	return b.Int(int(c))
 }
 
 // Emit adds a node like the template, with these arguments, and returns the simplest value equal to it.
@@ -225,6 +254,7 @@ func (b *Builder) place(n *Node) Value {
 		return Value{b, same}
 	}
 	n.ID, n.Range = b.nextID(), b.rangeOf(n)
+	b.locate(n)
 	s.values[key] = n
 	*s.body = append(*s.body, n)
 	return Value{b, n}

@@ -3,12 +3,28 @@ package ir
 import (
 	"fmt"
 	"math"
+	"math/bits"
 
 	"github.com/crown/crown/internal/compiler/fused"
 )
 
-// evaluate is the meaning of each arithmetic op, on one lane's bits.
-func evaluate(n *Node, args *[4]uint32) (uint32, error) {
+// evaluate is the meaning of each arithmetic op, on one lane's bits. Those above a value's width are 0.
+func evaluate(n *Node, args *[4]uint64) (uint64, error) {
+	switch from := n.Args[0].Type; {
+	case n.Op == OpConvert:
+		return convert(from, n.Type, args[0]), nil
+	case n.Op == OpJoin:
+		return args[0] | args[1]<<32, nil
+	case from == Int64:
+		return evaluateInt64(n.Op, args)
+	case from == Float64:
+		return evaluateFloat64(n.Op, args)
+	}
+	result, err := evaluate32(n, &[4]uint32{uint32(args[0]), uint32(args[1]), uint32(args[2]), uint32(args[3])})
+	return uint64(result), err
+}
+
+func evaluate32(n *Node, args *[4]uint32) (uint32, error) {
 	if n.Args[0].Type == Float {
 		return evaluateFloat(n.Op, args)
 	}
@@ -41,6 +57,8 @@ func evaluate(n *Node, args *[4]uint32) (uint32, error) {
 		return math.Float32bits(float32(a)), nil
 	case OpCast:
 		return args[0], nil
+	case OpPopCount:
+		return uint32(bits.OnesCount32(args[0])), nil
 	case OpLookup:
 		return lookup(n, args[0])
 	}
@@ -113,7 +131,83 @@ func evaluatePacked(n *Node, args *[4]uint32) (uint32, error) {
 	return 0, fmt.Errorf("%v has no meaning for integers", n.Op)
 }
 
-func choose(first bool, a, b uint32) uint32 {
+func evaluateInt64(op Op, args *[4]uint64) (uint64, error) {
+	a, b := args[0], args[1]
+	switch op {
+	case OpAdd:
+		a += b
+	case OpSub:
+		a -= b
+	case OpMul:
+		a *= b
+	case OpMin:
+		a = uint64(min(int64(a), int64(b)))
+	case OpMax:
+		a = uint64(max(int64(a), int64(b)))
+	case OpIfLess:
+		a = choose(int64(a) < int64(b), args[2], args[3])
+	case OpAnd:
+		a &= b
+	case OpOr:
+		a |= b
+	case OpXor:
+		a ^= b
+	case OpShl:
+		a <<= b
+	case OpShr:
+		a >>= b
+	case OpPopCount:
+		a = uint64(bits.OnesCount64(a))
+	case OpCast:
+	default:
+		return 0, fmt.Errorf("%v has no meaning for %v", op, Int64)
+	}
+	return a, nil
+}
+
+func evaluateFloat64(op Op, args *[4]uint64) (uint64, error) {
+	a, b := math.Float64frombits(args[0]), math.Float64frombits(args[1])
+	switch op {
+	case OpAdd:
+		a += b
+	case OpSub:
+		a -= b
+	case OpMul:
+		a *= b
+	case OpDiv:
+		a /= b
+	case OpFMA:
+		a = math.FMA(a, b, math.Float64frombits(args[2]))
+	case OpSqrt:
+		a = math.Sqrt(a)
+	case OpMin:
+		return choose(a < b, args[0], args[1]), nil
+	case OpMax:
+		return choose(a > b, args[0], args[1]), nil
+	case OpIfLess:
+		return choose(a < b, args[2], args[3]), nil
+	case OpCast:
+	default:
+		return 0, fmt.Errorf("%v has no meaning for %v", op, Float64)
+	}
+	return math.Float64bits(a), nil
+}
+
+func convert(from, to Type, a uint64) uint64 {
+	switch {
+	case to == Int:
+		return uint64(uint32(a))
+	case to == Int64:
+		return uint64(int32(a))
+	case to == Float:
+		return fromFloat(float32(math.Float64frombits(a)))
+	case from == Int:
+		return math.Float64bits(float64(int32(a)))
+	}
+	return math.Float64bits(float64(toFloat(a)))
+}
+
+func choose[T uint32 | uint64](first bool, a, b T) T {
 	if first {
 		return a
 	}

@@ -32,10 +32,10 @@ func (k *Kernel) Grid() ([]*Node, error) {
 	return grid, nil
 }
 
-// KnownToCaller reports whether a value follows from the parameters alone.
+// KnownToCaller reports whether a value follows from the parameters alone, in 32 bits.
 func (n *Node) KnownToCaller() bool {
 	return n.Op == OpConst || n.Op == OpParam ||
-		n.Op.isArithmetic() && !slices.ContainsFunc(n.Args, func(a *Node) bool { return !a.KnownToCaller() })
+		n.Op.isArithmetic() && !n.Type.IsWide() && !slices.ContainsFunc(n.Args, func(a *Node) bool { return !a.KnownToCaller() })
 }
 
 // In is the value of an integer that is [Node.KnownToCaller], in a call with these parameters.
@@ -50,7 +50,7 @@ func (n *Node) In(params []uint32) int {
 	for i, a := range n.Args {
 		args[i] = uint32(a.In(params))
 	}
-	v, _ := evaluate(n, &args) // only packed ops can fail, and no extent has those
+	v, _ := evaluate32(n, &args) // only packed ops can fail, and no extent has those
 	return int(int32(v))
 }
 

@@ -19,8 +19,8 @@ func (k *Kernel) Run(buffers [][]byte, params []uint32) error { return k.run(buf
 func (k *Kernel) run(buffers [][]byte, params []uint32, races *races) error {
 	m := machine{
 		kernel: k, lanes: k.Lanes, buffers: buffers, params: params, races: races,
-		values:  make([]uint32, k.Nodes*k.Lanes),
-		states:  make([][]uint32, k.Nodes),
+		values:  make([]uint64, k.Nodes*k.Lanes),
+		states:  make([][]uint64, k.Nodes),
 		scratch: bytes.Repeat([]byte{0xff}, k.ScratchSize()),
 	}
 	if len(params) != len(k.Params) {
@@ -48,17 +48,17 @@ type machine struct {
 	buffers [][]byte
 	scratch []byte
 	params  []uint32
-	values  []uint32
+	values  []uint64
 	races   *races // nil if the lanes may count on running in step
 
-	fragments [][]uint32 // all that this workgroup has made
+	fragments [][]uint64 // all that this workgroup has made
 
 	spreads map[*Loop]*spread // nil where no loop may be spread over lanes
 	varies  []bool            // inside such a loop, which values differ between its lanes
-	states  [][]uint32        // by a loop's ID, room for what it holds
+	states  [][]uint64        // by a loop's ID, room for what it holds
 }
 
-func (m *machine) value(n *Node) []uint32 { return m.values[n.ID*m.lanes:][:m.lanes] }
+func (m *machine) value(n *Node) []uint64 { return m.values[n.ID*m.lanes:][:m.lanes] }
 
 func (m *machine) run(body []*Node) error {
 	for _, n := range body {
@@ -97,18 +97,18 @@ func (m *machine) run(body []*Node) error {
 	return nil
 }
 
-func (m *machine) step(n *Node, lane int) (uint32, error) {
-	var args [4]uint32
+func (m *machine) step(n *Node, lane int) (uint64, error) {
+	var args [4]uint64
 	for i, a := range n.Args {
 		args[i] = m.values[a.ID*m.lanes+lane]
 	}
 	switch n.Op {
 	case OpConst:
-		return uint32(n.Imm), nil
+		return uint64(uint32(n.Imm)), nil
 	case OpParam:
-		return m.params[n.Imm], nil
+		return uint64(m.params[n.Imm]), nil
 	case OpLane:
-		return uint32(lane), nil
+		return uint64(lane), nil
 	case OpBase, OpPrefetch:
 		return 0, nil
 	case OpBarrier:
@@ -176,7 +176,7 @@ func (m *machine) loop(n *Node) error {
 		state = m.gather(state, n.Args[1:])
 	}
 	for i := range extent {
-		repeat(m.value(loop.Index), uint32(i))
+		repeat(m.value(loop.Index), uint64(i))
 		if loop.Kind == Grid {
 			m.races.nextWorkgroup()
 			m.forgetFragments()
@@ -203,51 +203,58 @@ func (m *machine) loop(n *Node) error {
 		}
 		for i := range state {
 			combine := Node{Op: loop.Combine, Args: loop.Next[i%width/m.lanes:]}
-			state[i], _ = evaluate(&combine, &[4]uint32{state[i], upper[i]}) // add, min and max cannot fail
+			state[i], _ = evaluate(&combine, &[4]uint64{state[i], upper[i]}) // add, min and max cannot fail
 		}
 	}
 	m.scatter(state, loop.Results)
 	return nil
 }
 
-func (m *machine) gather(state []uint32, nodes []*Node) []uint32 {
+func (m *machine) gather(state []uint64, nodes []*Node) []uint64 {
 	for _, n := range nodes {
 		state = append(state, m.value(n)...)
 	}
 	return state
 }
 
-func (m *machine) scatter(state []uint32, nodes []*Node) {
+func (m *machine) scatter(state []uint64, nodes []*Node) {
 	for i, n := range nodes {
 		copy(m.value(n), state[i*m.lanes:])
 	}
 }
 
-func load(e Elem, data []byte) uint32 {
+func load(e Elem, data []byte) uint64 {
 	switch e {
 	case U8:
-		return uint32(data[0])
+		return uint64(data[0])
 	case I8:
-		return uint32(int8(data[0]))
+		return uint64(uint32(int8(data[0])))
 	case U16:
-		return uint32(binary.LittleEndian.Uint16(data))
+		return uint64(binary.LittleEndian.Uint16(data))
 	case BF16:
-		return uint32(binary.LittleEndian.Uint16(data)) << 16
+		return uint64(binary.LittleEndian.Uint16(data)) << 16
 	case F16:
-		return math.Float32bits(half.ToFloat32(binary.LittleEndian.Uint16(data)))
+		return fromFloat(half.ToFloat32(binary.LittleEndian.Uint16(data)))
+	case I64, F64:
+		return binary.LittleEndian.Uint64(data)
 	}
-	return binary.LittleEndian.Uint32(data)
+	return uint64(binary.LittleEndian.Uint32(data))
 }
 
-func store(e Elem, data []byte, v uint32) {
+func store(e Elem, data []byte, v uint64) {
 	switch e {
 	case U8, I8:
 		data[0] = byte(v)
 	case U16:
 		binary.LittleEndian.PutUint16(data, uint16(v))
 	case F16:
-		binary.LittleEndian.PutUint16(data, half.FromFloat32(math.Float32frombits(v)))
+		binary.LittleEndian.PutUint16(data, half.FromFloat32(toFloat(v)))
+	case I64, F64:
+		binary.LittleEndian.PutUint64(data, v)
 	default:
-		binary.LittleEndian.PutUint32(data, v)
+		binary.LittleEndian.PutUint32(data, uint32(v))
 	}
 }
+
+func toFloat(lane uint64) float32 { return math.Float32frombits(uint32(lane)) }
+func fromFloat(x float32) uint64  { return uint64(math.Float32bits(x)) }

@@ -1,7 +1,6 @@
 package ir
 
 import (
-	"math"
 	"slices"
 )
 
@@ -31,10 +30,15 @@ func (b *Builder) Accumulate(axis string, extent any, start Value, step func(i, 
 
 // OrderedDot adds up the products of two floats in index order, from zero, with one fused multiply-add each.
 func (b *Builder) OrderedDot(axis string, extent any, factors func(i Value) (x, y Value)) Value {
-	return b.Accumulate(axis, extent, b.Float(0), func(i, acc Value) Value {
+	start := []Value{b.Float(0)}
+	return b.Fold(axis, extent, start, func(i Value, acc []Value) []Value {
 		x, y := factors(i)
-		return x.FMA(y, acc)
-	})
+		if x.is(Float64) { // which is the first to show the type
+			start[0] = b.Float64(0)
+			acc[0].Node.Type = Float64
+		}
+		return []Value{x.FMA(y, acc[0])}
+	})[0]
 }
 
 // Sum adds n terms in a fixed order; see [Builder.Reduce].
@@ -55,7 +59,7 @@ func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Valu
 		if v.Node == nil {
 			b.Failf("axis %s: the body returns no value", axis)
 		}
-		if byRank = !b.lowering && combine != OpAdd && v.Node.Type == Float; byRank {
+		if byRank = !b.lowering && combine != OpAdd && v.Node.Type.IsFloat(); byRank {
 			v = rank(v, combine)
 		}
 		return v
@@ -107,30 +111,33 @@ func (b *Builder) tree(combine Op, n int, term func(i Value) Value) Value {
 
 // neutral is the result of a reduction with no terms.
 func (b *Builder) neutral(combine Op, t Type, byRank bool) Value {
-	switch {
-	case combine == OpAdd:
-		return b.operand(0, t)
-	case byRank && combine == OpMin:
-		return b.Int(infinityBits)
-	case byRank:
-		return b.Int(^infinityBits)
-	case combine == OpMin:
-		return b.Int(math.MaxInt32)
+	greatest, infinity := t.limits()
+	if byRank {
+		greatest = infinity
 	}
-	return b.Int(math.MinInt32)
+	switch combine {
+	case OpMin:
+		return b.operand(greatest, t)
+	case OpMax:
+		return b.operand(^greatest, t)
+	}
+	return b.operand(0, t)
 }
 
 // rank maps floats to integers of the same order, and a NaN to the one that wins under the op.
 func rank(v Value, op Op) Value {
-	winner := math.MaxInt32
+	winner, infinity := v.Node.Type.limits()
 	if op == OpMin {
-		winner = math.MinInt32
+		winner = ^winner
 	}
-	return v.Abs().Cast().IfLess(infinityBits+1, flipNegative(v.Cast()), v.b.Int(winner))
+	return v.Abs().Cast().IfLess(infinity+1, flipNegative(v.Cast()), v.b.operand(winner, casts[v.Node.Type]))
 }
 
 // flipNegative reverses the order of the negative integers. It is its own inverse.
-func flipNegative(v Value) Value { return v.IfLess(0, v.Xor(math.MaxInt32), v) }
+func flipNegative(v Value) Value {
+	greatest, _ := v.Node.Type.limits()
+	return v.IfLess(0, v.Xor(greatest), v)
+}
 
 // Loop adds a loop with the template's axis, kind and combining op. It is the general form, for passes. A constant
 // extent of 1 leaves no loop, only its body.

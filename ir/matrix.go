@@ -3,7 +3,6 @@ package ir
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 )
 
@@ -25,7 +24,7 @@ func (s Shape) Lines(t Type) (lines, length int) {
 }
 
 // IsFragment reports whether a value of the type is a matrix that belongs to a whole subgroup.
-func (t Type) IsFragment() bool { return t >= FragmentA }
+func (t Type) IsFragment() bool { return t >= FragmentA && t <= FragmentC }
 
 // checkFragment holds a node that makes or stores a fragment to what every matrix unit can do.
 func (k *Kernel) checkFragment(n *Node) error {
@@ -48,14 +47,14 @@ func (k *Kernel) checkFragment(n *Node) error {
 func (m *machine) fragment(n *Node) error {
 	size := m.kernel.Subgroup
 	for first := 0; first < m.lanes; first += size {
-		var args [3]uint32
+		var args [3]uint64
 		for i, a := range n.Args {
 			lanes := m.value(a)[first:][:size]
 			if args[i] = lanes[0]; slices.Min(lanes) != slices.Max(lanes) {
 				return fmt.Errorf("argument %d differs within a subgroup", i+1)
 			}
 		}
-		var result []uint32
+		var result []uint64
 		var err error
 		switch n.Op {
 		case OpMMA:
@@ -75,7 +74,7 @@ func (m *machine) fragment(n *Node) error {
 			return err
 		}
 		for lane := range size {
-			m.value(n)[first+lane] = uint32(len(m.fragments))
+			m.value(n)[first+lane] = uint64(len(m.fragments))
 		}
 		m.fragments = append(m.fragments, result)
 	}
@@ -85,12 +84,12 @@ func (m *machine) fragment(n *Node) error {
 // forgetFragments leaves only number 0, which is the constant: zeros enough for any type.
 func (m *machine) forgetFragments() {
 	s := m.kernel.Matrix
-	m.fragments = append(m.fragments[:0], make([]uint32, max(s.M*s.N, s.M*s.K, s.N*s.K)))
+	m.fragments = append(m.fragments[:0], make([]uint64, max(s.M*s.N, s.M*s.K, s.N*s.K)))
 }
 
 // eachElement visits a fragment's place in memory. Any lane of the subgroup may be the one to touch an element, so
 // for races the subgroup counts as a lane unlike all the real ones.
-func (m *machine) eachElement(n *Node, firstLane int, base uint32, visit func(i int, data []byte) error) error {
+func (m *machine) eachElement(n *Node, firstLane int, base uint64, visit func(i int, data []byte) error) error {
 	lines, length := m.kernel.Matrix.Lines(n.Elem.Type())
 	for i := range lines * length {
 		data, err := m.touch(n, m.lanes+firstLane, int(int32(base))+int(n.Imm)+i/length*int(n.Stride)+i%length*n.Elem.Size())
@@ -104,14 +103,14 @@ func (m *machine) eachElement(n *Node, firstLane int, base uint32, visit func(i 
 	return nil
 }
 
-func (s Shape) multiply(a, b, c []uint32) []uint32 {
-	sums := make([]uint32, s.M*s.N)
+func (s Shape) multiply(a, b, c []uint64) []uint64 {
+	sums := make([]uint64, s.M*s.N)
 	for i := range sums {
-		sum, row, column := math.Float32frombits(c[i]), a[i%s.M*s.K:], b[i/s.M*s.K:]
+		sum, row, column := toFloat(c[i]), a[i%s.M*s.K:], b[i/s.M*s.K:]
 		for k := range s.K {
-			sum += math.Float32frombits(row[k]) * math.Float32frombits(column[k]) // exact for two f16, fused or not
+			sum += toFloat(row[k]) * toFloat(column[k]) // exact for two f16, fused or not
 		}
-		sums[i] = math.Float32bits(sum)
+		sums[i] = fromFloat(sum)
 	}
 	return sums
 }

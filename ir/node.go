@@ -1,4 +1,4 @@
-// Package ir is Crown's tensor IR: one program over 32-bit lanes, with its builder, verifier, printer and
+// Package ir is Crown's tensor IR: one program over lanes of 32 or 64 bits, with its builder, verifier, printer and
 // interpreter.
 //
 // A description, made with [Build], says what is computed over named axes, one element at a time, including the
@@ -52,7 +52,8 @@ type Buffer struct {
 	Layout *Layout // if the description has given it a shape
 }
 
-// Param is a number that the caller passes. An Int is never negative.
+// Param is a number that the caller passes. An Int is never negative. A Float64 is only the low word of one, and the next
+// Param, which is Void, is the high word.
 type Param struct {
 	Name string
 	Type Type
@@ -72,7 +73,8 @@ type Node struct {
 	Table  string // a lookup's entries: 1 to 16 unsigned bytes
 	Range  Range  // the values that an Int can take
 
-	depth int // how many loops enclose it
+	depth  int // how many loops enclose it
+	origin stack
 }
 
 // LoopKind says how a loop's iterations relate.

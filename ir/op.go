@@ -1,6 +1,6 @@
 package ir
 
-// Type is what a 32-bit lane holds. Two int16 or four bytes travel as an [Int].
+// Type is what a lane holds: 32 bits, unless it [Type.IsWide]. Two int16 or four bytes travel as an [Int].
 type Type uint8
 
 // The types. Statements have type Void.
@@ -14,12 +14,29 @@ const (
 	FragmentA
 	FragmentB
 	FragmentC
+
+	// These have no constant and no parameter: [OpJoin] makes one of two words.
+	Int64
+	Float64
 )
 
 // String is the type's name in a listing.
 func (t Type) String() string {
-	return [...]string{"void", "int", "float", "fragment.a", "fragment.b", "fragment.c"}[t]
+	return [...]string{"void", "int", "float", "fragment.a", "fragment.b", "fragment.c", "int64", "float64"}[t]
 }
+
+// IsWide reports whether a value of the type has 64 bits.
+func (t Type) IsWide() bool { return t == Int64 || t == Float64 }
+
+func (t Type) bits() int {
+	if t.IsWide() {
+		return 64
+	}
+	return 32
+}
+
+// IsFloat reports whether the type is a float of either width.
+func (t Type) IsFloat() bool { return t == Float || t == Float64 }
 
 // Elem is how a value lies in memory. Loads widen it to a lane. Stores narrow it: a float to the nearest even, and an
 // integer to its low bits.
@@ -39,6 +56,9 @@ const (
 	F16A
 	F16B
 	F32C
+
+	I64
+	F64
 )
 
 var elems = [...]struct {
@@ -57,6 +77,8 @@ var elems = [...]struct {
 	F16A: {"f16a", 2, FragmentA, anyInt},
 	F16B: {"f16b", 2, FragmentB, anyInt},
 	F32C: {"f32c", 4, FragmentC, anyInt},
+	I64:  {"i64", 8, Int64, anyInt},
+	F64:  {"f64", 8, Float64, anyInt},
 }
 
 // String is the element's name in a listing.
@@ -94,25 +116,25 @@ const (
 	OpAssume   // states that a equals b, so that a pass may use b; the interpreter checks it
 
 	OpAdd
-	OpSub // floats; integers add a multiple of -1
+	OpSub // not of an Int, which adds a multiple of -1
 	OpMul
-	OpDiv // integers truncate, and a / 0 is 0
+	OpDiv // an Int truncates, and a / 0 is 0; an Int64 has none
 	OpRem // a - a/b*b
 	OpMin // a if a < b, else b
 	OpMax // a if a > b, else b
 	OpFMA // a*b + c, rounded once
 	OpSqrt
-	OpIfLess // c if a < b, else d
+	OpIfLess // c if a < b, else d; all four have one width
 
 	OpAnd
 	OpOr
 	OpXor
-	OpShl // 0 unless b is from 0 to 31
+	OpShl // 0 unless b is from 0 to 31, or to 63 for an Int64, whose b is an Int64 or a constant Int
 	OpShr // likewise; shifts zeros in
 
 	OpFloat // the nearest float
 	OpRound // the nearest int32, or 0 for a NaN
-	OpCast  // the same bits as the other type
+	OpCast  // the same bits as the other type of that width
 
 	OpShuffle // a from the lane whose number is this one's XOR Imm
 	OpPack    // the low bytes of a, b, c and d, a lowest
@@ -123,10 +145,28 @@ const (
 	OpLookup  // the entry of Table that is nearest to a; if Imm is 1, the entries of a's four bytes, which must exist
 
 	OpMMA // c + the matrix product of a and b, in the kernel's Matrix shape; the order of its sums is the device's
+
+	OpConvert  // a as the node's Type, of the other width: an Int's sign is extended, an Int64 cut, and a Float64 rounded
+	OpJoin     // the Int64 whose low word is a and whose high word is b
+	OpPopCount // how many of a's bits are 1
 )
 
-// A signature spells the argument types, then ':' and the result's. i is Int, f is Float, t and u are either
-// but the same wherever they recur, ! is the type that t is not, and A, B and C are the fragments.
+// classes has the types that each letter of a signature may stand for. It stands for the same one wherever it recurs.
+var classes = [128][]Type{
+	'i': {Int}, 'l': {Int64}, 'f': {Float}, 'z': {Int, Int64}, 'r': {Float, Float64},
+	's': {Float, Float64, Int64}, 'd': {Int, Float, Float64},
+	't': {Int, Float, Int64, Float64}, 'u': {Int, Float, Int64, Float64},
+	'A': {FragmentA}, 'B': {FragmentB}, 'C': {FragmentC},
+}
+
+// conversions has what [OpConvert] can make of each type, and casts what [OpCast] does make.
+var (
+	conversions = map[Type][]Type{Int: {Int64, Float64}, Int64: {Int}, Float: {Float64}, Float64: {Float}}
+	casts       = map[Type]Type{Int: Float, Float: Int, Int64: Float64, Float64: Int64}
+)
+
+// A signature spells the argument types, then ':' and the result's. A letter is one of the [classes], or e for the
+// element's type. [typeOf] knows the results that are left as ?.
 var ops = [...]struct{ name, signature string }{
 	OpConst: {"const", ""}, OpParam: {"param", ""}, OpLane: {"lane", ":i"}, OpBase: {"base", ":i"},
 	OpIndex: {"index", ""}, OpCarried: {"carried", ""}, OpResult: {"result", ""}, OpLoop: {"loop", ""},
@@ -135,18 +175,20 @@ var ops = [...]struct{ name, signature string }{
 	OpLoadIf: {"loadif", "ii:e"}, OpStoreIf: {"storeif", "iei:"},
 	OpBarrier: {"barrier", ":"}, OpAssume: {"assume", "tt:"},
 
-	OpAdd: {"add", "tt:t"}, OpSub: {"sub", "ff:f"}, OpMul: {"mul", "tt:t"}, OpDiv: {"div", "tt:t"},
-	OpRem: {"rem", "ii:i"}, OpMin: {"min", "tt:t"}, OpMax: {"max", "tt:t"}, OpFMA: {"fma", "fff:f"},
-	OpSqrt: {"sqrt", "f:f"}, OpIfLess: {"ifless", "ttuu:u"},
+	OpAdd: {"add", "tt:t"}, OpSub: {"sub", "ss:s"}, OpMul: {"mul", "tt:t"}, OpDiv: {"div", "dd:d"},
+	OpRem: {"rem", "ii:i"}, OpMin: {"min", "tt:t"}, OpMax: {"max", "tt:t"}, OpFMA: {"fma", "rrr:r"},
+	OpSqrt: {"sqrt", "r:r"}, OpIfLess: {"ifless", "ttuu:u"},
 
-	OpAnd: {"and", "ii:i"}, OpOr: {"or", "ii:i"}, OpXor: {"xor", "ii:i"}, OpShl: {"shl", "ii:i"}, OpShr: {"shr", "ii:i"},
+	OpAnd: {"and", "zz:z"}, OpOr: {"or", "zz:z"}, OpXor: {"xor", "zz:z"}, OpShl: {"shl", "zz:z"}, OpShr: {"shr", "zz:z"},
 
-	OpFloat: {"float", "i:f"}, OpRound: {"round", "f:i"}, OpCast: {"cast", "t:!"},
+	OpFloat: {"float", "i:f"}, OpRound: {"round", "f:i"}, OpCast: {"cast", "t:?"},
 
 	OpShuffle: {"shuffle", "t:t"}, OpPack: {"pack", "iiii:i"}, OpDot4: {"dot4", "iii:i"},
 	OpPairs: {"pairs", "ii:i"}, OpAdd16: {"add16", "ii:i"}, OpWiden: {"widen", "i:i"}, OpLookup: {"lookup", "i:i"},
 
 	OpMMA: {"mma", "ABC:C"},
+
+	OpConvert: {"convert", "t:?"}, OpJoin: {"join", "ii:l"}, OpPopCount: {"popcount", "z:z"},
 }
 
 // String is the op's name in a listing.

@@ -72,6 +72,8 @@ func (b *Builder) rangeOf(n *Node) Range {
 		if n.Imm == 0 {
 			return Range{int64(slices.Min([]byte(n.Table))), int64(slices.Max([]byte(n.Table)))}
 		}
+	case OpPopCount:
+		return Range{0, 32}
 	case OpAdd:
 		return x.plus(y)
 	case OpMul:

@@ -65,11 +65,14 @@ func (r *Rewriter) Value(n *Node) Value { return Value{r.Builder, n} }
 
 // Body rewrites each node in turn.
 func (r *Rewriter) Body(body []*Node) {
+	outer := r.origin
 	for _, n := range body {
+		r.origin = n.origin
 		if !r.rule(r, n) {
 			r.Copy(n)
 		}
 	}
+	r.origin = outer
 }
 
 // Copy copies n without offering it to the rule. A loop's body is offered.

@@ -19,7 +19,7 @@ func (b *Builder) simplify(n *Node) (Value, bool) {
 		for i, a := range n.Args {
 			args[i] = uint32(a.Imm)
 		}
-		c, err := evaluate(n, &args)
+		c, err := evaluate32(n, &args)
 		if err != nil {
 			b.Failf("%v", err)
 		}

@@ -2,7 +2,6 @@ package ir
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/crown/crown/internal/compiler/fused"
@@ -18,7 +17,7 @@ const (
 // A spread is what the interpreter keeps of a loop whose iterations can run in step.
 type spread struct {
 	varies []bool // by ID, whether a value differs between iterations
-	values []uint32
+	values []uint64
 }
 
 // newSpread returns nil for a loop whose iterations may see one another's stores, or take different paths.
@@ -61,7 +60,7 @@ func (m *machine) runSpread(s *spread, loop *Loop, extent int) error {
 			repeat(wide.values[id*wide.lanes:][:wide.lanes], v)
 		}
 		for lane := range wide.lanes {
-			wide.value(loop.Index)[lane] = uint32(first + lane)
+			wide.value(loop.Index)[lane] = uint64(first + lane)
 		}
 		if err := wide.run(loop.Body); err != nil {
 			return err
@@ -70,7 +69,7 @@ func (m *machine) runSpread(s *spread, loop *Loop, extent int) error {
 	return nil
 }
 
-func repeat(lanes []uint32, v uint32) {
+func repeat(lanes []uint64, v uint64) {
 	for i := range lanes {
 		lanes[i] = v
 	}
@@ -85,10 +84,10 @@ func (m *machine) quickly(n *Node) bool {
 	switch {
 	case n.Op == OpLoad:
 		return m.races == nil && m.loadAll(n, out, a) && (n.Type != Int || within(out, n.Range))
-	case n.Op == OpFMA:
+	case n.Op == OpFMA && n.Type == Float:
 		b, c := m.value(n.Args[1]), m.value(n.Args[2])
 		for i := range out {
-			out[i] = math.Float32bits(fused.MulAdd(math.Float32frombits(a[i]), math.Float32frombits(b[i]), math.Float32frombits(c[i])))
+			out[i] = fromFloat(fused.MulAdd(toFloat(a[i]), toFloat(b[i]), toFloat(c[i])))
 		}
 		return true
 	case n.Type == Int && len(n.Args) == 2:
@@ -97,16 +96,16 @@ func (m *machine) quickly(n *Node) bool {
 	return false
 }
 
-func (m *machine) loadAll(n *Node, out, addresses []uint32) bool {
+func (m *machine) loadAll(n *Node, out, addresses []uint64) bool {
 	data, size := m.memory(n.Buffer), n.Elem.Size()
 	for lane, address := range addresses {
 		switch at := int(int32(address)) + int(n.Imm) + lane*int(n.Stride); {
 		case at < 0 || at+size > len(data):
 			return false
 		case n.Elem == U8:
-			out[lane] = uint32(data[at])
+			out[lane] = uint64(data[at])
 		case size == 4:
-			out[lane] = binary.LittleEndian.Uint32(data[at:])
+			out[lane] = uint64(binary.LittleEndian.Uint32(data[at:]))
 		default:
 			out[lane] = load(n.Elem, data[at:])
 		}
@@ -114,17 +113,17 @@ func (m *machine) loadAll(n *Node, out, addresses []uint32) bool {
 	return true
 }
 
-// combineAll applies an op to the integers of each lane, if it knows the op.
-func combineAll(op Op, out, a, b []uint32) bool {
+// combineAll applies an op to the [Int]s of each lane, if it knows the op.
+func combineAll(op Op, out, a, b []uint64) bool {
 	a, b = a[:len(out)], b[:len(out)]
 	switch op {
 	case OpAdd:
 		for i := range out {
-			out[i] = a[i] + b[i]
+			out[i] = uint64(uint32(a[i] + b[i]))
 		}
 	case OpMul:
 		for i := range out {
-			out[i] = a[i] * b[i]
+			out[i] = uint64(uint32(a[i] * b[i]))
 		}
 	case OpAnd:
 		for i := range out {
@@ -136,7 +135,7 @@ func combineAll(op Op, out, a, b []uint32) bool {
 		}
 	case OpShl:
 		for i := range out {
-			out[i] = a[i] << b[i]
+			out[i] = uint64(uint32(a[i] << b[i]))
 		}
 	case OpShr:
 		for i := range out {
@@ -148,7 +147,7 @@ func combineAll(op Op, out, a, b []uint32) bool {
 	return true
 }
 
-func within(lanes []uint32, r Range) bool {
+func within(lanes []uint64, r Range) bool {
 	if r == anyInt {
 		return true
 	}

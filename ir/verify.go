@@ -3,6 +3,7 @@ package ir
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -117,6 +118,8 @@ func checkLoop(n *Node) error {
 // typeOf checks n's arguments against its op's signature and returns the type of its result.
 func typeOf(n *Node) (Type, error) {
 	switch {
+	case (n.Op == OpConst || n.Op == OpParam) && n.Type.IsWide():
+		return Void, fmt.Errorf("%v has 32 bits: join two for %v", n.Op, n.Type)
 	case n.Op == OpConst || n.Op == OpParam:
 		return n.Type, nil
 	case n.Op == 0 || int(n.Op) >= len(ops) || ops[n.Op].signature == "":
@@ -132,27 +135,47 @@ func typeOf(n *Node) (Type, error) {
 	if len(args) != len(n.Args) {
 		return Void, fmt.Errorf("%v takes %d arguments, not %d", n.Op, len(args), len(n.Args))
 	}
-	types := [128]Type{'i': Int, 'f': Float, 'e': n.Elem.Type(), 'A': FragmentA, 'B': FragmentB, 'C': FragmentC}
+	types := [128]Type{'e': n.Elem.Type()}
 	for i, a := range n.Args {
-		want := &types[args[i]]
-		if *want == Void && a.Type.IsFragment() {
+		if count, ok := a.Const(); ok && i == 1 && (n.Op == OpShl || n.Op == OpShr) {
+			if most := n.Args[0].Type.bits() - 1; count < 0 || count > most {
+				return Void, fmt.Errorf("%v by %d, want 0 to %d", n.Op, count, most)
+			}
+			continue
+		}
+		switch letter := args[i]; {
+		case types[letter] != Void && types[letter] != a.Type:
+			return Void, fmt.Errorf("%v: argument %d is %v, want %v", n.Op, i+1, a.Type, types[letter])
+		case types[letter] != Void:
+		case slices.Contains(classes[letter], a.Type):
+			types[letter] = a.Type
+		case a.Type.IsFragment() && len(classes[letter]) > 1:
 			return Void, fmt.Errorf("%v: argument %d is a fragment", n.Op, i+1)
-		}
-		if *want == Void {
-			*want = a.Type
-		}
-		if a.Type != *want || a.Type == Void {
-			return Void, fmt.Errorf("%v: argument %d is %v, want %v", n.Op, i+1, a.Type, *want)
+		default:
+			return Void, fmt.Errorf("%v: argument %d is %v, want %s", n.Op, i+1, a.Type, oneOf(classes[letter]))
 		}
 	}
-	if n.Op == OpShl || n.Op == OpShr {
-		if c, ok := n.Args[1].Const(); ok && (c < 0 || c > 31) {
-			return Void, fmt.Errorf("%v by %d, want 0 to 31", n.Op, c)
-		}
-	}
-	if result == "" {
+	switch t := types['t']; {
+	case n.Op == OpIfLess && t.IsWide() != types['u'].IsWide():
+		return Void, fmt.Errorf("%v compares %v and chooses %v, want one width", n.Op, t, types['u'])
+	case n.Op == OpConvert && !slices.Contains(conversions[t], n.Type):
+		return Void, fmt.Errorf("cannot convert %v to %v, only to %s", t, n.Type, oneOf(conversions[t]))
+	case n.Op == OpConvert:
+		return n.Type, nil
+	case n.Op == OpCast:
+		return casts[t], nil
+	case result == "":
 		return Void, nil
+	case types[result[0]] == Void:
+		return classes[result[0]][0], nil
 	}
-	types['!'] = Int + Float - types['t']
 	return types[result[0]], nil
+}
+
+func oneOf(types []Type) string {
+	names := make([]string, len(types))
+	for i, t := range types {
+		names[i] = t.String()
+	}
+	return strings.Join(names, " or ")
 }
