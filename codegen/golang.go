@@ -95,6 +95,8 @@ var goElems = map[ir.Elem]struct{ typ, widen, narrow string }{
 	ir.U16:  {"uint16", "int32(%s)", "uint16(%s)"},
 	ir.I8:   {"int8", "int32(%s)", "int8(%s)"},
 	ir.U8:   {"uint8", "int32(%s)", "uint8(%s)"},
+	ir.I64:  {"int64", "%s", "%s"},
+	ir.F64:  {"float64", "%s", "%s"},
 }
 
 // goOps has each op's expression, by the type of its first argument. The conversion round a float product keeps
@@ -105,6 +107,7 @@ var goOps = map[ir.Type]map[ir.Op]string{
 		ir.OpDiv: "int32(uint32(%s) / uint32(%s))", ir.OpRem: "int32(uint32(%s) %% uint32(%s))",
 		ir.OpAnd: "%s & %s", ir.OpOr: "%s | %s", ir.OpXor: "%s ^ %s", ir.OpShl: "%s << %s", ir.OpShr: "int32(uint32(%s) >> %s)",
 		ir.OpIfLess: "abi.If(%s < %s, %s, %s)", ir.OpFloat: "float32(%s)", ir.OpCast: "abi.Float(%s)",
+		ir.OpPopCount: "abi.PopCount(%s)", ir.OpJoin: "abi.Join(%s, %s)",
 	},
 	ir.Float: {
 		ir.OpAdd: "%s + %s", ir.OpSub: "%s - %s", ir.OpMul: "float32(%s * %s)", ir.OpDiv: "float32(%s / %s)",
@@ -112,7 +115,20 @@ var goOps = map[ir.Type]map[ir.Op]string{
 		ir.OpFMA: "abi.FMA(%s, %s, %s)", ir.OpSqrt: "abi.Sqrt(%s)",
 		ir.OpIfLess: "abi.If(%s < %s, %s, %s)", ir.OpRound: "abi.Round(%s)", ir.OpCast: "abi.Bits(%s)",
 	},
+	ir.Int64: {
+		ir.OpAdd: "%s + %s", ir.OpSub: "%s - %s", ir.OpMul: "%s * %s", ir.OpMin: "min(%s, %s)", ir.OpMax: "max(%s, %s)",
+		ir.OpAnd: "%s & %s", ir.OpOr: "%s | %s", ir.OpXor: "%s ^ %s", ir.OpShl: "%s << %s", ir.OpShr: "int64(uint64(%s) >> %s)",
+		ir.OpIfLess: "abi.If(%s < %s, %s, %s)", ir.OpCast: "abi.Float64(%s)", ir.OpPopCount: "abi.PopCount64(%s)",
+	},
+	ir.Float64: {
+		ir.OpAdd: "%s + %s", ir.OpSub: "%s - %s", ir.OpMul: "float64(%s * %s)", ir.OpDiv: "float64(%s / %s)",
+		ir.OpMin: "abi.If(%[1]s < %[2]s, %[1]s, %[2]s)", ir.OpMax: "abi.If(%[1]s > %[2]s, %[1]s, %[2]s)",
+		ir.OpFMA: "abi.FMA64(%s, %s, %s)", ir.OpSqrt: "abi.Sqrt64(%s)",
+		ir.OpIfLess: "abi.If(%s < %s, %s, %s)", ir.OpCast: "abi.Bits64(%s)",
+	},
 }
+
+var goTypes = map[ir.Type]string{ir.Int: "int32", ir.Float: "float32", ir.Int64: "int64", ir.Float64: "float64"}
 
 func (p *goPrinter) expression(n *ir.Node) string {
 	switch {
@@ -124,6 +140,8 @@ func (p *goPrinter) expression(n *ir.Node) string {
 		return fmt.Sprintf("int32(args.Params[%d])", n.Imm)
 	case n.Op == ir.OpLookup:
 		return goLookup(n)
+	case n.Op == ir.OpConvert:
+		return fmt.Sprintf("%s(%s)", goTypes[n.Type], operand(n.Args[0]))
 	case len(n.Args) == 0 || goOps[n.Args[0].Type][n.Op] == "":
 		p.err = fmt.Errorf("portable Go has no %v", n.Op)
 		return ""

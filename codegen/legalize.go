@@ -14,6 +14,11 @@ import (
 func legalize(k *ir.Kernel, _ Schedule, _ Target) ir.Rule {
 	steering := k.Steering()
 	return func(r *ir.Rewriter, n *ir.Node) bool {
+		if (n.Op == ir.OpShl || n.Op == ir.OpShr) && n.Args[1].Type == ir.Int64 {
+			x, count := r.Image(n.Args[0]), r.Image(n.Args[1])
+			r.Bind(n, count.Shr(6).IfLess(1, r.Emit(*n, x, count.And(63)), r.Int64(0)))
+			return true
+		}
 		if n.Type != ir.Int || len(n.Args) == 0 {
 			return false
 		}
