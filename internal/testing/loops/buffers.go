@@ -29,8 +29,13 @@ func (g *generator) declare(declare func(string) ir.Memory, name string, e ir.El
 
 // elem returns an element that loads as t and can be stored.
 func (g *generator) elem(t ir.Type) ir.Elem {
-	if t == ir.Float {
+	switch t {
+	case ir.Float:
 		return pick(g.source, ir.F32, ir.F32, ir.F32, ir.F16)
+	case ir.Float64:
+		return ir.F64
+	case ir.Int64:
+		return ir.I64
 	}
 	return pick(g.source, ir.I32, ir.I32, ir.U16, ir.I8, ir.I8, ir.U8, ir.U8)
 }
@@ -111,7 +116,7 @@ func (g *generator) reread(out *buffer) ir.Value {
 	index, gathered := g.index()
 	out.loose = out.loose || gathered
 	v := out.array(index).At(index.at)
-	if integer(v.Node.Type) {
+	if !v.Node.Type.IsFloat() {
 		return v
 	}
 	return v.Min(3).Max(-3)
@@ -124,7 +129,12 @@ type place struct {
 	kinds []int // how each is laid out
 }
 
-func (g *generator) output() place { return g.outputOf(pick(g.source, ir.Float, ir.Int)) }
+func (g *generator) output() place {
+	if g.Wide && g.oneIn(2) {
+		return g.outputOf(pick(g.source, ir.Float64, ir.Int64))
+	}
+	return g.outputOf(pick(g.source, ir.Float, ir.Int))
+}
 
 func (g *generator) outputOf(t ir.Type) place {
 	p := place{buffer: g.declare(g.b.Output, fmt.Sprintf("out%d", len(g.outputs)), g.elem(t))}
@@ -194,7 +204,7 @@ func reach(k *ir.Kernel, a Args) (sizes []int) {
 		if ends == nil {
 			ends = new(r.Output("ends").Array(ir.I32))
 		}
-		if (n.Op == ir.OpDiv || n.Op == ir.OpRem) && !steering[n] { // A rewrite cannot divide negative numbers, and need not.
+		if (n.Op == ir.OpDiv || n.Op == ir.OpRem) && n.Type == ir.Int && !steering[n] { // A rewrite cannot divide negative numbers, and need not.
 			r.Bind(n, r.Image(n.Args[0]))
 			return true
 		}

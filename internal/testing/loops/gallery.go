@@ -2,6 +2,7 @@ package loops
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/crown/crown/ir"
 )
@@ -18,6 +19,11 @@ func Gallery() []Case {
 		{Name: "Softmax", Describe: Softmax, draw: images(ir.F32)},
 		{Name: "Blur", Describe: Blur, draw: images(ir.U8)},
 		{Name: "SpMV", Describe: SpMV, draw: sparse},
+		{Name: "Hamming", Describe: Hamming, Wide: true, draw: distances(ir.I64, ir.I32)},
+		{Name: "Axpy", Describe: Axpy, Wide: true, draw: func(s source, size [3]int) Args {
+			n, alpha := size[0], math.Float64bits(s.float())
+			return Args{[][]byte{s.elements(ir.F64, n), s.elements(ir.F64, n)}, []uint32{uint32(n), uint32(alpha), uint32(alpha >> 32)}}
+		}},
 	}
 }
 
@@ -40,6 +46,11 @@ func Dots(b *ir.Builder) {
 // L2 gives the squared distance of each of count vectors of n floats from a query.
 func L2(b *ir.Builder) {
 	distance(b, ir.F32, ir.F32, func(x, q ir.Value) ir.Value { return x.Sub(q).Mul(x.Sub(q)) })
+}
+
+// Hamming gives the number of bits in which each of count vectors of n words differs from a query.
+func Hamming(b *ir.Builder) {
+	distance(b, ir.I64, ir.I32, func(x, q ir.Value) ir.Value { return x.Xor(q).PopCount().Int() })
 }
 
 func distance(b *ir.Builder, element, result ir.Elem, term func(x, q ir.Value) ir.Value) {
@@ -120,4 +131,11 @@ func sparse(s source, size [3]int) Args {
 	}
 	buffers := [][]byte{start, s.indexes(entries, columns), s.elements(ir.F32, entries), s.elements(ir.F32, columns), s.elements(ir.F32, rows)}
 	return Args{buffers, params(rows)}
+}
+
+// Axpy adds a multiple of n float64 to n others.
+func Axpy(b *ir.Builder) {
+	n, alpha := b.Size("n"), b.Scalar64("alpha")
+	x, y := b.Input("x").Tensor(ir.F64, n), b.Output("y").Tensor(ir.F64, n)
+	b.For("i", n, func(i ir.Value) { y.Set(alpha.FMA(x.At(i), y.At(i)), i) })
 }

@@ -91,6 +91,8 @@ func (s source) elements(e ir.Elem, n int) []byte {
 		switch e {
 		case ir.F32:
 			bits = uint64(math.Float32bits(float32(s.float())))
+		case ir.F64:
+			bits = math.Float64bits(s.float())
 		case ir.F16:
 			bits = uint64(half.FromFloat32(float32(s.float())))
 		case ir.BF16:

@@ -8,7 +8,7 @@ import (
 func TestArgumentsAreValidAndNoLongerThanNeeded(t *testing.T) {
 	cases := Gallery()
 	for seed := range 300 {
-		cases = append(cases, Random(seed, Options{AnyOrder: seed%2 == 0}))
+		cases = append(cases, Random(seed, Options{AnyOrder: seed%2 == 0, Wide: seed%3 == 0, PopCount: seed%5 < 2}))
 	}
 	tight, all := 0, 0
 	for _, c := range cases {

@@ -12,12 +12,15 @@ import (
 type Options struct {
 	// AnyOrder keeps floats to small integers and to exact ops, so that a sum is the same in any order.
 	AnyOrder bool
+
+	PopCount bool
+	Wide     bool // 64-bit types, in some of the descriptions
 }
 
 // Random returns the description that a seed stands for. Its parameters are the sizes m, n and k and a float, and it has
 // up to eight buffers and three levels of loops, so a call may take time in the product of three sizes.
 func Random(seed int, o Options) Case {
-	c := Case{Name: fmt.Sprintf("Random%d", seed)}
+	c := Case{Name: fmt.Sprintf("Random%d", seed), Wide: o.Wide}
 	c.Describe = func(b *ir.Builder) { generate(b, seed, o) }
 	c.draw = func(s source, size [3]int) Args {
 		var g *generator
@@ -36,6 +39,7 @@ const (
 
 type generator struct {
 	source
+	Options
 	b       *ir.Builder
 	sizes   []ir.Value
 	scalar  ir.Value
@@ -52,7 +56,7 @@ type generator struct {
 type axis struct{ at, limit ir.Value }
 
 func generate(b *ir.Builder, seed int, o Options) *generator {
-	g := &generator{source: newSource(seed), b: b, sizes: []ir.Value{b.Size("m"), b.Size("n"), b.Size("k")}, scalar: b.Scalar("alpha")}
+	g := &generator{source: newSource(seed), Options: o, b: b, sizes: []ir.Value{b.Size("m"), b.Size("n"), b.Size("k")}, scalar: b.Scalar("alpha")}
 	g.whole = o.AnyOrder
 	for range pick(g.source, 1, 1, 1, 2) {
 		g.statement()
@@ -180,9 +184,9 @@ func (g *generator) fold(t ir.Type, e extent, term func() ir.Value) ir.Value {
 	return g.b.Accumulate(g.name(), e.value, start, func(i, acc ir.Value) ir.Value {
 		g.inside(i, e, func() {
 			switch kind := g.IntN(6); {
-			case kind < 3 && !integer(t):
+			case kind < 3 && t.IsFloat():
 				acc = g.factor(t).FMA(g.factor(t), acc)
-			case kind == 3 && integer(t): // a hash, whose order matters
+			case kind == 3 && !t.IsFloat(): // a hash, whose order matters
 				acc = acc.Mul(31).Add(term())
 			case kind == 4:
 				acc = acc.Max(term())
