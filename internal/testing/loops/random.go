@@ -80,7 +80,7 @@ func (g *generator) extent() extent {
 		return extent{size.Sub(2), size}
 	case kind == 3:
 		return extent{size.Div(2), size.Div(2)}
-	case kind == 4 && len(g.axes) > 0: // triangular
+	case kind == 4 && len(g.axes) > 0 && g.looping(): // triangular
 		outer := pick(g.source, g.axes...)
 		return extent{outer.at.Add(g.IntN(2)), outer.limit}
 	case kind == 5 && len(g.axes) > 0: // ragged
@@ -193,7 +193,7 @@ func (g *generator) fold(t ir.Type, e extent, term func() ir.Value) ir.Value {
 			default:
 				acc = acc.Add(term())
 			}
-			if len(g.outputs) < maxOutputs && g.mayStore() && g.oneIn(8) { // a scan
+			if len(g.outputs) < maxOutputs && g.looping() && g.oneIn(8) { // a scan
 				g.outputOf(t).store(g, acc)
 			}
 		})
@@ -201,7 +201,8 @@ func (g *generator) fold(t ir.Type, e extent, term func() ir.Value) ir.Value {
 	})
 }
 
-// mayStore reports whether the open loops are all real ones, so that a store is described once.
-func (g *generator) mayStore() bool {
+// looping reports whether no open loop is being written out. In such a one a store would be described several times, and an
+// extent could be the constant 0.
+func (g *generator) looping() bool {
 	return !slices.ContainsFunc(g.axes, func(a axis) bool { return a.at.Node.Op == ir.OpConst })
 }

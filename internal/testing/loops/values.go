@@ -45,7 +45,7 @@ func (g *generator) integerOp(x ir.Value) ir.Value {
 	case 2:
 		return x.Rem(pick(g.source, 2, 3, 10, 256))
 	case 3:
-		return x.Div(g.leaf(t))
+		return x.Div(g.factor(t))
 	case 4:
 		return g.b.Emit(ir.Node{Op: pick(g.source, ir.OpAnd, ir.OpOr, ir.OpXor, ir.OpMul)}, x, g.leaf(t))
 	case 5:
