@@ -3,6 +3,7 @@ package codegen
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/crown/crown/ir"
@@ -19,6 +20,7 @@ type Model struct {
 	ports     float64 // for vector operations
 	spill     float64 // cycles to store a register and load it again, which grow faster than its width
 	use       Use
+	exact     bool // nothing is known of the buffers, so all come from the second cache
 	root      *loopCounts
 }
 
@@ -43,7 +45,7 @@ type counts struct {
 }
 
 type loopCounts struct {
-	loop      *ir.Loop // nil for the kernel's body
+	node      *ir.Node // nil for the kernel's body
 	extent    int
 	counts    map[axisSet]*counts
 	constants int     // that its operations want in registers
@@ -57,7 +59,7 @@ func NewModel(k *ir.Kernel, base Schedule, t Target, registers int, use Use) (*M
 	l := lowering{Schedule: base, target: t}
 	l.target.Lanes = 1
 	for _, p := range passes[:slices.IndexFunc(passes, func(p pass) bool { return p.name == "threads" })] {
-		if p.when != nil && !p.when(l) {
+		if p.when != nil && !p.when(l) || p.name == "panels" { // which would hide the extents
 			continue
 		}
 		var err error
@@ -65,8 +67,8 @@ func NewModel(k *ir.Kernel, base Schedule, t Target, registers int, use Use) (*M
 			return nil, err
 		}
 	}
-	c := counter{kernel: k, use: use, steering: k.Steering()}
-	m := &Model{base: base, registers: registers, ports: 3, spill: float64(t.Lanes*t.Lanes) / 256, use: use, root: c.body(nil, 1, k.Body, nil)}
+	c := counter{kernel: k, use: use, steering: k.Steering(), base: base, exact: t.Exact}
+	m := &Model{base: base, registers: registers, ports: 3, spill: float64(t.Lanes*t.Lanes) / 256, use: use, exact: t.Exact, root: c.body(nil, 1, k.Body, nil)}
 	if t.Lanes >= 16 { // no core runs more than two such operations at once
 		m.ports = 2
 	}
@@ -77,11 +79,28 @@ type counter struct {
 	kernel   *ir.Kernel
 	use      Use
 	steering map[*ir.Node]bool
+	base     Schedule
+	exact    bool
+
+	spread *ir.Loop // the enclosing loop that has the lanes
+	moves  func(*ir.Node) bool
+}
+
+// apart is how many lanes an access has to serve one by one. A panel gathers its elements just once.
+func (c counter) apart(n *ir.Node) float64 {
+	if !c.exact || c.spread == nil || n.Buffer == nil || !c.moves(n.Args[0]) || contiguous(n, c.spread.Index, c.moves) {
+		return 0
+	}
+	split := c.base.Axes[c.spread.Axis]
+	if split.Stage > 1 && n.Op.Loads() && !readsWritable(n) {
+		return 0
+	}
+	return float64(split.Lanes)
 }
 
 // body takes, for each enclosing loop, the test of whether a node depends on its index.
-func (c counter) body(loop *ir.Loop, extent int, body []*ir.Node, moves []func(*ir.Node) bool) *loopCounts {
-	l, constants := &loopCounts{loop: loop, extent: extent, counts: map[axisSet]*counts{}}, map[int32]bool{}
+func (c counter) body(node *ir.Node, extent int, body []*ir.Node, moves []func(*ir.Node) bool) *loopCounts {
+	l, constants := &loopCounts{node: node, extent: extent, counts: map[axisSet]*counts{}}, map[int32]bool{}
 	of := func(n *ir.Node) *counts {
 		var set axisSet
 		for i, depends := range moves {
@@ -93,21 +112,31 @@ func (c counter) body(loop *ir.Loop, extent int, body []*ir.Node, moves []func(*
 		return l.counts[set]
 	}
 	delay, dots := map[*ir.Node]float64{}, map[*ir.Node]int{} // delay has only what follows from the carried values
-	if loop != nil {
-		for i, carried := range loop.Carried {
-			of(loop.Next[i]).carried++
+	if node != nil {
+		for i, carried := range node.Loop.Carried {
+			of(node.Loop.Next[i]).carried += registersOf(carried)
 			delay[carried] = 0
+		}
+		if c.base.Axes[node.Loop.Axis].Lanes > 1 {
+			c.spread, c.moves = node.Loop, moves[len(moves)-1]
 		}
 	}
 	for _, n := range body {
 		if n.Op == ir.OpLoop {
-			l.inner = append(l.inner, c.body(n.Loop, c.use.extent(c.kernel, n), n.Loop.Body, append(slices.Clip(moves), dependsOn(c.kernel, is(n.Loop.Index)))))
+			l.inner = append(l.inner, c.body(n, c.use.extent(c.kernel, n), n.Loop.Body, append(slices.Clip(moves), dependsOn(c.kernel, is(n.Loop.Index)))))
 			continue
 		}
-		if c.steering[n] || len(n.Args) == 0 { // addresses come to a few additions for each iteration
+		if c.steering[n] && !(c.exact && n.Op.Loads()) || len(n.Args) == 0 { // addresses come to a few additions for each iteration
 			continue
 		}
-		of(n).add(n, c.use)
+		for range int(registersOf(n)) {
+			of(n).add(n)
+		}
+		if n.Buffer != nil && (c.exact || n.Buffer.Name == c.use.Streamed) {
+			of(n).streamed += float64(n.Elem.Size())
+		}
+		of(n).memory += c.apart(n)
+		of(n).vector += c.apart(n)
 		for _, a := range n.Args {
 			if since, ok := delay[a]; ok {
 				delay[n] = max(delay[n], since+latency(n))
@@ -128,15 +157,12 @@ func (c counter) body(loop *ir.Loop, extent int, body []*ir.Node, moves []func(*
 	return l
 }
 
-func (c *counts) add(n *ir.Node, use Use) {
+func (c *counts) add(n *ir.Node) {
 	switch {
 	case n.Op.Loads() || n.Op.Stores():
 		c.memory++
 		if n.Elem.Size() < 4 {
 			c.vector++ // to convert it
-		}
-		if n.Buffer.Name == use.Streamed {
-			c.streamed += float64(n.Elem.Size())
 		}
 	case n.Op == ir.OpCast:
 	case n.Op == ir.OpDiv || n.Op == ir.OpSqrt:
@@ -150,8 +176,16 @@ func (c *counts) add(n *ir.Node, use Use) {
 	}
 }
 
+// registersOf is how many a value takes, or the value that a store writes.
+func registersOf(n *ir.Node) float64 {
+	if n.Type.IsWide() || n.Elem.Type().IsWide() {
+		return 2
+	}
+	return 1
+}
+
 func latency(n *ir.Node) float64 {
-	if n.Type == ir.Float || n.Op == ir.OpDot4 {
+	if n.Type.IsFloat() || n.Op == ir.OpDot4 {
 		return floatLatency
 	}
 	return 1
@@ -160,6 +194,9 @@ func latency(n *ir.Node) float64 {
 // Cost is the estimate for a schedule that differs from the model's base in the choices of its space.
 func (m *Model) Cost(s Schedule) float64 {
 	all := m.loop(s, m.root, nil)
+	if m.exact {
+		return all.cycles
+	}
 	narrow, stalled := m.stream(s, all.burst)
 	reading := all.bytes / memoryBytes
 	return overlap(all.cycles, reading*(1+narrow)) + reading*stalled
@@ -189,14 +226,24 @@ type load struct {
 
 func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) load {
 	own, unroll := enclosing{copies: 1, lanes: 1, trips: 1}, 1.0
-	if l.loop != nil {
-		split := s.Axes[l.loop.Axis]
-		own.lanes, own.fold = float64(max(split.Lanes, 1)), l.loop.Kind == ir.Fold
-		own.copies, own.trips = float64(split.Step())/own.lanes, float64((l.extent+split.Step()-1)/split.Step())
-		if l.loop.Kind == ir.Reduce {
-			own.copies, own.trips = float64(l.extent)/own.lanes, 1
+	closing := 0.0 // cycles in which partial results meet
+	if l.node != nil {
+		loop := l.node.Loop
+		split := s.Axes[loop.Axis]
+		own.lanes, own.fold = float64(max(split.Lanes, 1)), loop.Kind == ir.Fold
+		own.copies = float64(split.Step()) / own.lanes
+		switch {
+		case loop.Kind == ir.Reduce:
+			own.copies = float64(l.extent) / own.lanes
+		case own.fold && (ordered(l.node) || own.lanes > 1):
+			own.copies = float64(split.registers(l.node))
+			closing = own.copies + math.Log2(own.lanes)
+			for _, a := range around {
+				closing *= a.copies
+			}
 		}
-		unroll = float64(s.Get(l.loop.Axis, Unroll)) / float64(m.base.Get(l.loop.Axis, Unroll))
+		own.trips = math.Ceil(float64(l.extent) / (own.copies * own.lanes))
+		unroll = float64(s.Get(loop.Axis, Unroll)) / float64(m.base.Get(loop.Axis, Unroll))
 		around = append(slices.Clip(around), own)
 	}
 
@@ -225,13 +272,22 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) load {
 	}
 
 	// The sums that a loop carries may wait in memory for little, but not those that its body is busy with.
-	const temporaries, mostConstants, spillCost = 2, 2, 0.15
+	const temporaries, mostConstants, mostPointers, spillCost = 2, 2, 4, 0.15
 	spare := float64(m.registers) - hot - shared - temporaries - float64(min(l.constants, mostConstants))
 	spilled := 0.0
 	if l.dots > 0 || sum.multiply > sum.carried {
 		spilled = min(max(sum.carried-spare, 0), sum.carried)
 	}
 	overhead := (4 + shared) / unroll
+	if m.exact { // each copy of an axis without lanes has addresses of its own, for which there are few registers
+		pointers := 1.0
+		for _, a := range around {
+			if a.lanes == 1 {
+				pointers *= a.copies
+			}
+		}
+		overhead += (pointers + 2*max(pointers-mostPointers, 0)) / unroll
+	}
 	chain := float64(l.dots) * floatLatency / float64(sumsOf(s)) / 3 // which the next iterations' chains run beside
 	cycles := overlap(
 		(sum.vector+sum.memory+overhead)/issueWidth, sum.vector/m.ports, sum.multiply/multiplyPorts, sum.memory/loadPorts,
@@ -243,7 +299,7 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) load {
 		more := m.loop(s, inner, around)
 		cycles, bytes, burst = cycles+more.cycles, bytes+more.bytes, max(burst, more.burst)
 	}
-	return load{cycles: cycles * own.trips, bytes: bytes * own.trips, burst: burst}
+	return load{cycles: cycles*own.trips + closing, bytes: bytes * own.trips, burst: burst}
 }
 
 func sumsOf(s Schedule) int {

@@ -54,15 +54,19 @@ const maxByte = 127 // the magnitude allowed in the signed factor
 
 func (c contractor) sum(r *ir.Rewriter, terms []ir.Value) ir.Value {
 	a, x, ok := factors(r, terms)
-	if ok && c.target.Dot != DotNone && len(terms)%4 == 0 {
-		if bias, ok := c.bias(a); ok {
-			return c.products(r, plus(a, bias), x, c.correction(r, x, bias))
-		}
+	if !ok || c.target.Dot == DotNone || len(terms)%4 != 0 {
+		return total(terms)
+	}
+	if bias, ok := c.bias(a); ok && span(x).Within(-maxByte, maxByte) {
+		return c.products(r, plus(a, bias), x, c.correction(r, x, bias))
+	}
+	if isByte(span(a)) && isByte(span(x)) {
+		return c.anyBytes(r, a, x)
 	}
 	return total(terms)
 }
 
-// factors splits each term into a product whose second factor is a signed byte.
+// factors splits each term into a product. The second factor is a signed byte without -128, if either is.
 func factors(r *ir.Rewriter, terms []ir.Value) (a, x []ir.Value, ok bool) {
 	for _, term := range terms {
 		if term.Node.Op != ir.OpMul || term.Node.Args[1].Op == ir.OpConst {
@@ -73,7 +77,59 @@ func factors(r *ir.Rewriter, terms []ir.Value) (a, x []ir.Value, ok bool) {
 	if !span(x).Within(-maxByte, maxByte) {
 		a, x = x, a
 	}
-	return a, x, span(x).Within(-maxByte, maxByte)
+	return a, x, true
+}
+
+// anyBytes is Σ a·x for bytes that use their whole range. The extra work goes to the factor with the simpler address, which
+// a tile is likelier to share.
+func (c contractor) anyBytes(r *ir.Rewriter, a, x []ir.Value) ir.Value {
+	signed := func(v []ir.Value) bool { return span(v).Within(-128, 127) }
+	if simpler := addressTerms(a[0].Node) < addressTerms(x[0].Node); simpler == (c.target.Dot == DotQuads) {
+		a, x = x, a
+	}
+	switch {
+	case signed(x):
+	case signed(a):
+		a, x = x, a
+	default:
+		return c.anyBytes(r, a, plus(x, -128)).Add(c.anyBytes(r, a, slices.Repeat([]ir.Value{r.Int(1)}, len(a))).Mul(128))
+	}
+	if c.target.Dot == DotQuads {
+		bias, _ := c.bias(a)
+		return c.products(r, plus(a, bias), x, c.correction(r, x, bias))
+	}
+	// A pair of products fits 16 bits if one factor has only seven, so its top bit is multiplied apart.
+	sum, top := r.Int(0), int32(128)
+	if signed(a) {
+		top = -128
+	}
+	for i := 0; i < len(a); i += 4 {
+		word, other := r.Pack([4]ir.Value(a[i:])), r.Pack([4]ir.Value(x[i:]))
+		digit := func(bits ir.Value, weight int32) ir.Value {
+			return r.Emit(ir.Node{Op: ir.OpWiden, Imm: weight}, r.Emit(ir.Node{Op: ir.OpPairs, Imm: c.signed()}, bits, other))
+		}
+		sum = sum.Add(digit(word.And(everyByte(0x7f)), 1)).Add(digit(word.Shr(7).And(everyByte(1)), top))
+	}
+	return sum
+}
+
+// addressTerms counts the terms in the address that a byte comes from.
+func addressTerms(n *ir.Node) int {
+	for !n.Op.Loads() && len(n.Args) > 0 {
+		n = n.Args[0]
+	}
+	if !n.Op.Loads() {
+		return 0
+	}
+	return len(n.Args[0].Affine().Terms)
+}
+
+// signed is the Imm of the target's products.
+func (c contractor) signed() int32 {
+	if c.target.Signed {
+		return 1
+	}
+	return 0
 }
 
 // bias finds what to add to a so that it fits the target. Best is to cancel a constant that a adds anyway.
@@ -107,10 +163,7 @@ func (c contractor) correction(r *ir.Rewriter, x []ir.Value, bias int) ir.Value 
 
 // products is sum + Σ a·x.
 func (c contractor) products(r *ir.Rewriter, a, x []ir.Value, sum ir.Value) ir.Value {
-	var signed int32
-	if c.target.Signed {
-		signed = 1
-	}
+	signed := c.signed()
 	word := func(bytes []ir.Value, i int) ir.Value { return r.Pack([4]ir.Value(bytes[i:])) }
 	if c.target.Dot == DotQuads {
 		sums := append([]ir.Value{sum}, slices.Repeat([]ir.Value{r.Int(0)}, c.sums-1)...)

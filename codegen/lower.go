@@ -18,6 +18,7 @@ type lowering struct {
 	own    []*ir.Buffer // the description's
 
 	partial bool // it has a fold with partial results
+	shared  bool // it has a loop that threads can share
 }
 
 // A pass is one step from a description to a lane program. The builder verifies each result.
@@ -31,8 +32,16 @@ func onCPU(l lowering) bool     { return l.gpu == nil }
 func onGPU(l lowering) bool     { return l.gpu != nil }
 func noShuffle(l lowering) bool { return l.gpu != nil && !l.gpu.Lookup }
 
-func swaps(l lowering) bool {
-	return l.gpu == nil && slices.ContainsFunc(slices.Collect(maps.Values(l.Axes)), func(s Split) bool { return s.Inner })
+func exact(l lowering) bool  { return l.target.Exact }
+func shares(l lowering) bool { return l.target.Exact && l.shared }
+
+func vectorDivides(l lowering) bool { return l.target.Exact && l.target.Lanes > 1 }
+
+func swaps(l lowering) bool { return l.gpu == nil && l.has(func(s Split) bool { return s.Inner }) }
+func packs(l lowering) bool { return l.gpu == nil && l.has(func(s Split) bool { return s.Stage > 1 }) }
+
+func (s Schedule) has(role func(Split) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.Axes)), role)
 }
 
 func reassociates(l lowering) bool { return l.gpu != nil && l.partial }
@@ -45,14 +54,19 @@ var passes = []pass{
 	{"reassociate", reassociates, rewriting(reassociate)},
 	{"dequantize", onGPU, rewriting(dequantize)}, // early, as it makes folds of the integer sums that dot would take
 	{"compensate", onGPU, rewriting(compensate)},
+	{"cut", shares, rewriting(cut)},
+	{"panels", packs, rewriting(panels)},
 	{"interchange", swaps, rewriting(interchange)},
+	{"partition", exact, rewriting(partition)},
+	{"group", exact, rewriting(group)},
 	{"unroll", nil, rewriting(unroll)}, // so that the shifts of packed fields are constants
 	{"dot", nil, rewriting(dot)},       // before tiling, which would multiply its work
 	{"pack", nil, rewriting(pack)},     // turns the bytes that dot gathered into word operations
 	{"threads", onGPU, threads},        // every role but the tile
 	{"tile", onCPU, rewriting(tile)},   // inner axes first, so that an outer axis's copies end up next to each other
 	{"tile", onGPU, rewriting(threadTiles)},
-	{"lookup", noShuffle, rewriting(lookup)}, // late, as it hides the ranges of the entries
+	{"divide", vectorDivides, rewriting(divide)}, // late, as tiling cancels many divisions
+	{"lookup", noShuffle, rewriting(lookup)},     // late, as it hides the ranges of the entries
 	{"overflow", onGPU, overflow},
 	{"address", nil, rewriting(address)},     // finds which accesses are uniform and which contiguous
 	{"prefetch", onCPU, rewriting(prefetch)}, // needs the constant offsets that address split off
@@ -87,7 +101,9 @@ func Lower(k *ir.Kernel, s Schedule, t Target, trace func(pass string, k *ir.Ker
 	if err := cmp.Or(s.CheckAxes(k), s.check(k, t)); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 	}
-	return lowering{Schedule: s, target: t}.run(k, trace)
+	held := *k
+	held.Exact = t.Exact || hasPartials(k)
+	return lowering{Schedule: s, target: t, shared: canShare(k)}.run(&held, trace)
 }
 
 // CheckAxes refuses a schedule that names an axis or a size which the description lacks, or has a negative number for one.
@@ -118,20 +134,26 @@ func (s Schedule) check(k *ir.Kernel, t Target) error {
 			return fmt.Errorf("the schedule prefetches %s, which is not a buffer", name)
 		}
 	}
+	staged := stageable(k)
 	for n := range ir.Walk(k.Body) {
 		if n.Op != ir.OpLoop {
 			continue
 		}
 		axis, split := n.Loop.Axis, s.Axes[n.Loop.Axis]
+		_, reorders := reorderable(n)
 		switch {
-		case split.Grid || split.Stage > 1 || split.Dequantize || split.Adjacent || split.Matrix:
+		case split.Grid || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent || split.Matrix:
 			return fmt.Errorf("axis %s has a role that only a GPU has: %v", axis, split)
-		case split.Unroll > 1 && (split.Step() > 1 || n.Loop.Kind == ir.Reduce):
+		case split.Unroll > 1 && (split.Step() > 1 || n.Loop.Kind == ir.Reduce || ordered(n)):
 			return fmt.Errorf("axis %s cannot be unrolled: it is tiled, on lanes or a reduction", axis)
 		case split.Streams > 1 && n.Loop.Kind != ir.Parallel:
 			return fmt.Errorf("axis %s is not parallel, so it cannot have streams", axis)
-		case split.Step() > 1 && n.Loop.Kind == ir.Fold:
+		case split.Step() > 1 && n.Loop.Kind == ir.Fold && (split.Tile > 1 || !reorders):
 			return fmt.Errorf("axis %s runs in order, so it can only be unrolled", axis)
+		case split.Stage > 1 && !staged[axis]:
+			return fmt.Errorf("axis %s cannot be staged: it must be the inner of two parallel axes around a fold", axis)
+		case n.Loop.Kind == ir.Fold && split.Lanes > 1 && split.Sums&(split.Sums-1) != 0:
+			return fmt.Errorf("axis %s has %d sums, want a power of two", axis, split.Sums)
 		case split.Lanes > 1 && split.Lanes != t.Lanes:
 			return fmt.Errorf("axis %s takes %d lanes, but the target has %d", axis, split.Lanes, t.Lanes)
 		}
@@ -140,7 +162,7 @@ func (s Schedule) check(k *ir.Kernel, t Target) error {
 				return fmt.Errorf("axes %s and %s are nested, and both take the lanes", axis, inner.Loop.Axis)
 			}
 		}
-		if split.Step() > 1 || n.Loop.Kind == ir.Reduce {
+		if split.Step() > 1 || n.Loop.Combine != 0 {
 			if buf := overwritten(k, n.Loop); buf != nil {
 				return fmt.Errorf("the iterations of axis %s write the same bytes of %s, so they cannot run side by side", axis, buf.Name)
 			}

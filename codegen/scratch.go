@@ -49,7 +49,7 @@ func (t *team) cells(r *ir.Rewriter, purpose string, count int) cells {
 	return cells{r, r.Scratch(fmt.Sprintf("%s_%d", purpose, t.buffers), 4*count)}
 }
 
-var cellOf = map[ir.Type]ir.Elem{ir.Int: ir.I32, ir.Float: ir.F32}
+var cellOf = map[ir.Type]ir.Elem{ir.Int: ir.I32, ir.Float: ir.F32, ir.Int64: ir.I64, ir.Float64: ir.F64}
 
 func (c cells) at(i ir.Value, t ir.Type) ir.Value { return c.memory.Array(cellOf[t]).At(i) }
 

@@ -2,6 +2,7 @@ package codegen
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,15 +127,17 @@ var (
 
 // SpaceOf derives a CPU's space from a description. The base says which axes have the lanes, and the registers bound the tiles.
 func SpaceOf(k *ir.Kernel, base Schedule, t Target, registers int, use Use) *Space {
-	sp, loops := &Space{Base: base}, map[string][]*ir.Node{}
-	for n := range ir.Walk(k.Body) {
-		if n.Op == ir.OpLoop {
-			loops[n.Loop.Axis] = append(loops[n.Loop.Axis], n)
+	sp, loops := &Space{Base: base}, loopsOf(k)
+	for _, axis := range slices.Sorted(maps.Keys(loops)) {
+		if t.Exact {
+			sp.addExactAxis(k, loops[axis], t)
+		} else {
+			sp.addAxis(k, loops[axis], t, use)
 		}
 	}
-	for _, axis := range slices.Compact(slices.Sorted(slices.Values(k.Axes))) {
-		if len(loops[axis]) > 0 {
-			sp.addAxis(k, loops[axis], t, use)
+	for _, buf := range k.Buffers {
+		if t.Exact && t.Lanes > 1 && buf.Access != ir.Scratch {
+			sp.Add(buf.Name, Prefetch, 256, 1<<10, 4<<10)
 		}
 	}
 	if use.Streamed != "" && t.Lanes > 1 { // portable Go has no prefetch
@@ -161,9 +164,7 @@ func SpaceOf(k *ir.Kernel, base Schedule, t Target, registers int, use Use) *Spa
 // addAxis adds the choices that all of an axis's loops allow.
 func (sp *Space) addAxis(k *ir.Kernel, loops []*ir.Node, t Target, use Use) {
 	axis := loops[0].Loop.Axis
-	all := func(test func(*ir.Node) bool) bool {
-		return !slices.ContainsFunc(loops, func(n *ir.Node) bool { return !test(n) })
-	}
+	all := func(test func(*ir.Node) bool) bool { return every(loops, test) }
 	lanes := sp.Base.Get(axis, Lanes)
 	dividing := slices.DeleteFunc(slices.Clone(factors2), func(factor int) bool {
 		return !all(func(n *ir.Node) bool { return n.Args[0].Affine().MultipleOf(factor * lanes) })
@@ -214,6 +215,12 @@ func (u Use) extent(k *ir.Kernel, n *ir.Node) int {
 	return n.Args[0].In(params)
 }
 
+// Size is about how many operations a description has once the schedule has written it out.
+func (s Schedule) Size(k *ir.Kernel) int {
+	_, nodes := s.expansion(k.Body)
+	return nodes
+}
+
 // expansion returns the most copies that the schedule's tiles make of anything in a body, and the size of the body once
 // they and the unrolling have written it out.
 func (s Schedule) expansion(body []*ir.Node) (copies, nodes int) {
@@ -227,6 +234,9 @@ func (s Schedule) expansion(body []*ir.Node) (copies, nodes int) {
 		if n.Loop.Kind == ir.Reduce {
 			terms, _ := n.Args[0].Const()
 			repeats = max(terms/max(split.Lanes, 1), 1)
+		}
+		if n.Loop.Kind == ir.Fold && (ordered(n) || split.Lanes > 1) {
+			repeats = split.registers(n)
 		}
 		innerCopies, innerNodes := s.expansion(n.Loop.Body)
 		copies, nodes = max(copies, tile*innerCopies), nodes+tile*repeats*innerNodes

@@ -11,30 +11,52 @@ import (
 // A tile is unroll-and-jam. Each node of the body is copied once for every index of the tile, and inner loops are
 // kept single, carrying the copies' values together. The builder merges the copies that turn out equal, which is what
 // unpacks a weight once for all of a tile's tokens. Where tiles nest, the outermost axis varies fastest.
-func tile(_ *ir.Kernel, s Schedule, _ Target) ir.Rule {
+func tile(k *ir.Kernel, s Schedule, t Target) ir.Rule {
 	return func(r *ir.Rewriter, n *ir.Node) bool {
-		tiler{s}.node([]*ir.Rewriter{r}, n)
+		tiler{kernel: k, schedule: s, target: t}.node([]*ir.Rewriter{r}, n)
 		return true
 	}
 }
 
-type tiler struct{ schedule Schedule }
+type tiler struct {
+	kernel   *ir.Kernel
+	schedule Schedule
+	target   Target
+
+	// In a step that is short of a register, the accesses whose addresses are masked happen only in the mask's lanes.
+	mask   func() ir.Value
+	masked func(*ir.Node) bool
+}
 
 // node rewrites n once in each copy of the enclosing tiles.
 func (t tiler) node(copies []*ir.Rewriter, n *ir.Node) {
-	switch {
-	case n.Op != ir.OpLoop:
+	if n.Op != ir.OpLoop {
 		for i, r := range copies {
 			if n.Type != ir.Void || !repeats(copies[:i], r, n) {
-				r.Copy(n)
+				t.copy(r, n)
 			}
 		}
+		return
+	}
+	switch split := t.schedule.Axes[n.Loop.Axis]; {
+	case n.Loop.Kind == ir.Fold && (ordered(n) || split.Lanes > 1):
+		t.partials(copies, n)
 	case n.Loop.Kind == ir.Fold:
 		t.fold(copies, n)
 	case n.Loop.Kind == ir.Reduce:
 		t.reduce(copies, n)
+	case t.target.Exact && split.Step() > 1:
+		t.exactly(copies, n)
 	default:
 		t.parallel(copies, n)
+	}
+}
+
+func (t tiler) copy(r *ir.Rewriter, n *ir.Node) {
+	if t.mask != nil && n.Buffer != nil && t.masked(n.Args[0]) {
+		r.Bind(n, emitIf(r, *n, t.mask(), r.Images(n.Args)...))
+	} else {
+		r.Copy(n)
 	}
 }
 
@@ -77,21 +99,39 @@ func (t tiler) spread(copies []*ir.Rewriter, loop *ir.Loop, tile, lanes int, fir
 			}
 		}
 	}
-	t.body(forks, loop)
+	t.body(t.interleave(forks, len(copies)), loop)
 	return forks
 }
 
-func (t tiler) parallel(copies []*ir.Rewriter, n *ir.Node) {
-	split, r := t.schedule.Axes[n.Loop.Axis], copies[0]
-	steps := t.extent(copies, n).Add(split.Step() - 1).Div(split.Step())
-	r.Loop(*n.Loop, steps, nil, func(i ir.Value, _ []ir.Value) []ir.Value {
-		tile, lanes, firsts := max(split.Tile, 1), max(split.Lanes, 1), make([]ir.Value, max(split.Streams, 1))
-		for stream := range firsts {
-			firsts[stream] = steps.Mul(stream).Add(i).Mul(tile * lanes)
+// interleave orders the copies of an exact kernel so that the smaller of two tiles varies fastest. Only its operands then
+// have to stay in registers.
+func (t tiler) interleave(forks []*ir.Rewriter, enclosing int) (all []*ir.Rewriter) {
+	if !t.target.Exact || len(forks) >= enclosing*enclosing {
+		return forks
+	}
+	for i := range enclosing {
+		for j := i; j < len(forks); j += enclosing {
+			all = append(all, forks[j])
 		}
-		t.spread(copies, n.Loop, tile, lanes, firsts...)
-		return nil
-	})
+	}
+	return all
+}
+
+func (t tiler) parallel(copies []*ir.Rewriter, n *ir.Node) {
+	step := t.schedule.Axes[n.Loop.Axis].Step()
+	steps := t.extent(copies, n).Add(step - 1).Div(step)
+	copies[0].Loop(*n.Loop, steps, nil, func(i ir.Value, _ []ir.Value) []ir.Value { return t.streams(copies, n.Loop, steps, i) })
+}
+
+// streams runs step i of each of a loop's streams, which have so many steps each.
+func (t tiler) streams(copies []*ir.Rewriter, loop *ir.Loop, steps, i ir.Value) []ir.Value {
+	split := t.schedule.Axes[loop.Axis]
+	tile, lanes, firsts := max(split.Tile, 1), max(split.Lanes, 1), make([]ir.Value, max(split.Streams, 1))
+	for stream := range firsts {
+		firsts[stream] = steps.Mul(stream).Add(i).Mul(tile * lanes)
+	}
+	t.spread(copies, loop, tile, lanes, firsts...)
+	return nil
 }
 
 // reduce halves the terms down to one register, then the register's lanes: the same tree at any width.
@@ -108,22 +148,27 @@ func (t tiler) reduce(copies []*ir.Rewriter, n *ir.Node) {
 		for j, fork := range forks {
 			terms[j] = fork.Image(next)
 		}
-		for len(terms) > len(copies) {
-			half := len(terms) / 2
-			for j := range half {
-				terms[j] = r.Emit(ir.Node{Op: loop.Combine}, terms[j], terms[half+j])
-			}
-			terms = terms[:half]
-		}
-		for distance := lanes / 2; distance > 0; distance /= 2 {
-			for j, v := range terms {
-				terms[j] = r.Emit(ir.Node{Op: loop.Combine}, v, r.Emit(ir.Node{Op: ir.OpShuffle, Imm: int32(distance)}, v))
-			}
-		}
-		for j, c := range copies {
-			c.Bind(loop.Results[i], terms[j])
+		for j, result := range combineTree(r, loop.Combine, terms, len(copies), lanes) {
+			copies[j].Bind(loop.Results[i], result)
 		}
 	}
+}
+
+// combineTree combines the upper half of the terms into the lower until so many are left, and then the lanes of each.
+func combineTree(r *ir.Rewriter, op ir.Op, terms []ir.Value, left, lanes int) []ir.Value {
+	for len(terms) > left {
+		half := len(terms) / 2
+		for j := range half {
+			terms[j] = r.Emit(ir.Node{Op: op}, terms[j], terms[half+j])
+		}
+		terms = terms[:half]
+	}
+	for distance := lanes / 2; distance > 0; distance /= 2 {
+		for j, v := range terms {
+			terms[j] = r.Emit(ir.Node{Op: op}, v, r.Emit(ir.Node{Op: ir.OpShuffle, Imm: int32(distance)}, v))
+		}
+	}
+	return terms
 }
 
 // fold carries a value once for each copy, or just once if it is the same in all of them.
@@ -145,7 +190,7 @@ func (t tiler) fold(copies []*ir.Rewriter, n *ir.Node) {
 		each(func(r *ir.Rewriter, i, place int) { values = append(values[:place], r.Image(nodes[i])) })
 		return values
 	}
-	results := copies[0].Loop(*loop, t.extent(copies, n), collect(n.Args[1:]), func(i ir.Value, carried []ir.Value) []ir.Value {
+	results := copies[0].Loop(ir.Loop{Axis: loop.Axis, Kind: ir.Fold}, t.extent(copies, n), collect(n.Args[1:]), func(i ir.Value, carried []ir.Value) []ir.Value {
 		for _, r := range copies {
 			r.Bind(loop.Index, i)
 		}
@@ -158,15 +203,10 @@ func (t tiler) fold(copies []*ir.Rewriter, n *ir.Node) {
 
 // outerAndDifferent tests for a value from outside the loop n that is not the same in all copies.
 func outerAndDifferent(copies []*ir.Rewriter, n *ir.Node) func(*ir.Node) bool {
-	inside := map[*ir.Node]bool{}
-	for inner := range ir.Walk([]*ir.Node{n}) {
-		for _, d := range inner.Defines() {
-			inside[d] = true
-		}
-	}
+	inside := definedIn(n)
 	return func(v *ir.Node) bool {
 		for _, r := range copies[1:] {
-			if !inside[v] && r.Image(v) != copies[0].Image(v) {
+			if inside[v] == nil && r.Image(v) != copies[0].Image(v) {
 				return true
 			}
 		}

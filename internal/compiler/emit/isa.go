@@ -48,6 +48,9 @@ func ISAs() []ISA {
 	}
 }
 
+// Emit prints a lane program that was lowered for the instruction set's target.
+func (isa ISA) Emit(name string, k *ir.Kernel) (Source, error) { return isa.emit(name, k) }
+
 func assembly(encode func(string, *ir.Kernel) (*machine.Function, error)) func(string, *ir.Kernel) (Source, error) {
 	return func(name string, k *ir.Kernel) (Source, error) {
 		f, err := encode(name, k)
