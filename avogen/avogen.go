@@ -32,9 +32,9 @@ type ISA struct {
 
 // Target is what to lower a description for.
 func (isa ISA) Target() codegen.Target {
-	t := codegen.Target{Lanes: 8, Dot: codegen.DotPairs, Pointers: true}
+	t := codegen.Target{Lanes: 8, Dot: codegen.DotPairs, Pointers: true, Masked: 4}
 	if isa.AVX512 {
-		t.Lanes = 16
+		t.Lanes, t.Masked = 16, 1
 	}
 	if isa.VNNI {
 		t.Dot = codegen.DotQuads
@@ -117,6 +117,8 @@ func (f forms) Registers(c machine.Class) int {
 	return 16
 }
 
+func (forms) Gathers() bool { return true }
+
 func (f forms) Form(in *machine.Inst) machine.Form {
 	switch {
 	case in.Kind == machine.Move:
@@ -133,12 +135,12 @@ func (f forms) Form(in *machine.Inst) machine.Form {
 		return machine.Form{Tied: []int{2}}
 	case in.Op == ir.OpDot4:
 		return machine.Form{Tied: []int{2}, Memory: []int{1}, Broadcast: true}
-	case in.Op == ir.OpIfLess:
+	case in.Op == ir.OpIfLess, in.Op == ir.OpLoadIf && len(in.Src) > 2:
 		return machine.Form{Temp: !f.AVX512}
 	case in.Op == ir.OpLookup:
 		return machine.Form{Memory: []int{0}}
 	case in.Op == ir.OpWiden:
-		return machine.Form{Memory: []int{1}, Constant: in.Imm * 0x10001}
+		return machine.Form{Memory: []int{1}, Constant: in.Imm<<16 | in.Imm&0xffff}
 	}
 	op, ok := simpleOps[opKey{in.Op, in.Type}]
 	switch {

@@ -29,9 +29,10 @@ type fields struct {
 	index           int
 	displacement    int
 
-	hasRM, memory, indexed, broadcast bool
-	needsEVEX                         bool
-	vectorBytes                       int // of the widest vector register
+	hasRM, memory, indexed bool
+	broadcast, zeroing     bool
+	needsEVEX              bool
+	vectorBytes            int // of the widest vector register
 
 	immediate      int64
 	immediateBytes int
@@ -48,10 +49,14 @@ func (f *fields) fill(in *avo.Instruction) bool {
 		}
 	}
 	for _, suffix := range in.Suffixes {
-		if suffix != "BCST" || !f.memory {
+		switch {
+		case suffix == "BCST" && f.memory:
+			f.broadcast, f.needsEVEX = true, true
+		case suffix == "Z" && f.mask != 0:
+			f.zeroing = true
+		default:
 			return false
 		}
-		f.broadcast, f.needsEVEX = true, true
 	}
 	return !f.needsEVEX || f.scheme&evex != 0
 }
@@ -61,7 +66,7 @@ func (f *fields) place(role byte, o operand.Op) bool {
 	case reg.Physical:
 		return f.placeRegister(role, o)
 	case operand.Mem:
-		return (role == 'm' || role == 'a') && f.placeAddress(o)
+		return (role == 'm' || role == 'a' || role == 's') && f.placeAddress(o, role == 's')
 	case operand.U8:
 		return f.placeNumber(role, int64(o))
 	case operand.U32:
@@ -109,7 +114,7 @@ const (
 	framePointer = 5 // which as a base always has a displacement
 )
 
-func (f *fields) placeAddress(m operand.Mem) bool {
+func (f *fields) placeAddress(m operand.Mem, vectorIndex bool) bool {
 	f.hasRM, f.memory, f.displacement = true, true, m.Disp
 	if m.Base == reg.FramePointer { // The arguments of a function with no frame follow its return address.
 		f.rm, f.displacement = stackPointer, m.Disp+8
@@ -121,14 +126,14 @@ func (f *fields) placeAddress(m operand.Mem) bool {
 	}
 	f.rm = int(base.PhysicalIndex())
 	if m.Index == nil {
-		return true
+		return !vectorIndex
 	}
 	index, ok := m.Index.(reg.Physical)
-	if !ok || index.Kind() != reg.KindGP || m.Scale != 1 {
+	if !ok || vectorIndex != (index.Kind() == reg.KindVector) || m.Scale != 1 {
 		return false
 	}
 	f.index, f.indexed = int(index.PhysicalIndex()), true
-	return f.index != stackPointer
+	return vectorIndex || f.index != stackPointer
 }
 
 func (f *fields) placeNumber(role byte, n int64) bool {
@@ -189,7 +194,7 @@ func (f *fields) memoryBytes() int {
 }
 
 // rxb is the fourth bits of the numbers in ModRM.reg, SIB.index and ModRM.rm.
-func (f *fields) rxb() int { return f.reg>>3&1<<2 | f.index>>3<<1 | f.rm>>3&1 }
+func (f *fields) rxb() int { return f.reg>>3&1<<2 | f.index>>3&1<<1 | f.rm>>3&1 }
 
 // pp is the prefix as VEX and EVEX abbreviate it.
 func (f *fields) pp() int { return bit(f.prefix == 0x66) | bit(f.prefix == 0xf3)<<1 }
@@ -221,7 +226,7 @@ func (f *fields) appendEVEX(code []byte) []byte {
 	return append(code, 0x62,
 		byte(^rxb&7<<5|^f.reg&16)|f.table,
 		byte(bit(f.wide)<<7|^f.vvvv&15<<3|1<<2|f.pp()),
-		byte(f.vectorBytes/32<<5|bit(f.broadcast)<<4|^f.vvvv&16>>1|f.mask))
+		byte(bit(f.zeroing)<<7|f.vectorBytes/32<<5|bit(f.broadcast)<<4|^(f.vvvv|f.index)&16>>1|f.mask))
 }
 
 // appendModRM also appends the SIB byte and the displacement, which counts in units if it is one byte.

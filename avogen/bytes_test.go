@@ -46,9 +46,17 @@ func anyInst(r *rand.Rand, isa ISA) *machine.Inst {
 	if key.op == ir.OpSqrt || key.op == ir.OpRound || key.op == ir.OpFloat {
 		simple.Src = simple.Src[:1]
 	}
+	maskable := []ir.Elem{ir.F32}
+	if isa.AVX512 {
+		maskable = append(maskable, ir.F16, ir.U16, ir.I8, ir.U8)
+	}
+	distinct := r.Perm(forms(isa).Registers(machine.Vector))
+	nth := func(i int) machine.Operand {
+		return machine.Operand{Reg: machine.Reg{Class: machine.Vector, N: distinct[i]}}
+	}
 	in := oneOf(r, simple, simple, simple, simple,
-		move(v(), v(), s(), number(), memory(true, ir.F32), memory(false, 0, ir.F16, ir.BF16, ir.I8, ir.U8)),
-		move(s(), s(), number(), wide, memory(true, 0, ir.I32, ir.U16, ir.I8, ir.U8)),
+		move(v(), v(), s(), number(), memory(true, ir.F32, ir.F16, ir.BF16, ir.I8), memory(false, 0, ir.F16, ir.BF16, ir.I8, ir.U8)),
+		move(s(), s(), v(), number(), wide, memory(true, 0, ir.I32, ir.U16, ir.I8, ir.U8)),
 		move(oneOf(r, memory(true, ir.F32), memory(false, 0, ir.F16, ir.U16, ir.U8)), v()),
 		move(memory(true, 0, ir.I32, ir.U16, ir.U8), s()),
 		&machine.Inst{Op: oneOf(r, ir.OpAdd, ir.OpMul, ir.OpAnd, ir.OpOr, ir.OpXor), Dst: total, Src: operands{total, oneOf(r, s(), number())}},
@@ -62,6 +70,10 @@ func anyInst(r *rand.Rand, isa ISA) *machine.Inst {
 		&machine.Inst{Op: ir.OpShuffle, Imm: int32(1 + r.IntN(isa.Target().Lanes-1)), Dst: v(), Src: operands{v()}},
 		&machine.Inst{Op: ir.OpLookup, Dst: v(), Src: operands{v(), v()}},
 		&machine.Inst{Op: ir.OpConst, Dst: v(), Src: operands{wide, number()}},
+		&machine.Inst{Op: ir.OpIfLess, Dst: total, Src: operands{s(), oneOf(r, s(), number()), oneOf(r, s(), number()), total}},
+		&machine.Inst{Op: ir.OpLoadIf, Dst: v(), Src: operands{memory(false, maskable...), v()}},
+		&machine.Inst{Op: ir.OpLoadIf, Dst: nth(0), Src: operands{memory(false, ir.F32), v(), nth(1), nth(0)}, Temp: nth(2).Reg},
+		&machine.Inst{Op: ir.OpStoreIf, Dst: memory(false, maskable...), Src: operands{v(), v()}},
 		&machine.Inst{Op: ir.OpLane, Dst: v()},
 		&machine.Inst{Op: ir.OpPrefetch, Src: operands{memory(true, ir.U8)}},
 		&machine.Inst{Kind: machine.Branch, Name: "top", Src: operands{s(), oneOf(r, s(), number())}},

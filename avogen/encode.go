@@ -48,6 +48,14 @@ func (e *encoder) encode(in *machine.Inst) {
 		e.move(in.Dst, in.Src[0], machine.Operand{Reg: in.Temp})
 	case in.Op == ir.OpPrefetch:
 		e.add(x86.PREFETCHT0(e.operand(in.Src[0])))
+	case in.Op == ir.OpLoadIf && len(in.Src) > 2:
+		e.gather(in)
+	case in.Op == ir.OpLoadIf:
+		e.loadIf(in.Dst, in.Src[0], in.Src[1])
+	case in.Op == ir.OpStoreIf:
+		e.storeIf(in.Dst, in.Src[0], in.Src[1])
+	case in.Dst.Is(machine.Scalar) && in.Op == ir.OpIfLess:
+		e.scalarIfLess(gp(in.Dst.Reg), in.Src[0], in.Src[1], in.Src[2])
 	case in.Dst.Is(machine.Scalar):
 		e.scalar(in)
 	default:
@@ -64,6 +72,14 @@ func gp(r machine.Reg) reg.GPPhysical {
 
 // xmm is the low 128 bits of a vector register.
 func xmm(o machine.Operand) operand.Op { return reg.Vector.Lookup(reg.Index(o.Reg.N), reg.S128) }
+
+// holding is the least part of a vector register that holds so many bytes.
+func holding(o machine.Operand, bytes int) operand.Op {
+	if bytes > 16 {
+		return reg.Vector.Lookup(reg.Index(o.Reg.N), reg.S256)
+	}
+	return xmm(o)
+}
 
 func (e *encoder) operand(o machine.Operand) operand.Op {
 	switch {
@@ -107,4 +123,19 @@ func (e *encoder) scalar(in *machine.Inst) {
 	default:
 		e.err = errUnsupported
 	}
+}
+
+func (e *encoder) scalarIfLess(dst reg.GPPhysical, a, b, yes machine.Operand) {
+	e.add(x86.CMPL(gp(a.Reg).As32(), e.low32(b)))
+	e.add(x86.CMOVLLT(e.low32(yes), dst.As32()))
+	e.add(x86.MOVLQSX(dst.As32(), dst))
+}
+
+// low32 returns the 32-bit register that holds o: the scratch register, if o is an immediate. It leaves the flags alone.
+func (e *encoder) low32(o machine.Operand) operand.Op {
+	if !o.IsImm() {
+		return gp(o.Reg).As32()
+	}
+	e.add(x86.MOVL(operand.U32(o.Imm), scratchReg.As32()))
+	return scratchReg.As32()
 }

@@ -11,6 +11,7 @@ type encoding struct {
 	//	v  a register in VEX.vvvv             u  32 unsigned bits
 	//	k  a mask in EVEX.aaa                 q  64 bits
 	//	x  a register in an immediate's top   o  a register in the opcode's low bits
+	//	s  memory with a vector for its index
 	operands string
 	scheme   scheme
 	prefix   byte // 0x66, 0xf3 or none
@@ -65,6 +66,13 @@ func arithmetic(digit byte) []encoding {
 	return []encoding{quadForm("bm", 0, 0x83).extended(digit), quadForm("dm", 0, 0x81).extended(digit), quadForm("rm", 0, digit<<3|1)}
 }
 
+// maskable is a form, and the same with a mask before its last operand.
+func maskable(e encoding) []encoding {
+	masked, last := e, len(e.operands)-1
+	masked.operands = e.operands[:last] + "k" + e.operands[last:]
+	return []encoding{e, masked}
+}
+
 func shift(digit byte) []encoding {
 	return []encoding{quadForm("1m", 0, 0xd1).extended(digit), quadForm("im", 0, 0xc1).extended(digit)}
 }
@@ -81,6 +89,9 @@ var encodings = map[string][]encoding{
 	"SHRQ": shift(5),
 	"LEAQ": {quadForm("ar", 0, 0x8d)},
 
+	"CMPL":    {{operands: "mr", opcode: 0x39}},
+	"CMOVLLT": {{operands: "mr", table: map0F, opcode: 0x4c}},
+
 	"IMULQ":  {quadForm("mr", map0F, 0xaf)},
 	"IMUL3Q": {quadForm("bmr", 0, 0x6b), quadForm("dmr", 0, 0x69)},
 
@@ -91,7 +102,7 @@ var encodings = map[string][]encoding{
 	"MOVL":    {{operands: "ra", opcode: 0x89}, {operands: "uo", opcode: 0xb8}},
 	"MOVW":    {{operands: "ra", prefix: 0x66, opcode: 0x89}},
 	"MOVB":    {{operands: "ra", opcode: 0x88, byteReg: true}},
-	"MOVLQSX": {quadForm("ar", 0, 0x63)},
+	"MOVLQSX": {quadForm("mr", 0, 0x63)},
 	"MOVWQZX": {quadForm("ar", map0F, 0xb7)},
 	"MOVBQZX": {quadForm("ar", map0F, 0xb6)},
 	"MOVBQSX": {quadForm("ar", map0F, 0xbe)},
@@ -101,21 +112,27 @@ var encodings = map[string][]encoding{
 	"VZEROUPPER": {vectorForm("", vex, 0, map0F, 0x77)},
 
 	"VMOVAPS": {vectorForm("rm", either, 0, map0F, 0x29)},
-	"VMOVUPS": {vectorForm("ra", either, 0, map0F, 0x11), vectorForm("ar", either, 0, map0F, 0x10)},
+	"VMOVUPS": append(maskable(vectorForm("ra", either, 0, map0F, 0x11)), maskable(vectorForm("ar", either, 0, map0F, 0x10))...),
 	"VMOVSS":  {vectorForm("ra", either, 0xf3, map0F, 0x11).sized(4)},
-	"VMOVD":   {vectorForm("gr", either, 0x66, map0F, 0x6e)},
+	"VMOVD":   {vectorForm("gr", either, 0x66, map0F, 0x6e), vectorForm("rg", either, 0x66, map0F, 0x7e)},
 	"VMOVQ":   {vectorForm("gr", either, 0x66, map0F, 0x6e).widened(), vectorForm("ra", vex, 0x66, map0F, 0x7e).widened()},
 	"VPINSRQ": {vectorForm("igvr", either, 0x66, map0F3A, 0x22).widened()},
 
+	"VMASKMOVPS": {vectorForm("avr", vex, 0x66, map0F38, 0x2c), vectorForm("rva", vex, 0x66, map0F38, 0x2e)},
+	"VGATHERDPS": {vectorForm("vsr", vex, 0x66, map0F38, 0x92), vectorForm("skr", evex, 0x66, map0F38, 0x92).sized(4)},
+	"VPMOVD2M":   {vectorForm("mr", evex, 0xf3, map0F38, 0x39)},
+
+	"VPBROADCASTB": {vectorForm("ar", either, 0x66, map0F38, 0x78).sized(1)},
+	"VPBROADCASTW": {vectorForm("ar", either, 0x66, map0F38, 0x79).sized(2)},
 	"VPBROADCASTD": {vectorForm("mr", either, 0x66, map0F38, 0x58).sized(4), vectorForm("gr", evex, 0x66, map0F38, 0x7c)},
 
-	"VCVTPH2PS": {vectorForm("mr", either, 0x66, map0F38, 0x13).sized(half)},
-	"VCVTPS2PH": {vectorForm("irm", either, 0x66, map0F3A, 0x1d).sized(half)},
-	"VPMOVZXWD": {vectorForm("mr", either, 0x66, map0F38, 0x33).sized(half)},
-	"VPMOVZXBD": {vectorForm("mr", either, 0x66, map0F38, 0x31).sized(quarter)},
-	"VPMOVSXBD": {vectorForm("mr", either, 0x66, map0F38, 0x21).sized(quarter)},
-	"VPMOVDW":   {vectorForm("rm", evex, 0xf3, map0F38, 0x33).sized(half)},
-	"VPMOVDB":   {vectorForm("rm", evex, 0xf3, map0F38, 0x31).sized(quarter)},
+	"VCVTPH2PS": maskable(vectorForm("mr", either, 0x66, map0F38, 0x13).sized(half)),
+	"VCVTPS2PH": maskable(vectorForm("irm", either, 0x66, map0F3A, 0x1d).sized(half)),
+	"VPMOVZXWD": maskable(vectorForm("mr", either, 0x66, map0F38, 0x33).sized(half)),
+	"VPMOVZXBD": maskable(vectorForm("mr", either, 0x66, map0F38, 0x31).sized(quarter)),
+	"VPMOVSXBD": maskable(vectorForm("mr", either, 0x66, map0F38, 0x21).sized(quarter)),
+	"VPMOVDW":   maskable(vectorForm("rm", evex, 0xf3, map0F38, 0x33).sized(half)),
+	"VPMOVDB":   maskable(vectorForm("rm", evex, 0xf3, map0F38, 0x31).sized(quarter)),
 	"VPACKUSDW": {vectorForm("mvr", either, 0x66, map0F38, 0x2b)},
 	"VPACKUSWB": {vectorForm("mvr", either, 0x66, map0F, 0x67)},
 

@@ -22,6 +22,9 @@ func (e *encoder) move(dst, src, temp machine.Operand) {
 	case dst.Is(machine.Vector):
 		e.add(x86.MOVL(operand.U32(src.Imm), scratchReg.As32()))
 		e.repeat(dst, scratchReg)
+	case src.Is(machine.Vector) && dst.Is(machine.Scalar):
+		e.add(x86.VMOVD(xmm(src), gp(dst.Reg).As32()))
+		e.add(x86.MOVLQSX(gp(dst.Reg).As32(), gp(dst.Reg)))
 	case src.Is(machine.Vector):
 		e.store(dst, src, temp)
 	default:
@@ -44,25 +47,34 @@ var (
 		0: x86.VMOVUPS, ir.F32: x86.VMOVUPS, ir.I32: x86.VMOVUPS, ir.F16: x86.VCVTPH2PS,
 		ir.BF16: x86.VPMOVZXWD, ir.U16: x86.VPMOVZXWD, ir.I8: x86.VPMOVSXBD, ir.U8: x86.VPMOVZXBD,
 	}
-	scalarLoads = map[ir.Elem]constructor{
+	repeatedLoads = map[int]constructor{1: x86.VPBROADCASTB, 2: x86.VPBROADCASTW, 4: x86.VPBROADCASTD}
+	scalarLoads   = map[ir.Elem]constructor{
 		0: two(x86.MOVQ), ir.I32: two(x86.MOVLQSX), ir.U16: two(x86.MOVWQZX), ir.I8: two(x86.MOVBQSX), ir.U8: two(x86.MOVBQZX),
 	}
 )
 
 func (e *encoder) load(dst, src machine.Operand) {
 	from, to := e.operand(src), e.operand(dst)
-	if src.Uniform {
-		e.add(x86.VPBROADCASTD(from, to))
-		return
+	if size := src.Elem.Size(); src.Uniform {
+		e.add(repeatedLoads[size](from, to))
+		if size >= 4 {
+			return
+		}
+		from = holding(dst, size*e.Target().Lanes)
 	}
 	e.add(vectorLoads[src.Elem](from, to))
-	if src.Elem == ir.BF16 {
-		e.add(x86.VPSLLD(operand.U8(16), to, to))
+	e.finishLoad(dst, src.Elem)
+}
+
+func (e *encoder) finishLoad(dst machine.Operand, elem ir.Elem) {
+	if elem == ir.BF16 {
+		e.add(x86.VPSLLD(operand.U8(16), e.operand(dst), e.operand(dst)))
 	}
 }
 
+const toNearestEven = operand.U8(0)
+
 func (e *encoder) store(dst, src, temp machine.Operand) {
-	const toNearestEven = operand.U8(0)
 	from, to := e.operand(src), e.operand(dst)
 	switch size := dst.Elem.Size(); {
 	case dst.Uniform:

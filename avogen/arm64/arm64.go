@@ -80,10 +80,14 @@ func (forms) Registers(c machine.Class) int {
 	return 32
 }
 
+func (forms) Gathers() bool { return false }
+
 func (forms) Form(in *machine.Inst) machine.Form {
 	switch {
 	case in.Kind == machine.Move:
 		return machine.Form{Temp: in.Dst.Memory && !in.Dst.Uniform && in.Dst.Elem != 0 && in.Dst.Elem.Size() < 4}
+	case in.Dst.Is(machine.Scalar):
+		return machine.Form{}
 	case in.Op == ir.OpFMA, in.Op == ir.OpDot4:
 		return machine.Form{Tied: []int{2}}
 	case in.Op == ir.OpIfLess, in.Type == ir.Float && (in.Op == ir.OpMin || in.Op == ir.OpMax),

@@ -140,6 +140,10 @@ var scalarOps = map[ir.Op]opcode{
 func (e *encoder) scalar(in *machine.Inst) {
 	dst, a := number(in.Dst), number(in.Src[0])
 	switch op, ok := scalarOps[in.Op]; {
+	case in.Op == ir.OpIfLess:
+		e.op(opcode{0x6b000000, "cmp w%[2]d, w%[3]d"}, 31, a, e.inRegister(in.Src[1]))
+		e.op(opcode{0x1a80b000, "csel w%d, w%d, w%d, lt"}, dst, e.inRegister(in.Src[2]), dst)
+		e.op(opcode{0x93407c00, "sxtw x%d, w%d"}, dst, dst)
 	case !ok:
 		e.err = errUnsupported
 	case in.Op == ir.OpAdd && in.Src[1].IsImm():

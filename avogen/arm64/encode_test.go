@@ -23,6 +23,7 @@ import (
 // oddities uses the instructions that the catalogue's kernels may not, at offsets near, far, odd and negative.
 func oddities(b *ir.Builder) {
 	x, out, n := b.Input("x"), b.Output("out"), b.Size("n")
+	out.Store(ir.U8, n.Min(9), out.Load(ir.U8, n).Add(out.Load(ir.U16, n)))
 	b.For("i", n, func(i ir.Value) {
 		for _, offset := range []int{0, 3, 48, -16, 1 << 20} {
 			at := func(stride int) ir.Value { return i.Mul(stride).Add(offset) }

@@ -24,6 +24,9 @@ var (
 	scalarStores = map[int]transfer{
 		1: {0x39000000, 1, "strb w"}, 2: {0x79000000, 2, "strh w"}, 4: {0xb9000000, 4, "str w"}, 0: {0xf9000000, 8, "str x"},
 	}
+	repeatedLoads = map[int]opcode{
+		1: {0x4d40c000, "ld1r {v%d.16b}, [x%d]"}, 2: {0x4d40c400, "ld1r {v%d.8h}, [x%d]"}, 4: {0x4d40c800, "ld1r {v%d.4s}, [x%d]"},
+	}
 	scalarLoads = map[ir.Elem]transfer{
 		ir.U8: {0x39400000, 1, "ldrb w"}, ir.I8: {0x39800000, 1, "ldrsb x"}, ir.U16: {0x79400000, 2, "ldrh w"},
 		ir.I32: {0xb9800000, 4, "ldrsw x"}, 0: {0xf9400000, 8, "ldr x"},
@@ -56,10 +59,12 @@ var repeat = opcode{0x4e040c00, "dup v%d.4s, w%d"}
 func (e *encoder) move(dst, src machine.Operand, temp int) {
 	to, from := number(dst), number(src)
 	switch {
-	case dst.Is(machine.Vector) && src.Uniform:
-		e.op(opcode{0x4d40c800, "ld1r {v%d.4s}, [x%d]"}, to, e.address(src))
 	case dst.Is(machine.Vector) && src.Memory:
-		e.access(vectorLoads[lanes*src.Elem.Size()%16], to, src)
+		if src.Uniform {
+			e.op(repeatedLoads[src.Elem.Size()], to, e.address(src))
+		} else {
+			e.access(vectorLoads[lanes*src.Elem.Size()%16], to, src)
+		}
 		for _, step := range widenings[src.Elem] {
 			e.op(step, to, to)
 		}
@@ -69,6 +74,8 @@ func (e *encoder) move(dst, src machine.Operand, temp int) {
 		e.op(opcode{0x6f00e400, "movi v%d.2d, #0"}, to)
 	case dst.Is(machine.Vector):
 		e.op(repeat, to, e.inRegister(src))
+	case src.Is(machine.Vector) && dst.Is(machine.Scalar):
+		e.op(opcode{0x4e042c00, "smov x%d, v%d.s[0]"}, to, from)
 	case src.Is(machine.Vector) && dst.Uniform:
 		e.access(vectorStores[4], from, dst)
 	case src.Is(machine.Vector):

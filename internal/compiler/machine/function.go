@@ -17,7 +17,7 @@ type Function struct {
 
 // InnerSpills counts the instructions that load or store a spilled value in a loop that holds no other loop.
 func (p *Program) InnerSpills() (total int) {
-	first := slot(stagingSlot+1, p.Lanes).Imm
+	first := slot(p.staging, p.Lanes).Imm
 	isHome := func(o Operand) bool { return o.Memory && o.Reg == Args && o.Imm >= first && o.Imm < scratchAt }
 	count, innermost := 0, false
 	for _, in := range p.Insts {
@@ -49,9 +49,9 @@ func (p *Program) Legend(k *ir.Kernel) string {
 		line(paramsAt+8*int64(i), "%s: %v parameter", param.Name, param.Type)
 	}
 	vector := 4 * p.Lanes
-	line(slot(stagingSlot, p.Lanes).Imm, "%d bytes through which a vector's lanes are stored one by one", vector)
+	line(slot(valueSlot, p.Lanes).Imm, "%d bytes through which a vector's lanes are stored one by one", p.staging*vector)
 	if p.Spills > 0 {
-		line(slot(stagingSlot+1, p.Lanes).Imm, "spilled values: %d, of %d bytes each", p.Spills, vector)
+		line(slot(p.staging, p.Lanes).Imm, "spilled values: %d, of %d bytes each", p.Spills, vector)
 	}
 	for _, b := range k.Buffers {
 		if b.Access == ir.Scratch {

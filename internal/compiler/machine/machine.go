@@ -3,7 +3,8 @@
 // and an emitter encodes them one by one.
 //
 // Addresses and loop counters live in scalar registers, at 64 bits. Everything else lives in vector registers, where
-// a value that is the same in all lanes is simply repeated.
+// a value that is the same in all lanes is simply repeated. An address that differs between lanes is a scalar and a
+// vector of 32-bit offsets from it.
 package machine
 
 import (
@@ -23,6 +24,8 @@ type Target interface {
 	// Form says what the target's version of the instruction accepts. It is also asked before the sources are
 	// chosen, so only Temp and the form of a move or a scalar op may depend on them.
 	Form(*Inst) Form
+	// Gathers reports whether one instruction can load each lane's word from an offset of its own.
+	Gathers() bool
 }
 
 // Form is what an instruction accepts beyond sources in registers. Its sets hold indexes of sources.
@@ -74,13 +77,20 @@ type Kind uint8
 // The kinds.
 const (
 	Compute Kind = iota // Dst = Op(Src...)
-	Move                // Dst = Src[0]: a copy, constant, load, store or repetition of a scalar
+	Move                // Dst = Src[0]: a copy, constant, load, store, repetition of a scalar, or lane 0 as a scalar
 	Label               // the top of loop number Imm, or the end of loop number -Imm
 	Branch              // to that label if Src[0] < Src[1]
 )
 
-// Inst is one instruction, or a short fixed sequence of them. An [ir.OpLookup] has its table as a second source, which
-// an [ir.OpConst] fills from two 64-bit immediates, repeated in each 128 bits.
+// Inst is one instruction, or a short fixed sequence of them. Its sources are its op's arguments, but for these:
+//
+//   - [ir.OpLookup] has its table as a second source, which an [ir.OpConst] fills from two 64-bit immediates, repeated in
+//     each 128 bits.
+//   - [ir.OpLoadIf] has memory and a mask, which is 0 or -1 in each lane. A gather also has the lanes' offsets, and zeros
+//     that it overwrites.
+//   - [ir.OpStoreIf] has a value and a mask, and memory for its result.
+//   - A scalar [ir.OpIfLess] overwrites its last source, and the two before that may be immediates. It works on 32 bits,
+//     and extends its result by the sign.
 type Inst struct {
 	Kind Kind
 	Op   ir.Op
@@ -99,7 +109,8 @@ type Program struct {
 	Insts  []*Inst
 	Spills int // how many values live in memory
 
-	regs int // virtual registers are numbered below this
+	regs    int // virtual registers are numbered below this
+	staging int // how many slots come before the spilled values
 }
 
 // Compile selects instructions for a lane program that was lowered with pointers, and assigns their registers.

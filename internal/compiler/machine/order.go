@@ -11,14 +11,22 @@ import (
 // A lazy node has no place of its own: it is computed when an instruction first asks for it, and may be folded into
 // that instruction. Constants, scalars and loads are lazy, which keeps a tile's operands from filling the registers.
 type survey struct {
-	nodes  int   // the length of the others, which are by ID
-	depth  []int // how many loops enclose it
-	scalar []bool
-	lazy   []bool
+	nodes   int   // the length of the slices, which are by ID
+	depth   []int // how many loops enclose it
+	scalar  []bool
+	lazy    []bool
+	pointer []bool // it is a buffer's base, or a sum with one
+
+	varying, steering map[*ir.Node]bool
 }
 
 func newSurvey(k *ir.Kernel) survey {
-	s := survey{k.Nodes, make([]int, k.Nodes), make([]bool, k.Nodes), make([]bool, k.Nodes)}
+	s := survey{
+		nodes: k.Nodes, depth: make([]int, k.Nodes),
+		scalar: make([]bool, k.Nodes), lazy: make([]bool, k.Nodes), pointer: make([]bool, k.Nodes),
+		varying:  ir.Dependents(k.Body, func(n *ir.Node) bool { return n.Op == ir.OpLane || n.Stride != 0 }),
+		steering: k.Steering(),
+	}
 	s.body(k.Body, 0)
 	return s
 }
@@ -26,7 +34,7 @@ func newSurvey(k *ir.Kernel) survey {
 func (s survey) body(body []*ir.Node, depth int) {
 	written := map[*ir.Buffer]bool{}
 	for n := range ir.Walk(body) {
-		written[n.Buffer] = written[n.Buffer] || n.Op == ir.OpStore
+		written[n.Buffer] = written[n.Buffer] || n.Op.Stores()
 	}
 	for _, n := range body {
 		for _, d := range n.Defines() {
@@ -40,15 +48,39 @@ func (s survey) body(body []*ir.Node, depth int) {
 			s.scalar[n.Loop.Index.ID], s.lazy[n.Loop.Index.ID] = true, true
 			s.body(n.Loop.Body, depth+1)
 		case ir.OpLoad:
-			s.lazy[n.ID] = !written[n.Buffer]
+			s.lazy[n.ID] = !written[n.Buffer] && s.lazy[n.Args[0].ID] && (s.uniform(n) || s.contiguous(n))
 			s.scalar[n.ID] = s.lazy[n.ID] && n.Type == ir.Int && n.Stride == 0
 		case ir.OpConst, ir.OpParam, ir.OpBase:
-			s.lazy[n.ID], s.scalar[n.ID] = true, n.Type == ir.Int
-		case ir.OpAdd, ir.OpMul, ir.OpDiv, ir.OpRem, ir.OpAnd, ir.OpOr, ir.OpXor, ir.OpShl:
-			s.scalar[n.ID] = s.scalar[n.Args[0].ID] && s.scalar[n.Args[1].ID]
+			s.lazy[n.ID], s.scalar[n.ID], s.pointer[n.ID] = true, n.Type == ir.Int, n.Op == ir.OpBase
+		default:
+			s.pointer[n.ID] = n.Op == ir.OpAdd && (s.pointer[n.Args[0].ID] || s.pointer[n.Args[1].ID])
+			s.scalar[n.ID] = s.suitsScalars(n) && !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return !s.scalar[a.ID] })
 			s.lazy[n.ID] = s.scalar[n.ID]
 		}
 	}
+}
+
+// suitsScalars reports whether n is best computed as a scalar if its arguments are.
+func (s survey) suitsScalars(n *ir.Node) bool {
+	switch n.Op {
+	case ir.OpAdd, ir.OpMul, ir.OpAnd, ir.OpOr, ir.OpXor:
+		return true
+	case ir.OpDiv, ir.OpRem, ir.OpShl:
+		return n.Args[1].Op == ir.OpConst
+	case ir.OpShr: // This and the next take several scalar instructions, and only one on vectors.
+		return s.steering[n] && n.Args[1].Op == ir.OpConst
+	case ir.OpMin, ir.OpMax, ir.OpIfLess:
+		return s.steering[n]
+	}
+	return false
+}
+
+// uniform reports whether all lanes of an access have the same element.
+func (s survey) uniform(n *ir.Node) bool { return n.Stride == 0 && !s.varying[n.Args[0]] }
+
+// contiguous reports whether each lane of an access has the element after the previous lane's.
+func (s survey) contiguous(n *ir.Node) bool {
+	return int(n.Stride) == n.Elem.Size() && !s.varying[n.Args[0]]
 }
 
 // uses lists what a node needs, once each. A loop needs whatever its body does.
@@ -91,7 +123,7 @@ func (s survey) order(body, next []*ir.Node, depth int) (order []*ir.Node, lastU
 		waiting[n.ID]++
 	}
 	relieves := func(n *ir.Node) bool {
-		if !pending[n.ID] || n.Type == ir.Void {
+		if !pending[n.ID] || n.Type == ir.Void || n.Op.Loads() { // An access must not pass a store.
 			return false
 		}
 		freed := 0

@@ -18,7 +18,8 @@ const (
 
 func paramAt(n *ir.Node) int64 { return paramsAt + 8*int64(n.Imm) }
 
-// scalarReg returns the scalar register that holds n, computing n first in its own loop if need be.
+// scalarReg returns the scalar register that holds n, computing n first in its own loop if need be. Of a pointer
+// it is the part that all lanes share, and of any other value that is computed in vectors it is lane 0.
 func (s *selector) scalarReg(n *ir.Node) Operand {
 	if _, ok := s.scalars[n]; !ok {
 		s.scalars[n] = s.computeScalar(n)
@@ -37,8 +38,7 @@ func (s *selector) computeScalar(n *ir.Node) Operand {
 	depth := s.depth[n.ID]
 	switch {
 	case !s.scalar[n.ID]:
-		s.failf(n, "an address or extent must be the same in all lanes, and made of integer arithmetic and inputs")
-		return s.program.newReg(Scalar)
+		return s.fresh(depth, Scalar, s.vector(n))
 	case n.Op == ir.OpConst:
 		return s.fresh(depth, Scalar, Operand{Imm: int64(n.Imm)})
 	case n.Op == ir.OpParam:
@@ -51,18 +51,28 @@ func (s *selector) computeScalar(n *ir.Node) Operand {
 		return s.fresh(depth, Scalar, s.address(n))
 	}
 	a, b := s.scalarReg(n.Args[0]), s.scalarOrImm(n.Args[1])
-	switch {
-	case n.Op != ir.OpDiv && n.Op != ir.OpRem && n.Op != ir.OpShl:
-		return s.scalarOp(depth, n.Op, a, b)
-	case !b.IsImm():
-		s.failf(n, "the second argument must be a constant")
-		return a
-	case n.Op == ir.OpShl:
-		return s.scalarOp(depth, n.Op, a, b)
-	case n.Op == ir.OpDiv:
+	switch n.Op {
+	case ir.OpMin:
+		return s.ifLess(depth, a, b, a, b)
+	case ir.OpMax:
+		return s.ifLess(depth, a, b, b, a)
+	case ir.OpIfLess:
+		return s.ifLess(depth, a, b, s.scalarOrImm(n.Args[2]), s.scalarOrImm(n.Args[3]))
+	case ir.OpShr:
+		if n.Args[0].Range.Min < 0 { // The high word has the sign, or what has wrapped round.
+			a, b.Imm = s.scalarOp(depth, ir.OpShl, a, Operand{Imm: 32}), b.Imm+32
+		}
+	case ir.OpDiv:
 		return s.quotient(depth, a, b.Imm)
+	case ir.OpRem:
+		return s.scalarOp(depth, ir.OpAdd, a, s.scalarOp(depth, ir.OpMul, s.quotient(depth, a, b.Imm), Operand{Imm: -b.Imm}))
 	}
-	return s.scalarOp(depth, ir.OpAdd, a, s.scalarOp(depth, ir.OpMul, s.quotient(depth, a, b.Imm), Operand{Imm: -b.Imm}))
+	return s.scalarOp(depth, n.Op, a, b)
+}
+
+func (s *selector) ifLess(depth int, a, b, yes, no Operand) Operand {
+	dst := s.fresh(depth, Scalar, no)
+	return s.emit(depth, &Inst{Op: ir.OpIfLess, Type: ir.Int, Dst: dst, Src: []Operand{a, b, yes, dst}})
 }
 
 // quotient divides a number below 2^31 by multiplying it with a reciprocal that is rounded up (Granlund and

@@ -15,6 +15,7 @@ type selector struct {
 	survey
 	program *Program
 	target  Target
+	exact   bool
 	err     error
 
 	// blocks has the code so far of the kernel's body and of each open loop. A loop joins its parent only when it is
@@ -23,6 +24,7 @@ type selector struct {
 	scalars, vectors map[*ir.Node]Operand
 	constants        map[int32]Operand
 	tables           map[string]Operand
+	ramps            map[int32]Operand // the lane's number times a stride
 	labels           int32
 
 	soon     []*ir.Node // the next few nodes
@@ -34,9 +36,9 @@ const reach = 8
 
 func selectAll(k *ir.Kernel, t Target) (*Program, error) {
 	s := &selector{
-		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes}, target: t,
+		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes, staging: 1}, target: t, exact: k.Exact,
 		blocks: make([][]*Inst, 1), scalars: map[*ir.Node]Operand{}, vectors: map[*ir.Node]Operand{},
-		constants: map[int32]Operand{}, tables: map[string]Operand{},
+		constants: map[int32]Operand{}, tables: map[string]Operand{}, ramps: map[int32]Operand{},
 	}
 	s.body(k.Body, nil)
 	s.program.Insts = s.blocks[0]
@@ -71,9 +73,9 @@ func (s *selector) body(body, next []*ir.Node) {
 		switch n.Op {
 		case ir.OpLoop:
 			s.loop(n)
-		case ir.OpLoad:
-			s.vectors[n] = s.fresh(s.here(), Vector, s.source(n))
-		case ir.OpStore:
+		case ir.OpLoad, ir.OpLoadIf:
+			s.vectors[n] = s.load(n)
+		case ir.OpStore, ir.OpStoreIf:
 			s.store(n)
 		case ir.OpPrefetch:
 			s.emit(s.here(), &Inst{Op: n.Op, Src: []Operand{s.address(n)}})
@@ -83,7 +85,11 @@ func (s *selector) body(body, next []*ir.Node) {
 			s.vectors[n] = s.lookup(n)
 		case ir.OpBarrier:
 		default:
-			s.vectors[n] = s.compute(n)
+			if s.pointer[n.ID] {
+				s.advance(n)
+			} else {
+				s.vectors[n] = s.compute(n)
+			}
 		}
 	}
 }
@@ -159,7 +165,7 @@ func (s *selector) compute(n *ir.Node, extra ...Operand) Operand {
 		case i == tied:
 			in.Src = append(in.Src, s.emit(s.here(), move(in.Dst, s.initial(a))))
 		case slices.Contains(form.Memory, i) && !in.touchesMemory() && s.inMemory(a) && !s.wantedSoon(a) && (a.Stride != 0 || form.Broadcast):
-			in.Src = append(in.Src, s.source(a))
+			in.Src = append(in.Src, s.address(a))
 		default:
 			in.Src = append(in.Src, s.vector(a))
 		}
@@ -184,7 +190,12 @@ func (s *selector) lookup(n *ir.Node) Operand {
 	if n.Imm == 1 {
 		return bytes
 	}
-	return s.emit(s.here(), &Inst{Op: ir.OpAnd, Type: ir.Int, Dst: s.program.newReg(Vector), Src: []Operand{bytes, s.constant(0xff)}})
+	return s.vectorOp(s.here(), ir.OpAnd, ir.Int, bytes, s.constant(0xff))
+}
+
+// vectorOp adds an instruction that overwrites no source.
+func (s *selector) vectorOp(depth int, op ir.Op, t ir.Type, src ...Operand) Operand {
+	return s.emit(depth, &Inst{Op: op, Type: t, Dst: s.program.newReg(Vector), Src: src})
 }
 
 // asShift matches a shift by a constant, or a product or quotient that is one.
@@ -225,7 +236,7 @@ func (s *selector) initial(n *ir.Node) Operand {
 	case n.Op == ir.OpConst && n.Imm == 0:
 		return Operand{}
 	case s.inMemory(n):
-		return s.source(n)
+		return s.address(n)
 	}
 	return s.vector(n)
 }
@@ -241,7 +252,7 @@ func (s *selector) vector(n *ir.Node) Operand {
 	case n.Op == ir.OpParam:
 		s.vectors[n] = s.fresh(0, Vector, Operand{Reg: Args, Imm: paramAt(n), Memory: true, Elem: ir.I32, Uniform: true})
 	case n.Op == ir.OpLoad && (!s.scalar[n.ID] || n.Elem.Size() == 4):
-		s.vectors[n] = s.fresh(s.depth[n.ID], Vector, s.source(n))
+		s.vectors[n] = s.fresh(s.depth[n.ID], Vector, s.address(n))
 	default:
 		s.vectors[n] = s.fresh(s.depth[n.ID], Vector, s.scalarReg(n))
 	}
@@ -254,35 +265,4 @@ func (s *selector) constant(bits int32) Operand {
 		s.constants[bits] = s.fresh(0, Vector, Operand{Imm: int64(bits)})
 	}
 	return s.constants[bits]
-}
-
-func (s *selector) address(n *ir.Node) Operand {
-	return Operand{Reg: s.scalarReg(n.Args[0]).Reg, Imm: int64(n.Imm), Memory: true, Elem: n.Elem, Uniform: n.Stride == 0}
-}
-
-// source is the memory that a load reads.
-func (s *selector) source(n *ir.Node) Operand {
-	if contiguous := int(n.Stride) == n.Elem.Size(); !contiguous && (n.Stride != 0 || n.Elem.Size() != 4) {
-		s.failf(n, "cannot load %v with %d bytes between lanes", n.Elem, n.Stride)
-	}
-	return s.address(n)
-}
-
-// store writes lanes that are not adjacent in memory one by one, from a staging area.
-func (s *selector) store(n *ir.Node) {
-	to, value := s.address(n), s.vector(n.Args[1])
-	size := n.Elem.Size()
-	if int(n.Stride) == size || n.Stride == 0 && size == 4 {
-		s.emit(s.here(), move(to, value))
-		return
-	}
-	from := slot(stagingSlot, s.program.Lanes)
-	from.Elem = n.Elem
-	s.emit(s.here(), move(from, value))
-	from.Elem = map[int]ir.Elem{1: ir.U8, 2: ir.U16, 4: ir.I32}[size]
-	from.Uniform, to.Uniform, to.Elem = true, true, from.Elem
-	for range s.program.Lanes {
-		s.emit(s.here(), move(to, s.fresh(s.here(), Scalar, from)))
-		from.Imm, to.Imm = from.Imm+int64(size), to.Imm+int64(n.Stride)
-	}
 }

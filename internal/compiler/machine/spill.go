@@ -7,8 +7,11 @@ import (
 	"github.com/crown/crown/codegen/abi"
 )
 
-// stagingSlot is the slot through which a vector is taken apart. Spilled values have the ones after it.
-const stagingSlot = 0
+// The slots through which vectors are taken apart and put together. Spilled values have those after the last that is used.
+const (
+	valueSlot = iota
+	offsetSlot
+)
 
 // slot is a vector's worth of the argument block's spill area.
 func slot(n, lanes int) Operand {
@@ -20,10 +23,10 @@ func slot(n, lanes int) Operand {
 func (p *Program) spill(regs []Reg, t Target) error {
 	homes := map[Reg]Operand{}
 	for _, r := range regs {
+		homes[r] = slot(p.staging+p.Spills, p.Lanes)
 		p.Spills++
-		homes[r] = slot(stagingSlot+p.Spills, p.Lanes)
 	}
-	if 4*p.Lanes*(p.Spills+1) > abi.SpillBytes {
+	if 4*p.Lanes*(p.staging+p.Spills) > abi.SpillBytes {
 		return fmt.Errorf("%d values do not fit the registers, which is too many to spill: use a smaller tile", p.Spills)
 	}
 	var code []*Inst

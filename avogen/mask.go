@@ -1,0 +1,64 @@
+package avogen
+
+import (
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+	"github.com/mmcloughlin/avo/x86"
+
+	"github.com/crown/crown/internal/compiler/machine"
+	"github.com/crown/crown/ir"
+)
+
+// opmask moves the signs of a mask's lanes to a mask register of AVX-512.
+func (e *encoder) opmask(mask machine.Operand) operand.Op {
+	e.add(x86.VPMOVD2M(e.operand(mask), reg.K1))
+	return reg.K1
+}
+
+func (e *encoder) loadIf(dst, src, mask machine.Operand) {
+	from, to := e.operand(src), e.operand(dst)
+	switch {
+	case e.AVX512:
+		in, err := vectorLoads[src.Elem](from, e.opmask(mask), to)
+		if err == nil {
+			in.Suffixes = []string{"Z"} // The other lanes get 0.
+		}
+		e.add(in, err)
+		e.finishLoad(dst, src.Elem)
+	case src.Elem.Size() >= 4:
+		e.add(x86.VMASKMOVPS(from, e.operand(mask), to))
+	default:
+		e.err = errUnsupported
+	}
+}
+
+func (e *encoder) storeIf(dst, src, mask machine.Operand) {
+	from, to := e.operand(src), e.operand(dst)
+	switch size := dst.Elem.Size(); {
+	case !e.AVX512 && size >= 4:
+		e.add(x86.VMASKMOVPS(from, e.operand(mask), to))
+	case !e.AVX512:
+		e.err = errUnsupported
+	case size >= 4:
+		e.add(x86.VMOVUPS(from, e.opmask(mask), to))
+	case dst.Elem == ir.F16:
+		e.add(x86.VCVTPS2PH(toNearestEven, from, e.opmask(mask), to))
+	case size == 2:
+		e.add(x86.VPMOVDW(from, e.opmask(mask), to))
+	default:
+		e.add(x86.VPMOVDB(from, e.opmask(mask), to))
+	}
+}
+
+// gather works on a copy of the mask, which the instruction clears.
+func (e *encoder) gather(in *machine.Inst) {
+	base, mask, to := in.Src[0], in.Src[1], e.operand(in.Dst)
+	from := operand.Mem{Base: gp(base.Reg), Disp: int(base.Imm), Index: e.operand(in.Src[2]).(reg.Register), Scale: 1}
+	if e.AVX512 {
+		e.add(x86.VGATHERDPS(from, e.opmask(mask), to))
+		return
+	}
+	temp := e.operand(machine.Operand{Reg: in.Temp})
+	e.add(x86.VMOVAPS(e.operand(mask), temp))
+	e.add(x86.VGATHERDPS(temp, from, to))
+}
