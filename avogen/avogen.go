@@ -117,7 +117,8 @@ func (f forms) Registers(c machine.Class) int {
 	return 16
 }
 
-func (forms) Gathers() bool { return true }
+// Gathers avoids two faults of emulators: QEMU 7.2 takes index register 4 for none, and Bochs 2.7 refuses those from 16 up.
+func (forms) Gathers(offsets int) bool { return offsets != 4 && offsets < 16 }
 
 func (f forms) Form(in *machine.Inst) machine.Form {
 	switch {
@@ -135,7 +136,7 @@ func (f forms) Form(in *machine.Inst) machine.Form {
 		return machine.Form{Tied: []int{2}}
 	case in.Op == ir.OpDot4:
 		return machine.Form{Tied: []int{2}, Memory: []int{1}, Broadcast: true}
-	case in.Op == ir.OpIfLess, in.Op == ir.OpLoadIf && len(in.Src) > 2:
+	case in.Op == ir.OpIfLess, in.IsGather():
 		return machine.Form{Temp: !f.AVX512}
 	case in.Op == ir.OpLookup:
 		return machine.Form{Memory: []int{0}}

@@ -48,7 +48,7 @@ func (e *encoder) encode(in *machine.Inst) {
 		e.move(in.Dst, in.Src[0], machine.Operand{Reg: in.Temp})
 	case in.Op == ir.OpPrefetch:
 		e.add(x86.PREFETCHT0(e.operand(in.Src[0])))
-	case in.Op == ir.OpLoadIf && len(in.Src) > 2:
+	case in.IsGather():
 		e.gather(in)
 	case in.Op == ir.OpLoadIf:
 		e.loadIf(in.Dst, in.Src[0], in.Src[1])

@@ -80,7 +80,7 @@ func (forms) Registers(c machine.Class) int {
 	return 32
 }
 
-func (forms) Gathers() bool { return false }
+func (forms) Gathers(int) bool { return false }
 
 func (forms) Form(in *machine.Inst) machine.Form {
 	switch {

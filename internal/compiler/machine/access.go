@@ -56,7 +56,7 @@ func (s *selector) load(n *ir.Node) Operand {
 		return s.fresh(s.here(), Vector, s.address(n))
 	case s.contiguous(n):
 		return s.vectorOp(s.here(), ir.OpLoadIf, n.Type, s.address(n), s.vector(n.Args[1]))
-	case size >= 4 && s.target.Gathers():
+	case size >= 4 && s.target.Gathers(0):
 		return s.gather(n)
 	case masked:
 		s.failf(n, "cannot load %v in some lanes only, unless the elements are adjacent", n.Elem)

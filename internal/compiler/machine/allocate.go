@@ -74,6 +74,9 @@ func scan(lives []*life, t Target, spillable int) (assigned []int, losers []Reg,
 		file, inTheWay := tenants[l.reg.Class], func(other *life) bool { return other.spans.overlaps(l.spans) }
 		best, cheapest := -1, price(l)
 		for r := 0; r < len(file) && cheapest > 0; r++ {
+			if l.offsets && !t.Gathers(r) {
+				continue
+			}
 			file[r] = slices.DeleteFunc(file[r], func(other *life) bool { return other.spans[len(other.spans)-1].to <= l.spans[0].from })
 			cost := 0.0
 			for _, other := range file[r] {

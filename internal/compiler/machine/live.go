@@ -42,6 +42,8 @@ type life struct {
 	reg   Reg
 	spans spans
 	uses  float64 // how often it is read or written, guessing eight iterations to a loop
+
+	offsets bool // it holds those of a gather
 }
 
 // density is how much a register gains from the time that it is held. The least dense is spilled first.
@@ -106,6 +108,7 @@ func (p *Program) scanBackwards(entering map[int32][]int) (lives []*life, settle
 			}
 			l := lives[r.N]
 			l.uses += math.Ldexp(1, 3*depth)
+			l.offsets = l.offsets || in.IsGather() && r == &in.Src[2].Reg
 			switch {
 			case r == &in.Temp:
 				l.spans = append(l.spans, span{2 * i, 2*i + 2})

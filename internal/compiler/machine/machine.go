@@ -24,8 +24,9 @@ type Target interface {
 	// Form says what the target's version of the instruction accepts. It is also asked before the sources are
 	// chosen, so only Temp and the form of a move or a scalar op may depend on them.
 	Form(*Inst) Form
-	// Gathers reports whether one instruction can load each lane's word from an offset of its own.
-	Gathers() bool
+	// Gathers reports whether one instruction can load each lane's element from an offset of its own, if those are in
+	// this vector register. A target that has gathers at all can use register 0.
+	Gathers(offsets int) bool
 }
 
 // Form is what an instruction accepts beyond sources in registers. Its sets hold indexes of sources.
@@ -167,6 +168,9 @@ func (in *Inst) registers(visit func(r *Reg, written bool)) {
 		each(&in.Src[i].Reg, false)
 	}
 }
+
+// IsGather reports whether the instruction loads from a vector of offsets.
+func (in *Inst) IsGather() bool { return in.Op == ir.OpLoadIf && len(in.Src) > 2 }
 
 func (in *Inst) touchesMemory() bool {
 	return in.Dst.Memory || slices.ContainsFunc(in.Src, func(o Operand) bool { return o.Memory })
