@@ -16,7 +16,7 @@ var expressions = map[ir.Type]map[ir.Op]string{
 		ir.OpAdd: "%s + %s", ir.OpMul: "%s * %s", ir.OpDiv: "%s / %s", ir.OpRem: "%s %% %s",
 		ir.OpMin: "min(%s, %s)", ir.OpMax: "max(%s, %s)", ir.OpIfLess: "%s < %s ? %s : %s",
 		ir.OpAnd: "%s & %s", ir.OpOr: "%s | %s", ir.OpXor: "%s ^ %s", ir.OpShl: "%s << %s", ir.OpShr: "%s >> %s",
-		ir.OpFloat: "float(%s)", ir.OpCast: "as_type<float>(%s)",
+		ir.OpFloat: "float(%s)", ir.OpCast: "as_type<float>(%s)", ir.OpPopCount: "popcount(%s)",
 	},
 	ir.Float: {
 		ir.OpAdd: "%s + %s", ir.OpSub: "%s - %s", ir.OpMul: "%s * %s", ir.OpDiv: "precise::divide(%s, %s)",

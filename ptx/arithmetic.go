@@ -12,6 +12,7 @@ var instructions = map[ir.Type]map[ir.Op]string{
 		ir.OpAdd: "add.s32", ir.OpMul: "mul.lo.s32", ir.OpDiv: "div.u32", ir.OpRem: "rem.u32",
 		ir.OpMin: "min.s32", ir.OpMax: "max.s32", ir.OpAnd: "and.b32", ir.OpOr: "or.b32", ir.OpXor: "xor.b32",
 		ir.OpShl: "shl.b32", ir.OpShr: "shr.u32", ir.OpFloat: "cvt.rn.f32.s32", ir.OpCast: "mov.b32", ir.OpIfLess: "setp.lt.s32",
+		ir.OpPopCount: "popc.b32",
 	},
 	ir.Float: {
 		ir.OpAdd: "add.rn.f32", ir.OpSub: "sub.rn.f32", ir.OpMul: "mul.rn.f32", ir.OpDiv: "div.rn.f32",

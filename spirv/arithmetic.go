@@ -20,6 +20,7 @@ var core = map[operation]opcode{
 	{ir.OpAnd, ir.Int}: opBitwiseAnd, {ir.OpOr, ir.Int}: opBitwiseOr, {ir.OpXor, ir.Int}: opBitwiseXor,
 	{ir.OpShl, ir.Int}: opShiftLeftLogical, {ir.OpShr, ir.Int}: opShiftRightLogical,
 	{ir.OpFloat, ir.Int}: opConvertSToF, {ir.OpCast, ir.Int}: opBitcast, {ir.OpCast, ir.Float}: opBitcast,
+	{ir.OpPopCount, ir.Int}: opBitCount,
 }
 
 var glsl = map[operation]uint32{

@@ -61,6 +61,7 @@ const (
 	opNot               opcode = 200
 	opBitFieldSExtract  opcode = 202
 	opBitFieldUExtract  opcode = 203
+	opBitCount          opcode = 205
 	opControlBarrier    opcode = 224
 	opAtomicAnd         opcode = 240
 	opAtomicOr          opcode = 241

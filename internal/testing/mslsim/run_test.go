@@ -124,6 +124,7 @@ func TestArithmetic(t *testing.T) {
 		{"max(a, b) - min(a, b)", f(2 + 0x1p-12)},
 		{"min(int(w.z), 1)", 0x80c0ff7f},
 		{"min(w.z, 1u)", 1},
+		{"popcount(w.z) + uint(popcount(int(w.z)))", 36},
 		{"extract_bits(int(w.z), 16u, 8u)", 0xffffffc0},
 		{"extract_bits(w.z, 16u, 8u)", 0xc0},
 		{"extract_bits(w.z, 0u, 32u) + extract_bits(w.z, 32u, 0u)", 0x80c0ff7f},

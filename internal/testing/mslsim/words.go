@@ -41,7 +41,7 @@ var (
 	keywords = set("const kernel struct using namespace if else for while do break continue return true false sizeof")
 
 	// functions are all that a kernel may call. Plain sqrt is absent because it is the fast one by default.
-	functions = set(`as_type min max fma rint precise::sqrt precise::divide extract_bits simd_shuffle_xor threadgroup_barrier
+	functions = set(`as_type min max fma rint precise::sqrt precise::divide extract_bits popcount simd_shuffle_xor threadgroup_barrier
 		make_filled_simdgroup_matrix simdgroup_load simdgroup_store simdgroup_multiply_accumulate`)
 
 	// reserved are the other words of Metal and C++, and the macros of Metal's library. The subset has no use for them.

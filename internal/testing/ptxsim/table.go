@@ -2,6 +2,7 @@ package ptxsim
 
 import (
 	"fmt"
+	"math/bits"
 	"strings"
 
 	"github.com/crown/crown/internal/compiler/half"
@@ -32,6 +33,7 @@ var table = []row{
 	{"rem.u32", "i=i,i", func(c call) { c.divide(func(a, b uint32) uint32 { return a % b }) }},
 	{"min.s32", "i=i,i", func(c call) { c.two(func(a, b uint32) uint32 { return uint32(min(int32(a), int32(b))) }) }},
 	{"max.s32", "i=i,i", func(c call) { c.two(func(a, b uint32) uint32 { return uint32(max(int32(a), int32(b))) }) }},
+	{"popc.b32", "i=b", func(c call) { c.one(func(a uint32) uint32 { return uint32(bits.OnesCount32(a)) }) }},
 	{"bfe.u32", "i=i,i,i", func(c call) { c.three(func(a, at, n uint32) uint32 { return a >> uint8(at) & (1<<uint8(n) - 1) }) }},
 	{"bfe.s32", "i=i,i,i", func(c call) { c.three(signedField) }},
 	{"dp4a.u32.s32", "i=i,i,i", func(c call) { c.dot(0) }},
