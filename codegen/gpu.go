@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	gpuaccess "github.com/crown/crown/internal/compiler/access"
 	"github.com/crown/crown/ir"
 )
 
@@ -14,6 +15,9 @@ import (
 // [Split.Adjacent]. If the description's own scratch does not fit the device, the program takes one more buffer; see
 // [ir.Kernel.Workspace].
 func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.Kernel)) (*ir.Kernel, error) {
+	if err := gpuaccess.CheckTypes(k); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(gpu.check(), s.CheckAxes(k), s.checkGPU(k)); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 	}

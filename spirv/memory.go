@@ -186,7 +186,7 @@ func (e *emitter) splice(buf *ir.Buffer, a address, size int, v id) {
 
 // loadWord reads the word that holds an address of the load n, and returns the address's bit in it.
 func (e *emitter) loadWord(n *ir.Node, a address) (v, bit id) {
-	size := e.words.Around(access.BaseOf(n), a.offset).Size
+	size := e.words.Around(n, a.offset).Size
 	index, bit := e.locate(a, size)
 	pointer := e.pointer(view{n.Buffer, size}, index)
 	switch {

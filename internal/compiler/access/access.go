@@ -4,6 +4,7 @@ package access
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/crown/crown/ir"
 )
@@ -32,8 +33,29 @@ func (b Base) Align() int {
 
 func (b Base) aligned(offset, size int) bool { return b.Align() >= size && offset%size == 0 }
 
+// CheckTypes refuses a kernel that has a 64-bit value.
+func CheckTypes(k *ir.Kernel) error {
+	var first *ir.Node
+	for n := range ir.Walk(k.Body) {
+		// A float64 constant starts as an int64, which the description never mentions.
+		if first == nil && n.Type.IsWide() || first != nil && first.Op == ir.OpJoin && n.Op == ir.OpCast && n.Args[0] == first {
+			first = n
+		}
+	}
+	if first != nil {
+		return fmt.Errorf("kernel %s: %s: the GPU target has no %v", k.Name, first.Position(), first.Type)
+	}
+	if i := slices.IndexFunc(k.Params, func(p ir.Param) bool { return p.Type.IsWide() }); i >= 0 {
+		return fmt.Errorf("kernel %s: parameter %s: the GPU target has no %v", k.Name, k.Params[i].Name, k.Params[i].Type)
+	}
+	return nil
+}
+
 // Check refuses a kernel that was not lowered for a GPU, or that has a store that may not be aligned.
 func Check(k *ir.Kernel) error {
+	if err := CheckTypes(k); err != nil {
+		return err
+	}
 	for n := range ir.Walk(k.Body) {
 		switch {
 		case n.Op == ir.OpLoop && n.Loop.Kind == ir.Reduce:
@@ -53,29 +75,50 @@ type Read struct {
 	Offset, Size int
 }
 
-// Words is the set of an input's four-byte reads that a kernel makes whatever happens.
-type Words map[Read]bool
+// Words has, for each load, the four-byte reads that the kernel is sure to make if it makes that load.
+type Words map[*ir.Node]*region
 
-// InputWords lists a kernel's. Every loop runs at least once, so a load with no condition is made for each value that
-// its base takes.
-func InputWords(k *ir.Kernel) Words {
-	words := Words{}
-	for n := range ir.Walk(k.Body) {
-		if n.Op == ir.OpLoad && n.Buffer.Access == ir.Input {
-			first, last := int(n.Imm), int(n.Imm)+n.Elem.Size()-1
-			words[Read{BaseOf(n), first &^ 3, 4}], words[Read{BaseOf(n), last &^ 3, 4}] = true, true
-		}
-	}
-	return words
+// A region is a kernel's body or a loop that may be empty, less the regions inside it. Once it is entered, each of its
+// loads that has no condition is made for each value that its base takes.
+type region struct {
+	words map[Read]bool
+	outer *region
 }
 
-// Around returns the widest read that holds a byte, and is at least a word. If it is more, all of its words are read
-// anyway, so it lies within the buffer.
-func (w Words) Around(b Base, offset int) Read {
+func (r *region) reads(word Read) bool { return r != nil && (r.words[word] || r.outer.reads(word)) }
+
+// InputWords lists a kernel's.
+func InputWords(k *ir.Kernel) Words {
+	w := Words{}
+	w.add(k.Body, &region{words: map[Read]bool{}})
+	return w
+}
+
+func (w Words) add(body []*ir.Node, r *region) {
+	for _, n := range body {
+		switch {
+		case n.Op == ir.OpLoop && n.MayBeEmpty():
+			w.add(n.Loop.Body, &region{map[Read]bool{}, r})
+		case n.Op == ir.OpLoop:
+			w.add(n.Loop.Body, r)
+		case n.Op == ir.OpLoad && n.Buffer.Access == ir.Input:
+			first, last := int(n.Imm), int(n.Imm)+n.Elem.Size()-1
+			r.words[Read{BaseOf(n), first &^ 3, 4}], r.words[Read{BaseOf(n), last &^ 3, 4}] = true, true
+			w[n] = r
+		case n.Op == ir.OpLoadIf:
+			w[n] = r
+		}
+	}
+}
+
+// Around returns the widest read that holds a byte of the load n, and is at least a word. If it is more, all of its words
+// are read anyway, so it lies within the buffer.
+func (w Words) Around(n *ir.Node, offset int) Read {
+	b := BaseOf(n)
 	size := 4
 	for wider := 8; wider <= b.Align(); wider *= 2 {
 		for at := 0; at < wider; at += 4 {
-			if !w[Read{b, offset&-wider + at, 4}] {
+			if !w[n].reads(Read{b, offset&-wider + at, 4}) {
 				return Read{b, offset & -size, size}
 			}
 		}
@@ -100,7 +143,7 @@ func (w Words) Pieces(n *ir.Node) (pieces []Piece) {
 	for offset := int(n.Imm); offset < int(n.Imm)+n.Elem.Size(); offset += size {
 		p := Piece{Read: Read{base, offset, size}, Bits: 8 * size, Shared: n.Op == ir.OpLoad && n.Buffer.Access == ir.Input}
 		if p.Shared && base.Align() >= 4 {
-			p.Read, p.Bit = w.Around(base, offset), 8*(offset&3)
+			p.Read, p.Bit = w.Around(n, offset), 8*(offset&3)
 			p.Word = (offset - p.Offset) / 4
 		}
 		pieces = append(pieces, p)
