@@ -14,22 +14,25 @@ import (
 func legalize(k *ir.Kernel, _ Schedule, _ Target) ir.Rule {
 	steering := k.Steering()
 	return func(r *ir.Rewriter, n *ir.Node) bool {
-		if (n.Op == ir.OpShl || n.Op == ir.OpShr) && n.Args[1].Type == ir.Int64 {
-			x, count := r.Image(n.Args[0]), r.Image(n.Args[1])
-			r.Bind(n, count.Shr(6).IfLess(1, r.Emit(*n, x, count.And(63)), r.Int64(0)))
-			return true
-		}
-		if n.Type != ir.Int || len(n.Args) == 0 {
+		if len(n.Args) == 0 {
 			return false
 		}
 		args, first, last := r.Images(n.Args), n.Args[0].Range, n.Args[len(n.Args)-1].Range
-		unusual := !steering[n] && (first.Min < 0 || last.Min < 1)
+		unusual, shifts := !steering[n] && (first.Min < 0 || last.Min < 1), n.Op == ir.OpShl || n.Op == ir.OpShr
 		switch {
+		case n.Op == ir.OpLoop && !k.NaturalExtents && mayBeNegative(n.Args[0]):
+			r.BindAll(n.Loop.Results, r.Loop(*n.Loop, atLeastZero(r, args[0]), args[1:], func(i ir.Value, carried []ir.Value) []ir.Value {
+				return r.Iteration(n.Loop, i, carried)
+			}))
+		case shifts && n.Args[1].Type == ir.Int64:
+			r.Bind(n, args[1].Shr(6).IfLess(1, r.Emit(*n, args[0], args[1].And(63)), r.Int64(0)))
+		case n.Type != ir.Int:
+			return false
 		case n.Op == ir.OpDiv && unusual:
 			r.Bind(n, quotient(args[0], args[1]))
 		case n.Op == ir.OpRem && unusual:
 			r.Bind(n, args[0].Sub(quotient(args[0], args[1]).Mul(args[1])))
-		case (n.Op == ir.OpShl || n.Op == ir.OpShr) && !last.Within(0, 31):
+		case shifts && !last.Within(0, 31):
 			r.Bind(n, args[1].Shr(5).IfLess(1, r.Emit(*n, args[0], args[1].And(31)), r.Int(0)))
 		case n.Op == ir.OpLookup && n.Imm == 0 && !first.Within(0, len(n.Table)-1):
 			r.Bind(n, r.Emit(*n, args[0].Max(0).Min(len(n.Table)-1)))
@@ -40,6 +43,43 @@ func legalize(k *ir.Kernel, _ Schedule, _ Target) ir.Rule {
 		}
 		return true
 	}
+}
+
+// mayBeNegative reports whether an extent can be below 0. Its range alone would say so of any sum or product of sizes,
+// but an extent must not wrap round, nor divide a negative number.
+func mayBeNegative(n *ir.Node) bool {
+	if n.Range.Min >= 0 {
+		return false
+	}
+	switch n.Op {
+	case ir.OpAdd, ir.OpMul, ir.OpMin:
+		return mayBeNegative(n.Args[0]) || mayBeNegative(n.Args[1])
+	case ir.OpMax, ir.OpAnd:
+		return mayBeNegative(n.Args[0]) && mayBeNegative(n.Args[1])
+	case ir.OpIfLess:
+		return mayBeNegative(n.Args[2]) || mayBeNegative(n.Args[3])
+	case ir.OpShl, ir.OpShr:
+		return mayBeNegative(n.Args[0])
+	}
+	return n.Op != ir.OpDiv && n.Op != ir.OpRem
+}
+
+// atLeastZero clamps an extent, which later passes divide as an unsigned number. It stays a multiple of what it was, so
+// that its loop can be unrolled as before.
+func atLeastZero(r *ir.Rewriter, extent ir.Value) ir.Value {
+	sum := extent.Node.Affine()
+	factor := int(sum.Const)
+	for _, term := range sum.Terms {
+		for next := int(term.Factor); next != 0; {
+			factor, next = next, factor%next
+		}
+	}
+	factor = max(factor, -factor, 1)
+	for i := range sum.Terms {
+		sum.Terms[i].Factor /= int32(factor)
+	}
+	sum.Const /= int32(factor)
+	return r.Compose(sum).Max(0).Mul(factor)
 }
 
 // saturate rounds only what fits an int32.

@@ -56,6 +56,24 @@ func TestExpHoldsItsArgument(t *testing.T) {
 	}
 }
 
+func TestLogIsWithinTwoUlp(t *testing.T) {
+	r, xs := rand.New(rand.NewPCG(1, 2)), spreadOver(0, 4, math.Sqrt2/4)
+	for range xs {
+		xs = append(xs, math.Float32frombits(r.Uint32()>>r.IntN(12)), 1+float32(math.Ldexp(r.Float64()-0.5, -r.IntN(24))))
+	}
+	xs = append(xs, 1, -1, math.SmallestNonzeroFloat32, -math.SmallestNonzeroFloat32, math.MaxFloat32,
+		float32(math.Copysign(0, -1)), float32(math.Inf(1)), float32(math.Inf(-1)), float32(math.NaN()))
+	for i, result := range mapFloats(t, ir.Value.Log, xs) {
+		got, want := float64(result), math.Log(float64(xs[i]))
+		if got == want || math.IsNaN(got) && math.IsNaN(want) {
+			continue
+		}
+		if ulps := math.Abs(got-want) / math.Ldexp(1, math.Ilogb(want)-23); !(ulps <= 2) {
+			t.Fatalf("log(%v) = %v, %.2f ulp from %v", xs[i], got, ulps, want)
+		}
+	}
+}
+
 func TestSinCosIsWithinItsBound(t *testing.T) {
 	xs := spreadOver(-1e6, 1e6, math.Pi/4)
 	sines := mapFloats(t, func(x ir.Value) ir.Value { sin, _ := x.SinCos(); return sin }, xs)

@@ -17,6 +17,9 @@ func TestEachOpHasOneResultOnEveryGPU(t *testing.T) {
 			bed := bedNamed(name)
 			var all []candidate
 			for _, c := range edges.Cases() {
+				if c.Wide {
+					continue
+				}
 				s := codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: 32}}}
 				one := newCandidate(t, gpu.Entry{Kernel: &kernels.Kernel{Name: c.Name, Describe: c.Describe}, Schedule: s}, bed.device)
 				one.trials = []trial{{[]uint32{uint32(c.N)}, [][]byte{c.In, irtest.Poison(len(c.Want))}, [][]byte{c.In, c.Want}}}

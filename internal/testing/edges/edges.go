@@ -19,6 +19,7 @@ type Case struct {
 	In, Want []byte
 	N        int  // a multiple of any target's lanes
 	OneLane  bool // only portable Go and the GPUs can run it
+	Wide     bool // it has 64-bit values, so no GPU can
 }
 
 const count = 1024
@@ -72,7 +73,7 @@ func elementwise(name string, values []int32, to ir.Elem, op func(x, y ir.Value)
 	return Case{Name: name, Describe: describe, In: encode(slices.Concat(xs, ys), 4), Want: encode(want, to.Size()), N: count}
 }
 
-func choose(first bool, x, y int32) int32 {
+func choose[T any](first bool, x, y T) T {
 	if first {
 		return x
 	}
@@ -113,7 +114,10 @@ func Cases() []Case {
 			func(x, y int32) int32 { return choose(float(x) < float(y), x, y) }),
 		elementwise("max", floats, ir.I32, func(x, y v) v { return x.Cast().Max(y.Cast()).Cast() },
 			func(x, y int32) int32 { return choose(float(x) > float(y), x, y) }),
-		fourLookups(), emptyLoops(), greatestOfRow(),
+		elementwise("log", append([]int32{1, 0x1234, 0x7fffff, 0x800000, 0x7f7fffff}, floats...), ir.I32,
+			func(x, _ v) v { return x.Cast().Log().Mul(16).Round() },
+			func(x, _ int32) int32 { return round(bits(float32(16*math.Log(float64(float(x))))), 0) }),
+		fourLookups(), emptyLoops(), negativeExtents(), greatestOfRow(),
 	}
 	for _, e := range []ir.Elem{ir.U8, ir.I8, ir.U16} {
 		all = append(all, elementwise("store_"+e.String(), ints, e, func(x, _ v) v { return x }, func(x, _ int32) int32 { return x }))
@@ -126,11 +130,12 @@ func Cases() []Case {
 	for _, c := range []Case{
 		elementwise("div", ints, ir.I32, func(x, y v) v { return x.Div(y) }, quotient),
 		elementwise("rem", ints, ir.I32, func(x, y v) v { return x.Rem(y) }, func(x, y int32) int32 { return x - quotient(x, y)*y }),
+		elementwise("popcount", ints, ir.I32, func(x, _ v) v { return x.PopCount() }, func(x, _ int32) int32 { return int32(ones(int64(uint32(x)))) }),
 	} {
 		c.OneLane = true
 		all = append(all, c)
 	}
-	return all
+	return append(all, wideCases()...)
 }
 
 // fourLookups has the form of a lookup that takes four bytes at once, in a table that needs escaping in every language.
@@ -162,7 +167,7 @@ func emptyLoops() Case {
 	var sums, lasts, marks []int32
 	for _, n := range steps {
 		for i := range int32(width) {
-			sums, lasts, marks = append(sums, i+100*int32(n)), append(lasts, choose(n > 0, int32(n)-1, -5)), append(marks, choose(n > 0, 7, -1))
+			sums, lasts, marks = append(sums, i+100*int32(n)), append(lasts, choose(n > 0, int32(n)-1, -5)), append(marks, choose[int32](n > 0, 7, -1))
 		}
 	}
 	describe := func(b *ir.Builder) {
@@ -181,6 +186,24 @@ func emptyLoops() Case {
 		})
 	}
 	return Case{Name: "empty", Describe: describe, In: steps, Want: encode(slices.Concat(sums, lasts, marks), 4), N: width}
+}
+
+// negativeExtents reads the extent of its axis "i" from its input, where most are negative.
+func negativeExtents() Case {
+	const width = 64
+	extents := []int32{-1, width, -width, math.MinInt32 + width, 0, -1000}
+	var want []int32
+	for _, n := range extents {
+		want = append(want, slices.Repeat([]int32{choose[int32](n > 0, 7, -1)}, width)...)
+	}
+	describe := func(b *ir.Builder) {
+		in, out := b.Input("in").Array(ir.I32), b.Output("out").Array(ir.I32)
+		b.Size("n")
+		b.For("row", len(extents), func(row ir.Value) {
+			b.For("i", in.At(row), func(i ir.Value) { out.Set(row.Mul(width).Add(i), b.Int(7)) })
+		})
+	}
+	return Case{Name: "negative", Describe: describe, In: encode(extents, 4), Want: encode(want, 4), N: width}
 }
 
 // greatestOfRow shows each lane's view of a reduction, over rows that have both zeros, or a NaN in each place in turn.
