@@ -1,7 +1,10 @@
 package codegen_test
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"regexp"
 	"testing"
 
@@ -32,6 +35,26 @@ func TestAGPURefusesWideValuesByTheirLine(t *testing.T) {
 		k := irtest.Build(t, func(b *ir.Builder) { b.Output("out").Store(ir.F32, b.Int(0), value(b)) })
 		if _, err := codegen.LowerGPU(k, codegen.Schedule{}, roomyGPU, nil); !regexp.MustCompile(want).MatchString(fmt.Sprint(err)) {
 			t.Errorf("got error %v, want %s", err, want)
+		}
+	}
+}
+
+func TestLoweringKeepsTheBitsOfAWideReduction(t *testing.T) {
+	const terms = 96
+	x, random := make([]byte, 0, 8*terms), rand.New(rand.NewPCG(1, 2))
+	for range terms {
+		x = binary.LittleEndian.AppendUint64(x, math.Float64bits(random.NormFloat64()))
+	}
+	for _, e := range []ir.Elem{ir.I64, ir.F64} {
+		for _, op := range []ir.Op{ir.OpAdd, ir.OpMin, ir.OpMax} {
+			for _, n := range []int{64, 91} {
+				k := irtest.Build(t, func(b *ir.Builder) {
+					in := b.Input("x").Array(e)
+					b.Output("out").Store(e, b.Int(0), b.Reduce(op, "i", n, in.At))
+				})
+				s, target := codegen.Schedule{Axes: splits{"i": {Lanes: 4}}}, codegen.Target{Lanes: 4, Exact: true, Masked: 4}
+				wantSameBits(t, k, s, target, irtest.Args{"x": x, "out": irtest.Poison(8)})
+			}
 		}
 	}
 }
