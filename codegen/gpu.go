@@ -13,7 +13,7 @@ import (
 //
 // Unlike [Lower] it may reorder float sums, and it rounds no extent up, so buffers need no padding but for
 // [Split.Adjacent]. If the description's own scratch does not fit the device, the program takes one more buffer; see
-// [ir.Kernel.Workspace].
+// [ir.Kernel.Workspace]. If the description is [ir.Kernel.Exact], no long reduction is written out.
 func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.Kernel)) (*ir.Kernel, error) {
 	if err := gpuaccess.CheckTypes(k); err != nil {
 		return nil, err
@@ -21,7 +21,7 @@ func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.K
 	if err := cmp.Or(gpu.check(), s.CheckAxes(k), s.checkGPU(k)); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 	}
-	l := lowering{Schedule: s, target: Target{Lanes: 1, Signed: true}, gpu: &gpu, own: k.Buffers, partial: hasPartials(k)}
+	l := lowering{Schedule: s, target: Target{Lanes: 1, Signed: true}, gpu: &gpu, own: k.Buffers, partial: k.Exact || hasPartials(k)}
 	if gpu.Dot {
 		l.target.Dot = DotQuads
 	}
@@ -56,8 +56,10 @@ func (s Schedule) checkGPU(k *ir.Kernel) error {
 			return fmt.Errorf("axis %s takes %d lanes, want a power of two", axis, split.Lanes)
 		case split.Streams > 1:
 			return fmt.Errorf("axis %s has streams, which only a CPU has", axis)
-		case split.Inner:
-			return fmt.Errorf("axis %s is interchanged, which only a CPU's may be", axis)
+		case split.Lanes > 1 && kind == ir.Fold && n.Loop.Combine == 0 && footprintOf(n).writes():
+			return fmt.Errorf("axis %s writes memory in order, so it cannot have lanes", axis)
+		case k.Exact && split.Step() > 1 && overwritten(k, n.Loop) != nil:
+			return fmt.Errorf("the iterations of axis %s write the same bytes, so they cannot run side by side", axis)
 		case (split.Grid || split.Tile > 1) && kind != ir.Parallel:
 			return fmt.Errorf("axis %s is not parallel, so it can be neither tiled nor on the grid", axis)
 		case (split.Stage > 1 || split.Dequantize || split.Matrix) && kind != ir.Fold:

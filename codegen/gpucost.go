@@ -1,6 +1,7 @@
 package codegen
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 // Prices are what a kind of GPU pays, in a thread's arithmetic operations.
 type Prices struct {
 	Load, Broadcast float64 // from memory, at an address of each thread's own, and at one that neighbours share
+	Sector          float64 // more, for each 32 bytes that a subgroup touches beyond what consecutive floats would
 	Scratch         float64 // to read a staged value
 	Barrier         float64
 	Thread          float64 // to start one
@@ -95,7 +97,7 @@ func (c *gpuCount) node(n *ir.Node, around []*ir.Node, staged bool) float64 {
 		}
 	}
 	if n.Op.Loads() || n.Op.Stores() {
-		price = access / float64(together)
+		price = access/float64(together) + c.scatter(n, around)
 	}
 	if staged && axes < 2 {
 		return price*places/c.threads + copies*c.Scratch/8 // few of those are read from the panel
@@ -104,4 +106,48 @@ func (c *gpuCount) node(n *ir.Node, around []*ir.Node, staged bool) float64 {
 		return copies / float64(c.gpu.Matrix.K)
 	}
 	return price * copies
+}
+
+// scatter is what an access pays for the sectors of memory that a subgroup's threads touch together.
+func (c *gpuCount) scatter(n *ir.Node, around []*ir.Node) float64 {
+	const sector = 32
+	if c.Sector == 0 || n.Buffer.Access == ir.Scratch {
+		return 0
+	}
+	around = slices.Clone(around)
+	for i := len(around) - 2; i >= 0; i-- {
+		if c.Axes[around[i].Loop.Axis].Inner {
+			around[i], around[i+1] = around[i+1], around[i]
+		}
+	}
+	sectors, left := 1.0, max(c.gpu.Subgroup, 1)
+	for _, loop := range around { // the outermost varies fastest
+		lanes := min(c.lanes(loop), left)
+		left /= lanes
+		sectors *= min(max(float64(lanes)*c.distance(n.Args[0], loop)/sector, 1), float64(lanes))
+	}
+	return c.Sector * max(sectors-float64(4*c.gpu.Subgroup)/sector, 0)
+}
+
+// distance is about how much an integer changes from one iteration of a loop to the next. It is infinite if that is not known.
+func (c *gpuCount) distance(n, loop *ir.Node) float64 {
+	if !c.moves[loop](n) {
+		return 0
+	}
+	if n == loop.Loop.Index {
+		return 1
+	}
+	if len(n.Args) != 2 {
+		return math.Inf(1)
+	}
+	factor, constant := n.Args[1].Const()
+	switch {
+	case n.Op == ir.OpAdd, n.Op == ir.OpMin, n.Op == ir.OpMax, n.Op == ir.OpRem:
+		return c.distance(n.Args[0], loop) + c.distance(n.Args[1], loop)
+	case n.Op == ir.OpMul && constant:
+		return c.distance(n.Args[0], loop) * math.Abs(float64(factor))
+	case n.Op == ir.OpDiv && constant:
+		return c.distance(n.Args[0], loop) / float64(factor)
+	}
+	return math.Inf(1)
 }

@@ -10,7 +10,7 @@ import (
 
 // The bounds of a GPU's space. Within them a schedule lowers in a second or so.
 const (
-	leastThreads = 8
+	leastThreads = 8 // but a user's description, which is exact, may have no work for so many
 	mostTile     = 16
 	mostCopies   = 64 // of a value, in a thread's tile
 	mostGPUNodes = 1 << 16
@@ -59,10 +59,19 @@ func (s Schedule) fitsGPU(k *ir.Kernel, gpu GPU) error {
 		if split.Adjacent && split.Tile <= 1 {
 			return fmt.Errorf("axis %s is adjacent, and has no tile", axis)
 		}
+		if split.Stage > 1 && split.Lanes > 1 {
+			return fmt.Errorf("axis %s cannot be both staged and on lanes", axis)
+		}
 		step, depth = max(step, split.Step()), max(depth, split.Stage)
 	}
-	switch copies, nodes := s.expansion(k.Body); {
-	case threads < leastThreads || threads > gpu.Threads:
+	written := s
+	for n := range ir.Walk(k.Body) {
+		if staysALoop(k, n) || isPartial(n) { // Its code is as long as if each term had a lane.
+			written = written.With(n.Loop.Axis, Lanes, max(int(n.Args[0].Range.Max), ir.Partials))
+		}
+	}
+	switch copies, nodes := written.expansion(k.Body); {
+	case threads < leastThreads && !k.Exact || threads > gpu.Threads:
 		return fmt.Errorf("it takes %d threads, and a workgroup has %d to %d", threads, leastThreads, gpu.Threads)
 	case copies > mostCopies:
 		return fmt.Errorf("its tile has %d values, and the most is %d", copies, mostCopies)

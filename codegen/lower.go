@@ -37,7 +37,7 @@ func shares(l lowering) bool { return l.target.Exact && l.shared }
 
 func vectorDivides(l lowering) bool { return l.target.Exact && l.target.Lanes > 1 }
 
-func swaps(l lowering) bool { return l.gpu == nil && l.has(func(s Split) bool { return s.Inner }) }
+func swaps(l lowering) bool { return l.has(func(s Split) bool { return s.Inner }) }
 func packs(l lowering) bool { return l.gpu == nil && l.has(func(s Split) bool { return s.Stage > 1 }) }
 
 func (s Schedule) has(role func(Split) bool) bool {

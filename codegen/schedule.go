@@ -44,7 +44,7 @@ type Split struct {
 	// folds its own share of the iterations, and the shares meet in a fixed tree.
 	Lanes int
 
-	// Inner swaps a parallel axis with the one parallel axis directly inside it, on a CPU.
+	// Inner swaps a parallel axis with the one parallel axis directly inside it.
 	Inner bool
 
 	// Sums gives an integer sum this many accumulators, so that a dot instruction need not wait for the one before it.

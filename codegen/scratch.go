@@ -26,6 +26,13 @@ func footprintOf(n *ir.Node) (f footprint) {
 	return f
 }
 
+func (f footprint) reads() bool {
+	return slices.ContainsFunc(f, func(a access) bool { return !a.writes })
+}
+func (f footprint) writes() bool {
+	return slices.ContainsFunc(f, func(a access) bool { return a.writes })
+}
+
 // conflicts reports whether the order of two footprints can matter. It knows buffers, not addresses.
 func (f footprint) conflicts(other footprint) bool {
 	return slices.ContainsFunc(f, func(a access) bool {

@@ -27,9 +27,6 @@ func (t *team) reduce(r *ir.Rewriter, n *ir.Node) (shares []share) {
 
 // split deals a fold's iterations out to its lanes in turn.
 func (t *team) split(r *ir.Rewriter, n *ir.Node) []share {
-	if slices.ContainsFunc(footprintOf(n), func(a access) bool { return a.writes }) {
-		r.Failf("axis %s writes memory in order, so it cannot have lanes", n.Loop.Axis)
-	}
 	shares, start := make([]share, len(n.Loop.Next)), r.Images(n.Args[1:])
 	for i := range shares {
 		op, ok := combiner(n, i)
@@ -58,14 +55,15 @@ func (t *team) split(r *ir.Rewriter, n *ir.Node) []share {
 func isZero(n *ir.Node) bool { return n.Op == ir.OpConst && n.Imm == 0 }
 
 // combine joins the shares of an axis's lanes: by shuffles within a subgroup, then through scratch. Every thread has
-// the same tree, so all get the same bits, and so does every run.
-func (t *team) combine(r *ir.Rewriter, s share, lanes int) ir.Value {
+// the same tree, so all get the same bits, and so does every run. If the spare threads have sat the loop out, they get
+// the result through scratch.
+func (t *team) combine(r *ir.Rewriter, s share, lanes int, satOut bool) ir.Value {
 	const radix = 8 // a few more loads are cheaper than another barrier
 	v, width, stride, rounds := s.value, t.used*lanes, t.used, 0
 	for ; stride < min(width, t.kernel.Subgroup); stride *= 2 {
 		v = r.Emit(ir.Node{Op: s.op}, v, r.Emit(ir.Node{Op: ir.OpShuffle, Imm: int32(stride)}, v))
 	}
-	for ; stride < width; stride *= radix {
+	for ; stride < width || rounds == 0 && satOut && width < t.size; stride *= radix {
 		rounds++
 		partners, base := min(radix, width/stride), r.Int(0)
 		if t.copies > 1 {

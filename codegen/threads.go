@@ -176,7 +176,7 @@ func (t *team) loop(r *ir.Rewriter, n *ir.Node) {
 		t.pending = append(t.pending, pending...)
 	}
 	for i, s := range shares {
-		r.Bind(n.Loop.Results[i], t.combine(r, s, lanes))
+		r.Bind(n.Loop.Results[i], t.combine(r, s, lanes, !t.private && footprintOf(n).reads()))
 	}
 }
 
