@@ -44,7 +44,7 @@ func (t Target) Space(e Entry, class abi.Classes) (*Space, error) {
 		}
 		sp.families = append(sp.families, f)
 	}
-	sp.cost = codegen.GPUCost(description, t.GPU, t.prices(), typical(e.Kernel, class))
+	sp.cost = codegen.GPUCost(description, t.GPU, t.Prices(), typical(e.Kernel, class))
 	return sp, nil
 }
 
@@ -64,9 +64,9 @@ func (f family) addRows() {
 	}
 }
 
-// prices are guesses. A driver that runs on the CPU makes a vector of neighbouring threads, loads for them one by one,
+// Prices are guesses. A driver that runs on the CPU makes a vector of neighbouring threads, loads for them one by one,
 // and switches coroutines at a barrier.
-func (t Target) prices() codegen.Prices {
+func (t Target) Prices() codegen.Prices {
 	if t.Software {
 		return codegen.Prices{Load: 24, Broadcast: 2, Scratch: 24, Barrier: 100, Thread: 100, Crowding: 0.25, Width: 64}
 	}
