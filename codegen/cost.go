@@ -126,7 +126,7 @@ func (c counter) body(node *ir.Node, extent int, body []*ir.Node, moves []func(*
 			l.inner = append(l.inner, c.body(n, c.use.extent(c.kernel, n), n.Loop.Body, append(slices.Clip(moves), dependsOn(c.kernel, is(n.Loop.Index)))))
 			continue
 		}
-		if c.steering[n] && !(c.exact && n.Op.Loads()) || len(n.Args) == 0 { // addresses come to a few additions for each iteration
+		if c.steering[n] && (!c.exact || !n.Op.Loads()) || len(n.Args) == 0 { // addresses come to a few additions for each iteration
 			continue
 		}
 		for range int(registersOf(n)) {

@@ -89,8 +89,10 @@ func (sp *Space) addExactAxis(k *ir.Kernel, loops []*ir.Node, t Target) {
 			return !every(loops, func(n *ir.Node) bool { return int64(v*lanes) <= max(n.Args[0].Range.Max, int64(lanes)) })
 		})
 	}
-	switch {
-	case every(loops, func(n *ir.Node) bool { return n.Loop.Kind == ir.Parallel && sideBySide(k, n) }):
+	switch apart := every(loops, func(n *ir.Node) bool { return n.Loop.Kind == ir.Parallel && sideBySide(k, n) }); {
+	case apart && every(loops, func(n *ir.Node) bool { return sp.Base.runsRows(k, n) }):
+		sp.Add(axis, Streams, within(1, 2, 3, 4)...)
+	case apart:
 		sp.Add(axis, Tile, within(1, 2, 3, 4, 5, 6, 8, 12)...)
 	case !every(loops, func(n *ir.Node) bool { return n.Loop.Kind == ir.Fold && !ordered(n) }):
 	case lanes > 1:
@@ -104,4 +106,12 @@ func (sp *Space) addExactAxis(k *ir.Kernel, loops []*ir.Node, t Target) {
 	if t.Lanes > 1 && every(loops, func(n *ir.Node) bool { return enclosed(k, n) != nil }) {
 		sp.Add(axis, Inner, 1)
 	}
+}
+
+// runsRows reports whether each iteration of the loop n has the lanes go along a row of its own. Neighbouring rows that are
+// read side by side defeat a core's prefetchers, and distant ones do not.
+func (s Schedule) runsRows(k *ir.Kernel, n *ir.Node) bool {
+	return enclosed(k, n) == nil && slices.ContainsFunc(n.Loop.Body, func(inner *ir.Node) bool {
+		return inner.Op == ir.OpLoop && s.Axes[inner.Loop.Axis].Lanes > 1
+	})
 }
