@@ -26,8 +26,9 @@ import (
 
 // ISA is an amd64 instruction set.
 type ISA struct {
-	AVX512 bool // F, BW, DQ and VL, with 512-bit registers; otherwise AVX2 with FMA and F16C
-	VNNI   bool // with VPDPBUSD
+	AVX512   bool // F, BW, DQ and VL, with 512-bit registers; otherwise AVX2 with FMA and F16C
+	VNNI     bool // with VPDPBUSD
+	PopCount bool // with AVX-512's VPOPCNTD and VPOPCNTQ
 }
 
 // Target is what to lower a description for.
@@ -138,6 +139,10 @@ func (f forms) Form(in *machine.Inst) machine.Form {
 		return machine.Form{Tied: []int{2}, Memory: []int{1}, Broadcast: true}
 	case in.Op == ir.OpIfLess, in.IsGather():
 		return machine.Form{Temp: !f.AVX512}
+	case in.Op == ir.OpConvert:
+		return machine.Form{Temp: in.Type.IsWide()}
+	case in.Op == ir.OpPopCount && !f.PopCount:
+		return machine.Form{Tied: []int{0}, Temp: true, Constant: 0x0f0f0f0f, Table: nibbleCounts}
 	case in.Op == ir.OpLookup:
 		return machine.Form{Memory: []int{0}}
 	case in.Op == ir.OpWiden:

@@ -171,6 +171,7 @@ func (f *fields) appendTo(code []byte) []byte {
 	case f.scheme == evex || f.needsEVEX:
 		code, unit = f.appendEVEX(code), f.memoryBytes()
 	default:
+		f.wide = f.wide && !f.onlyEVEXWide
 		code = f.appendVEX(code)
 	}
 	code = append(code, f.opcode)
@@ -186,7 +187,7 @@ func (f *fields) appendTo(code []byte) []byte {
 func (f *fields) memoryBytes() int {
 	switch {
 	case f.broadcast:
-		return 4
+		return 4 << bit(f.wide)
 	case f.size > 0:
 		return f.size
 	}

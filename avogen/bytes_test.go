@@ -2,6 +2,7 @@ package avogen
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -40,12 +41,15 @@ func anyInst(r *rand.Rand, isa ISA) *machine.Inst {
 	move := func(dst machine.Operand, src ...machine.Operand) *machine.Inst {
 		return &machine.Inst{Kind: machine.Move, Dst: dst, Src: operands{oneOf(r, src...)}, Temp: v().Reg}
 	}
-	keys := slices.SortedFunc(maps.Keys(simpleOps), func(a, b opKey) int { return int(a.op)*8 + int(a.typ) - int(b.op)*8 - int(b.typ) })
+	keys := slices.SortedFunc(maps.Keys(simpleOps), func(a, b opKey) int { return cmp.Or(cmp.Compare(a.op, b.op), cmp.Compare(a.typ, b.typ)) })
 	key, sum, total := oneOf(r, keys...), v(), s()
 	simple := &machine.Inst{Op: key.op, Type: key.typ, Dst: v(), Src: operands{v(), v()}}
-	if key.op == ir.OpSqrt || key.op == ir.OpRound || key.op == ir.OpFloat {
+	if key.op == ir.OpSqrt || key.op == ir.OpRound || key.op == ir.OpFloat || key.op == ir.OpPopCount && isa.PopCount {
 		simple.Src = simple.Src[:1]
+	} else if key.op == ir.OpPopCount {
+		simple.Src, simple.Temp = operands{simple.Dst, v(), v()}, v().Reg
 	}
+	conversion := oneOf(r, [2]ir.Type{ir.Int, ir.Int64}, [2]ir.Type{ir.Int, ir.Float64}, [2]ir.Type{ir.Float, ir.Float64})
 	maskable := []ir.Elem{ir.F32}
 	if isa.AVX512 {
 		maskable = append(maskable, ir.F16, ir.U16, ir.I8, ir.U8)
@@ -55,25 +59,27 @@ func anyInst(r *rand.Rand, isa ISA) *machine.Inst {
 		return machine.Operand{Reg: machine.Reg{Class: machine.Vector, N: distinct[i]}}
 	}
 	in := oneOf(r, simple, simple, simple, simple,
-		move(v(), v(), s(), number(), memory(true, ir.F32, ir.F16, ir.BF16, ir.I8), memory(false, 0, ir.F16, ir.BF16, ir.I8, ir.U8)),
+		move(v(), v(), s(), number(), memory(true, ir.F32, ir.F64, ir.F16, ir.BF16, ir.I8), memory(false, 0, ir.F16, ir.BF16, ir.I8, ir.U8)),
 		move(s(), s(), v(), number(), wide, memory(true, 0, ir.I32, ir.U16, ir.I8, ir.U8)),
-		move(oneOf(r, memory(true, ir.F32), memory(false, 0, ir.F16, ir.U16, ir.U8)), v()),
+		move(oneOf(r, memory(true, ir.F32, ir.F64), memory(false, 0, ir.F16, ir.U16, ir.U8)), v()),
 		move(memory(true, 0, ir.I32, ir.U16, ir.U8), s()),
 		&machine.Inst{Op: oneOf(r, ir.OpAdd, ir.OpMul, ir.OpAnd, ir.OpOr, ir.OpXor), Dst: total, Src: operands{total, oneOf(r, s(), number())}},
 		&machine.Inst{Op: oneOf(r, ir.OpAdd, ir.OpMul), Dst: s(), Src: operands{s(), number()}},
 		&machine.Inst{Op: ir.OpAdd, Dst: s(), Src: operands{s(), s()}},
 		&machine.Inst{Op: oneOf(r, ir.OpShl, ir.OpShr), Dst: total, Src: operands{total, count}},
-		&machine.Inst{Op: oneOf(r, ir.OpShl, ir.OpShr), Type: ir.Int, Dst: v(), Src: operands{v(), count}},
-		&machine.Inst{Op: ir.OpFMA, Dst: sum, Src: oneOf(r, operands{sum, v(), v()}, operands{v(), v(), sum})},
+		&machine.Inst{Op: oneOf(r, ir.OpShl, ir.OpShr), Type: oneOf(r, ir.Int, ir.Int64), Dst: v(), Src: operands{v(), count}},
+		&machine.Inst{Op: ir.OpFMA, Type: oneOf(r, ir.Float, ir.Float64), Dst: sum, Src: oneOf(r, operands{sum, v(), v()}, operands{v(), v(), sum})},
 		&machine.Inst{Op: ir.OpDot4, Type: ir.Int, Dst: sum, Src: operands{v(), v(), sum}},
-		&machine.Inst{Op: ir.OpIfLess, Type: oneOf(r, ir.Int, ir.Float), Dst: v(), Src: operands{v(), v(), v(), v()}, Temp: v().Reg},
+		&machine.Inst{Op: ir.OpIfLess, Type: oneOf(r, ir.Int, ir.Float, ir.Int64, ir.Float64), Dst: v(), Src: operands{v(), v(), v(), v()}, Temp: v().Reg},
 		&machine.Inst{Op: ir.OpShuffle, Imm: int32(1 + r.IntN(isa.Target().Lanes-1)), Dst: v(), Src: operands{v()}},
 		&machine.Inst{Op: ir.OpLookup, Dst: v(), Src: operands{v(), v()}},
 		&machine.Inst{Op: ir.OpConst, Dst: v(), Src: operands{wide, number()}},
 		&machine.Inst{Op: ir.OpIfLess, Dst: total, Src: operands{s(), oneOf(r, s(), number()), oneOf(r, s(), number()), total}},
 		&machine.Inst{Op: ir.OpLoadIf, Dst: v(), Src: operands{memory(false, maskable...), v()}},
-		&machine.Inst{Op: ir.OpLoadIf, Dst: nth(0), Src: operands{memory(false, ir.F32), v(), nth(1), nth(0)}, Temp: nth(2).Reg},
+		&machine.Inst{Op: ir.OpLoadIf, Type: oneOf(r, ir.Float, ir.Float64), Dst: nth(0), Src: operands{memory(false, ir.F32), v(), nth(1), nth(0)}, Temp: nth(2).Reg},
 		&machine.Inst{Op: ir.OpStoreIf, Dst: memory(false, maskable...), Src: operands{v(), v()}},
+		&machine.Inst{Op: ir.OpConvert, Type: conversion[0], To: conversion[1], Imm: r.Int32N(2), Dst: v(), Src: operands{v()}},
+		&machine.Inst{Op: ir.OpConvert, Type: conversion[1], To: conversion[0], Dst: v(), Src: operands{v(), v()}, Temp: v().Reg},
 		&machine.Inst{Op: ir.OpLane, Dst: v()},
 		&machine.Inst{Op: ir.OpPrefetch, Src: operands{memory(true, ir.U8)}},
 		&machine.Inst{Kind: machine.Branch, Name: "top", Src: operands{s(), oneOf(r, s(), number())}},
@@ -97,7 +103,7 @@ func TestEveryFormIsEncodedAsByGosAssembler(t *testing.T) {
 		}
 	}
 	for n := range 1000 {
-		e := &encoder{ISA: ISA{AVX512: n%2 == 0, VNNI: true}, function: avo.NewFunction(fmt.Sprint("f", n))}
+		e := &encoder{ISA: ISA{AVX512: n%2 == 0, VNNI: true, PopCount: n%4 == 0}, function: avo.NewFunction(fmt.Sprint("f", n))}
 		count := 1 + r.IntN(60) // so that branches both ways are about as long as a byte can say
 		for i, top := 0, r.IntN(count); i < count; i++ {
 			if i == top {

@@ -21,6 +21,8 @@ type encoding struct {
 	wide     bool // REX.W, VEX.W or EVEX.W
 	byteReg  bool // ModRM.reg is the low byte of a register
 
+	onlyEVEXWide bool // VEX.W is 0 all the same
+
 	// EVEX counts a one-byte displacement in units of the memory operand. That is this many bytes if positive,
 	// and otherwise the vector's size shifted right by -size.
 	size int
@@ -50,6 +52,13 @@ const (
 
 func vectorForm(operands string, s scheme, prefix, table, opcode byte) encoding {
 	return encoding{operands: operands, scheme: s, prefix: prefix, table: table, opcode: opcode}
+}
+
+// quadLanes is an instruction on 64-bit lanes whose VEX form has no use for W.
+func quadLanes(operands string, table, opcode byte) encoding {
+	e := vectorForm(operands, either, 0x66, table, opcode).widened()
+	e.onlyEVEXWide = true
+	return e
 }
 
 // quadForm is a scalar instruction on 64 bits.
@@ -114,16 +123,20 @@ var encodings = map[string][]encoding{
 	"VMOVAPS": {vectorForm("rm", either, 0, map0F, 0x29)},
 	"VMOVUPS": append(maskable(vectorForm("ra", either, 0, map0F, 0x11)), maskable(vectorForm("ar", either, 0, map0F, 0x10))...),
 	"VMOVSS":  {vectorForm("ra", either, 0xf3, map0F, 0x11).sized(4)},
+	"VMOVLPD": {quadLanes("ra", map0F, 0x13).sized(8)},
 	"VMOVD":   {vectorForm("gr", either, 0x66, map0F, 0x6e), vectorForm("rg", either, 0x66, map0F, 0x7e)},
 	"VMOVQ":   {vectorForm("gr", either, 0x66, map0F, 0x6e).widened(), vectorForm("ra", vex, 0x66, map0F, 0x7e).widened()},
 	"VPINSRQ": {vectorForm("igvr", either, 0x66, map0F3A, 0x22).widened()},
 
 	"VMASKMOVPS": {vectorForm("avr", vex, 0x66, map0F38, 0x2c), vectorForm("rva", vex, 0x66, map0F38, 0x2e)},
 	"VGATHERDPS": {vectorForm("vsr", vex, 0x66, map0F38, 0x92), vectorForm("skr", evex, 0x66, map0F38, 0x92).sized(4)},
+	"VGATHERQPD": {vectorForm("vsr", vex, 0x66, map0F38, 0x93).widened(), vectorForm("skr", evex, 0x66, map0F38, 0x93).widened().sized(8)},
+	"VPMOVQ2M":   {vectorForm("mr", evex, 0xf3, map0F38, 0x39).widened()},
 	"VPMOVD2M":   {vectorForm("mr", evex, 0xf3, map0F38, 0x39)},
 
 	"VPBROADCASTB": {vectorForm("ar", either, 0x66, map0F38, 0x78).sized(1)},
 	"VPBROADCASTW": {vectorForm("ar", either, 0x66, map0F38, 0x79).sized(2)},
+	"VPBROADCASTQ": {quadLanes("ar", map0F38, 0x59).sized(8)},
 	"VPBROADCASTD": {vectorForm("mr", either, 0x66, map0F38, 0x58).sized(4), vectorForm("gr", evex, 0x66, map0F38, 0x7c)},
 
 	"VCVTPH2PS": maskable(vectorForm("mr", either, 0x66, map0F38, 0x13).sized(half)),
@@ -167,16 +180,54 @@ var encodings = map[string][]encoding{
 	"VPSRLVD":    {vectorForm("mvr", either, 0x66, map0F38, 0x45)},
 	"VPSLLD":     {vectorForm("imv", either, 0x66, map0F, 0x72).extended(6)},
 	"VPSRLD":     {vectorForm("imv", either, 0x66, map0F, 0x72).extended(2)},
+	"VPOPCNTD":   {vectorForm("mr", evex, 0x66, map0F38, 0x55)},
+	"VPSADBW":    {vectorForm("mvr", either, 0x66, map0F, 0xf6)},
 
+	"VADDPD":      {quadLanes("mvr", map0F, 0x58)},
+	"VMULPD":      {quadLanes("mvr", map0F, 0x59)},
+	"VSUBPD":      {quadLanes("mvr", map0F, 0x5c)},
+	"VMINPD":      {quadLanes("mvr", map0F, 0x5d)},
+	"VDIVPD":      {quadLanes("mvr", map0F, 0x5e)},
+	"VMAXPD":      {quadLanes("mvr", map0F, 0x5f)},
+	"VSQRTPD":     {quadLanes("mr", map0F, 0x51)},
+	"VFMADD132PD": {vectorForm("mvr", either, 0x66, map0F38, 0x98).widened()},
+	"VFMADD213PD": {vectorForm("mvr", either, 0x66, map0F38, 0xa8).widened()},
+	"VFMADD231PD": {vectorForm("mvr", either, 0x66, map0F38, 0xb8).widened()},
+
+	"VPADDQ":   {quadLanes("mvr", map0F, 0xd4)},
+	"VPSUBQ":   {quadLanes("mvr", map0F, 0xfb)},
+	"VPMULUDQ": {quadLanes("mvr", map0F, 0xf4)},
+	"VPSLLVQ":  {vectorForm("mvr", either, 0x66, map0F38, 0x47).widened()},
+	"VPSRLVQ":  {vectorForm("mvr", either, 0x66, map0F38, 0x45).widened()},
+	"VPSLLQ":   {quadLanes("imv", map0F, 0x73).extended(6)},
+	"VPSRLQ":   {quadLanes("imv", map0F, 0x73).extended(2)},
+	"VPOPCNTQ": {vectorForm("mr", evex, 0x66, map0F38, 0x55).widened()},
+
+	"VPMOVSXDQ":   {vectorForm("mr", either, 0x66, map0F38, 0x25).sized(half)},
+	"VCVTDQ2PD":   {vectorForm("mr", either, 0xf3, map0F, 0xe6).sized(half)},
+	"VCVTPS2PD":   {vectorForm("mr", either, 0, map0F, 0x5a).sized(half)},
+	"VPMOVQD":     {vectorForm("rm", evex, 0xf3, map0F38, 0x35).sized(half)},
+	"VCVTPD2PS":   {quadLanes("mr", map0F, 0x5a)},
+	"VCVTPD2PSY":  {quadLanes("mr", map0F, 0x5a)},
+	"VCVTTPD2DQ":  {quadLanes("mr", map0F, 0xe6)},
+	"VCVTTPD2DQY": {quadLanes("mr", map0F, 0xe6)},
+
+	"VCMPPD":    {quadLanes("imvr", map0F, 0xc2)},
+	"VPCMPGTQ":  {quadLanes("mvr", map0F38, 0x37)},
+	"VBLENDMPD": {vectorForm("mvkr", evex, 0x66, map0F38, 0x65).widened()},
 	"VCMPPS":    {vectorForm("imvr", either, 0, map0F, 0xc2)},
 	"VPCMPGTD":  {vectorForm("mvr", either, 0x66, map0F, 0x66)},
 	"VBLENDVPS": {vectorForm("xmvr", vex, 0x66, map0F3A, 0x4a)},
 	"VBLENDMPS": {vectorForm("mvkr", evex, 0x66, map0F38, 0x65)},
 
-	"VPSHUFB":     {vectorForm("mvr", either, 0x66, map0F38, 0x00)},
-	"VPSHUFD":     {vectorForm("imr", either, 0x66, map0F, 0x70)},
-	"VPERMQ":      {vectorForm("imr", vex, 0x66, map0F3A, 0x00).widened()},
-	"VPERM2I128":  {vectorForm("imvr", vex, 0x66, map0F3A, 0x46)},
-	"VINSERTI128": {vectorForm("imvr", vex, 0x66, map0F3A, 0x38)},
-	"VSHUFI32X4":  {vectorForm("imvr", evex, 0x66, map0F3A, 0x43)},
+	"VPSHUFB":       {vectorForm("mvr", either, 0x66, map0F38, 0x00)},
+	"VPSHUFD":       {vectorForm("imr", either, 0x66, map0F, 0x70)},
+	"VPERMQ":        {vectorForm("imr", vex, 0x66, map0F3A, 0x00).widened()},
+	"VPERM2I128":    {vectorForm("imvr", vex, 0x66, map0F3A, 0x46)},
+	"VINSERTI128":   {vectorForm("imvr", vex, 0x66, map0F3A, 0x38)},
+	"VSHUFPS":       {vectorForm("imvr", either, 0, map0F, 0xc6)},
+	"VEXTRACTI128":  {vectorForm("irm", vex, 0x66, map0F3A, 0x39)},
+	"VEXTRACTI64X4": {vectorForm("irm", evex, 0x66, map0F3A, 0x3b).widened().sized(half)},
+	"VINSERTI64X4":  {vectorForm("imvr", evex, 0x66, map0F3A, 0x3a).widened().sized(half)},
+	"VSHUFI32X4":    {vectorForm("imvr", evex, 0x66, map0F3A, 0x43)},
 }

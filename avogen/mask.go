@@ -9,7 +9,7 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// opmask moves the signs of a mask's lanes to a mask register of AVX-512.
+// opmask moves the signs of a mask's lanes to a mask register of AVX-512. Adjacent elements of 64 bits are masked as two words each.
 func (e *encoder) opmask(mask machine.Operand) operand.Op {
 	e.add(x86.VPMOVD2M(e.operand(mask), reg.K1))
 	return reg.K1
@@ -54,11 +54,16 @@ func (e *encoder) storeIf(dst, src, mask machine.Operand) {
 func (e *encoder) gather(in *machine.Inst) {
 	base, mask, to := in.Src[0], in.Src[1], e.operand(in.Dst)
 	from := operand.Mem{Base: gp(base.Reg), Disp: int(base.Imm), Index: e.operand(in.Src[2]).(reg.Register), Scale: 1}
+	gather, signs := x86.VGATHERDPS, x86.VPMOVD2M
+	if in.Type.IsWide() {
+		gather, signs = x86.VGATHERQPD, x86.VPMOVQ2M
+	}
 	if e.AVX512 {
-		e.add(x86.VGATHERDPS(from, e.opmask(mask), to))
+		e.add(signs(e.operand(mask), reg.K1))
+		e.add(gather(from, reg.K1, to))
 		return
 	}
 	temp := e.operand(machine.Operand{Reg: in.Temp})
 	e.add(x86.VMOVAPS(e.operand(mask), temp))
-	e.add(x86.VGATHERDPS(temp, from, to))
+	e.add(gather(temp, from, to))
 }

@@ -44,12 +44,13 @@ func (e *encoder) repeat(dst machine.Operand, src reg.GPPhysical) {
 
 var (
 	vectorLoads = map[ir.Elem]constructor{
-		0: x86.VMOVUPS, ir.F32: x86.VMOVUPS, ir.I32: x86.VMOVUPS, ir.F16: x86.VCVTPH2PS,
-		ir.BF16: x86.VPMOVZXWD, ir.U16: x86.VPMOVZXWD, ir.I8: x86.VPMOVSXBD, ir.U8: x86.VPMOVZXBD,
+		0: x86.VMOVUPS, ir.F32: x86.VMOVUPS, ir.I32: x86.VMOVUPS, ir.F64: x86.VMOVUPS, ir.I64: x86.VMOVUPS,
+		ir.F16: x86.VCVTPH2PS, ir.BF16: x86.VPMOVZXWD, ir.U16: x86.VPMOVZXWD, ir.I8: x86.VPMOVSXBD, ir.U8: x86.VPMOVZXBD,
 	}
-	repeatedLoads = map[int]constructor{1: x86.VPBROADCASTB, 2: x86.VPBROADCASTW, 4: x86.VPBROADCASTD}
+	repeatedLoads = map[int]constructor{1: x86.VPBROADCASTB, 2: x86.VPBROADCASTW, 4: x86.VPBROADCASTD, 8: x86.VPBROADCASTQ}
 	scalarLoads   = map[ir.Elem]constructor{
-		0: two(x86.MOVQ), ir.I32: two(x86.MOVLQSX), ir.U16: two(x86.MOVWQZX), ir.I8: two(x86.MOVBQSX), ir.U8: two(x86.MOVBQZX),
+		0: two(x86.MOVQ), ir.I64: two(x86.MOVQ), ir.I32: two(x86.MOVLQSX),
+		ir.U16: two(x86.MOVWQZX), ir.I8: two(x86.MOVBQSX), ir.U8: two(x86.MOVBQZX),
 	}
 )
 
@@ -77,9 +78,11 @@ const toNearestEven = operand.U8(0)
 func (e *encoder) store(dst, src, temp machine.Operand) {
 	from, to := e.operand(src), e.operand(dst)
 	switch size := dst.Elem.Size(); {
+	case dst.Uniform && size == 8:
+		e.add(x86.VMOVLPD(xmm(src), to))
 	case dst.Uniform:
 		e.add(x86.VMOVSS(xmm(src), to))
-	case dst.Elem == 0 || size == 4:
+	case dst.Elem == 0 || size >= 4:
 		e.add(x86.VMOVUPS(from, to))
 	case dst.Elem == ir.F16:
 		e.add(x86.VCVTPS2PH(toNearestEven, from, to))

@@ -24,6 +24,10 @@ func three(f func(a, b, c operand.Op) (*avo.Instruction, error)) constructor {
 	return func(ops ...operand.Op) (*avo.Instruction, error) { return f(ops[0], ops[1], ops[2]) }
 }
 
+func four(f func(a, b, c, d operand.Op) (*avo.Instruction, error)) constructor {
+	return func(ops ...operand.Op) (*avo.Instruction, error) { return f(ops[0], ops[1], ops[2], ops[3]) }
+}
+
 type opKey struct {
 	op  ir.Op
 	typ ir.Type
@@ -47,28 +51,60 @@ var simpleOps = map[opKey]simpleOp{
 	{ir.OpSqrt, ir.Float}:  {plain: x86.VSQRTPS},
 	{ir.OpRound, ir.Float}: {plain: x86.VCVTPS2DQ},
 
-	{ir.OpAdd, ir.Int}:   {plain: x86.VPADDD, broadcast: x86.VPADDD_BCST, commutes: true},
-	{ir.OpMul, ir.Int}:   {plain: x86.VPMULLD, broadcast: x86.VPMULLD_BCST, commutes: true},
-	{ir.OpMin, ir.Int}:   {plain: x86.VPMINSD, broadcast: x86.VPMINSD_BCST, commutes: true},
-	{ir.OpMax, ir.Int}:   {plain: x86.VPMAXSD, broadcast: x86.VPMAXSD_BCST, commutes: true},
-	{ir.OpAnd, ir.Int}:   {x86.VPANDD, x86.VPANDD_BCST, three(x86.VPAND), true},
-	{ir.OpOr, ir.Int}:    {x86.VPORD, x86.VPORD_BCST, three(x86.VPOR), true},
-	{ir.OpXor, ir.Int}:   {x86.VPXORD, x86.VPXORD_BCST, three(x86.VPXOR), true},
-	{ir.OpShl, ir.Int}:   {plain: x86.VPSLLVD},
-	{ir.OpShr, ir.Int}:   {plain: x86.VPSRLVD},
-	{ir.OpFloat, ir.Int}: {plain: x86.VCVTDQ2PS},
-	{ir.OpPairs, ir.Int}: {plain: x86.VPMADDUBSW},
-	{ir.OpAdd16, ir.Int}: {plain: x86.VPADDW, commutes: true},
-	{ir.OpWiden, ir.Int}: {plain: x86.VPMADDWD},
+	{ir.OpAdd, ir.Int}:      {plain: x86.VPADDD, broadcast: x86.VPADDD_BCST, commutes: true},
+	{ir.OpMul, ir.Int}:      {plain: x86.VPMULLD, broadcast: x86.VPMULLD_BCST, commutes: true},
+	{ir.OpMin, ir.Int}:      {plain: x86.VPMINSD, broadcast: x86.VPMINSD_BCST, commutes: true},
+	{ir.OpMax, ir.Int}:      {plain: x86.VPMAXSD, broadcast: x86.VPMAXSD_BCST, commutes: true},
+	{ir.OpAnd, ir.Int}:      {x86.VPANDD, x86.VPANDD_BCST, three(x86.VPAND), true},
+	{ir.OpOr, ir.Int}:       {x86.VPORD, x86.VPORD_BCST, three(x86.VPOR), true},
+	{ir.OpXor, ir.Int}:      {x86.VPXORD, x86.VPXORD_BCST, three(x86.VPXOR), true},
+	{ir.OpShl, ir.Int}:      {plain: x86.VPSLLVD},
+	{ir.OpShr, ir.Int}:      {plain: x86.VPSRLVD},
+	{ir.OpFloat, ir.Int}:    {plain: x86.VCVTDQ2PS},
+	{ir.OpPairs, ir.Int}:    {plain: x86.VPMADDUBSW},
+	{ir.OpAdd16, ir.Int}:    {plain: x86.VPADDW, commutes: true},
+	{ir.OpWiden, ir.Int}:    {plain: x86.VPMADDWD},
+	{ir.OpPopCount, ir.Int}: {plain: x86.VPOPCNTD},
+
+	{ir.OpAdd, ir.Float64}:  {plain: x86.VADDPD, broadcast: x86.VADDPD_BCST, commutes: true},
+	{ir.OpMul, ir.Float64}:  {plain: x86.VMULPD, broadcast: x86.VMULPD_BCST, commutes: true},
+	{ir.OpSub, ir.Float64}:  {plain: x86.VSUBPD},
+	{ir.OpDiv, ir.Float64}:  {plain: x86.VDIVPD},
+	{ir.OpMin, ir.Float64}:  {plain: x86.VMINPD},
+	{ir.OpMax, ir.Float64}:  {plain: x86.VMAXPD},
+	{ir.OpSqrt, ir.Float64}: {plain: x86.VSQRTPD},
+
+	{ir.OpAdd, ir.Int64}:      {plain: x86.VPADDQ, commutes: true},
+	{ir.OpSub, ir.Int64}:      {plain: x86.VPSUBQ},
+	{ir.OpMul, ir.Int64}:      {plain: x86.VPMULUDQ, commutes: true},
+	{ir.OpAnd, ir.Int64}:      {plain: x86.VPANDD, avx2: three(x86.VPAND), commutes: true},
+	{ir.OpOr, ir.Int64}:       {plain: x86.VPORD, avx2: three(x86.VPOR), commutes: true},
+	{ir.OpXor, ir.Int64}:      {plain: x86.VPXORD, avx2: three(x86.VPXOR), commutes: true},
+	{ir.OpShl, ir.Int64}:      {plain: x86.VPSLLVQ},
+	{ir.OpShr, ir.Int64}:      {plain: x86.VPSRLVQ},
+	{ir.OpPopCount, ir.Int64}: {plain: x86.VPOPCNTQ},
 }
 
 // The three fused multiply-adds are named for which operands they multiply and which they add.
-var (
-	fma132 = simpleOp{plain: x86.VFMADD132PS, broadcast: x86.VFMADD132PS_BCST}
-	fma213 = simpleOp{plain: x86.VFMADD213PS, broadcast: x86.VFMADD213PS_BCST}
-	fma231 = simpleOp{plain: x86.VFMADD231PS, broadcast: x86.VFMADD231PS_BCST, commutes: true}
-	dot4   = simpleOp{plain: x86.VPDPBUSD, broadcast: x86.VPDPBUSD_BCST}
-)
+var fusedOps = map[ir.Type]struct{ fma132, fma213, fma231 simpleOp }{
+	ir.Float: {
+		fma132: simpleOp{plain: x86.VFMADD132PS, broadcast: x86.VFMADD132PS_BCST},
+		fma213: simpleOp{plain: x86.VFMADD213PS, broadcast: x86.VFMADD213PS_BCST},
+		fma231: simpleOp{plain: x86.VFMADD231PS, broadcast: x86.VFMADD231PS_BCST, commutes: true},
+	},
+	ir.Float64: {
+		fma132: simpleOp{plain: x86.VFMADD132PD, broadcast: x86.VFMADD132PD_BCST},
+		fma213: simpleOp{plain: x86.VFMADD213PD, broadcast: x86.VFMADD213PD_BCST},
+		fma231: simpleOp{plain: x86.VFMADD231PD, broadcast: x86.VFMADD231PD_BCST, commutes: true},
+	},
+}
+
+var dot4 = simpleOp{plain: x86.VPDPBUSD, broadcast: x86.VPDPBUSD_BCST}
+
+var constantShifts = map[opKey]constructor{
+	{ir.OpShl, ir.Int}: x86.VPSLLD, {ir.OpShr, ir.Int}: x86.VPSRLD,
+	{ir.OpShl, ir.Int64}: x86.VPSLLQ, {ir.OpShr, ir.Int64}: x86.VPSRLQ,
+}
 
 func (e *encoder) pick(op simpleOp) constructor {
 	if !e.AVX512 && op.avx2 != nil {
@@ -96,22 +132,26 @@ func (e *encoder) simple(op simpleOp, dst machine.Operand, src ...machine.Operan
 func (e *encoder) vector(in *machine.Inst) {
 	op, isSimple := simpleOps[opKey{in.Op, in.Type}]
 	switch {
-	case in.Op == ir.OpShl && in.Src[1].IsImm():
-		e.add(x86.VPSLLD(operand.U8(in.Src[1].Imm), e.operand(in.Src[0]), e.operand(in.Dst)))
-	case in.Op == ir.OpShr && in.Src[1].IsImm():
-		e.add(x86.VPSRLD(operand.U8(in.Src[1].Imm), e.operand(in.Src[0]), e.operand(in.Dst)))
+	case (in.Op == ir.OpShl || in.Op == ir.OpShr) && in.Src[1].IsImm():
+		e.add(constantShifts[opKey{in.Op, in.Type}](operand.U8(in.Src[1].Imm), e.operand(in.Src[0]), e.operand(in.Dst)))
+	case in.Op == ir.OpPopCount && !e.PopCount:
+		e.countNibbles(in)
 	case (in.Op == ir.OpPairs || in.Op == ir.OpDot4) && in.Imm != 0, in.Op == ir.OpDot4 && !e.VNNI:
 		e.err = errUnsupported
 	case isSimple:
 		e.simple(op, in.Dst, in.Src...)
 	case in.Op == ir.OpFMA:
-		e.fma(in.Dst, in.Src[0], in.Src[1], in.Src[2])
+		e.fma(in.Type, in.Dst, in.Src[0], in.Src[1], in.Src[2])
 	case in.Op == ir.OpDot4 && e.AVX512:
 		e.simple(dot4, in.Dst, in.Src[0], in.Src[1])
 	case in.Op == ir.OpDot4:
 		e.vexDot4(in.Dst.Reg.N, in.Src[0].Reg.N, in.Src[1].Reg.N)
 	case in.Op == ir.OpIfLess:
 		e.ifLess(in)
+	case in.Op == ir.OpConvert && in.To.IsWide():
+		e.widen(in)
+	case in.Op == ir.OpConvert:
+		e.narrow(in)
 	case in.Op == ir.OpShuffle:
 		e.shuffle(e.operand(in.Dst), e.operand(in.Src[0]), in.Imm)
 	case in.Op == ir.OpLookup:
@@ -126,17 +166,17 @@ func (e *encoder) vector(in *machine.Inst) {
 }
 
 // fma is dst = a*b + c, where dst is one of the three.
-func (e *encoder) fma(dst, a, b, c machine.Operand) {
+func (e *encoder) fma(t ir.Type, dst, a, b, c machine.Operand) {
 	if b == dst {
 		a, b = b, a
 	}
 	switch {
 	case c == dst:
-		e.simple(fma231, dst, a, b)
+		e.simple(fusedOps[t].fma231, dst, a, b)
 	case b.Memory:
-		e.simple(fma132, dst, c, b)
+		e.simple(fusedOps[t].fma132, dst, c, b)
 	default:
-		e.simple(fma213, dst, b, c)
+		e.simple(fusedOps[t].fma213, dst, b, c)
 	}
 }
 
@@ -156,16 +196,50 @@ func (e *encoder) ifLess(in *machine.Inst) {
 	if !e.AVX512 {
 		mask = e.operand(machine.Operand{Reg: in.Temp})
 	}
-	if in.Type == ir.Float {
+	switch in.Type {
+	case ir.Float:
 		e.add(x86.VCMPPS(lessQuiet, b, a, mask))
-	} else {
+	case ir.Float64:
+		e.add(x86.VCMPPD(lessQuiet, b, a, mask))
+	case ir.Int64:
+		e.add(x86.VPCMPGTQ(a, b, mask))
+	default:
 		e.add(x86.VPCMPGTD(a, b, mask))
 	}
-	if e.AVX512 {
-		e.add(x86.VBLENDMPS(yes, no, mask, e.operand(in.Dst)))
-	} else {
-		e.add(x86.VBLENDVPS(mask, yes, no, e.operand(in.Dst)))
+	switch dst := e.operand(in.Dst); {
+	case !e.AVX512:
+		e.add(x86.VBLENDVPS(mask, yes, no, dst))
+	case in.Type.IsWide():
+		e.add(x86.VBLENDMPD(yes, no, mask, dst))
+	default:
+		e.add(x86.VBLENDMPS(yes, no, mask, dst))
 	}
+}
+
+// nibbleCounts has the population count of each four bits.
+const nibbleCounts = "\x00\x01\x01\x02\x01\x02\x02\x03\x01\x02\x02\x03\x02\x03\x03\x04"
+
+// countNibbles looks up each nibble's population count, and adds up the bytes of each lane. It overwrites its argument.
+func (e *encoder) countNibbles(in *machine.Inst) {
+	nibble, table := e.operand(in.Src[1]), e.operand(in.Src[2])
+	temp, dst := machine.Operand{Reg: in.Temp}, e.operand(in.Dst)
+	and, t := e.pick(simpleOps[opKey{ir.OpAnd, ir.Int}]), e.operand(temp)
+	e.add(x86.VPSRLD(operand.U8(4), dst, t))
+	e.add(and(nibble, t, t))
+	e.add(x86.VPSHUFB(t, table, t))
+	e.add(and(nibble, dst, dst))
+	e.add(x86.VPSHUFB(dst, table, dst))
+	e.add(x86.VPADDD(t, dst, dst))
+	if in.Type.IsWide() {
+		e.move(temp, machine.Operand{}, temp)
+		e.add(x86.VPSADBW(t, dst, dst))
+		return
+	}
+	for _, distance := range []operand.U8{16, 8} {
+		e.add(x86.VPSLLD(distance, dst, t))
+		e.add(x86.VPADDD(t, dst, dst))
+	}
+	e.add(x86.VPSRLD(operand.U8(24), dst, dst))
 }
 
 // shuffle swaps lanes within each 128 bits by the mask's low two bits, and whole 128s by the rest.

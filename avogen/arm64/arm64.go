@@ -90,7 +90,8 @@ func (forms) Form(in *machine.Inst) machine.Form {
 		return machine.Form{}
 	case in.Op == ir.OpFMA, in.Op == ir.OpDot4:
 		return machine.Form{Tied: []int{2}}
-	case in.Op == ir.OpIfLess, in.Type == ir.Float && (in.Op == ir.OpMin || in.Op == ir.OpMax),
+	case in.Op == ir.OpIfLess, in.Type.IsFloat() && (in.Op == ir.OpMin || in.Op == ir.OpMax),
+		in.Op == ir.OpConvert && in.Type.IsWide(), in.Op == ir.OpMul && in.Type == ir.Int64,
 		in.Op == ir.OpPairs, in.Op == ir.OpShr && len(in.Src) == 2 && in.Src[1].Is(machine.Vector):
 		return machine.Form{Temp: true}
 	case in.Op == ir.OpWiden && in.Imm != 1:

@@ -38,6 +38,10 @@ func oddities(b *ir.Builder) {
 			out.Store(ir.F32, at(4), x.Load(ir.BF16, at(2)).Min(1))
 			out.Store(ir.I32, at(4).Add(n.Xor(5).Or(n.Div(2)).And(n.Shl(2)).Mul(n)), i)
 		}
+		long, double := x.Load(ir.I64, i.Mul(24)), x.Load(ir.F64, i.Mul(8))
+		out.Store(ir.I64, i.Mul(24), long.Mul(long).Sub(long.Shl(long)).Min(long.Shr(long)).Xor(long.PopCount()))
+		double = double.Add(i.Div(n).Float64()).Sub(x.Load(ir.F64, n)).Mul(double).FMA(double, double).Sqrt().Max(double)
+		out.Store(ir.F64, i.Mul(8), double.Float().Float64())
 		word := x.Load(ir.I32, i.Mul(4))
 		out.Store(ir.I32, i.Mul(4), b.Emit(ir.Node{Op: ir.OpWiden, Imm: 16}, word))
 	})

@@ -22,14 +22,16 @@ var (
 	vectorLoads  = map[int]transfer{4: {0xbd400000, 4, "ldr s"}, 8: {0xfd400000, 8, "ldr d"}, 0: {0x3dc00000, 16, "ldr q"}}
 	vectorStores = map[int]transfer{4: {0xbd000000, 4, "str s"}, 8: {0xfd000000, 8, "str d"}, 0: {0x3d800000, 16, "str q"}}
 	scalarStores = map[int]transfer{
-		1: {0x39000000, 1, "strb w"}, 2: {0x79000000, 2, "strh w"}, 4: {0xb9000000, 4, "str w"}, 0: {0xf9000000, 8, "str x"},
+		1: {0x39000000, 1, "strb w"}, 2: {0x79000000, 2, "strh w"}, 4: {0xb9000000, 4, "str w"},
+		8: {0xf9000000, 8, "str x"}, 0: {0xf9000000, 8, "str x"},
 	}
 	repeatedLoads = map[int]opcode{
-		1: {0x4d40c000, "ld1r {v%d.16b}, [x%d]"}, 2: {0x4d40c400, "ld1r {v%d.8h}, [x%d]"}, 4: {0x4d40c800, "ld1r {v%d.4s}, [x%d]"},
+		1: {0x4d40c000, "ld1r {v%d.16b}, [x%d]"}, 2: {0x4d40c400, "ld1r {v%d.8h}, [x%d]"},
+		4: {0x4d40c800, "ld1r {v%d.4s}, [x%d]"}, 8: {0x4d40cc00, "ld1r {v%d.2d}, [x%d]"},
 	}
 	scalarLoads = map[ir.Elem]transfer{
 		ir.U8: {0x39400000, 1, "ldrb w"}, ir.I8: {0x39800000, 1, "ldrsb x"}, ir.U16: {0x79400000, 2, "ldrh w"},
-		ir.I32: {0xb9800000, 4, "ldrsw x"}, 0: {0xf9400000, 8, "ldr x"},
+		ir.I32: {0xb9800000, 4, "ldrsw x"}, ir.I64: {0xf9400000, 8, "ldr x"}, 0: {0xf9400000, 8, "ldr x"},
 	}
 )
 
@@ -69,7 +71,7 @@ func (e *encoder) move(dst, src machine.Operand, temp int) {
 			e.op(step, to, to)
 		}
 	case dst.Is(machine.Vector) && src.Is(machine.Vector):
-		e.op(vectorOps[opKey{ir.OpOr, ir.Int}], to, from, from)
+		e.op(or, to, from, from)
 	case dst.Is(machine.Vector) && src.IsImm() && src.Imm == 0:
 		e.op(opcode{0x6f00e400, "movi v%d.2d, #0"}, to)
 	case dst.Is(machine.Vector):
@@ -77,7 +79,7 @@ func (e *encoder) move(dst, src machine.Operand, temp int) {
 	case src.Is(machine.Vector) && dst.Is(machine.Scalar):
 		e.op(opcode{0x4e042c00, "smov x%d, v%d.s[0]"}, to, from)
 	case src.Is(machine.Vector) && dst.Uniform:
-		e.access(vectorStores[4], from, dst)
+		e.access(vectorStores[dst.Elem.Size()], from, dst)
 	case src.Is(machine.Vector):
 		for _, step := range narrowings[dst.Elem] {
 			e.op(step, temp, from)

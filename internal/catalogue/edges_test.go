@@ -27,10 +27,8 @@ func TestEachOpHasOneResultOnEveryCPU(t *testing.T) {
 			t.Errorf("%s: the interpreter differs from plain Go (error %v)", c.Name, err)
 		}
 		for _, isa := range sets {
-			if !c.OneLane || isa.Name == emit.Portable {
-				along := codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: isa.Target.Lanes}}}
-				entries = append(entries, catalogue.Entry{Kernel: &kernels.Kernel{Name: c.Name, Describe: c.Describe}, ISA: isa, Schedule: along})
-			}
+			along := codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: isa.Target.Lanes}}}
+			entries = append(entries, catalogue.Entry{Kernel: &kernels.Kernel{Name: c.Name, Describe: c.Describe}, ISA: isa, Schedule: along})
 		}
 	}
 	files, err := catalogue.Package("kernelsgen", entries)

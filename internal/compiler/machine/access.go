@@ -13,32 +13,49 @@ func (s *selector) advance(n *ir.Node) {
 	if s.pointer[term.ID] {
 		from, term = term, from
 	}
-	base, offsets := s.scalarReg(from), s.vectors[from]
+	base, offsets := s.scalarReg(from), s.vectors[part{from, 0}]
 	switch {
 	case !s.varying[term]:
 		base = s.scalarOp(s.here(), ir.OpAdd, base, s.scalarOrImm(term))
 	case s.varying[from]:
-		offsets = s.vectorOp(s.here(), ir.OpAdd, ir.Int, offsets, s.vector(term))
+		offsets = s.vectorOp(s.here(), ir.OpAdd, ir.Int, offsets, s.vector(term, 0))
 	default:
-		offsets = s.vector(term)
+		offsets = s.vector(term, 0)
 	}
-	s.scalars[n], s.vectors[n] = base, offsets
+	s.scalars[n], s.vectors[part{n, 0}] = base, offsets
 }
 
-// address is the memory of an access, but for any offsets in its pointer's vector.
-func (s *selector) address(n *ir.Node) Operand {
-	return Operand{Reg: s.scalarReg(n.Args[0]).Reg, Imm: int64(n.Imm), Memory: true, Elem: n.Elem, Uniform: s.uniform(n)}
+// address is where a half of the lanes begins an access, but for any offsets in its pointer's vector.
+func (s *selector) address(n *ir.Node, half int) Operand {
+	at := int64(n.Imm) + int64(half*s.program.Lanes/2)*int64(n.Stride)
+	return Operand{Reg: s.scalarReg(n.Args[0]).Reg, Imm: at, Memory: true, Elem: n.Elem, Uniform: s.uniform(n)}
 }
 
-// offsets returns how far each lane's element is from an access's address.
+// mask returns an access's condition, in lanes as wide as its elements'.
+func (s *selector) mask(n *ir.Node, half int) Operand {
+	if n.Op == ir.OpLoad {
+		return s.constant(-1)
+	}
+	condition := n.Args[len(n.Args)-1]
+	if !n.Elem.Type().IsWide() {
+		return s.vector(condition, 0)
+	}
+	p := part{condition, half}
+	if _, ok := s.masks[p]; !ok {
+		s.masks[p] = s.convert(s.depth[condition.ID], ir.Int, ir.Int64, half, s.vector(condition, 0))
+	}
+	return s.masks[p]
+}
+
+// offsets returns how far each lane's element is from the address of an access's lower half.
 func (s *selector) offsets(n *ir.Node) Operand {
 	switch pointer := n.Args[0]; {
 	case !s.varying[pointer]:
 		return s.ramp(n.Stride)
 	case n.Stride == 0:
-		return s.vectors[pointer]
+		return s.vector(pointer, 0)
 	default:
-		return s.vectorOp(s.here(), ir.OpAdd, ir.Int, s.vectors[pointer], s.ramp(n.Stride))
+		return s.vectorOp(s.here(), ir.OpAdd, ir.Int, s.vector(pointer, 0), s.ramp(n.Stride))
 	}
 }
 
@@ -49,42 +66,46 @@ func (s *selector) ramp(stride int32) Operand {
 	return s.ramps[stride]
 }
 
-func (s *selector) load(n *ir.Node) Operand {
-	masked, size := n.Op == ir.OpLoadIf, n.Elem.Size()
+func (s *selector) load(n *ir.Node, half int) Operand {
+	masked := n.Op == ir.OpLoadIf
 	switch {
 	case !masked && (s.uniform(n) || s.contiguous(n)):
-		return s.fresh(s.here(), Vector, s.address(n))
+		return s.fresh(s.here(), Vector, s.address(n, half))
 	case s.contiguous(n):
-		return s.vectorOp(s.here(), ir.OpLoadIf, n.Type, s.address(n), s.vector(n.Args[1]))
-	case size >= 4 && s.target.Gathers(0):
-		return s.gather(n)
+		return s.vectorOp(s.here(), n.Op, n.Type, s.address(n, half), s.mask(n, half))
+	case n.Elem.Size() >= 4 && s.target.Gathers(0):
+		return s.gather(n, half)
 	case masked:
 		s.failf(n, "cannot load %v in some lanes only, unless the elements are adjacent", n.Elem)
 	}
 	staged := s.stage(valueSlot, n.Elem)
-	for lane, at := range s.elements(n) {
-		s.emit(s.here(), move(element(staged, lane), s.fresh(s.here(), Scalar, at)))
+	for i, at := range s.elements(n, half) {
+		s.emit(s.here(), move(element(staged, i), s.fresh(s.here(), Scalar, at)))
 	}
 	return s.fresh(s.here(), Vector, staged)
 }
 
-func (s *selector) gather(n *ir.Node) Operand {
-	var mask Operand
-	if n.Op == ir.OpLoadIf {
-		mask = s.vector(n.Args[1])
-	} else {
-		mask = s.constant(-1)
+func (s *selector) gather(n *ir.Node, half int) Operand {
+	from, mask, offsets := s.address(n, 0), s.mask(n, half), s.offsets(n)
+	if n.Type.IsWide() {
+		offsets = s.convert(s.here(), ir.Int, ir.Int64, half, offsets)
 	}
-	from, offsets := s.address(n), s.offsets(n)
 	dst := s.fresh(s.here(), Vector, Operand{})
 	return s.emit(s.here(), &Inst{Op: ir.OpLoadIf, Type: n.Type, Dst: dst, Src: []Operand{from, mask, offsets, dst}})
 }
 
 func (s *selector) store(n *ir.Node) {
-	to, value := s.address(n), s.vector(n.Args[1])
+	s.storeHalf(n, 0)
+	if n.Elem.Type().IsWide() && !s.uniform(n) {
+		s.storeHalf(n, 1)
+	}
+}
+
+func (s *selector) storeHalf(n *ir.Node, half int) {
+	to, value := s.address(n, half), s.vector(n.Args[1], half)
 	switch masked := n.Op == ir.OpStoreIf; {
 	case masked && s.contiguous(n):
-		s.emit(s.here(), &Inst{Op: n.Op, Type: n.Args[1].Type, Dst: to, Src: []Operand{value, s.vector(n.Args[2])}})
+		s.emit(s.here(), &Inst{Op: n.Op, Type: n.Args[1].Type, Dst: to, Src: []Operand{value, s.mask(n, half)}})
 	case masked:
 		s.failf(n, "cannot store %v in some lanes only, unless the elements are adjacent", n.Elem)
 	case s.contiguous(n) || to.Uniform && n.Elem.Size() >= 4:
@@ -94,8 +115,8 @@ func (s *selector) store(n *ir.Node) {
 	default:
 		staged := s.stage(valueSlot, n.Elem)
 		s.emit(s.here(), move(staged, value))
-		for lane, at := range s.elements(n) {
-			s.emit(s.here(), move(at, s.fresh(s.here(), Scalar, element(staged, lane))))
+		for i, at := range s.elements(n, half) {
+			s.emit(s.here(), move(at, s.fresh(s.here(), Scalar, element(staged, i))))
 			if to.Uniform && s.exact { // Other kernels store every lane, since crowns are tied to the hashes of their code.
 				break
 			}
@@ -103,23 +124,26 @@ func (s *selector) store(n *ir.Node) {
 	}
 }
 
-// elements yields each lane's element of an access, in order, for a scalar to load or store.
-func (s *selector) elements(n *ir.Node) iter.Seq2[int, Operand] {
+// elements yields in order the elements that an access has for one register, for a scalar to load or store.
+func (s *selector) elements(n *ir.Node, half int) iter.Seq2[int, Operand] {
 	return func(yield func(int, Operand) bool) {
-		first, scattered := element(s.address(n), 0), s.varying[n.Args[0]]
+		first, scattered, count := element(s.address(n, half), 0), s.varying[n.Args[0]], s.program.Lanes
+		if n.Elem.Type().IsWide() {
+			count /= 2
+		}
 		var offsets Operand
 		if scattered {
 			offsets = s.stage(offsetSlot, ir.I32)
-			s.emit(s.here(), move(offsets, s.vectors[n.Args[0]]))
+			s.emit(s.here(), move(offsets, s.vector(n.Args[0], 0)))
 		}
-		for lane := range s.program.Lanes {
+		for i := range count {
 			at := first
-			at.Imm += int64(lane) * int64(n.Stride)
+			at.Imm += int64(i) * int64(n.Stride)
 			if scattered {
-				offset := s.fresh(s.here(), Scalar, element(offsets, lane))
+				offset := s.fresh(s.here(), Scalar, element(offsets, half*count+i))
 				at.Reg = s.scalarOp(s.here(), ir.OpAdd, offset, Operand{Reg: first.Reg}).Reg
 			}
-			if !yield(lane, at) {
+			if !yield(i, at) {
 				return
 			}
 		}
@@ -134,7 +158,7 @@ func (s *selector) stage(n int, e ir.Elem) Operand {
 	return o
 }
 
-var integerOfSize = map[int]ir.Elem{1: ir.U8, 2: ir.U16, 4: ir.I32}
+var integerOfSize = map[int]ir.Elem{1: ir.U8, 2: ir.U16, 4: ir.I32, 8: ir.I64}
 
 // element is one lane of a vector in memory, as an integer of its size.
 func element(vector Operand, lane int) Operand {

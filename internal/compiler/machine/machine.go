@@ -4,7 +4,8 @@
 //
 // Addresses and loop counters live in scalar registers, at 64 bits. Everything else lives in vector registers, where
 // a value that is the same in all lanes is simply repeated. An address that differs between lanes is a scalar and a
-// vector of 32-bit offsets from it.
+// vector of 32-bit offsets from it. A 64-bit value takes two registers, for the lower and the upper half of the lanes, or
+// one if it is the same in all lanes.
 package machine
 
 import (
@@ -32,11 +33,12 @@ type Target interface {
 // Form is what an instruction accepts beyond sources in registers. Its sets hold indexes of sources.
 // Every target takes an immediate as a shift count, and as the last source of a move, a branch or a scalar op.
 type Form struct {
-	Tied      []int // the result overwrites one of these, best first
-	Memory    []int // one of these may be a whole register's worth of memory
-	Broadcast bool  // or may be one element of memory, repeated
-	Temp      bool  // it needs a vector register to work in
-	Constant  int32 // if not 0, it needs these bits in every lane of one more source
+	Tied      []int  // the result overwrites one of these, best first
+	Memory    []int  // one of these may be a whole register's worth of memory
+	Broadcast bool   // or may be one element of memory, repeated
+	Temp      bool   // it needs a vector register to work in
+	Constant  int32  // if not 0, it needs these bits in every lane of one more source
+	Table     string // if not empty, it needs these bytes in each 128 bits of a source after that
 }
 
 // Class is a kind of register.
@@ -92,10 +94,15 @@ const (
 //   - [ir.OpStoreIf] has a value and a mask, and memory for its result.
 //   - A scalar [ir.OpIfLess] overwrites its last source, and the two before that may be immediates. It works on 32 bits,
 //     and extends its result by the sign.
+//   - [ir.OpConvert] to 64 bits makes half number Imm of the lanes. From 64 bits it takes both halves, and to an Int it
+//     truncates.
+//   - [ir.OpMul] of an Int64 multiplies only the low words, without a sign.
+//   - [ir.OpShuffle] counts in lanes of 32 bits.
 type Inst struct {
 	Kind Kind
 	Op   ir.Op
 	Type ir.Type // of the first source
+	To   ir.Type // of a conversion's result
 	Imm  int32
 	Dst  Operand
 	Src  []Operand
@@ -204,6 +211,12 @@ func (in *Inst) String() string {
 		return fmt.Sprintf("if %v < %v goto %s", in.Src[0], in.Src[1], in.Name)
 	}
 	text := in.Op.String()
+	if in.Type.IsWide() || in.To != ir.Void {
+		text += "." + in.Type.String()
+	}
+	if in.To != ir.Void {
+		text += "." + in.To.String()
+	}
 	if in.Imm != 0 {
 		text += fmt.Sprintf(".%d", in.Imm)
 	}

@@ -38,7 +38,7 @@ func (s *selector) computeScalar(n *ir.Node) Operand {
 	depth := s.depth[n.ID]
 	switch {
 	case !s.scalar[n.ID]:
-		return s.fresh(depth, Scalar, s.vector(n))
+		return s.fresh(depth, Scalar, s.vector(n, 0))
 	case n.Op == ir.OpConst:
 		return s.fresh(depth, Scalar, Operand{Imm: int64(n.Imm)})
 	case n.Op == ir.OpParam:
@@ -48,7 +48,7 @@ func (s *selector) computeScalar(n *ir.Node) Operand {
 	case n.Op == ir.OpBase:
 		return s.fresh(depth, Scalar, Operand{Reg: Args, Imm: buffersAt + 8*int64(n.Buffer.Slot), Memory: true})
 	case n.Op == ir.OpLoad:
-		return s.fresh(depth, Scalar, s.address(n))
+		return s.fresh(depth, Scalar, s.address(n, 0))
 	}
 	a, b := s.scalarReg(n.Args[0]), s.scalarOrImm(n.Args[1])
 	switch n.Op {

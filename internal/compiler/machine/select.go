@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -20,12 +21,14 @@ type selector struct {
 
 	// blocks has the code so far of the kernel's body and of each open loop. A loop joins its parent only when it is
 	// complete, so what is added to the parent meanwhile comes before the loop.
-	blocks           [][]*Inst
-	scalars, vectors map[*ir.Node]Operand
-	constants        map[int32]Operand
-	tables           map[string]Operand
-	ramps            map[int32]Operand // the lane's number times a stride
-	labels           int32
+	blocks    [][]*Inst
+	scalars   map[*ir.Node]Operand
+	vectors   map[part]Operand
+	masks     map[part]Operand // conditions as 64-bit lanes
+	constants map[int32]Operand
+	tables    map[string]Operand
+	ramps     map[int32]Operand // the lane's number times a stride
+	labels    int32
 
 	soon     []*ir.Node // the next few nodes
 	lastUser map[*ir.Node]*ir.Node
@@ -37,7 +40,7 @@ const reach = 8
 func selectAll(k *ir.Kernel, t Target) (*Program, error) {
 	s := &selector{
 		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes, staging: 1}, target: t, exact: k.Exact,
-		blocks: make([][]*Inst, 1), scalars: map[*ir.Node]Operand{}, vectors: map[*ir.Node]Operand{},
+		blocks: make([][]*Inst, 1), scalars: map[*ir.Node]Operand{}, vectors: map[part]Operand{}, masks: map[part]Operand{},
 		constants: map[int32]Operand{}, tables: map[string]Operand{}, ramps: map[int32]Operand{},
 	}
 	s.body(k.Body, nil)
@@ -47,7 +50,7 @@ func selectAll(k *ir.Kernel, t Target) (*Program, error) {
 
 func (s *selector) failf(n *ir.Node, format string, args ...any) {
 	if s.err == nil {
-		s.err = fmt.Errorf("%v (%v): %s", n, n.Op, fmt.Sprintf(format, args...))
+		s.err = fmt.Errorf("%s: %s", cmp.Or(n.Position(), n.String()), fmt.Sprintf(format, args...))
 	}
 }
 
@@ -70,28 +73,43 @@ func (s *selector) body(body, next []*ir.Node) {
 	order, lastUser := s.order(body, next, s.here())
 	for i, n := range order {
 		s.soon, s.lastUser = order[i+1:min(i+1+reach, len(order))], lastUser
-		switch n.Op {
-		case ir.OpLoop:
+		switch {
+		case n.Op == ir.OpLoop:
 			s.loop(n)
-		case ir.OpLoad, ir.OpLoadIf:
-			s.vectors[n] = s.load(n)
-		case ir.OpStore, ir.OpStoreIf:
+		case n.Op.Stores():
 			s.store(n)
-		case ir.OpPrefetch:
-			s.emit(s.here(), &Inst{Op: n.Op, Src: []Operand{s.address(n)}})
-		case ir.OpCast:
-			s.vectors[n] = s.vector(n.Args[0])
-		case ir.OpLookup:
-			s.vectors[n] = s.lookup(n)
-		case ir.OpBarrier:
+		case n.Op == ir.OpPrefetch:
+			s.emit(s.here(), &Inst{Op: n.Op, Src: []Operand{s.address(n, 0)}})
+		case n.Op == ir.OpBarrier:
+		case s.pointer[n.ID]:
+			s.advance(n)
 		default:
-			if s.pointer[n.ID] {
-				s.advance(n)
-			} else {
-				s.vectors[n] = s.compute(n)
+			for half := range s.halves(n) {
+				s.vectors[part{n, half}] = s.value(n, half)
 			}
 		}
 	}
+}
+
+// value selects the instructions for one register of a node.
+func (s *selector) value(n *ir.Node, half int) Operand {
+	op, count, shifts := asShift(n)
+	switch {
+	case n.Op.Loads():
+		return s.load(n, half)
+	case n.Op == ir.OpCast, shifts && count == 0:
+		return s.vector(n.Args[0], half)
+	case shifts:
+		return s.compute(n, op, half, n.Args[:1], Operand{Imm: int64(count)})
+	case n.Op == ir.OpLookup:
+		return s.lookup(n)
+	case n.Type == ir.Int && (n.Op == ir.OpDiv || n.Op == ir.OpRem):
+		return s.divide(n)
+	}
+	if v, ok := s.wide(n, half); ok {
+		return v
+	}
+	return s.compute(n, n.Op, half, n.Args)
 }
 
 // loop tests at the bottom, and once more on entry if it may be empty.
@@ -101,20 +119,21 @@ func (s *selector) loop(n *ir.Node) {
 	label, index := s.labels, s.program.newReg(Scalar)
 	name := labelName(loop.Axis, label)
 	s.scalars[loop.Index] = index
-	for i, c := range loop.Carried {
+	carried := s.parts(loop.Carried)
+	for i, c := range carried {
 		s.vectors[c] = s.program.newReg(Vector)
-		s.vectors[loop.Results[i]] = s.vectors[c]
+		s.vectors[part{loop.Results[i], c.half}] = s.vectors[c]
 	}
 
 	s.blocks = append(s.blocks, []*Inst{{Kind: Label, Imm: label, Name: name}})
 	s.body(loop.Body, loop.Next)
 	// Two rounds of copies hand on all values at once. Coalescing removes those that are not needed.
-	next := make([]Operand, len(loop.Next))
-	for i, v := range loop.Next {
-		next[i] = s.fresh(outer+1, Vector, s.vector(v))
+	next := map[part]Operand{}
+	for i, c := range carried {
+		next[c] = s.fresh(outer+1, Vector, s.vector(loop.Next[i], c.half))
 	}
-	for i, c := range loop.Carried {
-		s.emit(outer+1, move(s.vectors[c], next[i]))
+	for _, c := range carried {
+		s.emit(outer+1, move(s.vectors[c], next[c]))
 	}
 	s.emit(outer+1, move(index, s.scalarOp(outer+1, ir.OpAdd, index, Operand{Imm: 1})))
 	extent := s.scalarOrImm(n.Args[0])
@@ -122,8 +141,8 @@ func (s *selector) loop(n *ir.Node) {
 	code := s.blocks[outer+1]
 	s.blocks = s.blocks[:outer+1]
 
-	for i, c := range loop.Carried {
-		s.emit(outer, move(s.vectors[c], s.initial(n.Args[1+i])))
+	for i, c := range carried {
+		s.emit(outer, move(s.vectors[c], s.initial(n.Args[1+i], c.half)))
 	}
 	s.emit(outer, move(index, Operand{}))
 	if end := name + "_end"; n.MayBeEmpty() {
@@ -141,18 +160,18 @@ func labelName(axis string, number int32) string {
 	return fmt.Sprintf("%s%d", strings.ToLower(axis), number)
 }
 
-// compute selects a vector instruction. Extra sources follow its arguments.
-func (s *selector) compute(n *ir.Node, extra ...Operand) Operand {
-	in, args := &Inst{Op: n.Op, Imm: n.Imm, Type: ir.Int, Dst: s.program.newReg(Vector)}, n.Args
+// compute selects one vector instruction for n. Extra sources follow the arguments.
+func (s *selector) compute(n *ir.Node, op ir.Op, half int, args []*ir.Node, extra ...Operand) Operand {
+	in := &Inst{Op: op, Imm: n.Imm, Type: ir.Int, Dst: s.program.newReg(Vector)}
 	if len(args) > 0 {
 		in.Type = args[0].Type
 	}
-	if op, count, ok := asShift(n); ok {
-		in.Op, args, extra = op, args[:1], []Operand{{Imm: int64(count)}}
-	}
 	form := s.target.Form(in)
 	if form.Constant != 0 {
-		extra = []Operand{s.constant(form.Constant)}
+		extra = append(extra, s.constant(form.Constant))
+	}
+	if form.Table != "" {
+		extra = append(extra, s.table(form.Table))
 	}
 
 	// Overwrite a source that dies here if there is a choice, which makes the copy below disappear.
@@ -163,30 +182,36 @@ func (s *selector) compute(n *ir.Node, extra ...Operand) Operand {
 	for i, a := range args {
 		switch {
 		case i == tied:
-			in.Src = append(in.Src, s.emit(s.here(), move(in.Dst, s.initial(a))))
-		case slices.Contains(form.Memory, i) && !in.touchesMemory() && s.inMemory(a) && !s.wantedSoon(a) && (a.Stride != 0 || form.Broadcast):
-			in.Src = append(in.Src, s.address(a))
+			in.Src = append(in.Src, s.emit(s.here(), move(in.Dst, s.initial(a, half))))
+		case slices.Contains(form.Memory, i) && !in.touchesMemory() && s.inMemory(a, half) && !s.wantedSoon(a) && (a.Stride != 0 || form.Broadcast):
+			in.Src = append(in.Src, s.address(a, half))
 		default:
-			in.Src = append(in.Src, s.vector(a))
+			in.Src = append(in.Src, s.vector(a, half))
 		}
 	}
 	for _, a := range args {
-		if s.isWord(a) && !s.wantedSoon(a) {
-			delete(s.vectors, a)
+		if s.isWord(a) && !s.wantedSoon(a) && half+1 == s.halves(n) {
+			delete(s.vectors, part{a, 0})
+			delete(s.vectors, part{a, 1})
 		}
 	}
 	in.Src = append(in.Src, extra...)
 	return s.emit(s.here(), in)
 }
 
-// lookup shuffles the bytes of a register that is filled outside all loops. An instruction always looks up four bytes.
-func (s *selector) lookup(n *ir.Node) Operand {
-	if _, ok := s.tables[n.Table]; !ok {
-		w := n.TableWords()
-		halves := []Operand{{Imm: int64(w[0]) | int64(w[1])<<32}, {Imm: int64(w[2]) | int64(w[3])<<32}}
-		s.tables[n.Table] = s.emit(0, &Inst{Op: ir.OpConst, Dst: s.program.newReg(Vector), Src: halves})
+// table returns a register with these bytes in each 128 bits, which is filled outside all loops.
+func (s *selector) table(bytes string) Operand {
+	if _, ok := s.tables[bytes]; !ok {
+		w := (&ir.Node{Table: bytes}).TableWords()
+		low, high := Operand{Imm: int64(w[0]) | int64(w[1])<<32}, Operand{Imm: int64(w[2]) | int64(w[3])<<32}
+		s.tables[bytes] = s.vectorOp(0, ir.OpConst, ir.Int, low, high)
 	}
-	bytes := s.compute(n, s.tables[n.Table])
+	return s.tables[bytes]
+}
+
+// lookup shuffles the bytes of a table. An instruction always looks up four bytes.
+func (s *selector) lookup(n *ir.Node) Operand {
+	bytes := s.compute(n, n.Op, 0, n.Args, s.table(n.Table))
 	if n.Imm == 1 {
 		return bytes
 	}
@@ -217,12 +242,12 @@ func asShift(n *ir.Node) (op ir.Op, count int, ok bool) {
 
 // isWord reports whether n is a lazy load in the current loop that needs no conversion, and so costs little to repeat.
 func (s *selector) isWord(n *ir.Node) bool {
-	return n.Op == ir.OpLoad && s.lazy[n.ID] && n.Elem.Size() == 4 && s.depth[n.ID] == s.here()
+	return n.Op == ir.OpLoad && s.lazy[n.ID] && n.Elem.Size() >= 4 && s.depth[n.ID] == s.here()
 }
 
 // inMemory reports whether n is such a word, and is not in a register at present.
-func (s *selector) inMemory(n *ir.Node) bool {
-	_, held := s.vectors[n]
+func (s *selector) inMemory(n *ir.Node, half int) bool {
+	_, held := s.vectors[s.part(n, half)]
 	return s.isWord(n) && !held
 }
 
@@ -231,32 +256,33 @@ func (s *selector) wantedSoon(n *ir.Node) bool {
 }
 
 // initial is the cheapest source from which to fill a register with n.
-func (s *selector) initial(n *ir.Node) Operand {
+func (s *selector) initial(n *ir.Node, half int) Operand {
 	switch {
 	case n.Op == ir.OpConst && n.Imm == 0:
 		return Operand{}
-	case s.inMemory(n):
-		return s.address(n)
+	case s.inMemory(n, half):
+		return s.address(n, half)
 	}
-	return s.vector(n)
+	return s.vector(n, half)
 }
 
-// vector returns the vector register that holds n, computing n first if it is lazy.
-func (s *selector) vector(n *ir.Node) Operand {
-	if r, ok := s.vectors[n]; ok {
+// vector returns the vector register that holds n for a half of the lanes, computing n first if it is lazy.
+func (s *selector) vector(n *ir.Node, half int) Operand {
+	p := s.part(n, half)
+	if r, ok := s.vectors[p]; ok {
 		return r
 	}
 	switch {
 	case n.Op == ir.OpConst:
 		return s.constant(n.Imm)
 	case n.Op == ir.OpParam:
-		s.vectors[n] = s.fresh(0, Vector, Operand{Reg: Args, Imm: paramAt(n), Memory: true, Elem: ir.I32, Uniform: true})
+		s.vectors[p] = s.fresh(0, Vector, Operand{Reg: Args, Imm: paramAt(n), Memory: true, Elem: ir.I32, Uniform: true})
 	case n.Op == ir.OpLoad && (!s.scalar[n.ID] || n.Elem.Size() == 4):
-		s.vectors[n] = s.fresh(s.depth[n.ID], Vector, s.address(n))
+		s.vectors[p] = s.fresh(s.depth[n.ID], Vector, s.address(n, half))
 	default:
-		s.vectors[n] = s.fresh(s.depth[n.ID], Vector, s.scalarReg(n))
+		s.vectors[p] = s.fresh(s.depth[n.ID], Vector, s.scalarReg(n))
 	}
-	return s.vectors[n]
+	return s.vectors[p]
 }
 
 // constant returns a register with these bits in every lane, which is filled outside all loops.

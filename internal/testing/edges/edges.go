@@ -18,7 +18,6 @@ type Case struct {
 	Describe func(*ir.Builder)
 	In, Want []byte
 	N        int  // a multiple of any target's lanes
-	OneLane  bool // only portable Go and the GPUs can run it
 	Wide     bool // it has 64-bit values, so no GPU can
 }
 
@@ -127,14 +126,11 @@ func Cases() []Case {
 			elementwise(fmt.Sprint("div", d), ints, ir.I32, func(x, _ v) v { return x.Div(int(d)) }, func(x, _ int32) int32 { return x / d }),
 			elementwise(fmt.Sprint("rem", d), ints, ir.I32, func(x, _ v) v { return x.Rem(int(d)) }, func(x, _ int32) int32 { return x % d }))
 	}
-	for _, c := range []Case{
+	all = append(all,
 		elementwise("div", ints, ir.I32, func(x, y v) v { return x.Div(y) }, quotient),
 		elementwise("rem", ints, ir.I32, func(x, y v) v { return x.Rem(y) }, func(x, y int32) int32 { return x - quotient(x, y)*y }),
 		elementwise("popcount", ints, ir.I32, func(x, _ v) v { return x.PopCount() }, func(x, _ int32) int32 { return int32(ones(int64(uint32(x)))) }),
-	} {
-		c.OneLane = true
-		all = append(all, c)
-	}
+	)
 	return append(all, wideCases()...)
 }
 

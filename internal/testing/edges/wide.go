@@ -47,7 +47,7 @@ func wide(name string, values []int64, op func(x, y ir.Value) ir.Value, plain fu
 		in, out := b.Input("in").Array(ir.I64), b.Output("out").Array(ir.I64)
 		b.For("i", b.Size("n"), func(i ir.Value) { out.Set(i, op(in.At(i), in.At(i.Add(count)))) })
 	}
-	return Case{Name: name, Describe: describe, In: encode64(slices.Concat(xs, ys)), Want: encode64(want), N: count, OneLane: true, Wide: true}
+	return Case{Name: name, Describe: describe, In: encode64(slices.Concat(xs, ys)), Want: encode64(want), N: count, Wide: true}
 }
 
 // wideFloat is [wide] for floats. It stores every NaN as the same one.

@@ -34,7 +34,7 @@ const (
 )
 
 var least = map[string]map[string]CPU{
-	"amd64": {"portable": "Nehalem", "avx2": "Haswell", "avxvnni": hostVNNI, "avx512": skylake, "avx512vnni": iceLake},
+	"amd64": {"portable": "Nehalem", "avx2": "Haswell", "avxvnni": hostVNNI, "avx512": skylake, "avx512vnni": iceLake, "avx512popcnt": iceLake},
 	"arm64": {"portable": "cortex-a72", "neon": "cortex-a72", "sdot": "neoverse-n1"},
 }
 
