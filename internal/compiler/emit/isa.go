@@ -4,6 +4,7 @@ package emit
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/crown/crown/avogen"
 	"github.com/crown/crown/avogen/arm64"
@@ -20,20 +21,15 @@ type ISA struct {
 	Name      string
 	Arch      string // a GOARCH, or empty for all
 	Target    codegen.Target
-	OnlyDot   bool // it adds just a dot product to another, whose other kernels it shares
-	Registers int  // for vectors
+	OnlyDot   bool  // it adds just a dot product to another, whose other kernels it shares
+	Adds      ir.Op // if not 0, the one op that it adds to a lesser set
+	Registers int   // for vectors
 
 	emit func(name string, k *ir.Kernel) (Source, error)
 }
 
 // ISAs returns the instruction sets, each architecture's from the least up.
 func ISAs() []ISA {
-	x86 := func(name string, registers int, isa avogen.ISA) ISA {
-		return ISA{name, "amd64", isa.Target(), isa.VNNI, registers, assembly(isa.Encode)}
-	}
-	arm := func(name string, isa arm64.ISA) ISA {
-		return ISA{name, "arm64", isa.Target(), isa.SDOT, 32, assembly(isa.Encode)}
-	}
 	return []ISA{
 		{Name: Portable, Target: codegen.Portable(), emit: func(name string, k *ir.Kernel) (Source, error) {
 			code, err := codegen.Go(name, k)
@@ -50,6 +46,42 @@ func ISAs() []ISA {
 
 // Emit prints a lane program that was lowered for the instruction set's target.
 func (isa ISA) Emit(name string, k *ir.Kernel) (Source, error) { return isa.emit(name, k) }
+
+// UserISAs is [ISAs] with the sets that only users' kernels have a use for.
+func UserISAs() []ISA {
+	all := ISAs()
+	at := slices.IndexFunc(all, func(isa ISA) bool { return isa.Name == "avx512vnni" })
+	return slices.Insert(all, at+1, x86("avx512popcnt", 32, avogen.ISA{AVX512: true, VNNI: true, PopCount: true}))
+}
+
+func x86(name string, registers int, isa avogen.ISA) ISA {
+	set := ISA{Name: name, Arch: "amd64", Target: isa.Target(), Registers: registers, emit: assembly(isa.Encode)}
+	switch {
+	case isa.PopCount:
+		set.Adds = ir.OpPopCount
+	case isa.VNNI:
+		set.Adds, set.OnlyDot = ir.OpDot4, true
+	}
+	return set
+}
+
+func arm(name string, isa arm64.ISA) ISA {
+	set := ISA{Name: name, Arch: "arm64", Target: isa.Target(), Registers: 32, emit: assembly(isa.Encode)}
+	if isa.SDOT {
+		set.Adds, set.OnlyDot = ir.OpDot4, true
+	}
+	return set
+}
+
+// Serves reports whether a lane program has a use for the set. If not, its code would repeat that of a lesser set.
+func (isa ISA) Serves(lowered *ir.Kernel) bool {
+	for n := range ir.Walk(lowered.Body) {
+		if n.Op == isa.Adds {
+			return true
+		}
+	}
+	return isa.Adds == 0
+}
 
 func assembly(encode func(string, *ir.Kernel) (*machine.Function, error)) func(string, *ir.Kernel) (Source, error) {
 	return func(name string, k *ir.Kernel) (Source, error) {

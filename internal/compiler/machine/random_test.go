@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"testing"
 	"unsafe"
@@ -306,7 +305,7 @@ func runGuarded(t *testing.T, c emulate.Call, atEnd bool) error {
 
 func TestRandomProgramsBetweenGuardPages(t *testing.T) {
 	for _, set := range sets {
-		if set.arch != runtime.GOARCH || !slices.Contains(isa.Usable(), set.name) {
+		if !isa.Runs(set.name) {
 			continue
 		}
 		for seed := range 300 {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/internal/testing/emulate"
 )
 
@@ -32,5 +33,16 @@ func TestEmulatedCPUsReportTheirSets(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestRunsAgreesWithUsable(t *testing.T) {
+	for _, name := range []string{"portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon", "sdot", "unknown"} {
+		if got, want := isa.Runs(name), slices.Contains(isa.Usable(), name); got != want {
+			t.Errorf("Runs(%q) is %v, want %v", name, got, want)
+		}
+	}
+	if _, err := isa.UpTo("avx512popcnt"); err == nil {
+		t.Error("avx512popcnt is a ceiling")
 	}
 }

@@ -55,6 +55,15 @@ func Usable() []string {
 	return usable
 }
 
+// Runs reports whether the CPU runs an instruction set. It also knows avx512popcnt, which only users' kernels have, and which
+// is therefore neither a ceiling nor part of a [Box].
+func Runs(name string) bool {
+	if name == "avx512popcnt" {
+		return Runs("avx512vnni") && cpu.X86.HasAVX512VPOPCNTDQ
+	}
+	return slices.Contains(sets(), set{name, true})
+}
+
 // Box identifies this CPU, held to the given instruction sets, in a sidecar.
 func Box(sets []string) sidecar.Box {
 	c := cpuid.CPU
