@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"testing"
 	"unsafe"
@@ -13,6 +14,7 @@ import (
 	"github.com/crown/crown/avogen/arm64"
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/compiler/machine"
 	"github.com/crown/crown/internal/compiler/native"
@@ -335,5 +337,19 @@ func TestRandomProgramsInEmulators(t *testing.T) {
 				t.Errorf("%s, %s: %v", set.name, calls[i].Name, err)
 			}
 		}
+	}
+}
+
+func TestAMaskedScatterIsRefusedAtItsLine(t *testing.T) {
+	set := avogen.ISA{}
+	k, err := codegen.Lower(irtest.Build(t, func(b *ir.Builder) {
+		out := b.Output("out")
+		b.For("i", 8, func(i ir.Value) { b.Emit(ir.Node{Op: ir.OpStoreIf, Buffer: out.Buffer, Elem: ir.I32}, i.Mul(12), i, b.Int(-1)) })
+	}), codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: 8}}}, set.Target(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := set.Encode("f", k); err == nil || !regexp.MustCompile(`random_test.go:\d+: cannot store i32`).MatchString(err.Error()) {
+		t.Errorf("got %v, want an error with the store's line", err)
 	}
 }
