@@ -5,7 +5,7 @@
 // Addresses and loop counters live in scalar registers, at 64 bits. Everything else lives in vector registers, where
 // a value that is the same in all lanes is simply repeated. An address that differs between lanes is a scalar and a
 // vector of 32-bit offsets from it. A 64-bit value takes two registers, for the lower and the upper half of the lanes, or
-// one if it is the same in all lanes.
+// one if it is the same in both.
 package machine
 
 import (

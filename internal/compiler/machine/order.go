@@ -11,19 +11,21 @@ import (
 // A lazy node has no place of its own: it is computed when an instruction first asks for it, and may be folded into
 // that instruction. Constants, scalars and loads are lazy, which keeps a tile's operands from filling the registers.
 type survey struct {
-	nodes   int   // the length of the slices, which are by ID
-	depth   []int // how many loops enclose it
-	scalar  []bool
-	lazy    []bool
-	pointer []bool // it is a buffer's base, or a sum with one
+	lanes    int
+	nodes    int   // the length of the slices, which are by ID
+	depth    []int // how many loops enclose it
+	scalar   []bool
+	lazy     []bool
+	pointer  []bool // it is a buffer's base, or a sum with one
+	mirrored []bool // it has 64 bits, and the same in both halves of the lanes
 
 	varying, steering map[*ir.Node]bool
 }
 
 func newSurvey(k *ir.Kernel) survey {
 	s := survey{
-		nodes: k.Nodes, depth: make([]int, k.Nodes),
-		scalar: make([]bool, k.Nodes), lazy: make([]bool, k.Nodes), pointer: make([]bool, k.Nodes),
+		nodes: k.Nodes, lanes: k.Lanes, depth: make([]int, k.Nodes),
+		scalar: make([]bool, k.Nodes), lazy: make([]bool, k.Nodes), pointer: make([]bool, k.Nodes), mirrored: make([]bool, k.Nodes),
 		varying:  ir.Dependents(k.Body, func(n *ir.Node) bool { return n.Op == ir.OpLane || n.Stride != 0 }),
 		steering: k.Steering(),
 	}
@@ -55,7 +57,7 @@ func (s survey) body(body []*ir.Node, depth int) {
 		default:
 			s.pointer[n.ID] = n.Op == ir.OpAdd && (s.pointer[n.Args[0].ID] || s.pointer[n.Args[1].ID])
 			s.scalar[n.ID] = s.suitsScalars(n) && !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return !s.scalar[a.ID] })
-			s.lazy[n.ID] = s.scalar[n.ID]
+			s.lazy[n.ID], s.mirrored[n.ID] = s.scalar[n.ID], s.mirrors(n)
 		}
 	}
 }

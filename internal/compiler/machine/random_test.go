@@ -169,9 +169,10 @@ func storable(e ir.Elem, v ir.Value) ir.Value {
 func (d *drawer) arithmetic() ir.Value {
 	t := oneOf(d, types...)
 	x, y, z := d.any(t), d.any(t), d.any(t)
+	shuffled := func(by int) ir.Value { return d.b.Emit(ir.Node{Op: ir.OpShuffle, Imm: int32(by)}, x) }
 	choices := []ir.Value{
 		x.Add(y), x.Sub(y), x.Mul(y), x.Min(y), x.Max(y), x.IfLess(y, z, x), x.Cast(),
-		d.b.Emit(ir.Node{Op: ir.OpShuffle, Imm: int32(1 + d.IntN(d.target.Lanes-1))}, x),
+		shuffled(1 + d.IntN(d.target.Lanes-1)), d.b.Emit(ir.Node{Op: oneOf(d, ir.OpAdd, ir.OpMin, ir.OpMax)}, x, shuffled(d.target.Lanes/2)),
 	}
 	if t.IsFloat() {
 		choices = append(choices, x.Div(y), x.Sqrt(), x.FMA(y, z))
@@ -344,7 +345,9 @@ func TestAMaskedScatterIsRefusedAtItsLine(t *testing.T) {
 	set := avogen.ISA{}
 	k, err := codegen.Lower(irtest.Build(t, func(b *ir.Builder) {
 		out := b.Output("out")
-		b.For("i", 8, func(i ir.Value) { b.Emit(ir.Node{Op: ir.OpStoreIf, Buffer: out.Buffer, Elem: ir.I32}, i.Mul(12), i, b.Int(-1)) })
+		b.For("i", 8, func(i ir.Value) {
+			b.Emit(ir.Node{Op: ir.OpStoreIf, Buffer: out.Buffer, Elem: ir.I32}, i.Mul(12), i, b.Int(-1))
+		})
 	}), codegen.Schedule{Axes: map[string]codegen.Split{"i": {Lanes: 8}}}, set.Target(), nil)
 	if err != nil {
 		t.Fatal(err)

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/crown/crown/ir"
 )
@@ -14,10 +15,23 @@ type part struct {
 
 // halves is how many registers a value takes.
 func (s survey) halves(n *ir.Node) int {
-	if n.Type.IsWide() && s.varying[n] {
+	if n.Type.IsWide() && s.varying[n] && !s.mirrored[n.ID] {
 		return 2
 	}
 	return 1
+}
+
+// mirrors reports whether a reduction across the lanes has joined the halves of n, which then share a register.
+func (s survey) mirrors(n *ir.Node) bool {
+	if !n.Type.IsWide() || n.Op.Loads() {
+		return false
+	}
+	if commutes := n.Op == ir.OpAdd || n.Type == ir.Int64 && (n.Op == ir.OpMin || n.Op == ir.OpMax); commutes {
+		if other := n.Args[1]; other.Op == ir.OpShuffle && int(other.Imm) == s.lanes/2 && other.Args[0] == n.Args[0] {
+			return true
+		}
+	}
+	return !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return s.varying[a] && !s.mirrored[a.ID] })
 }
 
 // part is the part of n that has a half of the lanes.
