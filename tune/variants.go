@@ -9,12 +9,11 @@ import (
 	"io"
 	"runtime/debug"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/codegen/launch"
 	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/compiler/contract"
@@ -28,8 +27,8 @@ import (
 // left out. Variants from elsewhere are trusted to be of this description.
 //
 // The arguments are those of a typical call, as for [Winner.Run], and are not changed. The interpreter runs that call
-// once, which is far slower than any variant. A variant races if this CPU has its instruction set, its steps divide the
-// extents, and it gives the interpreter's very bits.
+// once, which is far slower than any variant. A variant races if this CPU has its instruction set, it takes these
+// sizes, and it gives the interpreter's very bits.
 //
 // Of the options, Budget bounds the race and Log gets a line for each variant. Nothing is saved.
 func Variants(ctx context.Context, describe func(*ir.Builder), variants []abi.Variant, o Options, args ...any) (*Winner, error) {
@@ -38,16 +37,17 @@ func Variants(ctx context.Context, describe func(*ir.Builder), variants []abi.Va
 	}
 	k, err := ir.Build("description", describe)
 	if err == nil {
-		err = contract.Fits(k)
-	}
-	if err == nil {
 		variants, err = candidates(k, variants)
 	}
 	if err != nil {
 		return nil, err
 	}
 	k.Name = variants[0].Kernel
-	w := &Winner{kernel: k}
+	bounds, err := contract.Analyze(k)
+	if err != nil {
+		return nil, err
+	}
+	w := &Winner{description: k, bounds: bounds, signature: contract.Signature(k)}
 	if err := w.choose(ctx, variants, o, args); err != nil {
 		return nil, fmt.Errorf("racing %s: %w", k.Name, err)
 	}
@@ -78,74 +78,60 @@ func candidates(k *ir.Kernel, variants []abi.Variant) (usable []abi.Variant, _ e
 
 // Winner runs the fastest variant of a kernel. It is safe for concurrent use.
 type Winner struct {
-	kernel *ir.Kernel
-	ranked []abi.Variant                  // the winner, then the others that raced from the fastest down
-	shape  atomic.Pointer[contract.Shape] // of the last call
+	description *ir.Kernel
+	bounds      *contract.Bounds
+	signature   launch.Signature
+	ranked      []abi.Variant // the winner, then the others that raced from the fastest down
 }
 
 // Name is the winning variant's.
 func (w *Winner) Name() string { return w.ranked[0].Name }
 
-// argBlocks spares each call an allocation of 64 KiB.
-var argBlocks = sync.Pool{New: func() any { return new(abi.Args) }}
-
 // Run calls the kernel. It takes a slice for each buffer, and then a number for each parameter, both in the order in which
 // the description declares them. A slice is of the buffer's elements, with uint16 for the 16-bit floats, or of raw bytes.
 //
-// The sizes need not be the race's. If the winner's steps do not divide them, the fastest variant whose steps do is run.
-// A call that could reach outside a buffer, whatever the buffers hold, is an error and does nothing. So a description
-// that reads an index from a buffer must bound it, by the element's type or with [ir.Value.And].
-//
-// Go cannot preempt assembly, so a long call holds up the garbage collector. Aim for a millisecond or less.
+// The sizes need not be the race's. If the winner has others as constants, the fastest variant that suits them is run.
+// The call is checked as a generated function's is: one that could reach outside a buffer is an error and does nothing.
 func (w *Winner) Run(args ...any) error {
-	call, shape, err := w.bind(args)
+	bound, call, err := w.bind(args)
 	if err != nil {
-		return fmt.Errorf("kernel %s: %w", w.kernel.Name, err)
+		return fmt.Errorf("kernel %s: %w", w.description.Name, err)
 	}
-	i := slices.IndexFunc(w.ranked, func(v abi.Variant) bool { return shape.Meets(v.Steps, v.Sizes) == nil })
-	if i < 0 {
-		err := shape.Meets(w.ranked[0].Steps, w.ranked[0].Sizes)
-		return fmt.Errorf("%s: %w; no variant suits these sizes, so pad them or add a smaller tile", w.Name(), err)
-	}
-	block := argBlocks.Get().(*abi.Args)
-	fill(block, call)
-	w.ranked[i].Run(block)
-	clear(block.Buffers[:])
-	argBlocks.Put(block)
-	return nil
-}
-
-func (w *Winner) bind(args []any) (contract.Call, *contract.Shape, error) {
-	call, err := contract.Bind(w.kernel, args)
-	if err != nil {
-		return call, nil, err
-	}
-	shape := w.shape.Load()
-	if shape == nil || !shape.Is(call.Params) {
-		if shape, err = contract.ShapeOf(w.kernel, call.Params); err != nil {
-			return call, nil, err
+	for i := range w.ranked {
+		if w.suits(&w.ranked[i], bound.Params, &call) == nil {
+			w.signature.RunVariant(&w.ranked[i], &call)
+			return nil
 		}
-		w.shape.Store(shape)
 	}
-	return call, shape, shape.Within(call.Buffers)
+	return fmt.Errorf("%s: %w; no variant suits these sizes", w.Name(), w.suits(&w.ranked[0], bound.Params, &call))
 }
 
-func fill(block *abi.Args, call contract.Call) {
-	for i, data := range call.Buffers {
-		block.Buffers[i] = unsafe.Pointer(unsafe.SliceData(data))
+var errOtherSizes = errors.New("it is made for other sizes")
+
+// suits says why a variant may not make a call. Only those of Crown's own kernels have steps.
+func (w *Winner) suits(v *abi.Variant, params []uint32, call *launch.Call) error {
+	if !w.signature.Suits(v, call) {
+		return errOtherSizes
 	}
-	for i, p := range call.Params {
-		block.Params[i] = uint64(p)
+	return contract.WholeSteps(w.description, v.Steps, params)
+}
+
+func (w *Winner) bind(args []any) (contract.Call, launch.Call, error) {
+	bound, err := contract.Bind(w.description, args)
+	if err != nil {
+		return bound, launch.Call{}, err
 	}
+	call, err := w.bounds.Check(bound)
+	return bound, call, err
 }
 
 func (w *Winner) choose(ctx context.Context, variants []abi.Variant, o Options, args []any) error {
 	log := cmp.Or(o.Log, io.Discard)
-	call, shape, err := w.bind(args)
+	bound, call, err := w.bind(args)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	trial, err := interpret(w.kernel, call)
+	trial, err := interpret(w.description, bound)
 	if err != nil {
 		return err
 	}
@@ -155,7 +141,7 @@ func (w *Winner) choose(ctx context.Context, variants []abi.Variant, o Options, 
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := vet(v, shape, trial); err != nil {
+		if err := w.vet(&v, call, trial); err != nil {
 			refusal = fmt.Errorf("%s: %w", v.Name, err)
 			fmt.Fprintf(log, "refused: %v\n", refusal)
 		} else {
@@ -165,7 +151,7 @@ func (w *Winner) choose(ctx context.Context, variants []abi.Variant, o Options, 
 	if len(sound) == 0 {
 		return fmt.Errorf("every variant was refused, the last being %w", refusal)
 	}
-	result, err := race.Run(ctx, len(sound), cmp.Or(o.Budget, DefaultBudget), windows(trial, sound))
+	result, err := race.Run(ctx, len(sound), cmp.Or(o.Budget, DefaultBudget), w.windows(trial, call, sound))
 	if err != nil {
 		return err
 	}
@@ -193,8 +179,8 @@ func interpret(k *ir.Kernel, call contract.Call) (verify.Trial, error) {
 }
 
 // vet says why a variant may not race.
-func vet(v abi.Variant, shape *contract.Shape, trial verify.Trial) (err error) {
-	if err := shape.Meets(v.Steps, v.Sizes); err != nil {
+func (w *Winner) vet(v *abi.Variant, call launch.Call, trial verify.Trial) (err error) {
+	if err := w.suits(v, trial.Params, &call); err != nil {
 		return err
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -203,24 +189,26 @@ func vet(v abi.Variant, shape *contract.Shape, trial verify.Trial) (err error) {
 			err = fmt.Errorf("it crashes: %v", p)
 		}
 	}()
-	return trial.Run(v.Run)
+	return trial.Run(func(args *abi.Args) {
+		call.Buffers, call.Work = args.Buffers, 0
+		w.signature.RunVariant(v, &call)
+	})
 }
 
 // windows repeats the trial's call for a window's length, and gives the time of one. It writes over the interpreter's
 // outputs, which have served by now.
-func windows(trial verify.Trial, candidates []abi.Variant) race.Window {
-	block, call := new(abi.Args), contract.Call{Buffers: slices.Clone(trial.Before), Params: trial.Params}
+func (w *Winner) windows(trial verify.Trial, call launch.Call, candidates []abi.Variant) race.Window {
 	return func(candidate int) (time.Duration, error) {
 		for i, b := range trial.Kernel.Arguments() {
 			if b.Access == ir.Output { // so that a kernel that updates it starts each window from the same values
-				call.Buffers[i] = append(trial.After[i][:0], trial.Before[i]...)
+				copy(trial.After[i], trial.Before[i])
+				call.Buffers[i] = unsafe.Pointer(unsafe.SliceData(trial.After[i]))
 			}
 		}
-		fill(block, call)
-		run, calls, start := candidates[candidate].Run, 0, time.Now()
+		calls, start := 0, time.Now()
 		for calls == 0 || time.Since(start) < window {
 			for range calls/8 + 1 { // a short call takes less time than a look at the clock
-				run(block)
+				w.signature.RunVariant(&candidates[candidate], &call)
 				calls++
 			}
 		}

@@ -75,7 +75,7 @@ func TestAWinnerChecksEachCall(t *testing.T) {
 	must(t, w.Run(x, y[:3], 3, 0.5)) // which the winner would overrun
 	wantText(t, w.Run(x, y[:3], 4, 1), "buffer y has 12 bytes, and these sizes need 16")
 	wantText(t, w.Run(x, y, 5, 1), "buffer x has 16 bytes")
-	wantText(t, w.Run(x, y, 0, 1), "axis i can be 0")
+	must(t, w.Run(x[:0], y[:0], 0, 1))
 	wantText(t, w.Run(x, x, 4, 1), "overlap")
 	if want := []float32{0.5, 1, 1.5, 40}; w.Name() != "four" || !slices.Equal(y, want) {
 		t.Errorf("%s won and y is %v, want %v", w.Name(), y, want)

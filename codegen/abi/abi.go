@@ -2,7 +2,7 @@
 //
 // A kernel checks nothing. Its caller sees to it that the CPU has the variant's instruction set, that every extent is at
 // least 1, and that the buffers hold all that is touched once the extents are rounded up to the variant's steps.
-// [github.com/crown/crown/tune.Variants] does that for kernels of your own.
+// For kernels of your own, the functions that [github.com/crown/crown/codegen/generate] writes do the checking.
 package abi
 
 import "unsafe"
@@ -50,6 +50,21 @@ type Variant struct {
 	Shipped map[string]Classes
 
 	Run func(*Args)
+
+	// The rest is set for the variants of a user's kernel, which take any extent and so have no Steps.
+
+	// Footprint is how many bytes at the start of its [Args] it touches. 0 stands for all.
+	Footprint int
+	// Grain is how many iterations of the description's shared loop run together. If it is not 0, the variant takes two
+	// more parameters: how many of them to leave out at the loop's start, and at its end.
+	Grain int
+	// Workspace is how many bytes it needs for each iteration of the description's longest fold. If it is not 0, the
+	// variant takes one more buffer, which is aligned to 64 bytes.
+	Workspace int
+	// Leaf is Run, if that is a function in assembly. Entry is where Run jumps to, if its code was loaded by the process.
+	// With either, a long call can run without holding up the garbage collector.
+	Leaf  func(*Args)
+	Entry *byte
 }
 
 // Invoke runs the variant on a call's arguments, with a block that is the calling thread's own.

@@ -5,7 +5,6 @@ import (
 	"log"
 	"os"
 
-	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/generate"
 	"github.com/crown/crown/ir"
 )
@@ -23,12 +22,6 @@ func ExamplePackage() {
 			x, n, factor := b.Output("x").Array(ir.F32), b.Size("n"), b.Scalar("factor")
 			b.For("i", n, func(i ir.Value) { x.Set(i, x.At(i).Mul(factor)) })
 		},
-		Schedules: func(lanes int) []codegen.Schedule {
-			return []codegen.Schedule{
-				{Axes: map[string]codegen.Split{"i": {Tile: 4, Lanes: lanes}}},
-				{Axes: map[string]codegen.Split{"i": {Lanes: lanes}}},
-			}
-		},
 	})
 	if err != nil {
 		log.Fatal(err)
@@ -41,6 +34,7 @@ func ExamplePackage() {
 		fmt.Println(file.Name())
 	}
 	// Output:
+	// functions.go
 	// registry.go
 	// registry_amd64.go
 	// registry_arm64.go

@@ -111,9 +111,6 @@ func TestThePackageCompilesOutsideTheModule(t *testing.T) {
 }
 
 func TestSchedulesThatDoNotSuitATargetAreNoted(t *testing.T) {
-	halves := under(Kernel{Name: "K", Describe: func(b *ir.Builder) {
-		b.Output("out").Store(ir.F32, b.Int(0), b.Input("x").Load(ir.F16, b.Int(0)))
-	}}, nil)
 	for _, c := range []struct {
 		kernel          Kernel
 		variant, reason string
@@ -121,7 +118,6 @@ func TestSchedulesThatDoNotSuitATargetAreNoted(t *testing.T) {
 	}{
 		{sums("K", 1, 20), "k_avx2_column_tile20_lanes8", "overflows the registers", true},
 		{sums("K", 1, 200), "k_avx512_column_tile200_lanes16", "too many to spill", false},
-		{halves, "k_avx2_loops", "cannot load f16 with 0 bytes between lanes", false},
 		{under(sums("K"), nil, axes{"column": {Lanes: 8}}), "k_neon_column_lanes8", "takes 8 lanes, but the target has 4", false},
 	} {
 		dir := t.TempDir()
@@ -163,11 +159,12 @@ func TestAFaultyKernelWritesNothing(t *testing.T) {
 		"no kernels":                   nil,
 		`kernel "../k": a name is`:     {good, sums("../k", 1)},
 		"two kernels are named GOOD":   {good, sums("GOOD", 1)},
-		"needs both":                   {good, {Name: "K"}},
+		"has no Describe":              {good, {Name: "K"}},
 		"no schedule for 1 lane":       {good, sums("K")},
 		"axis row runs in order":       {good, under(sums("K"), axes{"row": {Tile: 2}})},
 		`axis "colum", but those that`: {good, under(sums("K"), axes{"colum": {Tile: 2}})},
 		"axis column by a negative":    {good, sums("K", -2)},
+		"that nothing bounds":          {good, described(func(b *ir.Builder) { out := b.Output("out").Array(ir.I32); out.Set(out.At(b.Int(0)), b.Int(1)) })},
 		"stores nothing":               {good, described(func(*ir.Builder) {})},
 		"generate_test.go:":            {good, described(func(b *ir.Builder) { b.Int(1).Add(0.5) })},
 		"would both be named":          {clash},

@@ -3,91 +3,18 @@ package contract
 import (
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/ir"
-	"github.com/crown/crown/ir/kernels"
 )
 
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
 	if (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
 		t.Errorf("got %v, want %q", err, want)
-	}
-}
-
-func TestAShapeNeedsJustWhatTheInterpreterTouches(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for _, declared := range []*kernels.Kernel{kernels.Add, kernels.LayerNorm, kernels.Argmax} {
-		k := irtest.IR(t, declared)
-		for range 20 {
-			params := make([]uint32, len(k.Params))
-			for i := range params {
-				params[i] = 1 + random.Uint32N(uint32(4+20*max(i-1, 0)))
-			}
-			s, err := ShapeOf(k, params)
-			if err != nil {
-				t.Fatal(err)
-			}
-			var enough [][]byte
-			for _, b := range k.Arguments() {
-				enough = append(enough, make([]byte, s.reach[b]))
-			}
-			wantError(t, s.Within(enough), "")
-			wantError(t, k.Run(enough, params), "")
-			for i, b := range k.Arguments() {
-				short := slices.Clone(enough)
-				short[i] = short[i][1:]
-				wantError(t, s.Within(short), "buffer "+b.Name+" has")
-				wantError(t, k.Run(short, params), "outside "+b.Name)
-			}
-		}
-	}
-}
-
-func TestWhatCannotBeBoundedIsRefused(t *testing.T) {
-	type v = ir.Value
-	for _, c := range []struct {
-		n     uint32
-		index func(ids ir.Memory, i, n v) v
-		want  string
-	}{
-		{4, func(ids ir.Memory, i, _ v) v { return ids.Array(ir.U8).At(i) }, ""},
-		{4, func(ids ir.Memory, i, _ v) v { return ids.Array(ir.I32).At(i).And(255) }, ""},
-		{4, func(ids ir.Memory, i, _ v) v { return ids.Array(ir.U16).At(i) }, "buffer table has 1024 bytes"},
-		{4, func(ids ir.Memory, i, _ v) v { return ids.Array(ir.I8).At(i) }, "before its start"},
-		{4, func(ids ir.Memory, i, _ v) v { return ids.Array(ir.I32).At(i) }, "bound it with And"},
-		{4, func(ids ir.Memory, i, _ v) v { return ids.LoadIn(ir.I32, i.Mul(4), ir.Range{Max: 9}) }, "bound it with And"},
-		{4, func(_ ir.Memory, i, _ v) v { return i.Sub(1) }, "byte -4 of table"},
-		{4, func(_ ir.Memory, i, n v) v { return i.Sub(n).Div(3) }, "negative"},
-		{0, func(_ ir.Memory, i, _ v) v { return i }, "axis i can be 0"},
-		{1 << 16, func(_ ir.Memory, _, n v) v { return n.Mul(n) }, "2 GiB"}, // which is 0 in 32 bits
-	} {
-		k := irtest.Build(t, func(b *ir.Builder) {
-			ids, table, out, n := b.Input("ids"), b.Input("table").Array(ir.F32), b.Output("out").Array(ir.F32), b.Size("n")
-			b.For("i", n, func(i v) { out.Set(i, table.At(c.index(ids, i, n))) })
-		})
-		s, err := ShapeOf(k, []uint32{c.n})
-		if err == nil {
-			err = s.Within([][]byte{make([]byte, 16), make([]byte, 1024), make([]byte, 4*c.n)})
-		}
-		wantError(t, err, c.want)
-	}
-}
-
-func TestScratchIsBoundedToo(t *testing.T) {
-	k := irtest.Build(t, func(b *ir.Builder) {
-		work, out := b.Scratch("work", 64).Array(ir.I32), b.Output("out").Array(ir.I32)
-		b.For("i", b.Size("n"), func(i ir.Value) { work.Set(i, i) })
-		out.Set(b.Int(0), work.At(b.Int(0)))
-	})
-	for n, want := range map[uint32]string{16: "", 17: "scratch work has 64 bytes"} {
-		_, err := ShapeOf(k, []uint32{n})
-		wantError(t, err, want)
 	}
 }
 
@@ -108,11 +35,7 @@ func TestStepsMustDivideEveryExtent(t *testing.T) {
 		{1, map[string]int{"row": 2}, "the extent is 1"},
 		{6, map[string]int{"column": 8}, "the extent varies"},
 	} {
-		s, err := ShapeOf(k, []uint32{c.rows})
-		if err != nil {
-			t.Fatal(err)
-		}
-		wantError(t, s.Meets(c.steps, nil), c.want)
+		wantError(t, WholeSteps(k, c.steps, []uint32{c.rows}), c.want)
 	}
 }
 
@@ -138,7 +61,6 @@ func TestBind(t *testing.T) {
 		"buffer x is a []*int":                            {[]*int{nil}, y, 4, 2.0},
 		"buffer x is a []int32, but its elements are f32": {make([]int32, 4), y, 4, 2.0},
 		"buffer y is a <nil>":                             {x, nil, 4, 2.0},
-		"x and y overlap":                                 {both[1:5], y, 4, 2.0},
 		"parameter n is a float64":                        {x, y, 4.0, 2.0},
 		"parameter n is -1":                               {x, y, -1, 2.0},
 		"parameter n is 4294967300":                       {x, y, int64(1<<32 + 4), 2.0},
@@ -147,6 +69,19 @@ func TestBind(t *testing.T) {
 		_, err := Bind(k, args)
 		wantError(t, err, want)
 	}
+}
+
+func TestAFloat64TakesTwoParameters(t *testing.T) {
+	k := irtest.Build(t, func(b *ir.Builder) {
+		out, alpha := b.Output("out").Array(ir.F64), b.Scalar64("alpha")
+		out.Set(b.Size("at"), alpha)
+	})
+	c, err := Bind(k, []any{make([]float64, 2), 0.1, 1})
+	if bits := math.Float64bits(0.1); err != nil || !slices.Equal(c.Params, []uint32{uint32(bits), uint32(bits >> 32), 1}) {
+		t.Errorf("got %x, %v", c.Params, err)
+	}
+	_, err = Bind(k, []any{make([]float64, 2), 0.1})
+	wantError(t, err, "takes 3 arguments (out, alpha, at)")
 }
 
 func TestAStampFollowsTheDescriptionAndNotItsName(t *testing.T) {

@@ -90,7 +90,9 @@ func assembly(encode func(string, *ir.Kernel) (*machine.Function, error)) func(s
 			return Source{}, err
 		}
 		p := f.Program
-		return Source{Code: f.Text, Machine: p.String(), Legend: p.Legend(k), Bytes: f.Bytes, InnerSpills: p.InnerSpills()}, nil
+		return Source{
+			Code: f.Text, Machine: p.String(), Legend: p.Legend(k), Bytes: f.Bytes, InnerSpills: p.InnerSpills(), spillBytes: p.SpillBytes(),
+		}, nil
 	}
 }
 

@@ -86,5 +86,11 @@ func row(v abi.Variant, isa ISA) string {
 	if len(v.Shipped) > 0 {
 		text += fmt.Sprintf("Shipped: %#v, ", v.Shipped)
 	}
+	if v.Footprint != 0 {
+		text += fmt.Sprintf("Footprint: %d, Grain: %d, Workspace: %d, ", v.Footprint, v.Grain, v.Workspace)
+	}
+	if v.Footprint != 0 && isa.Arch != "" {
+		text += "Leaf: " + v.Name + ", "
+	}
 	return text + "Run: " + v.Name + "},\n"
 }

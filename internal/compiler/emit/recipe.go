@@ -4,8 +4,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
+	"unsafe"
 
 	"github.com/crown/crown/codegen"
+	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/ir"
 )
 
@@ -27,6 +30,9 @@ type Source struct {
 	Legend      string // lines of comment that say what each offset of the argument block holds
 	Bytes       []byte // what Go's assembler makes of Code, which runs at any address
 	InnerSpills int    // how many instructions of the innermost loops load or store a spilled value
+
+	spillBytes int // how much of the argument block's spill area it uses
+	program    *ir.Kernel
 }
 
 // Hash identifies the code.
@@ -41,22 +47,44 @@ func (s Source) Spills() (n int) {
 }
 
 // Emit lowers and prints the variant. If trace is not nil it is shown the description, then the result of each pass.
-func (r Recipe) Emit(trace func(stage string, k *ir.Kernel)) (src Source, err error) {
+func (r Recipe) Emit(trace func(stage string, k *ir.Kernel)) (Source, error) {
 	k, err := ir.Build(r.Description, r.Describe)
-	if err == nil && trace != nil {
-		trace("description", k)
+	if err != nil {
+		return Source{}, fmt.Errorf("variant %s: %w", r.Name, err)
 	}
-	if err == nil {
-		k, err = codegen.Lower(k, r.Schedule, r.ISA.Target, trace)
+	return r.EmitFrom(k, trace)
+}
+
+// EmitFrom is [Recipe.Emit] for a description that is built already.
+func (r Recipe) EmitFrom(description *ir.Kernel, trace func(stage string, k *ir.Kernel)) (src Source, err error) {
+	if trace != nil {
+		trace("description", description)
 	}
+	program, err := codegen.Lower(description, r.Schedule, r.ISA.Target, trace)
 	if err == nil {
-		src, err = r.ISA.emit(r.Name, k)
+		src, err = r.ISA.emit(r.Name, program)
 	}
 	if err != nil {
 		return src, fmt.Errorf("variant %s: %w", r.Name, err)
 	}
-	src.Code = fmt.Sprintf("// %s: %v\n%s", r.Name, r.Schedule, src.Code)
+	src.Code, src.program = fmt.Sprintf("// %s: %v\n%s", r.Name, r.Schedule, src.Code), program
 	return src, nil
+}
+
+// Variant returns all but the code of a variant that package launch can run. The recipe's target is Exact.
+func (r Recipe) Variant(description *ir.Kernel, src Source) abi.Variant {
+	v := abi.Variant{
+		Name: r.Name, Kernel: r.Description, ISA: r.ISA.Name, Schedule: r.Schedule.String(), Sizes: r.Schedule.Sizes,
+		Hash: contract.Stamp(src.Hash(), description), Workspace: src.program.Workspace(),
+		Footprint: int(unsafe.Offsetof(abi.Args{}.Spill)) + src.spillBytes,
+	}
+	if scratch := src.program.ScratchSize(); scratch > 0 {
+		v.Footprint = int(unsafe.Offsetof(abi.Args{}.Scratch)) + scratch
+	}
+	if len(src.program.Params) > len(description.Params) {
+		v.Grain = r.Schedule.Axes[description.Shared().Loop.Axis].Step()
+	}
+	return v
 }
 
 // Steps gives what each axis's extent must be a multiple of, if more than 1.

@@ -15,6 +15,9 @@ type Function struct {
 	Bytes   []byte // what Go's assembler would make of the text
 }
 
+// SpillBytes is how much of the argument block's spill area the program uses.
+func (p *Program) SpillBytes() int { return int(slot(p.staging+p.Spills, p.Lanes).Imm - spillAt) }
+
 // InnerSpills counts the instructions that load or store a spilled value in a loop that holds no other loop.
 func (p *Program) InnerSpills() (total int) {
 	first := slot(p.staging, p.Lanes).Imm

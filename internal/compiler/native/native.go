@@ -24,23 +24,38 @@ type mapping struct{ code []byte }
 // which refers to no address outside itself. The copy is never writable and executable at once, and is freed when
 // the function is garbage.
 func Load(code []byte) (run func(*abi.Args), err error) {
+	var v abi.Variant
+	err = LoadInto(&v, code)
+	return v.Run, err
+}
+
+// LoadInto is [Load] for a variant, whose Run and Entry it sets. Entry is valid for as long as Run is reachable.
+func LoadInto(v *abi.Variant, code []byte) error {
 	if len(code) == 0 {
-		return nil, errors.New("there is no machine code to load")
+		return errors.New("there is no machine code to load")
 	}
 	if err := Available(); err != nil {
-		return nil, err
+		return err
 	}
 	memory, err := executable(code)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	m := &mapping{memory}
 	runtime.AddCleanup(m, func(memory []byte) { _ = mmap.Free(memory) }, memory) // Nobody is left to tell.
-	return func(args *abi.Args) {
+	v.Leaf, v.Entry = nil, &memory[0]
+	v.Run = func(args *abi.Args) {
 		jump(args, &m.code[0])
 		runtime.KeepAlive(m)
-	}, nil
+	}
+	return nil
 }
+
+// Jump runs the code at a variant's Entry. It never grows the stack, which the variant's Run may.
+//
+//go:nosplit
+//go:norace
+func Jump(args *abi.Args, entry *byte) { jump(args, entry) }
 
 func executable(code []byte) ([]byte, error) {
 	memory, err := mmap.Alloc(len(code))

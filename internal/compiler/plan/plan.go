@@ -57,7 +57,9 @@ type rated struct {
 	cost float64
 }
 
-func byCost(a, b rated) int { return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(a.String(), b.String())) }
+func byCost(a, b rated) int {
+	return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(a.String(), b.String()))
+}
 
 func schedules(all []rated) (list []codegen.Schedule) {
 	for _, r := range slices.SortedFunc(slices.Values(all), byCost) {

@@ -31,7 +31,10 @@ var (
 	}
 	backEnd      = folders{"codegen", "avogen", "spirv", "msl", "ptx"}
 	descriptions = folders{"ir/kernels", "ir/quant"}
-	testHelpers  = folders{"internal/testing"} // which no ban binds
+	launchNeeds  = folders{
+		"codegen/abi", "internal/compiler/fused", "internal/compiler/half", "internal/compiler/native", "internal/sys", "tune/sidecar",
+	}
+	testHelpers = folders{"internal/testing"} // which no ban binds
 )
 
 // bans lists what a package may not import, even indirectly.
@@ -43,6 +46,10 @@ var bans = []struct {
 	{
 		folders{"ir"}, slices.Concat(backEnd, folders{"kernels_gen", "runtime", "tune", "internal/catalogue", "internal/compiler/machine"}), nil,
 		"a description knows no target",
+	},
+	{
+		folders{"codegen/launch"}, layout, slices.Concat(launchNeeds, folders{"codegen/launch"}),
+		"a program that calls generated kernels links neither the compiler nor the runtime",
 	},
 	{folders{"cmd/kernelgen"}, folders{"kernels_gen", "runtime"}, nil, "the generator must build without its output"},
 	{folders{"runtime"}, folders{"tune"}, folders{"tune/sidecar"}, "of the tuner, the runtime knows only the sidecar"},
@@ -142,6 +149,7 @@ func TestEachImportRuleCanFail(t *testing.T) {
 		"cmd/kernelgen -> runtime/gguf: the generator":          {"cmd/kernelgen": {"runtime/gguf"}},
 		"cmd/kernelgen -> internal/x -> kernels_gen: the":       {"cmd/kernelgen": {"internal/x"}, "internal/x": {"kernels_gen"}},
 		"runtime/device -> tune/report: of the tuner":           {"runtime/device": {"tune/sidecar", "tune/report"}},
+		"codegen/launch -> ir: a program":                       {"codegen/launch": {"codegen/abi", "ir"}},
 		"tune: the tuner races":                                 {"tune": {"tune/sidecar"}},
 		"tune/sidecar -> internal/sys/atomicfile: the sidecar'": {"tune/sidecar": {"internal/sys/atomicfile"}},
 		"internal/x -> runtime/gguf: internal lies":             {"internal/x": {"runtime/gguf", "tune/sidecar"}},
