@@ -1,4 +1,7 @@
-// Package device opens a CPU or a GPU for several models to share.
+// Package device opens a CPU or a GPU, to run your own kernels on or for several models to share.
+//
+// To run a kernel, compile its description with [Device.Compile], make its buffers with [Upload] and [Alloc], call
+// [Kernel.Run], and download the results. The same program works on every device.
 //
 // A model that is opened without one has a device of its own. Models on one device use one team of threads or one driver,
 // on which their work takes turns, and each must fit in the memory that the others leave. On the CPU that counts their
@@ -14,7 +17,8 @@ import (
 type Device exec.Device
 
 // Open takes the names that --device does: "auto", "cpu", "cuda", "metal" or "vulkan". An empty one means $CROWN_DEVICE, or
-// else "auto", under which each model goes to the GPU if one can take it, and otherwise to the CPU.
+// else "auto", under which each model goes to the GPU if one can take it, and otherwise to the CPU. Kernels and buffers
+// all go to the GPU if there is one that can be used.
 func Open(name string) (*Device, error) {
 	parsed, err := settings.Device.Parse(name)
 	if name == "" {
@@ -33,6 +37,6 @@ func Open(name string) (*Device, error) {
 	return (*Device)(d), nil
 }
 
-// Close frees the threads and the driver, at once or else when the last model on the device is closed.
+// Close frees the threads and the driver, at once or else when the last model, kernel and buffer on the device is closed.
 // A second call does nothing.
 func (d *Device) Close() error { return (*exec.Device)(d).Close() }

@@ -112,7 +112,7 @@ func TestTheChoiceSuitsTheLoops(t *testing.T) {
 		"SpMV":    func(a map[string]codegen.Split) bool { return a["row"].Grid && many(a["j"].Lanes) },
 	} {
 		for _, target := range targets[:3] {
-			s, err := spaceOf(t, gallery(name).Kernel(), target, nil).Choose()
+			s, err := spaceOf(t, loops.Named(name).Kernel(), target, nil).Choose()
 			if err != nil || !suits(s.Axes) {
 				t.Errorf("%s in %s: got %v, %v", name, target.Language, s, err)
 			}
@@ -120,12 +120,8 @@ func TestTheChoiceSuitsTheLoops(t *testing.T) {
 	}
 }
 
-func gallery(name string) loops.Case {
-	return loops.Gallery()[slices.IndexFunc(loops.Gallery(), func(c loops.Case) bool { return c.Name == name })]
-}
-
 func TestCheckRefusesWhatLosesPrecisionOrNeedsPadding(t *testing.T) {
-	sp := spaceOf(t, gallery("Gemm").Kernel(), catalogue.CUDA(80), nil)
+	sp := spaceOf(t, loops.Named("Gemm").Kernel(), catalogue.CUDA(80), nil)
 	for role, axis := range map[codegen.Role]string{codegen.Matrix: "l", codegen.Dequantize: "l", codegen.Adjacent: "j"} {
 		if err := sp.Check(sp.Starts()[0].With(axis, role, 1)); !strings.Contains(fmt.Sprint(err), "does not suit Gemm") {
 			t.Errorf("%s: got error %v", role, err)
@@ -174,7 +170,7 @@ func TestUnusualLoops(t *testing.T) {
 		for _, s := range append(sp.Starts(), extra) {
 			compiled, err := sp.Compile(s, nil)
 			if err == nil {
-				err = interpret(sp, k, compiled, gallery("Softmax").Args(0, 3, 37))
+				err = interpret(sp, k, compiled, loops.Named("Softmax").Args(0, 3, 37))
 			}
 			if err != nil {
 				t.Errorf("%s, under %v: %v", name, s, err)
@@ -184,7 +180,7 @@ func TestUnusualLoops(t *testing.T) {
 }
 
 func TestLaunchesCoverTheGridOnceAndAreShort(t *testing.T) {
-	sp := spaceOf(t, gallery("Gemm").Kernel(), catalogue.Baseline(), nil)
+	sp := spaceOf(t, loops.Named("Gemm").Kernel(), catalogue.Baseline(), nil)
 	compiled, err := sp.Compile(codegen.Schedule{Axes: map[string]codegen.Split{"i": {Grid: true}, "j": {Grid: true}}}, nil)
 	if err != nil {
 		t.Fatal(err)

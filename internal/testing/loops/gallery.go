@@ -3,6 +3,7 @@ package loops
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/crown/crown/ir"
 )
@@ -25,6 +26,12 @@ func Gallery() []Case {
 			return Args{[][]byte{s.elements(ir.F64, n), s.elements(ir.F64, n)}, []uint32{uint32(n), uint32(alpha), uint32(alpha >> 32)}}
 		}},
 	}
+}
+
+// Named returns one of the gallery.
+func Named(name string) Case {
+	all := Gallery()
+	return all[slices.IndexFunc(all, func(c Case) bool { return c.Name == name })]
 }
 
 // Gemm multiplies an m×k matrix by a k×n one.

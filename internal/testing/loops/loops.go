@@ -55,6 +55,21 @@ func (a Args) After(k *ir.Kernel) ([][]byte, error) {
 	return clone.Buffers, k.Run(clone.Buffers, clone.Params)
 }
 
+// Numbers returns the parameters as a user passes them.
+func (a Args) Numbers(k *ir.Kernel) (numbers []any) {
+	for i, p := range k.Params {
+		switch p.Type {
+		case ir.Int:
+			numbers = append(numbers, int(a.Params[i]))
+		case ir.Float:
+			numbers = append(numbers, math.Float32frombits(a.Params[i]))
+		case ir.Float64:
+			numbers = append(numbers, math.Float64frombits(uint64(a.Params[i+1])<<32|uint64(a.Params[i])))
+		}
+	}
+	return numbers
+}
+
 func params(sizes ...int) (words []uint32) {
 	for _, size := range sizes {
 		words = append(words, uint32(size))

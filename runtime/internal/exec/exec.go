@@ -2,14 +2,19 @@
 package exec
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	"github.com/crown/crown/internal/compute"
 	"github.com/crown/crown/internal/gpu/gpus"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/sys/cores"
 	"github.com/crown/crown/runtime/internal/exec/cpu"
 	"github.com/crown/crown/runtime/internal/exec/gpu"
 )
@@ -21,9 +26,10 @@ type Device struct {
 
 	mu    sync.Mutex
 	gpu   *gpu.Device // once it has been asked for
-	users int         // the models on it, and its opener
+	users int         // the models, kernels and buffers on it, and its opener
 
-	closed sync.Once
+	compute func() (*compute.Device, error)
+	closed  atomic.Bool
 }
 
 // Open returns a device whose only user is the caller.
@@ -32,7 +38,9 @@ func Open(name string) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Device{name: name, cpu: cpu.Open(memory), users: 1}, nil
+	d := &Device{name: name, cpu: cpu.Open(memory), users: 1}
+	d.compute = sync.OnceValues(d.openCompute)
+	return d, nil
 }
 
 // memoryLimit is the setting, or else the machine's memory within a container's limit. It is 0 if that is not known.
@@ -73,10 +81,35 @@ func (d *Device) GPU() (*gpu.Device, error) {
 	return d.gpu, nil
 }
 
+// Compute returns where a user's kernels and buffers go. Under "auto" that is the GPU if one starts, and stays so.
+func (d *Device) Compute() (_ *compute.Device, err error) {
+	if d == nil || d.closed.Load() || !d.Retain() {
+		return nil, compute.ErrClosed
+	}
+	defer func() { err = errors.Join(err, d.Release()) }()
+	return d.compute()
+}
+
+func (d *Device) openCompute() (*compute.Device, error) {
+	if d.name != "cpu" {
+		g, err := d.GPU()
+		if err == nil {
+			return compute.OnGPU(g, d), nil
+		}
+		if d.name != "auto" {
+			return nil, err
+		}
+	}
+	threads, err := settings.Threads.Value()
+	return compute.OnCPU(d.cpu, cmp.Or(threads, cores.Logical()), d), err
+}
+
 // Close ends the opener's use of the device.
-func (d *Device) Close() (err error) {
-	d.closed.Do(func() { err = d.Release() })
-	return err
+func (d *Device) Close() error {
+	if d.closed.Swap(true) {
+		return nil
+	}
+	return d.Release()
 }
 
 // Retain adds a user. It reports false if the last one has left.

@@ -32,6 +32,13 @@ type Device struct {
 // Open returns a device that may use so many bytes for weights and KV caches, or with 0 any number.
 func Open(memory int) *Device { return &Device{memory: memory} }
 
+// Turn calls do while no executor has a job.
+func (dev *Device) Turn(do func() error) error {
+	dev.threads.turn.Lock()
+	defer dev.threads.turn.Unlock()
+	return do()
+}
+
 // Close ends the threads, once every executor is closed.
 func (dev *Device) Close() { dev.threads.close() }
 

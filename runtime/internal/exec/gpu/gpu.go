@@ -41,6 +41,13 @@ func Open(driver hal.Driver) *Device { return &Device{driver: driver} }
 // Info describes the device.
 func (dev *Device) Info() hal.Info { return dev.driver.Info() }
 
+// Turn calls do while no executor uses the driver.
+func (dev *Device) Turn(do func(hal.Driver) error) error {
+	dev.mu.Lock()
+	defer dev.mu.Unlock()
+	return do(dev.driver)
+}
+
 // Close closes the driver, once every executor is closed.
 func (dev *Device) Close() error { return dev.driver.Close() }
 

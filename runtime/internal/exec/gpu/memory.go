@@ -47,11 +47,24 @@ type pools struct {
 	first, heads int
 }
 
-// Free is how many bytes of the device's memory its graphs leave.
+// Free is how many bytes of the device's memory its graphs and its user's buffers leave.
 func (dev *Device) Free() int {
 	dev.mu.Lock()
 	defer dev.mu.Unlock()
-	return dev.Info().Memory - dev.weights.Bytes() - dev.working
+	return dev.free()
+}
+
+func (dev *Device) free() int { return dev.Info().Memory - dev.weights.Bytes() - dev.working }
+
+// Reserve counts so many more bytes as taken by a user's buffers, or fewer, unless there is no room for them.
+func (dev *Device) Reserve(bytes int) error {
+	dev.mu.Lock()
+	defer dev.mu.Unlock()
+	if bytes > 0 && bytes > dev.free() {
+		return fmt.Errorf("%w: it takes %d bytes, and %s has %d free", hal.ErrOutOfMemory, bytes, dev.Info().Box.Model, dev.free())
+	}
+	dev.working += bytes
+	return nil
 }
 
 // Needs is how many more bytes a graph would take.
