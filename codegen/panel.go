@@ -93,7 +93,8 @@ func panels(k *ir.Kernel, s Schedule, _ Target) ir.Rule {
 			return e, panel.Mul(depth).Add(iteration).Mul(pitch).Add(offsets[value]).Add(column.Mul(e.Size()))
 		}
 
-		r.For(derived(axis, "block"), extent.Add(block-1).Div(block), func(b ir.Value) {
+		blocks := r.Image(n.Args[0]).IfLess(1, r.Int(0), extent.Add(block-1).Div(block)) // with no rows, nothing may be read
+		r.For(derived(axis, "block"), blocks, func(b ir.Value) {
 			left := extent.Sub(b.Mul(block))
 			columns := func(body func(panel, column, index ir.Value)) {
 				r.For(derived(axis, "panel"), left.Add(step-1).Div(step).Min(split.Stage), func(panel ir.Value) {

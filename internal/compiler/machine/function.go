@@ -16,7 +16,7 @@ type Function struct {
 }
 
 // SpillBytes is how much of the argument block's spill area the program uses.
-func (p *Program) SpillBytes() int { return int(slot(p.staging+p.Spills, p.Lanes).Imm - spillAt) }
+func (p *Program) SpillBytes() int { return 4*p.Lanes*p.staging + p.housed }
 
 // InnerSpills counts the instructions that load or store a spilled value in a loop that holds no other loop.
 func (p *Program) InnerSpills() (total int) {
@@ -54,7 +54,7 @@ func (p *Program) Legend(k *ir.Kernel) string {
 	vector := 4 * p.Lanes
 	line(slot(valueSlot, p.Lanes).Imm, "%d bytes through which a vector's lanes are stored one by one", p.staging*vector)
 	if p.Spills > 0 {
-		line(slot(p.staging, p.Lanes).Imm, "spilled values: %d, of %d bytes each", p.Spills, vector)
+		line(slot(p.staging, p.Lanes).Imm, "spilled values: %d, in %d bytes", p.Spills, p.housed)
 	}
 	for _, b := range k.Buffers {
 		if b.Access == ir.Scratch {

@@ -41,7 +41,7 @@ func (a spans) union(b spans) spans {
 type life struct {
 	reg   Reg
 	spans spans
-	uses  float64 // how often it is read or written, guessing eight iterations to a loop
+	uses  float64 // how often it is read or written, by the heat of its loops
 
 	offsets bool // it holds those of a gather
 }
@@ -83,11 +83,11 @@ func (p *Program) scanBackwards(entering map[int32][]int) (lives []*life, settle
 	lives, settled = make([]*life, p.regs), true
 	all := make([]life, p.regs)
 	until := make([]int, p.regs) // the end of each open span, or 0
-	depth := 0
+	heat := 0
 	for i, in := range slices.Backward(p.Insts) {
 		switch in.Kind {
 		case Label:
-			depth -= in.loops()
+			heat -= in.Heat
 			var live []int
 			for r, end := range until {
 				if end > 0 {
@@ -97,7 +97,7 @@ func (p *Program) scanBackwards(entering map[int32][]int) (lives []*life, settle
 			settled = settled && len(entering[in.Imm]) == len(live)
 			entering[in.Imm] = live
 		case Branch:
-			depth += in.loops()
+			heat += in.Heat
 			for _, r := range entering[in.Imm] {
 				until[r] = max(until[r], 2*i+2)
 			}
@@ -107,7 +107,7 @@ func (p *Program) scanBackwards(entering map[int32][]int) (lives []*life, settle
 				all[r.N].reg, lives[r.N] = *r, &all[r.N]
 			}
 			l := lives[r.N]
-			l.uses += math.Ldexp(1, 3*depth)
+			l.uses += math.Ldexp(1, heat)
 			l.offsets = l.offsets || in.IsGather() && r == &in.Src[2].Reg
 			switch {
 			case r == &in.Temp:

@@ -108,6 +108,7 @@ type Inst struct {
 	Src  []Operand
 	Temp Reg
 	Name string // of a label, or of a branch's
+	Heat int    // of a loop's label and branch: the logarithm of a guess at its iterations
 }
 
 // Program is a kernel's instructions.
@@ -117,8 +118,10 @@ type Program struct {
 	Insts  []*Inst
 	Spills int // how many values live in memory
 
-	regs    int // virtual registers are numbered below this
-	staging int // how many slots come before the spilled values
+	exact   bool // see [ir.Kernel.Exact]
+	housed  int  // bytes that they take there
+	regs    int  // virtual registers are numbered below this
+	staging int  // how many slots come before the spilled values
 }
 
 // Compile selects instructions for a lane program that was lowered with pointers, and assigns their registers.

@@ -18,15 +18,45 @@ func slot(n, lanes int) Operand {
 	return Operand{Reg: Args, Imm: spillAt + int64(4*lanes*n), Memory: true}
 }
 
+// house finds each register a place in the spill area. An exact kernel has many short lives, and a small call keeps its
+// block on the stack, so there a scalar takes only its own size, and shares that with those that are never live with it.
+func (p *Program) house(regs []Reg) map[Reg]Operand {
+	type place struct {
+		Operand
+		taken spans
+	}
+	var words []*place
+	next := func(size int) Operand {
+		home := slot(p.staging, p.Lanes)
+		p.housed = (p.housed + size - 1) / size * size
+		home.Imm, p.housed = home.Imm+int64(p.housed), p.housed+size
+		return home
+	}
+	homes, lives := map[Reg]Operand{}, p.lives()
+	for _, r := range regs {
+		if r.Class == Vector || !p.exact {
+			homes[r] = next(4 * p.Lanes)
+		}
+	}
+	for _, r := range regs {
+		if _, housed := homes[r]; housed {
+			continue
+		}
+		at := slices.IndexFunc(words, func(w *place) bool { return !w.taken.overlaps(lives[r.N].spans) })
+		if at < 0 {
+			at, words = len(words), append(words, &place{Operand: next(8)})
+		}
+		homes[r], words[at].taken = words[at].Operand, words[at].taken.union(lives[r.N].spans)
+	}
+	p.Spills += len(regs)
+	return homes
+}
+
 // spill moves registers to memory. An instruction reads one from there if it can, and otherwise gets a register
 // for just as long as it needs it.
 func (p *Program) spill(regs []Reg, t Target) error {
-	homes := map[Reg]Operand{}
-	for _, r := range regs {
-		homes[r] = slot(p.staging+p.Spills, p.Lanes)
-		p.Spills++
-	}
-	if 4*p.Lanes*(p.staging+p.Spills) > abi.SpillBytes {
+	homes := p.house(regs)
+	if p.SpillBytes() > abi.SpillBytes {
 		return fmt.Errorf("%d values do not fit the registers, which is too many to spill: use a smaller tile", p.Spills)
 	}
 	var code []*Inst
