@@ -45,15 +45,18 @@ fuzz:
 		$(GO) -C $$(dirname $$file) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x; \
 	done; done
 
-# The tutorial is a module of its own, which ./... leaves out. Its generated code is not committed.
+# Two examples are modules of their own, which ./... leaves out. Their generated code is not committed.
+EXAMPLES = examples/tutorial examples/schedules
 examples-generate:
-	$(GO) -C examples generate ./...
+	set -e; for dir in $(EXAMPLES); do $(GO) -C $$dir generate ./...; done
 
 examples: examples-generate
-	$(GO) -C examples vet ./...
-	CGO_ENABLED=0 GOARCH=arm64 $(GO) -C examples build -o /dev/null .
-	$(GO) -C examples test ./...
-	$(GO) -C examples run .
+	set -e; for dir in $(EXAMPLES); do \
+		$(GO) -C $$dir vet ./...; \
+		CGO_ENABLED=0 GOARCH=arm64 $(GO) -C $$dir build -o /dev/null .; \
+		$(GO) -C $$dir test ./...; \
+		$(GO) -C $$dir run .; \
+	done
 
 # Needs golangci-lint v2, ruff and mypy. Scripts in different folders may share a name, so mypy sees one at a time.
 lint: examples-generate
@@ -63,7 +66,7 @@ lint: examples-generate
 	$(GO) -C e2e mod tidy -diff
 	golangci-lint run ./...
 	cd e2e && golangci-lint run ./...
-	cd examples && golangci-lint run ./...
+	set -e; for dir in $(EXAMPLES); do (cd $$dir && golangci-lint run ./...); done
 	ruff check $(PYTHON_FILES)
 	ruff format --check $(PYTHON_FILES)
 	@set -e; for file in $(PYTHON_FILES); do echo "mypy $$file"; mypy --config-file .ci/mypy.ini $$file; done

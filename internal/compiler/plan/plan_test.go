@@ -11,6 +11,7 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/examples/gallery"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/internal/compiler/native"
 	"github.com/crown/crown/internal/compiler/plan"
@@ -203,11 +204,11 @@ func TestPlainLoopsGetTheGoodInstructions(t *testing.T) {
 		set       string
 		has, none string
 	}{
-		{loops.Dots, "avx2", "VPMADDUBSW", "VPMOVSXBD"},
-		{loops.Dots, "avx512vnni", "VPDPBUSD", "VPMOVSXBD"},
-		{loops.Dots, "sdot", "sdot", "sxtl"},
-		{loops.Blur, "avx2", "VPMOVZXBD", "VPINSR"},
-		{loops.Gemm, "avx2", "VMASKMOV", "GATHER"},
+		{gallery.Dots, "avx2", "VPMADDUBSW", "VPMOVSXBD"},
+		{gallery.Dots, "avx512vnni", "VPDPBUSD", "VPMOVSXBD"},
+		{gallery.Dots, "sdot", "sdot", "sxtl"},
+		{gallery.Blur, "avx2", "VPMOVZXBD", "VPINSR"},
+		{gallery.Gemm, "avx2", "VMASKMOV", "GATHER"},
 	} {
 		sets := emit.ISAs()
 		set := sets[slices.IndexFunc(sets, func(set emit.ISA) bool { return set.Name == c.set })]

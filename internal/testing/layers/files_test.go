@@ -23,7 +23,7 @@ var bannedText = []struct {
 }{
 	{"go.mod", regexp.MustCompile(`(?m)^replace\b`), "`go install` refuses a module that replaces another"},
 	{"go.mod", regexp.MustCompile(`openai|anthropic|chromedp|vulkan-go`), "users inherit the root's requirements, so this one belongs to e2e"},
-	{"examples/go.mod", regexp.MustCompile(`(?m)^module ` + module), "the tutorial must not reach internal packages"},
+	{"examples/tutorial/go.mod", regexp.MustCompile(`(?m)^module ` + module), "the tutorial must not reach internal packages"},
 }
 
 var generated = regexp.MustCompile(`(?m)^// Code generated .*DO NOT EDIT\.$`)
@@ -79,7 +79,7 @@ func TestEachFileRuleCanFail(t *testing.T) {
 	for want, root := range map[string]fs.FS{
 		`go.mod has "replace"`:                file("go.mod", "module m\nreplace a => ../a\n"),
 		`go.mod has "chromedp"`:               file("go.mod", "module m\nrequire github.com/chromedp/chromedp v0.24.8\n"),
-		`examples/go.mod has "module `:        file("examples/go.mod", "module "+module+"examples\n"),
+		`examples/tutorial/go.mod has "module `:        file("examples/tutorial/go.mod", "module "+module+"examples\n"),
 		"kernels_gen/a.s: only the generator": file("kernels_gen/a.s", "RET"),
 		"internal has 11 folders":             crowded,
 	} {

@@ -5,29 +5,31 @@ import (
 	"math"
 	"slices"
 
+	"github.com/crown/crown/examples/gallery"
 	"github.com/crown/crown/ir"
 )
 
 // Gallery returns the kernels that the examples show.
 func Gallery() []Case {
 	return []Case{
-		{Name: "Gemm", Describe: Gemm, draw: func(s source, size [3]int) Args {
+		{Name: "Gemm", Describe: gallery.Gemm, draw: func(s source, size [3]int) Args {
 			m, n, k := size[0], size[1], size[2]
 			return Args{[][]byte{s.elements(ir.F32, m*k), s.elements(ir.F32, k*n), s.elements(ir.F32, m*n)}, params(m, n, k)}
 		}},
-		{Name: "Dots", Describe: Dots, draw: distances(ir.I8, ir.I32)},
-		{Name: "L2", Describe: L2, draw: distances(ir.F32, ir.F32)},
-		{Name: "Softmax", Describe: Softmax, draw: images(ir.F32)},
-		{Name: "Blur", Describe: Blur, draw: images(ir.U8)},
-		{Name: "SpMV", Describe: SpMV, draw: sparse},
-		{Name: "Hamming", Describe: Hamming, Wide: true, draw: distances(ir.I64, ir.I32)},
-		{Name: "Axpy", Describe: Axpy, Wide: true, draw: func(s source, size [3]int) Args {
+		{Name: "Dots", Describe: gallery.Dots, draw: distances(ir.I8, ir.I32)},
+		{Name: "L2", Describe: gallery.L2, draw: distances(ir.F32, ir.F32)},
+		{Name: "Softmax", Describe: gallery.Softmax, draw: images(ir.F32)},
+		{Name: "Blur", Describe: gallery.Blur, draw: images(ir.U8)},
+		{Name: "SpMV", Describe: gallery.SpMV, draw: sparse},
+		{Name: "Hamming", Describe: gallery.Hamming, Wide: true, draw: distances(ir.I64, ir.I64)},
+		{Name: "Axpy", Describe: gallery.Axpy, Wide: true, draw: func(s source, size [3]int) Args {
 			n, alpha := size[0], math.Float64bits(s.float())
 			return Args{[][]byte{s.elements(ir.F64, n), s.elements(ir.F64, n)}, []uint32{uint32(n), uint32(alpha), uint32(alpha >> 32)}}
 		}},
 	}
 }
 
+<<<<<<< Updated upstream
 // Named returns one of the gallery.
 func Named(name string) Case {
 	all := Gallery()
@@ -69,45 +71,13 @@ func distance(b *ir.Builder, element, result ir.Elem, term func(x, q ir.Value) i
 	})
 }
 
+=======
+>>>>>>> Stashed changes
 func distances(element, result ir.Elem) func(source, [3]int) Args {
 	return func(s source, size [3]int) Args {
 		count, n := size[0], size[1]
 		return Args{[][]byte{s.elements(element, count*n), s.elements(element, n), s.elements(result, count)}, params(count, n)}
 	}
-}
-
-// Softmax normalizes each of some rows of n floats.
-func Softmax(b *ir.Builder) {
-	rows, n := b.Size("rows"), b.Size("n")
-	x, y := b.Input("x").Tensor(ir.F32, rows, n), b.Output("y").Tensor(ir.F32, rows, n)
-	b.For("row", rows, func(row ir.Value) {
-		peak := b.Reduce(ir.OpMax, "i", n, func(i ir.Value) ir.Value { return x.At(row, i) })
-		total := b.Sum("j", n, func(j ir.Value) ir.Value {
-			e := x.At(row, j).Sub(peak).Exp()
-			y.Set(e, row, j)
-			return e
-		})
-		scale := b.Float(1).Div(total)
-		b.For("k", n, func(k ir.Value) { y.Set(y.At(row, k).Mul(scale), row, k) })
-	})
-}
-
-// Blur gives each pixel the mean of the 3×3 around it. Beyond an edge, the edge is repeated.
-func Blur(b *ir.Builder) {
-	height, width := b.Size("height"), b.Size("width")
-	src, dst := b.Input("src").Tensor(ir.U8, height, width), b.Output("dst").Tensor(ir.U8, height, width)
-	clamp := func(i, n ir.Value) ir.Value { return i.Max(0).Min(n.Sub(1)) }
-	b.For("y", height, func(y ir.Value) {
-		b.For("x", width, func(x ir.Value) {
-			sum := b.Int(0)
-			for dy := -1; dy <= 1; dy++ {
-				for dx := -1; dx <= 1; dx++ {
-					sum = sum.Add(src.At(clamp(y.Add(dy), height), clamp(x.Add(dx), width)))
-				}
-			}
-			dst.Set(sum.Div(9), y, x)
-		})
-	})
 }
 
 func images(e ir.Elem) func(source, [3]int) Args {
@@ -116,19 +86,7 @@ func images(e ir.Elem) func(source, [3]int) Args {
 	}
 }
 
-// SpMV multiplies a matrix of compressed sparse rows by a vector. Its second size, for [Case.Args], is the vector's length.
-func SpMV(b *ir.Builder) {
-	rows := b.Size("rows")
-	start, column := b.Input("start").Array(ir.I32), b.Input("column").Array(ir.I32)
-	value, x, y := b.Input("value").Array(ir.F32), b.Input("x").Array(ir.F32), b.Output("y").Array(ir.F32)
-	b.For("row", rows, func(row ir.Value) {
-		first := start.At(row)
-		y.Set(row, b.Sum("j", start.At(row.Add(1)).Sub(first), func(j ir.Value) ir.Value {
-			return value.At(first.Add(j)).Mul(x.At(column.At(first.Add(j))))
-		}))
-	})
-}
-
+// sparse takes the second size for the vector's length.
 func sparse(s source, size [3]int) Args {
 	rows, columns := size[0], size[1]
 	start, entries := make([]byte, 4), 0
@@ -138,11 +96,4 @@ func sparse(s source, size [3]int) Args {
 	}
 	buffers := [][]byte{start, s.indexes(entries, columns), s.elements(ir.F32, entries), s.elements(ir.F32, columns), s.elements(ir.F32, rows)}
 	return Args{buffers, params(rows)}
-}
-
-// Axpy adds a multiple of n float64 to n others.
-func Axpy(b *ir.Builder) {
-	n, alpha := b.Size("n"), b.Scalar64("alpha")
-	x, y := b.Input("x").Tensor(ir.F64, n), b.Output("y").Tensor(ir.F64, n)
-	b.For("i", n, func(i ir.Value) { y.Set(alpha.FMA(x.At(i), y.At(i)), i) })
 }
