@@ -29,50 +29,12 @@ func Gallery() []Case {
 	}
 }
 
-<<<<<<< Updated upstream
 // Named returns one of the gallery.
 func Named(name string) Case {
 	all := Gallery()
 	return all[slices.IndexFunc(all, func(c Case) bool { return c.Name == name })]
 }
 
-// Gemm multiplies an m×k matrix by a k×n one.
-func Gemm(b *ir.Builder) {
-	m, n, k := b.Size("m"), b.Size("n"), b.Size("k")
-	x, y, c := b.Input("a").Tensor(ir.F32, m, k), b.Input("b").Tensor(ir.F32, k, n), b.Output("c").Tensor(ir.F32, m, n)
-	b.For("i", m, func(i ir.Value) {
-		b.For("j", n, func(j ir.Value) {
-			c.Set(b.OrderedDot("l", k, func(l ir.Value) (ir.Value, ir.Value) { return x.At(i, l), y.At(l, j) }), i, j)
-		})
-	})
-}
-
-// Dots gives the dot product of each of count vectors of n int8 with a query.
-func Dots(b *ir.Builder) {
-	distance(b, ir.I8, ir.I32, func(x, q ir.Value) ir.Value { return x.Mul(q) })
-}
-
-// L2 gives the squared distance of each of count vectors of n floats from a query.
-func L2(b *ir.Builder) {
-	distance(b, ir.F32, ir.F32, func(x, q ir.Value) ir.Value { return x.Sub(q).Mul(x.Sub(q)) })
-}
-
-// Hamming gives the number of bits in which each of count vectors of n words differs from a query.
-func Hamming(b *ir.Builder) {
-	distance(b, ir.I64, ir.I32, func(x, q ir.Value) ir.Value { return x.Xor(q).PopCount().Int() })
-}
-
-func distance(b *ir.Builder, element, result ir.Elem, term func(x, q ir.Value) ir.Value) {
-	count, n := b.Size("count"), b.Size("n")
-	vectors, query := b.Input("vectors").Tensor(element, count, n), b.Input("query").Tensor(element, n)
-	out := b.Output("out").Tensor(result, count)
-	b.For("vector", count, func(v ir.Value) {
-		out.Set(b.Sum("i", n, func(i ir.Value) ir.Value { return term(vectors.At(v, i), query.At(i)) }), v)
-	})
-}
-
-=======
->>>>>>> Stashed changes
 func distances(element, result ir.Elem) func(source, [3]int) Args {
 	return func(s source, size [3]int) Args {
 		count, n := size[0], size[1]
