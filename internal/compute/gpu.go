@@ -3,6 +3,7 @@ package compute
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/crown/crown/codegen"
@@ -69,6 +70,9 @@ func (g gpu) run(k *Kernel, p *Program, c call, timed bool) (time.Duration, erro
 	if len(steps) == 0 {
 		return 0, nil
 	}
+	if strings.HasPrefix(g.Info().Box.Model, "llvmpipe") && turns(p.GPU.Program.Body, steps[0].Params) > lavapipeTurns {
+		return 0, fmt.Errorf("%v stops a thread's loops after %d turns, and these sizes take more: use the CPU, or smaller sizes", g, lavapipeTurns)
+	}
 	var ranges []hal.Range
 	for _, b := range c.buffers {
 		ranges = append(ranges, b.memory.(*gpuMemory).Range)
@@ -90,6 +94,32 @@ func (g gpu) run(k *Kernel, p *Program, c call, timed bool) (time.Duration, erro
 	var costs dispatch.Costs
 	err := g.Turn(func(driver hal.Driver) error { return hal.RunOnce(driver, steps, &costs) })
 	return costs.Total().Time, err
+}
+
+// lavapipeTurns is how often Mesa's driver for the CPU lets a thread test the conditions of its loops. It then leaves them
+// early, and reports nothing.
+const lavapipeTurns = 1<<16 - 1
+
+// turns counts those tests in one run of a body. An extent that the parameters do not fix counts as its bound if that is
+// small, as a stage's is, and otherwise as 1.
+func turns(body []*ir.Node, params []uint32) (sum float64) {
+	const small = 256
+	for _, n := range body {
+		if n.Op != ir.OpLoop {
+			continue
+		}
+		extent, inner := 1, turns(n.Loop.Body, params)
+		switch {
+		case n.Loop.Kind == ir.Grid:
+			return inner
+		case n.Args[0].KnownToCaller():
+			extent = max(n.Args[0].In(params), 0)
+		case n.Args[0].Range.Max <= small:
+			extent = int(n.Args[0].Range.Max)
+		}
+		sum += float64(extent)*(inner+1) + 1
+	}
+	return sum
 }
 
 func (g gpu) release(p *Program) {

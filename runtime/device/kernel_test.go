@@ -197,6 +197,21 @@ func TestAGridMayPassTheDevicesLimit(t *testing.T) {
 	check(t, compare(d, kernel, c.Kernel(), c.Args(0, rows, 2), false))
 }
 
+func TestLavapipeIsGivenNoLoopThatItWouldCutShort(t *testing.T) {
+	vktest.Setenv(t)
+	d := open(t, "vulkan")
+	kernel := compile(t, d, "Count", func(b *ir.Builder) {
+		m, n := b.Size("m"), b.Size("n")
+		b.Output("out").Array(ir.I32).Set(b.Int(0), b.Accumulate("i", m, b.Int(0), func(_, count ir.Value) ir.Value {
+			return b.Accumulate("j", n, count, func(_, count ir.Value) ir.Value { return count.Add(1).Or(count.Shr(30)) })
+		}))
+	})
+	out := upload[int32](t, d, 0)
+	check(t, kernel.Run(out, 255, 254))
+	wantContents(t, out, 255*254)
+	wantError(t, kernel.Run(out, 256, 255), "stops a thread's loops after 65535 turns")
+}
+
 func gather(b *ir.Builder) {
 	index, x, out := b.Input("index").Array(ir.I32), b.Input("x").Array(ir.I32), b.Output("out").Array(ir.I32)
 	b.For("i", b.Size("n"), func(i ir.Value) { out.Set(i, x.At(index.At(i))) })
