@@ -166,7 +166,7 @@ func TestTheGalleryEqualsTheInterpreter(t *testing.T) {
 				continue
 			}
 			_, err := d.Compile(c.Name, c.Describe)
-			wantError(t, err, `gallery.go:\d+: .* has no (int|float)64`)
+			wantError(t, err, `(distances|axpy).go:\d+: .* has no (int|float)64`)
 		}
 	})
 }
