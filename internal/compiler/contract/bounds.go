@@ -101,14 +101,14 @@ func Analyze(k *ir.Kernel) (_ *Bounds, err error) {
 // order puts each check after the scans that it needs, and so each scan after the checks of its own load. It leaves out
 // the scans that nothing needs, and adds a check for each sum that might overflow.
 func (b *Bounds) order(checks []step, scans []*scan) {
-	needed, seen := map[*scan]bool{}, map[string]bool{}
+	needed, visited, summed := map[*scan]bool{}, map[*atom]bool{}, map[string]bool{}
 	var visit func(p poly, exact bool)
 	visit = func(p poly, exact bool) {
 		for a := range p.atoms {
-			if seen[a.poly().key()+" inside"] {
+			if visited[a] {
 				continue
 			}
-			seen[a.poly().key()+" inside"] = true
+			visited[a] = true
 			if a.op == opLeast || a.op == opGreatest {
 				needed[a.scan] = true
 				visit(a.scan.start, false)
@@ -118,9 +118,9 @@ func (b *Bounds) order(checks []step, scans []*scan) {
 				visit(arg, true)
 			}
 		}
-		if exact && p.magnitude() > 1.5*(1<<62) && !seen[p.key()] {
-			seen[p.key()] = true
-			b.steps = append(b.steps, step{fault: overflows, value: p, blame: blame(p, above)})
+		if exact && p.magnitude() > 1.5*(1<<62) && !summed[p.key()] {
+			summed[p.key()] = true
+			b.steps = append(b.steps, step{fault: overflows, value: p, blame: blame(p)})
 		}
 	}
 	for _, c := range checks {
@@ -129,7 +129,7 @@ func (b *Bounds) order(checks []step, scans []*scan) {
 			c.value, c.limit = c.value.divided(content), c.limit/content
 		}
 		visit(c.value, c.fault < tooShort) // An end is known by then to fit 32 bits, and so comes out right.
-		c.blame = blame(c.value, above)
+		c.blame = blame(c.value)
 		b.steps = append(b.steps, c)
 	}
 	for _, span := range b.spans {
@@ -161,29 +161,34 @@ func (w loopWork) each(visit func(extent poly)) {
 	}
 }
 
-// blame returns the index, of the last scan that p depends on, that takes p furthest to that side.
-func blame(p poly, side int64) (culprit *atom) {
-	helps := false
-	for _, t := range p {
-		for _, a := range t.atoms {
+// blame returns the index that is likeliest to have made p too large: of those that raise it, the one scanned last.
+func blame(p poly) (culprit *atom) {
+	best := -1
+	var visit func(p poly, side int64, rank int)
+	visit = func(p poly, side int64, rank int) {
+		for _, t := range p {
 			side := side * int64(cmp.Compare(t.factor, 0))
-			suspects := []*atom{a}
-			if a.op != opLeast && a.op != opGreatest {
-				suspects = nil
-				for _, arg := range slices.Backward(a.args) { // a choice's values come before its condition
-					suspects = append(suspects, blame(arg, side))
+			for _, a := range t.atoms {
+				for i, arg := range a.args {
+					if a.op == opIfLess && i < 2 { // a condition counts only where no value does
+						visit(arg, side, 0)
+					} else {
+						visit(arg, side, rank)
+					}
 				}
-			}
-			for _, s := range suspects {
-				if s == nil {
+				if a.op != opLeast && a.op != opGreatest {
 					continue
 				}
-				pushes := (s.op == opGreatest) == (side == above)
-				if culprit == nil || pushes && !helps || pushes == helps && s.scan.number > culprit.scan.number {
-					culprit, helps = s, pushes
+				score := rank * (1 + a.scan.number)
+				if (a.op == opGreatest) == (side == above) {
+					score <<= 16
+				}
+				if score > best {
+					culprit, best = a, score
 				}
 			}
 		}
 	}
+	visit(p, above, 1)
 	return culprit
 }

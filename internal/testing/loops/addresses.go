@@ -75,3 +75,14 @@ func (r reckless) expression(depth int) ir.Value {
 		func() ir.Value { return r.out.At(x).Max(0).Min(y) },
 	)()
 }
+
+// Spin counts in state[0], with state[1] steps for each of n turns. Another thread can end it by clearing state[1].
+func Spin(b *ir.Builder) {
+	state, zero := b.Output("state").Array(ir.I32), b.Int(0)
+	b.Fold("turn", b.Size("n"), nil, func(ir.Value, []ir.Value) []ir.Value {
+		return b.Fold("step", state.At(b.Int(1)), nil, func(ir.Value, []ir.Value) []ir.Value {
+			state.Set(zero, state.At(zero).Add(1).Or(1))
+			return nil
+		})
+	})
+}
