@@ -15,7 +15,7 @@ import (
 type Call struct {
 	Buffers [abi.MaxBuffers]unsafe.Pointer
 	Params  [abi.MaxParams]uint64 // a float as its bits
-	_       [3 * 64]byte          // for a few spilled values
+	_       [96]byte              // for a spilled value or two; to clear more would take as long as to use a pool
 
 	Work    float64 // roughly, how many ops the description does at most
 	Shared  int64   // the extent of the loop that threads can share
@@ -35,11 +35,14 @@ const (
 
 // Run makes the call. It checks nothing of the buffers.
 func (k *Kernel) Run(c *Call) error {
-	r := k.serving.Load()
-	if r == nil || r.direct == nil || c.Work >= smallWork || c.Threads < 0 {
+	switch r := k.serving.Load(); {
+	case r == nil || r.small == nil || c.Work >= smallWork || c.Threads < 0:
 		return k.run(c)
+	case r.direct != nil:
+		r.direct(onStack(c))
+	default:
+		k.part(r.small, c, 0, 0)
 	}
-	r.direct(onStack(c))
 	return nil
 }
 

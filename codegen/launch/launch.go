@@ -33,7 +33,8 @@ type Kernel struct {
 // A ranking lists the variants that may serve a call, which goes to the first that suits it.
 type ranking struct {
 	variants []abi.Variant
-	direct   func(*Call) // the one for all small calls, if there is one and a Call can be its argument block
+	small    *abi.Variant // the one for all small calls, if their sizes make no difference
+	direct   func(*Call)  // that one, if a Call can be its argument block
 }
 
 // New returns the kernel whose built-in variants are those in the tables that have its name, the likeliest first.
@@ -115,7 +116,7 @@ func (k *Kernel) rank(installed []abi.Variant) (*ranking, error) {
 	}
 	first := slices.IndexFunc(r.variants, func(v abi.Variant) bool { return v.Workspace == 0 })
 	if first >= 0 && len(r.variants[first].Sizes) == 0 {
-		r.direct = direct(&r.variants[first])
+		r.small, r.direct = &r.variants[first], direct(&r.variants[first])
 	}
 	return r, nil
 }
