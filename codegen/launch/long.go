@@ -6,7 +6,7 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/compiler/native"
+	"github.com/crown/crown/internal/compiler/native/jump"
 )
 
 // Go cannot preempt assembly, so a collection would stop every other goroutine until a kernel returned. It does not wait
@@ -55,7 +55,7 @@ func asSystemCall(leaf func(*abi.Args), entry *byte, args *abi.Args) {
 	if leaf != nil {
 		leaf(args)
 	} else {
-		native.Jump(args, entry)
+		jump.To(args, entry)
 	}
 	exitsyscall()
 }

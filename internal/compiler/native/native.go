@@ -1,8 +1,6 @@
 // Package native runs machine code that was made after the program was linked.
 package native
 
-//go:generate go run ./jumpgen
-
 import (
 	"errors"
 	"fmt"
@@ -11,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/compiler/native/jump"
 	"github.com/crown/crown/internal/sys/mmap"
 )
 
@@ -45,17 +44,11 @@ func LoadInto(v *abi.Variant, code []byte) error {
 	runtime.AddCleanup(m, func(memory []byte) { _ = mmap.Free(memory) }, memory) // Nobody is left to tell.
 	v.Leaf, v.Entry = nil, &memory[0]
 	v.Run = func(args *abi.Args) {
-		jump(args, &m.code[0])
+		jump.To(args, &m.code[0])
 		runtime.KeepAlive(m)
 	}
 	return nil
 }
-
-// Jump runs the code at a variant's Entry. It never grows the stack, which the variant's Run may.
-//
-//go:nosplit
-//go:norace
-func Jump(args *abi.Args, entry *byte) { jump(args, entry) }
 
 func executable(code []byte) ([]byte, error) {
 	memory, err := mmap.Alloc(len(code))

@@ -32,7 +32,8 @@ var (
 	backEnd      = folders{"codegen", "avogen", "spirv", "msl", "ptx"}
 	descriptions = folders{"ir/kernels", "ir/quant"}
 	launchNeeds  = folders{
-		"codegen/abi", "internal/compiler/fused", "internal/compiler/half", "internal/compiler/native", "internal/sys", "tune/sidecar",
+		"codegen/abi", "internal/compiler/fused", "internal/compiler/half", "internal/compiler/native/jump",
+"internal/sys/isa", "internal/sys/textfile", "tune/sidecar",
 	}
 	testHelpers = folders{"internal/testing"} // which no ban binds
 )

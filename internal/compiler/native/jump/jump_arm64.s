@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// func jump(args *abi.Args, code *byte)
-TEXT ·jump(SB), NOSPLIT|NOFRAME, $0-16
+// func To(args *abi.Args, code *byte)
+TEXT ·To(SB), NOSPLIT|NOFRAME, $0-16
 	MOVD code+8(FP), R16
 	JMP  (R16)
