@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crown/crown/examples/gallery"
 	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/internal/testing/loops"
 	"github.com/crown/crown/ir"
@@ -276,7 +277,7 @@ func TestOnlyTouchedBytesMayNotOverlap(t *testing.T) {
 }
 
 func TestAProductsCheckIsShort(t *testing.T) {
-	k := irtest.Build(t, loops.Gemm)
+	k := irtest.Build(t, gallery.Gemm)
 	b, names := analyze(t, k), Names{"K", []string{"a", "b", "c"}, []int{4, 4, 4}, []string{"m", "n", "k"}}
 	if text := b.Go(names); strings.Count(text, "if ") != 8 || strings.Contains(text, "launch.If") || b.Length(names, 0) != "m*k" {
 		t.Errorf("a has %s elements, and the check is\n%s", b.Length(names, 0), text)

@@ -77,11 +77,11 @@ func TestEachFileRuleCanFail(t *testing.T) {
 		crowded[fmt.Sprintf("internal/p%d/below/a.go", i)] = &fstest.MapFile{}
 	}
 	for want, root := range map[string]fs.FS{
-		`go.mod has "replace"`:                file("go.mod", "module m\nreplace a => ../a\n"),
-		`go.mod has "chromedp"`:               file("go.mod", "module m\nrequire github.com/chromedp/chromedp v0.24.8\n"),
-		`examples/tutorial/go.mod has "module `:        file("examples/tutorial/go.mod", "module "+module+"examples\n"),
-		"kernels_gen/a.s: only the generator": file("kernels_gen/a.s", "RET"),
-		"internal has 11 folders":             crowded,
+		`go.mod has "replace"`:                  file("go.mod", "module m\nreplace a => ../a\n"),
+		`go.mod has "chromedp"`:                 file("go.mod", "module m\nrequire github.com/chromedp/chromedp v0.24.8\n"),
+		`examples/tutorial/go.mod has "module `: file("examples/tutorial/go.mod", "module "+module+"examples\n"),
+		"kernels_gen/a.s: only the generator":   file("kernels_gen/a.s", "RET"),
+		"internal has 11 folders":               crowded,
 	} {
 		if got := fileViolations(t, root); len(got) != 1 || !strings.HasPrefix(got[0], want) {
 			t.Errorf("got %q, want just %q", got, want)

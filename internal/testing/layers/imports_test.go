@@ -33,7 +33,7 @@ var (
 	descriptions = folders{"ir/kernels", "ir/quant"}
 	launchNeeds  = folders{
 		"codegen/abi", "internal/compiler/fused", "internal/compiler/half", "internal/compiler/native/jump",
-"internal/sys/isa", "internal/sys/textfile", "tune/sidecar",
+		"internal/sys/isa", "internal/sys/textfile", "tune/sidecar",
 	}
 	testHelpers = folders{"internal/testing"} // which no ban binds
 )
