@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crown/crown/codegen/launch"
 	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir"
@@ -43,8 +44,14 @@ func {Function}({declarations}) error {
 
 // {Function} is [{Function}] with options.
 func (o Options) {Function}({declarations}) error {
-{body}
-	return {Kernel}.Run(&call)
+{body}return {Kernel}.Run(&call)
+}
+`
+
+const briefCall = `if run := %s.Brief(work); run != nil && o.Threads >= 0 {
+	var call launch.Brief
+	%srun(launch.OnStack(&call))
+	return nil
 }
 `
 
@@ -72,7 +79,7 @@ func functions(pkg string, all []*analysed) (_ []byte, notes []string, _ error) 
 
 func (k *analysed) function(name string) string {
 	n := contract.Names{Kernel: name + "Kernel"}
-	taken := []string{n.Kernel, "Options", "o", "math", "unsafe", "maxSize"}
+	taken := []string{n.Kernel, "Options", "o", "call", "run", "math", "unsafe", "maxSize"}
 	var arguments, goTypes []string
 	declare := func(name, goType string) string {
 		for slices.Contains(taken, name) || token.IsKeyword(name) || types.Universe.Lookup(name) != nil || contract.Locals.MatchString(name) {
@@ -108,7 +115,12 @@ func (k *analysed) function(name string) string {
 	if len(sizes) > 0 {
 		body = fmt.Sprintf("if uint(%s) > maxSize {\nreturn %s.BadSize(%s)\n}\n", strings.Join(sizes, "|"), n.Kernel, strings.Join(asSizes, ", "))
 	}
-	body += "var call launch.Call\n" + fill.String() + k.bounds.Go(n) + "call.Threads = o.Threads"
+	check, shared, depth := k.bounds.Go(n)
+	body += check
+	if len(n.Params) <= len(launch.Brief{}.Params) {
+		body += fmt.Sprintf(briefCall, n.Kernel, &fill)
+	}
+	body += fmt.Sprintf("call := launch.Call{Work: work, Shared: %s, Depth: %s, Threads: o.Threads}\n%s", shared, depth, &fill)
 	declarations := slices.Clone(arguments)
 	for i, goType := range goTypes {
 		if i+1 == len(goTypes) || goTypes[i+1] != goType {

@@ -25,7 +25,7 @@ func digits(b *ir.Builder) {
 	b.Input("unsafe").Tensor(ir.F16, 0)
 	mixed.Tensor(ir.F32, 0)
 	number := b.Int(0)
-	for _, name := range []string{"call", "func", "launch", "o", "span0", "FuncKernel"} {
+	for _, name := range []string{"call", "func", "launch", "work", "span0", "FuncKernel"} {
 		number = number.Mul(10).Add(b.Size(name))
 	}
 	out.Set(b.Int(0), number.Mul(10).Add(b.Scalar("math").Round()))

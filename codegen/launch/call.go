@@ -15,7 +15,7 @@ import (
 type Call struct {
 	Buffers [abi.MaxBuffers]unsafe.Pointer
 	Params  [abi.MaxParams]uint64 // a float as its bits
-	_       [96]byte              // for a spilled value or two; to clear more would take as long as to use a pool
+	_       [320]byte             // for a few spilled values
 
 	Work    float64 // roughly, how many ops the description does at most
 	Shared  int64   // the extent of the loop that threads can share
@@ -33,36 +33,54 @@ const (
 	maxWorkspace = 32 << 20
 )
 
+// Brief is the argument block of a variant that has few parameters and spills nothing. A small call spends much of its
+// time clearing its block, so generated code tries this before a [Call].
+type Brief struct {
+	Buffers [abi.MaxBuffers]unsafe.Pointer
+	Params  [8]uint64
+}
+
+// Brief returns the variant that serves a call with this much work, if that is small and a [Brief] is enough, or else nil.
+func (k *Kernel) Brief(work float64) func(*Brief) {
+	if r := k.serving.Load(); r != nil && work < smallWork {
+		return r.brief
+	}
+	return nil
+}
+
 // Run makes the call. It checks nothing of the buffers.
 func (k *Kernel) Run(c *Call) error {
 	switch r := k.serving.Load(); {
 	case r == nil || r.small == nil || c.Work >= smallWork || c.Threads < 0:
 		return k.run(c)
 	case r.direct != nil:
-		r.direct(onStack(c))
+		r.direct(OnStack(c))
 	default:
 		k.part(r.small, c, 0, 0)
 	}
 	return nil
 }
 
-// direct returns the variant as a function of a Call, or nil if it touches more of its block than a Call has.
-func direct(v *abi.Variant) func(*Call) {
-	if v.Footprint == 0 || v.Footprint > int(unsafe.Offsetof(Call{}.Work)) {
+// within returns the variant as a function of a block that starts as an [abi.Args] does, or nil if it touches more than
+// that many bytes.
+func within[Block Brief | Call](v *abi.Variant, bytes uintptr) func(*Block) {
+	if v.Footprint == 0 || v.Footprint > int(bytes) {
 		return nil
 	}
-	return *(*func(*Call))(unsafe.Pointer(&v.Run))
+	return *(*func(*Block))(unsafe.Pointer(&v.Run))
 }
 
-// onStack hides c from escape analysis, which cannot know that no variant keeps its argument. The stack cannot move
-// while the address is an integer, since nothing is called.
+func direct(v *abi.Variant) func(*Call) { return within[Call](v, unsafe.Offsetof(Call{}.Work)) }
+
+// OnStack returns its argument, and hides it from escape analysis, which cannot know that no variant keeps its block.
+// The stack cannot move while the address is an integer, since nothing is called.
 //
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func onStack(c *Call) *Call {
-	address := uintptr(unsafe.Pointer(c))
-	return *(**Call)(unsafe.Pointer(&address))
+func OnStack[Block Brief | Call](block *Block) *Block {
+	address := uintptr(unsafe.Pointer(block))
+	return *(**Block)(unsafe.Pointer(&address))
 }
 
 func (k *Kernel) run(c *Call) error {
@@ -114,7 +132,7 @@ func (s *Signature) Suits(v *abi.Variant, c *Call) bool {
 // is fatal in a long call, so to try a variant that may be wrong, set the call's Work to 0.
 func (s *Signature) RunVariant(v *abi.Variant, c *Call) {
 	if run := direct(v); run != nil && v.Workspace == 0 && c.Work < smallWork {
-		run(onStack(c))
+		run(OnStack(c))
 	} else {
 		s.part(v, c, 0, 0)
 	}

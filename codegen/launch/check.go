@@ -27,9 +27,10 @@ func Bytes[T any](s []T) []byte {
 // Span is the addresses of some bytes of a buffer. It is empty unless it ends after it starts.
 type Span struct{ start, end int64 }
 
-// SpanOf returns the span from one byte of a buffer up to another.
-func SpanOf(buffer unsafe.Pointer, start, end int64) Span {
-	return Span{int64(uintptr(buffer)) + start, int64(uintptr(buffer)) + end}
+// SpanOf returns the span from one byte of a slice up to another.
+func SpanOf[T any](s []T, start, end int64) Span {
+	address := int64(uintptr(unsafe.Pointer(unsafe.SliceData(s))))
+	return Span{address + start, address + end}
 }
 
 // Overlaps reports whether the spans have a byte in common.

@@ -35,7 +35,7 @@ func Scan[T Index](buffer []byte, start, end, stride int64) Indexes {
 		var c Call
 		for at := start; at+size <= end; at += chunk * size {
 			c.Buffers[0], c.Buffers[1], c.Params[0] = unsafe.Pointer(&buffer[at]), unsafe.Pointer(&out), uint64(min((end-at)/size, chunk))
-			run(onStack(&c))
+			run(OnStack(&c))
 			s.Least, s.Greatest = min(s.Least, int64(out[0])), max(s.Greatest, int64(out[1]))
 		}
 		return s

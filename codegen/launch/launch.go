@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/sys/isa"
@@ -35,6 +36,7 @@ type ranking struct {
 	variants []abi.Variant
 	small    *abi.Variant // the one for all small calls, if their sizes make no difference
 	direct   func(*Call)  // that one, if a Call can be its argument block
+	brief    func(*Brief) // likewise, if a Brief can
 }
 
 // New returns the kernel whose built-in variants are those in the tables that have its name, the likeliest first.
@@ -117,6 +119,7 @@ func (k *Kernel) rank(installed []abi.Variant) (*ranking, error) {
 	first := slices.IndexFunc(r.variants, func(v abi.Variant) bool { return v.Workspace == 0 })
 	if first >= 0 && len(r.variants[first].Sizes) == 0 {
 		r.small, r.direct = &r.variants[first], direct(&r.variants[first])
+		r.brief = within[Brief](r.small, unsafe.Sizeof(Brief{}))
 	}
 	return r, nil
 }

@@ -165,6 +165,7 @@ func TestACallAllocatesNothing(t *testing.T) {
 	start[100] = 100
 	for name, f := range map[string]func() error{
 		"small":   func() error { return Gemm(x, x, y, 4, 4, 4) },
+		"brief":   func() error { return Scale(x, y, 16, 2) },
 		"long":    func() error { return Gemm(x, x, y, 256, 256, 256) },
 		"scanned": func() error { return SpMV(start, start, x, x, y, 100) },
 	} {
@@ -245,5 +246,29 @@ func BenchmarkSmallCall(b *testing.B) {
 	x, y := make([]float32, 16), make([]float32, 16)
 	for b.Loop() {
 		_ = Scale(x, y, 16, 2)
+	}
+}
+
+func TestAVariantKeepsToItsFootprint(t *testing.T) {
+	for _, c := range loops.Gallery() {
+		if kernels[c.Name] == nil {
+			continue
+		}
+		for _, v := range usable(kernels[c.Name]) {
+			a, args, workspace := c.Args(1, 37), new(abi.Args), make([]byte, 37*v.Workspace+1)
+			for i, data := range append(a.Buffers, workspace) {
+				args.Buffers[i] = unsafe.Pointer(unsafe.SliceData(data))
+			}
+			for i, p := range a.Params {
+				args.Params[i] = uint64(p)
+			}
+			beyond := unsafe.Slice((*byte)(unsafe.Pointer(args)), unsafe.Sizeof(*args))[v.Footprint:]
+			poison := bytes.Repeat([]byte{0x5a}, len(beyond))
+			copy(beyond, poison)
+			v.Run(args)
+			if !bytes.Equal(beyond, poison) {
+				t.Errorf("%s writes past byte %d of its block", v.Name, v.Footprint)
+			}
+		}
 	}
 }

@@ -38,13 +38,6 @@ func (o Options) Gemm(a, b, c []float32, m, n, k int) error {
 	if uint(m|n|k) > maxSize {
 		return GemmKernel.BadSize(m, n, k)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(a))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(b))
-	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(c))
-	call.Params[0] = uint64(m)
-	call.Params[1] = uint64(n)
-	call.Params[2] = uint64(k)
 	if need := int64(m) * int64(k); need > 536870911 {
 		return GemmKernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -63,18 +56,34 @@ func (o Options) Gemm(a, b, c []float32, m, n, k int) error {
 	if need := int64(m) * int64(n); need > int64(len(c)) {
 		return GemmKernel.Errorf("buffer c has %d elements, and these sizes need %d", int64(len(c)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, 4*int64(m)*int64(k))
-	span2 := launch.SpanOf(call.Buffers[2], 0, 4*int64(m)*int64(n))
+	span0 := launch.SpanOf(a, 0, 4*int64(m)*int64(k))
+	span2 := launch.SpanOf(c, 0, 4*int64(m)*int64(n))
 	if span0.Overlaps(span2) {
 		return GemmKernel.Errorf("buffers a and c overlap, which only inputs may")
 	}
-	span1 := launch.SpanOf(call.Buffers[1], 0, 4*int64(n)*int64(k))
+	span1 := launch.SpanOf(b, 0, 4*int64(n)*int64(k))
 	if span1.Overlaps(span2) {
 		return GemmKernel.Errorf("buffers b and c overlap, which only inputs may")
 	}
-	call.Work = 2 + float64(int64(m))*(6+float64(int64(n))*(5+float64(int64(k))*(9)))
-	call.Shared, call.Depth = int64(m), int64(k)
-	call.Threads = o.Threads
+	work := float64(2 + float64(int64(m))*(6+float64(int64(n))*(5+float64(int64(k))*(9))))
+	if run := GemmKernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(a))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(b))
+		call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(c))
+		call.Params[0] = uint64(m)
+		call.Params[1] = uint64(n)
+		call.Params[2] = uint64(k)
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(m), Depth: int64(k), Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(a))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(b))
+	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(c))
+	call.Params[0] = uint64(m)
+	call.Params[1] = uint64(n)
+	call.Params[2] = uint64(k)
 	return GemmKernel.Run(&call)
 }
 
@@ -98,12 +107,6 @@ func (o Options) Dots(vectors, query []int8, out []int32, count, n int) error {
 	if uint(count|n) > maxSize {
 		return DotsKernel.BadSize(count, n)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
-	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
-	call.Params[0] = uint64(count)
-	call.Params[1] = uint64(n)
 	if need := int64(count) * int64(n); need > 2147483647 {
 		return DotsKernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -119,18 +122,32 @@ func (o Options) Dots(vectors, query []int8, out []int32, count, n int) error {
 	if need := int64(count); need > int64(len(out)) {
 		return DotsKernel.Errorf("buffer out has %d elements, and these sizes need %d", int64(len(out)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, int64(count)*int64(n))
-	span2 := launch.SpanOf(call.Buffers[2], 0, 4*int64(count))
+	span0 := launch.SpanOf(vectors, 0, int64(count)*int64(n))
+	span2 := launch.SpanOf(out, 0, 4*int64(count))
 	if span0.Overlaps(span2) {
 		return DotsKernel.Errorf("buffers vectors and out overlap, which only inputs may")
 	}
-	span1 := launch.SpanOf(call.Buffers[1], 0, int64(n))
+	span1 := launch.SpanOf(query, 0, int64(n))
 	if span1.Overlaps(span2) {
 		return DotsKernel.Errorf("buffers query and out overlap, which only inputs may")
 	}
-	call.Work = 2 + float64(int64(count))*(5+float64(int64(n))*(6))
-	call.Shared, call.Depth = int64(count), int64(n)
-	call.Threads = o.Threads
+	work := float64(2 + float64(int64(count))*(5+float64(int64(n))*(6)))
+	if run := DotsKernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
+		call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
+		call.Params[0] = uint64(count)
+		call.Params[1] = uint64(n)
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(count), Depth: int64(n), Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
+	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
+	call.Params[0] = uint64(count)
+	call.Params[1] = uint64(n)
 	return DotsKernel.Run(&call)
 }
 
@@ -154,12 +171,6 @@ func (o Options) L2(vectors, query, out []float32, count, n int) error {
 	if uint(count|n) > maxSize {
 		return L2Kernel.BadSize(count, n)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
-	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
-	call.Params[0] = uint64(count)
-	call.Params[1] = uint64(n)
 	if need := int64(count) * int64(n); need > 536870911 {
 		return L2Kernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -178,18 +189,32 @@ func (o Options) L2(vectors, query, out []float32, count, n int) error {
 	if need := int64(count); need > int64(len(out)) {
 		return L2Kernel.Errorf("buffer out has %d elements, and these sizes need %d", int64(len(out)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, 4*int64(count)*int64(n))
-	span2 := launch.SpanOf(call.Buffers[2], 0, 4*int64(count))
+	span0 := launch.SpanOf(vectors, 0, 4*int64(count)*int64(n))
+	span2 := launch.SpanOf(out, 0, 4*int64(count))
 	if span0.Overlaps(span2) {
 		return L2Kernel.Errorf("buffers vectors and out overlap, which only inputs may")
 	}
-	span1 := launch.SpanOf(call.Buffers[1], 0, 4*int64(n))
+	span1 := launch.SpanOf(query, 0, 4*int64(n))
 	if span1.Overlaps(span2) {
 		return L2Kernel.Errorf("buffers query and out overlap, which only inputs may")
 	}
-	call.Work = 2 + float64(int64(count))*(6+float64(int64(n))*(8))
-	call.Shared, call.Depth = int64(count), int64(n)
-	call.Threads = o.Threads
+	work := float64(2 + float64(int64(count))*(6+float64(int64(n))*(8)))
+	if run := L2Kernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
+		call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
+		call.Params[0] = uint64(count)
+		call.Params[1] = uint64(n)
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(count), Depth: int64(n), Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
+	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
+	call.Params[0] = uint64(count)
+	call.Params[1] = uint64(n)
 	return L2Kernel.Run(&call)
 }
 
@@ -213,12 +238,6 @@ func (o Options) Hamming(vectors, query, out []uint64, count, n int) error {
 	if uint(count|n) > maxSize {
 		return HammingKernel.BadSize(count, n)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
-	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
-	call.Params[0] = uint64(count)
-	call.Params[1] = uint64(n)
 	if need := int64(count) * int64(n); need > 268435455 {
 		return HammingKernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -237,18 +256,32 @@ func (o Options) Hamming(vectors, query, out []uint64, count, n int) error {
 	if need := int64(count); need > int64(len(out)) {
 		return HammingKernel.Errorf("buffer out has %d elements, and these sizes need %d", int64(len(out)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, 8*int64(count)*int64(n))
-	span2 := launch.SpanOf(call.Buffers[2], 0, 8*int64(count))
+	span0 := launch.SpanOf(vectors, 0, 8*int64(count)*int64(n))
+	span2 := launch.SpanOf(out, 0, 8*int64(count))
 	if span0.Overlaps(span2) {
 		return HammingKernel.Errorf("buffers vectors and out overlap, which only inputs may")
 	}
-	span1 := launch.SpanOf(call.Buffers[1], 0, 8*int64(n))
+	span1 := launch.SpanOf(query, 0, 8*int64(n))
 	if span1.Overlaps(span2) {
 		return HammingKernel.Errorf("buffers query and out overlap, which only inputs may")
 	}
-	call.Work = 3 + float64(int64(count))*(6+float64(int64(n))*(8))
-	call.Shared, call.Depth = int64(count), int64(n)
-	call.Threads = o.Threads
+	work := float64(3 + float64(int64(count))*(6+float64(int64(n))*(8)))
+	if run := HammingKernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
+		call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
+		call.Params[0] = uint64(count)
+		call.Params[1] = uint64(n)
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(count), Depth: int64(n), Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(vectors))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(query))
+	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(out))
+	call.Params[0] = uint64(count)
+	call.Params[1] = uint64(n)
 	return HammingKernel.Run(&call)
 }
 
@@ -271,11 +304,6 @@ func (o Options) Softmax(x, y []float32, rows, n int) error {
 	if uint(rows|n) > maxSize {
 		return SoftmaxKernel.BadSize(rows, n)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(x))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(y))
-	call.Params[0] = uint64(rows)
-	call.Params[1] = uint64(n)
 	if need := int64(rows) * int64(n); need > 536870911 {
 		return SoftmaxKernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -285,14 +313,26 @@ func (o Options) Softmax(x, y []float32, rows, n int) error {
 	if need := int64(rows) * int64(n); need > int64(len(y)) {
 		return SoftmaxKernel.Errorf("buffer y has %d elements, and these sizes need %d", int64(len(y)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, 4*int64(rows)*int64(n))
-	span1 := launch.SpanOf(call.Buffers[1], 0, 4*int64(rows)*int64(n))
+	span0 := launch.SpanOf(x, 0, 4*int64(rows)*int64(n))
+	span1 := launch.SpanOf(y, 0, 4*int64(rows)*int64(n))
 	if span0.Overlaps(span1) {
 		return SoftmaxKernel.Errorf("buffers x and y overlap, which only inputs may")
 	}
-	call.Work = 2 + float64(int64(rows))*(10+float64(int64(n))*(10)+float64(int64(n))*(25)+float64(int64(n))*(6))
-	call.Shared, call.Depth = int64(rows), int64(n)
-	call.Threads = o.Threads
+	work := float64(2 + float64(int64(rows))*(10+float64(int64(n))*(10)+float64(int64(n))*(25)+float64(int64(n))*(6)))
+	if run := SoftmaxKernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(x))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(y))
+		call.Params[0] = uint64(rows)
+		call.Params[1] = uint64(n)
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(rows), Depth: int64(n), Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(x))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(y))
+	call.Params[0] = uint64(rows)
+	call.Params[1] = uint64(n)
 	return SoftmaxKernel.Run(&call)
 }
 
@@ -315,11 +355,6 @@ func (o Options) Blur(src, dst []byte, height, width int) error {
 	if uint(height|width) > maxSize {
 		return BlurKernel.BadSize(height, width)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(src))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(dst))
-	call.Params[0] = uint64(height)
-	call.Params[1] = uint64(width)
 	if need := int64(height) * int64(width); need > 2147483647 {
 		return BlurKernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -329,14 +364,26 @@ func (o Options) Blur(src, dst []byte, height, width int) error {
 	if need := int64(height) * int64(width); need > int64(len(dst)) {
 		return BlurKernel.Errorf("buffer dst has %d elements, and these sizes need %d", int64(len(dst)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, int64(height)*int64(width))
-	span1 := launch.SpanOf(call.Buffers[1], 0, int64(height)*int64(width))
+	span0 := launch.SpanOf(src, 0, int64(height)*int64(width))
+	span1 := launch.SpanOf(dst, 0, int64(height)*int64(width))
 	if span0.Overlaps(span1) {
 		return BlurKernel.Errorf("buffers src and dst overlap, which only inputs may")
 	}
-	call.Work = 4 + float64(int64(height))*(14+float64(int64(width))*(38))
-	call.Shared, call.Depth = int64(height), 0
-	call.Threads = o.Threads
+	work := float64(4 + float64(int64(height))*(14+float64(int64(width))*(38)))
+	if run := BlurKernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(src))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(dst))
+		call.Params[0] = uint64(height)
+		call.Params[1] = uint64(width)
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(height), Depth: 0, Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(src))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(dst))
+	call.Params[0] = uint64(height)
+	call.Params[1] = uint64(width)
 	return BlurKernel.Run(&call)
 }
 
@@ -362,13 +409,6 @@ func (o Options) SpMV(start, column []int32, value, x, y []float32, rows int) er
 	if uint(rows) > maxSize {
 		return SpMVKernel.BadSize(rows)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(start))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(column))
-	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(value))
-	call.Buffers[3] = unsafe.Pointer(unsafe.SliceData(x))
-	call.Buffers[4] = unsafe.Pointer(unsafe.SliceData(y))
-	call.Params[0] = uint64(rows)
 	if need := launch.If(0 < int64(rows), int64(rows)+1, 0); need > 536870911 {
 		return SpMVKernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -390,16 +430,16 @@ func (o Options) SpMV(start, column []int32, value, x, y []float32, rows int) er
 		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan1.Find("start", scan1.Greatest))
 	}
 	if need := launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, -4*min(scan0.Least, 0)-1, 0), 0); need > 2147483647 {
-		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan1.Find("start", scan1.Greatest))
+		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan0.Find("start", scan0.Least))
 	}
 	if need := launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan1.Greatest, 0), 0); need > 536870911 {
 		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan1.Find("start", scan1.Greatest))
 	}
 	if need := 4 * launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, -scan0.Least, 0), 0); need > 0 {
-		return SpMVKernel.Errorf("%s: the kernel can reach byte -%d of column, which is before its start", scan1.Find("start", scan1.Greatest), need)
+		return SpMVKernel.Errorf("%s: the kernel can reach byte -%d of column, which is before its start", scan0.Find("start", scan0.Least), need)
 	}
 	if need := 4 * launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, -scan0.Least, 0), 0); need > 0 {
-		return SpMVKernel.Errorf("%s: the kernel can reach byte -%d of value, which is before its start", scan1.Find("start", scan1.Greatest), need)
+		return SpMVKernel.Errorf("%s: the kernel can reach byte -%d of value, which is before its start", scan0.Find("start", scan0.Least), need)
 	}
 	if need := launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan1.Greatest, 0), 0); need > int64(len(column)) {
 		return SpMVKernel.Errorf("%s: buffer column has %d elements, and that needs %d", scan1.Find("start", scan1.Greatest), int64(len(column)), need)
@@ -412,37 +452,53 @@ func (o Options) SpMV(start, column []int32, value, x, y []float32, rows int) er
 		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan2.Find("column", scan2.Greatest))
 	}
 	if need := launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, -4*min(scan2.Least, 0)-1, 0), 0); need > 2147483647 {
-		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan1.Find("start", scan1.Greatest))
+		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan2.Find("column", scan2.Least))
 	}
 	if need := launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan2.Greatest+1, 0), 0); need > 536870911 {
 		return SpMVKernel.Errorf("%s: an address or extent may pass the limit of 2 GiB", scan2.Find("column", scan2.Greatest))
 	}
 	if need := 4 * launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, -scan2.Least, 0), 0); need > 0 {
-		return SpMVKernel.Errorf("%s: the kernel can reach byte -%d of x, which is before its start", scan1.Find("start", scan1.Greatest), need)
+		return SpMVKernel.Errorf("%s: the kernel can reach byte -%d of x, which is before its start", scan2.Find("column", scan2.Least), need)
 	}
 	if need := launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan2.Greatest+1, 0), 0); need > int64(len(x)) {
 		return SpMVKernel.Errorf("%s: buffer x has %d elements, and that needs %d", scan2.Find("column", scan2.Greatest), int64(len(x)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, 4*launch.If(0 < int64(rows), int64(rows)+1, 0))
-	span4 := launch.SpanOf(call.Buffers[4], 0, 4*int64(rows))
+	span0 := launch.SpanOf(start, 0, 4*launch.If(0 < int64(rows), int64(rows)+1, 0))
+	span4 := launch.SpanOf(y, 0, 4*int64(rows))
 	if span0.Overlaps(span4) {
 		return SpMVKernel.Errorf("buffers start and y overlap, which only inputs may")
 	}
-	span1 := launch.SpanOf(call.Buffers[1], 4*max(scan0.Least, 0), 4*launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan1.Greatest, 0), 0))
+	span1 := launch.SpanOf(column, 4*max(scan0.Least, 0), 4*launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan1.Greatest, 0), 0))
 	if span1.Overlaps(span4) {
 		return SpMVKernel.Errorf("buffers column and y overlap, which only inputs may")
 	}
-	span2 := launch.SpanOf(call.Buffers[2], 4*max(scan0.Least, 0), 4*launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan1.Greatest, 0), 0))
+	span2 := launch.SpanOf(value, 4*max(scan0.Least, 0), 4*launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan1.Greatest, 0), 0))
 	if span2.Overlaps(span4) {
 		return SpMVKernel.Errorf("buffers value and y overlap, which only inputs may")
 	}
-	span3 := launch.SpanOf(call.Buffers[3], 4*max(scan2.Least, 0), 4*launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan2.Greatest+1, 0), 0))
+	span3 := launch.SpanOf(x, 4*max(scan2.Least, 0), 4*launch.If(0 < int64(rows), launch.If(0 < -scan0.Least+scan1.Greatest, scan2.Greatest+1, 0), 0))
 	if span3.Overlaps(span4) {
 		return SpMVKernel.Errorf("buffers x and y overlap, which only inputs may")
 	}
-	call.Work = 2 + float64(int64(rows))*(10+float64(-min(scan0.Least-scan1.Greatest, 0))*(9))
-	call.Shared, call.Depth = int64(rows), 0
-	call.Threads = o.Threads
+	work := float64(2 + float64(int64(rows))*(10+float64(-min(scan0.Least-scan1.Greatest, 0))*(9)))
+	if run := SpMVKernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(start))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(column))
+		call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(value))
+		call.Buffers[3] = unsafe.Pointer(unsafe.SliceData(x))
+		call.Buffers[4] = unsafe.Pointer(unsafe.SliceData(y))
+		call.Params[0] = uint64(rows)
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(rows), Depth: 0, Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(start))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(column))
+	call.Buffers[2] = unsafe.Pointer(unsafe.SliceData(value))
+	call.Buffers[3] = unsafe.Pointer(unsafe.SliceData(x))
+	call.Buffers[4] = unsafe.Pointer(unsafe.SliceData(y))
+	call.Params[0] = uint64(rows)
 	return SpMVKernel.Run(&call)
 }
 
@@ -465,11 +521,6 @@ func (o Options) Axpy(x, y []float64, n int, alpha float64) error {
 	if uint(n) > maxSize {
 		return AxpyKernel.BadSize(n, 0, 0)
 	}
-	var call launch.Call
-	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(x))
-	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(y))
-	call.Params[0] = uint64(n)
-	call.Params[1], call.Params[2] = math.Float64bits(alpha)&math.MaxUint32, math.Float64bits(alpha)>>32
 	if need := int64(n); need > 268435455 {
 		return AxpyKernel.Errorf("an address or extent may pass the limit of 2 GiB: use smaller sizes")
 	}
@@ -479,13 +530,25 @@ func (o Options) Axpy(x, y []float64, n int, alpha float64) error {
 	if need := int64(n); need > int64(len(y)) {
 		return AxpyKernel.Errorf("buffer y has %d elements, and these sizes need %d", int64(len(y)), need)
 	}
-	span0 := launch.SpanOf(call.Buffers[0], 0, 8*int64(n))
-	span1 := launch.SpanOf(call.Buffers[1], 0, 8*int64(n))
+	span0 := launch.SpanOf(x, 0, 8*int64(n))
+	span1 := launch.SpanOf(y, 0, 8*int64(n))
 	if span0.Overlaps(span1) {
 		return AxpyKernel.Errorf("buffers x and y overlap, which only inputs may")
 	}
-	call.Work = 6 + float64(int64(n))*(6)
-	call.Shared, call.Depth = int64(n), 0
-	call.Threads = o.Threads
+	work := float64(6 + float64(int64(n))*(6))
+	if run := AxpyKernel.Brief(work); run != nil && o.Threads >= 0 {
+		var call launch.Brief
+		call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(x))
+		call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(y))
+		call.Params[0] = uint64(n)
+		call.Params[1], call.Params[2] = math.Float64bits(alpha)&math.MaxUint32, math.Float64bits(alpha)>>32
+		run(launch.OnStack(&call))
+		return nil
+	}
+	call := launch.Call{Work: work, Shared: int64(n), Depth: 0, Threads: o.Threads}
+	call.Buffers[0] = unsafe.Pointer(unsafe.SliceData(x))
+	call.Buffers[1] = unsafe.Pointer(unsafe.SliceData(y))
+	call.Params[0] = uint64(n)
+	call.Params[1], call.Params[2] = math.Float64bits(alpha)&math.MaxUint32, math.Float64bits(alpha)>>32
 	return AxpyKernel.Run(&call)
 }

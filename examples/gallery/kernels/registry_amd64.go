@@ -23,8 +23,8 @@ var native = []abi.Variant{
 	{Name: "blur_avx512_x_lanes16", Kernel: "Blur", Format: "", ISA: "avx512", Schedule: "x: lanes(16)", Hash: "ad071d0826f165a5/f5188a5884670917", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 416, Grain: 1, Workspace: 0, Leaf: blur_avx512_x_lanes16, Run: blur_avx512_x_lanes16},
 	{Name: "spmv_avx2_j_lanes8", Kernel: "SpMV", Format: "", ISA: "avx2", Schedule: "j: lanes(8)", Hash: "63e6011260e9d8ff/7d904a11513cfd59", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 248, Grain: 1, Workspace: 0, Leaf: spmv_avx2_j_lanes8, Run: spmv_avx2_j_lanes8},
 	{Name: "spmv_avx512_j_lanes16", Kernel: "SpMV", Format: "", ISA: "avx512", Schedule: "j: lanes(16)", Hash: "859cb255e7daee32/7d904a11513cfd59", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 280, Grain: 1, Workspace: 0, Leaf: spmv_avx512_j_lanes16, Run: spmv_avx512_j_lanes16},
-	{Name: "axpy_avx2_i_tile2_lanes8", Kernel: "Axpy", Format: "", ISA: "avx2", Schedule: "i: tile(2) lanes(8)", Hash: "330bc885e58e22df/20caeeada140aaab", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 224, Grain: 16, Workspace: 0, Leaf: axpy_avx2_i_tile2_lanes8, Run: axpy_avx2_i_tile2_lanes8},
-	{Name: "axpy_avx512_i_lanes16", Kernel: "Axpy", Format: "", ISA: "avx512", Schedule: "i: lanes(16)", Hash: "d7a9ffc747a2f752/20caeeada140aaab", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 256, Grain: 16, Workspace: 0, Leaf: axpy_avx512_i_lanes16, Run: axpy_avx512_i_lanes16},
+	{Name: "axpy_avx2_i_tile2_lanes8", Kernel: "Axpy", Format: "", ISA: "avx2", Schedule: "i: tile(2) lanes(8)", Hash: "330bc885e58e22df/20caeeada140aaab", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 104, Grain: 16, Workspace: 0, Leaf: axpy_avx2_i_tile2_lanes8, Run: axpy_avx2_i_tile2_lanes8},
+	{Name: "axpy_avx512_i_lanes16", Kernel: "Axpy", Format: "", ISA: "avx512", Schedule: "i: lanes(16)", Hash: "d7a9ffc747a2f752/20caeeada140aaab", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 104, Grain: 16, Workspace: 0, Leaf: axpy_avx512_i_lanes16, Run: axpy_avx512_i_lanes16},
 }
 
 //go:noescape

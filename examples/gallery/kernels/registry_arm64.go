@@ -14,7 +14,7 @@ var native = []abi.Variant{
 	{Name: "softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4", Kernel: "Softmax", Format: "", ISA: "neon", Schedule: "i: lanes(4) sums(4); j: lanes(4); k: tile(6) lanes(4)", Hash: "6751dd9cf140447e/35d7a7e0ac686e6f", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 384, Grain: 1, Workspace: 0, Leaf: softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4, Run: softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4},
 	{Name: "blur_neon_x_tile2_lanes4", Kernel: "Blur", Format: "", ISA: "neon", Schedule: "x: tile(2) lanes(4)", Hash: "a9799d25e5eabde0/f5188a5884670917", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 400, Grain: 1, Workspace: 0, Leaf: blur_neon_x_tile2_lanes4, Run: blur_neon_x_tile2_lanes4},
 	{Name: "spmv_neon_j_lanes4", Kernel: "SpMV", Format: "", ISA: "neon", Schedule: "j: lanes(4)", Hash: "72fd3e36b5a5022d/7d904a11513cfd59", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 240, Grain: 1, Workspace: 0, Leaf: spmv_neon_j_lanes4, Run: spmv_neon_j_lanes4},
-	{Name: "axpy_neon_i_tile3_lanes4", Kernel: "Axpy", Format: "", ISA: "neon", Schedule: "i: tile(3) lanes(4)", Hash: "b51d312310842046/20caeeada140aaab", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 208, Grain: 12, Workspace: 0, Leaf: axpy_neon_i_tile3_lanes4, Run: axpy_neon_i_tile3_lanes4},
+	{Name: "axpy_neon_i_tile3_lanes4", Kernel: "Axpy", Format: "", ISA: "neon", Schedule: "i: tile(3) lanes(4)", Hash: "b51d312310842046/20caeeada140aaab", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 104, Grain: 12, Workspace: 0, Leaf: axpy_neon_i_tile3_lanes4, Run: axpy_neon_i_tile3_lanes4},
 }
 
 //go:noescape

@@ -279,7 +279,7 @@ func TestOnlyTouchedBytesMayNotOverlap(t *testing.T) {
 func TestAProductsCheckIsShort(t *testing.T) {
 	k := irtest.Build(t, gallery.Gemm)
 	b, names := analyze(t, k), Names{"K", []string{"a", "b", "c"}, []int{4, 4, 4}, []string{"m", "n", "k"}}
-	if text := b.Go(names); strings.Count(text, "if ") != 8 || strings.Contains(text, "launch.If") || b.Length(names, 0) != "m*k" {
+	if text, _, _ := b.Go(names); strings.Count(text, "if ") != 8 || strings.Contains(text, "launch.If") || b.Length(names, 0) != "m*k" {
 		t.Errorf("a has %s elements, and the check is\n%s", b.Length(names, 0), text)
 	}
 	call, err := b.Check(Call{[][]byte{make([]byte, 4000), make([]byte, 8000), make([]byte, 800)}, []uint32{10, 20, 100}})

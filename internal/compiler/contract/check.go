@@ -24,7 +24,7 @@ func (b *Bounds) Check(c Call) (call launch.Call, _ error) {
 		return call, err
 	}
 	span := func(buf *ir.Buffer) launch.Span {
-		return launch.SpanOf(call.Buffers[buf.Slot], v.poly(b.spans[buf.Slot][0]), v.poly(b.spans[buf.Slot][1]))
+		return launch.SpanOf(c.Buffers[buf.Slot], v.poly(b.spans[buf.Slot][0]), v.poly(b.spans[buf.Slot][1]))
 	}
 	for x, y := range b.apart {
 		if span(x).Overlaps(span(y)) {

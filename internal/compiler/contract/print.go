@@ -18,11 +18,11 @@ type Names struct {
 }
 
 // Locals matches the names that [Bounds.Go] takes for itself.
-var Locals = regexp.MustCompile(`^(launch|call|need|(scan|span)\d+)$`)
+var Locals = regexp.MustCompile(`^(launch|work|need|(scan|span)\d+)$`)
 
-// Go prints the check as statements that return an error if it fails. They follow a launch.Call named call, which has
-// the arguments, and give it its size. The parameters are known to be from 0 to 2^31 - 1.
-func (b *Bounds) Go(n Names) string {
+// Go prints the check as statements that return an error if it fails, and that declare work, as in a launch.Call. It also
+// returns the expressions for that call's Shared and Depth. The parameters are known to be from 0 to 2^31 - 1.
+func (b *Bounds) Go(n Names) (statements, shared, depth string) {
 	p := &printer{Names: n, param: "int64(%s)"}
 	for _, s := range b.steps {
 		if s.scan != nil {
@@ -37,15 +37,14 @@ func (b *Bounds) Go(n Names) string {
 	for x, y := range b.apart {
 		for _, buf := range []*ir.Buffer{x, y} {
 			if span := b.spans[buf.Slot]; !declared[buf] {
-				p.line("span%d := launch.SpanOf(call.Buffers[%[1]d], %s, %s)", buf.Slot, p.poly(span[0]), p.poly(span[1]))
+				p.line("span%d := launch.SpanOf(%s, %s, %s)", buf.Slot, n.Buffers[buf.Slot], p.poly(span[0]), p.poly(span[1]))
 			}
 			declared[buf] = true
 		}
 		p.line("if span%d.Overlaps(span%d) {\nreturn %s.Errorf(%q)\n}", x.Slot, y.Slot, n.Kernel, overlapping(x, y))
 	}
-	p.line("call.Work = %s", p.work(b.work))
-	p.line("call.Shared, call.Depth = %s, %s", p.poly(b.shared), p.poly(b.depth))
-	return p.String()
+	p.line("work := float64(%s)", p.work(b.work))
+	return p.String(), p.poly(b.shared), p.poly(b.depth)
 }
 
 // Length returns how many elements a buffer needs, as an expression of the parameters, or "" if that takes more to say.

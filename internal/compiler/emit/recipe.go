@@ -76,10 +76,14 @@ func (r Recipe) Variant(description *ir.Kernel, src Source) abi.Variant {
 	v := abi.Variant{
 		Name: r.Name, Kernel: r.Description, ISA: r.ISA.Name, Schedule: r.Schedule.String(), Sizes: r.Schedule.Sizes,
 		Hash: contract.Stamp(src.Hash(), description), Workspace: src.program.Workspace(),
-		Footprint: int(unsafe.Offsetof(abi.Args{}.Spill)) + src.spillBytes,
 	}
-	if scratch := src.program.ScratchSize(); scratch > 0 {
+	switch scratch := src.program.ScratchSize(); {
+	case scratch > 0:
 		v.Footprint = int(unsafe.Offsetof(abi.Args{}.Scratch)) + scratch
+	case src.spillBytes > 0:
+		v.Footprint = int(unsafe.Offsetof(abi.Args{}.Spill)) + src.spillBytes
+	default:
+		v.Footprint = int(unsafe.Offsetof(abi.Args{}.Params)) + 8*len(src.program.Params)
 	}
 	if len(src.program.Params) > len(description.Params) {
 		v.Grain = r.Schedule.Axes[description.Shared().Loop.Axis].Step()

@@ -152,7 +152,7 @@ func (s *selector) elements(n *ir.Node, half int) iter.Seq2[int, Operand] {
 
 // stage returns a staging slot as a vector of elements.
 func (s *selector) stage(n int, e ir.Elem) Operand {
-	s.program.staging = max(s.program.staging, n+1)
+	s.program.staging, s.program.staged = max(s.program.staging, n+1), true
 	o := slot(n, s.program.Lanes)
 	o.Elem = e
 	return o

@@ -16,7 +16,12 @@ type Function struct {
 }
 
 // SpillBytes is how much of the argument block's spill area the program uses.
-func (p *Program) SpillBytes() int { return 4*p.Lanes*p.staging + p.housed }
+func (p *Program) SpillBytes() int {
+	if !p.staged && p.housed == 0 {
+		return 0
+	}
+	return 4*p.Lanes*p.staging + p.housed
+}
 
 // InnerSpills counts the instructions that load or store a spilled value in a loop that holds no other loop.
 func (p *Program) InnerSpills() (total int) {

@@ -122,6 +122,7 @@ type Program struct {
 	housed  int  // bytes that they take there
 	regs    int  // virtual registers are numbered below this
 	staging int  // how many slots come before the spilled values
+	staged  bool // whether any of those is used
 }
 
 // Compile selects instructions for a lane program that was lowered with pointers, and assigns their registers.

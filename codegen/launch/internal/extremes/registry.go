@@ -14,6 +14,6 @@ import (
 func Variants() []abi.Variant { return slices.Concat(portable, native) }
 
 var portable = []abi.Variant{
-	{Name: "i32_portable", Kernel: "I32", Format: "", ISA: "portable", Schedule: "i: unroll(8)", Hash: "4b533b17c7f4ad63/29e23f96cbd01043", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 192, Grain: 0, Workspace: 0, Run: i32_portable},
-	{Name: "u16_portable", Kernel: "U16", Format: "", ISA: "portable", Schedule: "i: unroll(8)", Hash: "4d982e4b6a4b54d4/720f8cd21e925818", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 192, Grain: 0, Workspace: 0, Run: u16_portable},
+	{Name: "i32_portable", Kernel: "I32", Format: "", ISA: "portable", Schedule: "i: unroll(8)", Hash: "4b533b17c7f4ad63/29e23f96cbd01043", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Run: i32_portable},
+	{Name: "u16_portable", Kernel: "U16", Format: "", ISA: "portable", Schedule: "i: unroll(8)", Hash: "4d982e4b6a4b54d4/720f8cd21e925818", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Run: u16_portable},
 }
