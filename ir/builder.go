@@ -25,7 +25,9 @@ type Builder struct {
 type scope struct {
 	body   *[]*Node
 	values map[valueKey]*Node
-	floor  int // the outermost scope that a load may move to
+
+	// The outermost scopes that a load, and anything else but a constant, may move to.
+	loadFloor, floor int
 }
 
 // A valueKey has no string and no padding, so it is hashed in one piece.
@@ -239,10 +241,8 @@ func (b *Builder) place(n *Node) Value {
 		key.table = int32(1 + slices.Index(b.tables, n.Table))
 	}
 	copy(key.args[:], n.Args)
+	here := b.scopes[len(b.scopes)-1]
 	n.depth = 0
-	if n.Op.Loads() {
-		n.depth = b.scopes[len(b.scopes)-1].floor
-	}
 	for _, a := range n.Args {
 		n.depth = max(n.depth, a.depth)
 	}
@@ -252,10 +252,19 @@ func (b *Builder) place(n *Node) Value {
 	if n.Type == Void || n.Op.Loads() && n.Buffer.Access != Input {
 		n.depth, key.epoch = len(b.scopes)-1, b.epoch
 	}
-	s := b.scopes[n.depth]
-	if same, ok := s.values[key]; ok {
-		return Value{b, same}
+	floor := n.depth
+	if n.Op.Loads() {
+		floor = max(floor, here.loadFloor)
+	} else if len(n.Args) > 0 || n.Op == OpLane {
+		floor = max(floor, here.floor)
 	}
+	for _, s := range b.scopes[n.depth : floor+1] {
+		if same, ok := s.values[key]; ok {
+			return Value{b, same}
+		}
+	}
+	n.depth = floor
+	s := b.scopes[n.depth]
 	n.ID, n.Range = b.nextID(), b.rangeOf(n)
 	b.locate(n)
 	s.values[key] = n

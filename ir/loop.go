@@ -163,11 +163,15 @@ func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i V
 		loop.Carried = append(loop.Carried, bind(OpCarried, v.Node.Type, n.depth+1))
 	}
 
-	floor := b.scopes[n.depth].floor
+	inner := b.scopes[n.depth]
+	inner.body, inner.values = &loop.Body, map[valueKey]*Node{}
 	if b.kernel.Exact && n.MayBeEmpty() {
-		floor = n.depth + 1
+		inner.loadFloor = n.depth + 1
 	}
-	b.scopes = append(b.scopes, scope{&loop.Body, map[valueKey]*Node{}, floor})
+	if b.kernel.Exact && n.IsTail() { // most calls skip it, and should not pay for what it needs
+		inner.floor = n.depth + 1
+	}
+	b.scopes = append(b.scopes, inner)
 	next := body(Value{b, loop.Index}, b.values(loop.Carried))
 	b.scopes = b.scopes[:n.depth+1]
 	b.epoch++

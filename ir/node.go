@@ -121,6 +121,9 @@ func (n *Node) Const() (int, bool) { return int(n.Imm), n.Op == OpConst && n.Typ
 // MayBeEmpty reports whether the loop n may have no iteration.
 func (n *Node) MayBeEmpty() bool { return n.Args[0].Range.Min < 1 }
 
+// IsTail reports whether the loop n may be empty, and has a few iterations at most.
+func (n *Node) IsTail() bool { return n.MayBeEmpty() && n.Args[0].Range.Max < 4 }
+
 // Defines lists n and, for a loop, the values that it binds.
 func (n *Node) Defines() []*Node {
 	if n.Op != OpLoop {

@@ -62,74 +62,72 @@ i1:
 	JLT         i1
 
 i1_end:
-	IMUL3Q $+128, BX, BX
-	LEAQ   (CX)(BX*1), BX
-	LEAQ   (BX)(DX*1), CX
-	ADDQ   R8, BX
-	MOVQ   R10, DX
-	SHRQ   $0x04, DX
-	IMUL3Q $-16, DX, DX
-	LEAQ   (R10)(DX*1), DX
-	MOVQ   DX, SI
-	SHRQ   $0x03, SI
-	MOVQ   $+0, R8
-	CMPQ   SI, $+1
-	JLT    i2_end
+	ANDQ $+15, R10
+	MOVQ R10, SI
+	SHRQ $0x03, SI
+	MOVQ $+0, R9
+	CMPQ SI, $+1
+	JLT  i2_end
 
 i2:
-	IMUL3Q      $+64, R8, R9
-	LEAQ        (CX)(R9*1), R10
-	VMOVUPS     (R10), Y2
-	VMOVUPS     32(R10), Y3
-	LEAQ        (BX)(R9*1), R9
-	VFMADD231PD (R9), Y0, Y2
-	VFMADD231PD 32(R9), Y0, Y3
-	VMOVUPS     Y2, (R10)
-	VMOVUPS     Y3, 32(R10)
-	ADDQ        $+1, R8
-	CMPQ        R8, SI
+	IMUL3Q      $+128, BX, R11
+	LEAQ        (CX)(R11*1), R11
+	LEAQ        (R11)(DX*1), R12
+	IMUL3Q      $+64, R9, R13
+	ADDQ        R13, R12
+	VMOVUPS     (R12), Y2
+	VMOVUPS     32(R12), Y3
+	ADDQ        R8, R11
+	ADDQ        R13, R11
+	VFMADD231PD (R11), Y0, Y2
+	VFMADD231PD 32(R11), Y0, Y3
+	VMOVUPS     Y2, (R12)
+	VMOVUPS     Y3, 32(R12)
+	ADDQ        $+1, R9
+	CMPQ        R9, SI
 	JLT         i2
 
 i2_end:
-	MOVQ         DX, R8
-	SHRQ         $0x03, R8
-	IMUL3Q       $-8, R8, R8
-	ADDQ         R8, DX
-	VMOVD        DX, X2
+	ANDQ         $+7, R10
+	VMOVD        R10, X2
 	VPBROADCASTD X2, Y2
 	MOVL         $0xffffffff, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	VPXOR        X4, X4, X4
-	VPCMPGTD     Y1, Y2, Y5
-	VBLENDVPS    Y5, Y3, Y4, Y1
-	IMUL3Q       $+64, SI, SI
-	ADDQ         SI, BX
-	VPMOVSXDQ    X1, Y2
-	VEXTRACTI128 $0x01, Y1, X1
-	VPMOVSXDQ    X1, Y1
-	ADDQ         SI, CX
-	MOVQ         $+1, SI
+	MOVQ         $+1, R9
 	MOVL         $0x00000001, AX
-	CMPL         DX, AX
-	CMOVLLT      DX, SI
-	MOVLQSX      SI, SI
-	MOVQ         $+0, DX
-	CMPQ         SI, $+1
+	CMPL         R10, AX
+	CMOVLLT      R10, R9
+	MOVLQSX      R9, R9
+	MOVQ         $+0, R10
+	CMPQ         R9, $+1
 	JLT          i3_end
 
 i3:
-	VMASKMOVPS  (BX), Y2, Y3
-	VMASKMOVPS  32(BX), Y1, Y4
-	VMASKMOVPS  (CX), Y2, Y5
-	VMASKMOVPS  32(CX), Y1, Y6
-	VFMADD231PD Y3, Y0, Y5
-	VFMADD231PD Y4, Y0, Y6
-	VMASKMOVPS  Y5, Y2, (CX)
-	VMASKMOVPS  Y6, Y1, 32(CX)
-	ADDQ        $+1, DX
-	CMPQ        DX, SI
-	JLT         i3
+	VPCMPGTD     Y1, Y2, Y5
+	VBLENDVPS    Y5, Y3, Y4, Y6
+	IMUL3Q       $+128, BX, R11
+	LEAQ         (CX)(R11*1), R11
+	LEAQ         (R11)(R8*1), R12
+	IMUL3Q       $+64, SI, R13
+	ADDQ         R13, R12
+	VPMOVSXDQ    X6, Y5
+	VMASKMOVPS   (R12), Y5, Y7
+	VEXTRACTI128 $0x01, Y6, X6
+	VPMOVSXDQ    X6, Y6
+	VMASKMOVPS   32(R12), Y6, Y8
+	ADDQ         DX, R11
+	ADDQ         R13, R11
+	VMASKMOVPS   (R11), Y5, Y9
+	VMASKMOVPS   32(R11), Y6, Y10
+	VFMADD231PD  Y7, Y0, Y9
+	VFMADD231PD  Y8, Y0, Y10
+	VMASKMOVPS   Y9, Y5, (R11)
+	VMASKMOVPS   Y10, Y6, 32(R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, R9
+	JLT          i3
 
 i3_end:
 	VZEROUPPER

@@ -58,50 +58,47 @@ i1:
 	JLT         i1
 
 i1_end:
-	MOVQ          R10, SI
-	SHRQ          $0x04, SI
-	IMUL3Q        $-16, SI, SI
-	LEAQ          (R10)(SI*1), SI
-	VPBROADCASTD  SI, Z2
-	MOVL          $0xffffffff, AX
-	VPBROADCASTD  AX, Z3
-	VPXORD        X4, X4, X4
-	VPCMPGTD      Z1, Z2, K1
-	VBLENDMPS     Z3, Z4, K1, Z1
-	IMUL3Q        $+128, BX, BX
-	LEAQ          (CX)(BX*1), BX
-	LEAQ          (BX)(R8*1), CX
-	VPMOVSXDQ     Y1, Z2
-	VEXTRACTI64X4 $0x01, Z1, Y1
-	VPMOVSXDQ     Y1, Z1
-	ADDQ          DX, BX
-	MOVQ          $+1, DX
-	MOVL          $0x00000001, AX
-	CMPL          SI, AX
-	CMOVLLT       SI, DX
-	MOVLQSX       DX, DX
-	MOVQ          $+0, SI
-	CMPQ          DX, $+1
-	JLT           i2_end
+	ANDQ         $+15, R10
+	VPBROADCASTD R10, Z2
+	MOVL         $0xffffffff, AX
+	VPBROADCASTD AX, Z3
+	VPXORD       X4, X4, X4
+	MOVQ         $+1, SI
+	MOVL         $0x00000001, AX
+	CMPL         R10, AX
+	CMOVLLT      R10, SI
+	MOVLQSX      SI, SI
+	MOVQ         $+0, R9
+	CMPQ         SI, $+1
+	JLT          i2_end
 
 i2:
-	VPMOVD2M    Z2, K1
-	VMOVUPS.Z   (CX), K1, Z3
-	VPMOVD2M    Z1, K1
-	VMOVUPS.Z   64(CX), K1, Z4
-	VPMOVD2M    Z2, K1
-	VMOVUPS.Z   (BX), K1, Z5
-	VPMOVD2M    Z1, K1
-	VMOVUPS.Z   64(BX), K1, Z6
-	VFMADD231PD Z3, Z0, Z5
-	VFMADD231PD Z4, Z0, Z6
-	VPMOVD2M    Z2, K1
-	VMOVUPS     Z5, K1, (BX)
-	VPMOVD2M    Z1, K1
-	VMOVUPS     Z6, K1, 64(BX)
-	ADDQ        $+1, SI
-	CMPQ        SI, DX
-	JLT         i2
+	VPCMPGTD      Z1, Z2, K1
+	VBLENDMPS     Z3, Z4, K1, Z5
+	IMUL3Q        $+128, BX, R10
+	LEAQ          (CX)(R10*1), R10
+	LEAQ          (R10)(R8*1), R11
+	VPMOVSXDQ     Y5, Z6
+	VPMOVD2M      Z6, K1
+	VMOVUPS.Z     (R11), K1, Z7
+	VEXTRACTI64X4 $0x01, Z5, Y5
+	VPMOVSXDQ     Y5, Z5
+	VPMOVD2M      Z5, K1
+	VMOVUPS.Z     64(R11), K1, Z8
+	ADDQ          DX, R10
+	VPMOVD2M      Z6, K1
+	VMOVUPS.Z     (R10), K1, Z9
+	VPMOVD2M      Z5, K1
+	VMOVUPS.Z     64(R10), K1, Z10
+	VFMADD231PD   Z7, Z0, Z9
+	VFMADD231PD   Z8, Z0, Z10
+	VPMOVD2M      Z6, K1
+	VMOVUPS       Z9, K1, (R10)
+	VPMOVD2M      Z5, K1
+	VMOVUPS       Z10, K1, 64(R10)
+	ADDQ          $+1, R9
+	CMPQ          R9, SI
+	JLT           i2
 
 i2_end:
 	VZEROUPPER

@@ -85,69 +85,71 @@ i1:
 	BLT i1
 
 i1_end:
-	WORD $0xd2800c01 // movz x1, #96
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0x8b040043 // add x3, x2, x4
-	WORD $0x8b060042 // add x2, x2, x6
-	WORD $0xd2955564 // movz x4, #43691
-	WORD $0xf2b55544 // movk x4, #43690, lsl #16
-	WORD $0x9b087c84 // mul x4, x4, x8
+	WORD $0xd2955565 // movz x5, #43691
+	WORD $0xf2b55545 // movk x5, #43690, lsl #16
+	WORD $0x9b087ca5 // mul x5, x5, x8
 	WORD $0xd2800461 // movz x1, #35
-	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0x92800161 // movn x1, #11
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040104 // add x4, x8, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050105 // add x5, x8, x5
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9ac124a7 // lsr x7, x5, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT i2_end
 
 i2:
+	WORD $0xd2800c01 // movz x1, #96
+	WORD $0x9b017c49 // mul x9, x2, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x8b04012a // add x10, x9, x4
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070068 // add x8, x3, x7
-	WORD $0x3dc00101 // ldr q1, [x8, #0]
-	WORD $0x3dc00502 // ldr q2, [x8, #16]
-	WORD $0x8b070047 // add x7, x2, x7
-	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x9b017d0b // mul x11, x8, x1
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0x3dc00141 // ldr q1, [x10, #0]
+	WORD $0x3dc00542 // ldr q2, [x10, #16]
+	WORD $0x8b060129 // add x9, x9, x6
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x3dc00123 // ldr q3, [x9, #0]
 	WORD $0x4e63cc01 // fmla v1.2d, v0.2d, v3.2d
-	WORD $0x3dc004e3 // ldr q3, [x7, #16]
+	WORD $0x3dc00523 // ldr q3, [x9, #16]
 	WORD $0x4e63cc02 // fmla v2.2d, v0.2d, v3.2d
-	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT i2
 
 i2_end:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0x8b050042 // add x2, x2, x5
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100a5 // and x5, x5, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i3_end
 
 i3:
+	WORD $0xd2800c01 // movz x1, #96
+	WORD $0x9b017c49 // mul x9, x2, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x8b04012a // add x10, x9, x4
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ceb // mul x11, x7, x1
+	WORD $0x8b0b014a // add x10, x10, x11
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060067 // add x7, x3, x6
-	WORD $0x4d40cce1 // ld1r {v1.2d}, [x7]
-	WORD $0x8b060046 // add x6, x2, x6
-	WORD $0x4d40ccc2 // ld1r {v2.2d}, [x6]
+	WORD $0x9b017d0c // mul x12, x8, x1
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0x4d40cd41 // ld1r {v1.2d}, [x10]
+	WORD $0x8b060129 // add x9, x9, x6
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0x4d40cd22 // ld1r {v2.2d}, [x9]
 	WORD $0x4e62cc01 // fmla v1.2d, v0.2d, v2.2d
-	WORD $0xfd0000e1 // str d1, [x7, #0]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0xfd000141 // str d1, [x10, #0]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT i3
 
 i3_end:

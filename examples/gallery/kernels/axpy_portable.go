@@ -46,11 +46,11 @@ func axpy_portable_i_tile3(args *abi.Args) {
 		*(*float64)(unsafe.Add(yPtr, int(v27)+8)) = v35
 		*(*float64)(unsafe.Add(yPtr, int(v27)+16)) = v36
 	}
-	v40 := v22 * int32(24)
-	v41 := v19 + v40
-	for v43 := int32(0); v43 < v23; v43++ { // i
-		v44 := v43 * int32(8)
-		v45 := v41 + v44
+	for v41 := int32(0); v41 < v23; v41++ { // i
+		v42 := v22 * int32(24)
+		v43 := v41 * int32(8)
+		v44 := v19 + v42
+		v45 := v44 + v43
 		v46 := *(*float64)(unsafe.Add(xPtr, int(v45)))
 		v47 := *(*float64)(unsafe.Add(yPtr, int(v45)))
 		v48 := abi.FMA64(v6, v46, v47)

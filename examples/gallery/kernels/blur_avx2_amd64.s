@@ -10,27 +10,27 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         80(DI), BX
 	MOVQ         BX, 232(DI)
 	MOVQ         64(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
+	MOVQ         BX, 240(DI)
+	MOVQ         240(DI), BX
 	ADDQ         $-1, BX
-	MOVQ         BX, 344(DI)
-	MOVQ         72(DI), BX
 	MOVQ         BX, 336(DI)
+	MOVQ         72(DI), BX
+	MOVQ         BX, 328(DI)
 	MOVQ         $+1, BX
-	MOVQ         336(DI), CX
-	MOVQ         336(DI), DX
+	MOVQ         328(DI), CX
+	MOVQ         328(DI), DX
 	CMPL         BX, DX
 	CMOVLLT      BX, CX
 	MOVLQSX      CX, CX
-	MOVQ         CX, 352(DI)
-	MOVQ         352(DI), BX
+	MOVQ         CX, 344(DI)
+	MOVQ         344(DI), BX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, BX
 	MOVLQSX      BX, BX
-	MOVQ         BX, 352(DI)
-	MOVQ         336(DI), BX
+	MOVQ         BX, 344(DI)
+	MOVQ         328(DI), BX
 	ADDQ         $+1, BX
 	MOVQ         BX, CX
 	MOVL         $0x00000000, AX
@@ -39,12 +39,12 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	CMOVLLT      AX, CX
 	MOVLQSX      CX, CX
 	MOVQ         CX, BX
-	MOVQ         336(DI), DX
+	MOVQ         328(DI), DX
 	CMPL         DX, CX
 	CMOVLLT      DX, BX
 	MOVLQSX      BX, BX
-	MOVQ         336(DI), CX
-	MOVQ         336(DI), DX
+	MOVQ         328(DI), CX
+	MOVQ         328(DI), DX
 	MOVL         $0x00000000, AX
 	CMPL         DX, AX
 	MOVL         $0x00000000, AX
@@ -54,7 +54,7 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	CMPL         BX, CX
 	CMOVLLT      BX, DX
 	MOVLQSX      DX, DX
-	MOVQ         336(DI), BX
+	MOVQ         328(DI), BX
 	ADDQ         $-1, BX
 	MOVQ         BX, CX
 	MOVL         $0x00000000, AX
@@ -66,124 +66,119 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	CMPL         DX, CX
 	CMOVLLT      DX, SI
 	MOVLQSX      SI, SI
-	MOVQ         352(DI), CX
+	MOVQ         344(DI), CX
 	IMUL3Q       $-1, CX, CX
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 360(DI)
-	MOVQ         360(DI), DX
+	MOVQ         CX, 352(DI)
+	MOVQ         352(DI), DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
-	MOVQ         DX, 360(DI)
+	MOVQ         DX, 352(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 240(DI)
-	MOVQ         360(DI), CX
-	IMUL3Q       $-1, CX, CX
-	MOVQ         336(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	MOVQ         CX, 368(DI)
+	MOVQ         CX, 256(DI)
 	MOVQ         352(DI), CX
+	IMUL3Q       $-1, CX, CX
+	MOVQ         328(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 360(DI)
+	MOVQ         344(DI), CX
 	MOVQ         312(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 272(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0000071d, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVQ         352(DI), CX
-	MOVQ         240(DI), DX
+	MOVQ         344(DI), CX
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 224(DI)
-	MOVQ         360(DI), CX
-	MOVQ         CX, 376(DI)
-	MOVQ         376(DI), CX
+	MOVQ         352(DI), CX
+	MOVQ         CX, 368(DI)
+	MOVQ         368(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 376(DI)
-	MOVQ         376(DI), CX
+	MOVQ         CX, 368(DI)
+	MOVQ         368(DI), CX
 	IMUL3Q       $+16, CX, CX
+	MOVQ         344(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 248(DI)
+	MOVQ         352(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	ANDQ         $+15, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	MOVQ         CX, 264(DI)
+	MOVQ         264(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 264(DI)
+	MOVQ         344(DI), CX
 	MOVQ         352(DI), DX
+	ADDQ         DX, CX
+	MOVQ         312(DI), DX
+	LEAQ         (CX)(DX*1), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 272(DI)
+	MOVQ         384(DI), CX
+	ANDQ         $+7, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         $+1, CX
+	MOVQ         CX, 376(DI)
+	MOVQ         384(DI), CX
+	MOVQ         376(DI), DX
+	MOVL         $0x00000001, AX
+	CMPL         CX, AX
+	CMOVLLT      CX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 376(DI)
+	MOVQ         352(DI), CX
+	MOVQ         376(DI), DX
+	MOVL         $0x00000008, AX
+	CMPL         CX, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 376(DI)
+	MOVQ         264(DI), CX
+	IMUL3Q       $+8, CX, CX
+	MOVQ         248(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         312(DI), DX
 	LEAQ         (CX)(DX*1), DX
-	MOVQ         DX, 280(DI)
-	MOVQ         240(DI), DX
-	LEAQ         (CX)(DX*1), DX
-	MOVQ         DX, 248(DI)
-	MOVQ         360(DI), DX
-	SHRQ         $0x04, DX
-	IMUL3Q       $-16, DX, DX
-	MOVQ         360(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 264(DI)
-	MOVQ         264(DI), SI
-	SHRQ         $0x03, SI
-	MOVQ         SI, 264(DI)
-	MOVQ         352(DI), SI
-	MOVQ         360(DI), R8
-	ADDQ         R8, SI
-	MOVQ         312(DI), R8
-	LEAQ         (SI)(R8*1), R8
-	MOVQ         R8, 296(DI)
-	MOVQ         240(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 288(DI)
-	MOVQ         DX, SI
-	SHRQ         $0x03, SI
-	IMUL3Q       $-8, SI, SI
-	ADDQ         SI, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         $+1, DX
-	MOVQ         DX, 392(DI)
-	MOVQ         384(DI), DX
-	MOVQ         392(DI), SI
-	MOVL         $0x00000001, AX
-	CMPL         DX, AX
-	CMOVLLT      DX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 392(DI)
-	MOVQ         360(DI), DX
-	MOVQ         392(DI), SI
-	MOVL         $0x00000008, AX
-	CMPL         DX, AX
-	MOVL         $0x00000000, AX
-	CMOVLLT      AX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 392(DI)
-	MOVQ         264(DI), DX
-	IMUL3Q       $+8, DX, DX
+	MOVQ         DX, 304(DI)
+	MOVQ         256(DI), DX
 	ADDQ         DX, CX
-	MOVQ         312(DI), DX
-	LEAQ         (CX)(DX*1), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         240(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 304(DI)
-	MOVQ         392(DI), CX
+	MOVQ         CX, 296(DI)
+	MOVQ         376(DI), CX
 	XORQ         $+1, CX
 	MOVQ         384(DI), DX
 	IMULQ        CX, DX
 	MOVQ         DX, 384(DI)
 	MOVQ         232(DI), CX
 	IMUL3Q       $-1, CX, CX
-	MOVQ         256(DI), DX
+	MOVQ         240(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 240(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 328(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         240(DI), CX
 	CMPQ         CX, $+1
 	JLT          y1_end
 
 y1:
 	MOVQ    232(DI), CX
-	MOVQ    328(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    DX, CX
-	MOVQ    CX, 424(DI)
-	MOVQ    424(DI), CX
+	MOVQ    CX, 416(DI)
+	MOVQ    416(DI), CX
 	ADDQ    $-1, CX
 	MOVQ    CX, DX
 	MOVL    $0x00000000, AX
@@ -191,44 +186,44 @@ y1:
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, DX
 	MOVLQSX DX, DX
-	MOVQ    344(DI), CX
-	MOVQ    CX, 400(DI)
-	MOVQ    344(DI), CX
-	MOVQ    400(DI), SI
+	MOVQ    336(DI), CX
+	MOVQ    CX, 392(DI)
+	MOVQ    336(DI), CX
+	MOVQ    392(DI), SI
 	CMPL    DX, CX
 	CMOVLLT DX, SI
 	MOVLQSX SI, SI
-	MOVQ    SI, 400(DI)
-	MOVQ    400(DI), CX
-	MOVQ    336(DI), DX
+	MOVQ    SI, 392(DI)
+	MOVQ    392(DI), CX
+	MOVQ    328(DI), DX
 	IMULQ   DX, CX
-	MOVQ    CX, 400(DI)
+	MOVQ    CX, 392(DI)
 	MOVQ    312(DI), CX
-	MOVQ    400(DI), DX
+	MOVQ    392(DI), DX
 	ADDQ    DX, CX
-	MOVQ    424(DI), DX
-	MOVQ    424(DI), SI
+	MOVQ    416(DI), DX
+	MOVQ    416(DI), SI
 	MOVL    $0x00000000, AX
 	CMPL    SI, AX
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, DX
 	MOVLQSX DX, DX
-	MOVQ    344(DI), SI
-	MOVQ    SI, 408(DI)
-	MOVQ    344(DI), SI
-	MOVQ    408(DI), R8
+	MOVQ    336(DI), SI
+	MOVQ    SI, 400(DI)
+	MOVQ    336(DI), SI
+	MOVQ    400(DI), R8
 	CMPL    DX, SI
 	CMOVLLT DX, R8
 	MOVLQSX R8, R8
-	MOVQ    R8, 408(DI)
-	MOVQ    408(DI), DX
-	MOVQ    336(DI), SI
+	MOVQ    R8, 400(DI)
+	MOVQ    400(DI), DX
+	MOVQ    328(DI), SI
 	IMULQ   SI, DX
-	MOVQ    DX, 408(DI)
+	MOVQ    DX, 400(DI)
 	MOVQ    312(DI), DX
-	MOVQ    408(DI), SI
+	MOVQ    400(DI), SI
 	ADDQ    SI, DX
-	MOVQ    424(DI), SI
+	MOVQ    416(DI), SI
 	ADDQ    $+1, SI
 	MOVQ    SI, R8
 	MOVL    $0x00000000, AX
@@ -236,37 +231,37 @@ y1:
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, R8
 	MOVLQSX R8, R8
-	MOVQ    344(DI), SI
-	MOVQ    SI, 416(DI)
-	MOVQ    344(DI), SI
-	MOVQ    416(DI), R9
+	MOVQ    336(DI), SI
+	MOVQ    SI, 408(DI)
+	MOVQ    336(DI), SI
+	MOVQ    408(DI), R9
 	CMPL    R8, SI
 	CMOVLLT R8, R9
 	MOVLQSX R9, R9
-	MOVQ    R9, 416(DI)
-	MOVQ    416(DI), SI
-	MOVQ    336(DI), R8
+	MOVQ    R9, 408(DI)
+	MOVQ    408(DI), SI
+	MOVQ    328(DI), R8
 	IMULQ   R8, SI
-	MOVQ    SI, 416(DI)
+	MOVQ    SI, 408(DI)
 	MOVQ    312(DI), SI
-	MOVQ    416(DI), R8
+	MOVQ    408(DI), R8
 	ADDQ    R8, SI
-	MOVQ    424(DI), R8
-	MOVQ    336(DI), R9
+	MOVQ    416(DI), R8
+	MOVQ    328(DI), R9
 	IMULQ   R9, R8
-	MOVQ    R8, 424(DI)
-	MOVQ    240(DI), R8
-	MOVQ    424(DI), R9
+	MOVQ    R8, 416(DI)
+	MOVQ    256(DI), R8
+	MOVQ    416(DI), R9
 	ADDQ    R9, R8
 	MOVQ    $+0, R9
-	MOVQ    368(DI), R10
+	MOVQ    360(DI), R10
 	CMPQ    R10, $+1
 	JLT     x__edge2_end
 
 x__edge2:
-	MOVQ         360(DI), R10
+	MOVQ         352(DI), R10
 	ADDQ         R9, R10
-	MOVQ         352(DI), R11
+	MOVQ         344(DI), R11
 	CMPL         R9, R11
 	CMOVLLT      R9, R10
 	MOVLQSX      R10, R10
@@ -345,25 +340,25 @@ x__edge2:
 	MOVLQSX      R11, R11
 	MOVB         R11, (R10)
 	ADDQ         $+1, R9
-	MOVQ         368(DI), R10
+	MOVQ         360(DI), R10
 	CMPQ         R9, R10
 	JLT          x__edge2
 
 x__edge2_end:
-	MOVQ 272(DI), CX
-	MOVQ 400(DI), DX
+	MOVQ 280(DI), CX
+	MOVQ 392(DI), DX
 	ADDQ DX, CX
-	MOVQ 272(DI), DX
-	MOVQ 408(DI), SI
+	MOVQ 280(DI), DX
+	MOVQ 400(DI), SI
 	ADDQ SI, DX
-	MOVQ 272(DI), SI
-	MOVQ 416(DI), R8
+	MOVQ 280(DI), SI
+	MOVQ 408(DI), R8
 	ADDQ R8, SI
 	MOVQ 224(DI), R8
-	MOVQ 424(DI), R9
+	MOVQ 416(DI), R9
 	ADDQ R9, R8
 	MOVQ $+0, R9
-	MOVQ 376(DI), R10
+	MOVQ 368(DI), R10
 	CMPQ R10, $+1
 	JLT  x3_end
 
@@ -440,87 +435,89 @@ x3:
 	VPACKUSWB X1, X1, X1
 	VMOVQ     X1, 8(R10)
 	ADDQ      $+1, R9
-	MOVQ      376(DI), R10
+	MOVQ      368(DI), R10
 	CMPQ      R9, R10
 	JLT       x3
 
 x3_end:
-	MOVQ 280(DI), CX
-	MOVQ 400(DI), DX
-	ADDQ DX, CX
-	MOVQ 280(DI), DX
-	MOVQ 408(DI), SI
-	ADDQ SI, DX
-	MOVQ 280(DI), SI
-	MOVQ 416(DI), R8
-	ADDQ R8, SI
-	MOVQ 248(DI), R8
-	MOVQ 424(DI), R9
-	ADDQ R9, R8
-	MOVQ $+0, R9
-	MOVQ 264(DI), R10
-	CMPQ R10, $+1
+	MOVQ $+0, CX
+	MOVQ 264(DI), DX
+	CMPQ DX, $+1
 	JLT  x4_end
 
 x4:
-	IMUL3Q    $+8, R9, R10
-	LEAQ      (CX)(R10*1), R11
-	VPMOVZXBD -1(R11), Y1
+	MOVQ      248(DI), DX
+	MOVQ      312(DI), SI
+	ADDQ      SI, DX
+	MOVQ      392(DI), SI
+	LEAQ      (DX)(SI*1), SI
+	IMUL3Q    $+8, CX, R8
+	ADDQ      R8, SI
+	VPMOVZXBD -1(SI), Y1
 	VPMULLD   Y0, Y1, Y1
-	VPMOVZXBD (R11), Y2
+	VPMOVZXBD (SI), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
-	VPMOVZXBD 1(R11), Y2
+	VPMOVZXBD 1(SI), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
-	LEAQ      (DX)(R10*1), R11
-	VPMOVZXBD -1(R11), Y2
+	MOVQ      400(DI), SI
+	LEAQ      (DX)(SI*1), SI
+	ADDQ      R8, SI
+	VPMOVZXBD -1(SI), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
-	VPMOVZXBD (R11), Y2
+	VPMOVZXBD (SI), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
-	VPMOVZXBD 1(R11), Y2
+	VPMOVZXBD 1(SI), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
-	LEAQ      (SI)(R10*1), R11
-	VPMOVZXBD -1(R11), Y2
+	MOVQ      408(DI), SI
+	ADDQ      SI, DX
+	ADDQ      R8, DX
+	VPMOVZXBD -1(DX), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
-	VPMOVZXBD (R11), Y2
+	VPMOVZXBD (DX), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
-	VPMOVZXBD 1(R11), Y2
+	VPMOVZXBD 1(DX), Y2
 	VPMULLD   Y0, Y2, Y2
 	VPADDD    Y2, Y1, Y1
 	VPSRLD    $0x0e, Y1, Y1
-	LEAQ      (R8)(R10*1), R10
+	MOVQ      248(DI), DX
+	MOVQ      256(DI), SI
+	ADDQ      SI, DX
+	MOVQ      416(DI), SI
+	ADDQ      SI, DX
+	ADDQ      R8, DX
 	VPSLLD    $0x18, Y1, Y2
 	VPSRLD    $0x18, Y2, Y2
 	VPACKUSDW Y2, Y2, Y2
 	VPERMQ    $0x08, Y2, Y2
 	VPACKUSWB X2, X2, X2
-	VMOVQ     X2, (R10)
-	ADDQ      $+1, R9
-	MOVQ      264(DI), R10
-	CMPQ      R9, R10
+	VMOVQ     X2, (DX)
+	ADDQ      $+1, CX
+	MOVQ      264(DI), DX
+	CMPQ      CX, DX
 	JLT       x4
 
 x4_end:
-	MOVQ 296(DI), CX
-	MOVQ 400(DI), DX
+	MOVQ 288(DI), CX
+	MOVQ 392(DI), DX
 	ADDQ DX, CX
-	MOVQ 296(DI), DX
-	MOVQ 408(DI), SI
+	MOVQ 288(DI), DX
+	MOVQ 400(DI), SI
 	ADDQ SI, DX
-	MOVQ 296(DI), SI
-	MOVQ 416(DI), R8
+	MOVQ 288(DI), SI
+	MOVQ 408(DI), R8
 	ADDQ R8, SI
-	MOVQ 288(DI), R8
-	MOVQ 424(DI), R9
+	MOVQ 272(DI), R8
+	MOVQ 416(DI), R9
 	ADDQ R9, R8
 	MOVQ $+0, R9
-	MOVQ 392(DI), R10
+	MOVQ 376(DI), R10
 	CMPQ R10, $+1
 	JLT  x5_end
 
@@ -559,22 +556,22 @@ x5:
 	VPACKUSWB X2, X2, X2
 	VMOVQ     X2, -8(R8)
 	ADDQ      $+1, R9
-	MOVQ      392(DI), R10
+	MOVQ      376(DI), R10
 	CMPQ      R9, R10
 	JLT       x5
 
 x5_end:
-	MOVQ 320(DI), CX
-	MOVQ 400(DI), DX
+	MOVQ 304(DI), CX
+	MOVQ 392(DI), DX
 	ADDQ DX, CX
-	MOVQ 320(DI), DX
-	MOVQ 408(DI), SI
+	MOVQ 304(DI), DX
+	MOVQ 400(DI), SI
 	ADDQ SI, DX
-	MOVQ 320(DI), SI
-	MOVQ 416(DI), R8
+	MOVQ 304(DI), SI
+	MOVQ 408(DI), R8
 	ADDQ R8, SI
-	MOVQ 304(DI), R8
-	MOVQ 424(DI), R9
+	MOVQ 296(DI), R8
+	MOVQ 416(DI), R9
 	ADDQ R9, R8
 	MOVQ $+0, R9
 	MOVQ 384(DI), R10
@@ -624,11 +621,11 @@ x6:
 	JLT          x6
 
 x6_end:
-	MOVQ 328(DI), CX
+	MOVQ 320(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 328(DI)
-	MOVQ 328(DI), CX
-	MOVQ 256(DI), DX
+	MOVQ CX, 320(DI)
+	MOVQ 320(DI), CX
+	MOVQ 240(DI), DX
 	CMPQ CX, DX
 	JLT  y1
 

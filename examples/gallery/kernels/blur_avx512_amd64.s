@@ -10,8 +10,31 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
+	MOVQ         (DI), BX
+	MOVQ         BX, 312(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), BX
+	MOVQ         BX, 280(DI)
+	MOVQ         280(DI), BX
+	ADDQ         $-1, BX
+	MOVQ         BX, 336(DI)
 	MOVQ         72(DI), BX
 	MOVQ         BX, 328(DI)
+	MOVQ         $+1, BX
+	MOVQ         328(DI), CX
+	MOVQ         328(DI), DX
+	CMPL         BX, DX
+	CMOVLLT      BX, CX
+	MOVLQSX      CX, CX
+	MOVQ         CX, 352(DI)
+	MOVQ         352(DI), BX
+	MOVL         $0x00000000, AX
+	CMPL         CX, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, BX
+	MOVLQSX      BX, BX
+	MOVQ         BX, 352(DI)
 	MOVQ         328(DI), BX
 	ADDQ         $+1, BX
 	MOVQ         BX, CX
@@ -48,114 +71,82 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	CMPL         DX, CX
 	CMOVLLT      DX, SI
 	MOVLQSX      SI, SI
-	MOVQ         $+1, CX
-	MOVQ         328(DI), DX
-	MOVQ         328(DI), R8
-	CMPL         CX, R8
-	CMOVLLT      CX, DX
-	MOVLQSX      DX, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         352(DI), CX
-	MOVL         $0x00000000, AX
-	CMPL         DX, AX
-	MOVL         $0x00000000, AX
-	CMOVLLT      AX, CX
-	MOVLQSX      CX, CX
-	MOVQ         CX, 352(DI)
 	MOVQ         352(DI), CX
 	IMUL3Q       $-1, CX, CX
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 360(DI)
-	MOVQ         360(DI), DX
+	MOVQ         CX, 344(DI)
+	MOVQ         344(DI), DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
-	MOVQ         DX, 360(DI)
-	MOVQ         360(DI), CX
-	SHRQ         $0x04, CX
-	IMUL3Q       $-16, CX, CX
-	MOVQ         360(DI), DX
+	MOVQ         DX, 344(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         344(DI), CX
+	IMUL3Q       $-1, CX, CX
+	MOVQ         328(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	VPBROADCASTD CX, Z1
-	MOVL         $0xffffffff, AX
-	VPBROADCASTD AX, Z2
-	VPXORD       X3, X3, X3
-	VPCMPGTD     Z0, Z1, K1
-	VBLENDMPS    Z2, Z3, K1, Z0
-	MOVQ         (DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         80(DI), DX
-	MOVQ         DX, 264(DI)
-	MOVQ         64(DI), DX
-	LEAQ         -1(DX), SI
-	MOVQ         SI, 344(DI)
-	MOVQ         8(DI), SI
-	MOVQ         SI, 272(DI)
-	MOVQ         360(DI), SI
-	IMUL3Q       $-1, SI, SI
-	MOVQ         328(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 368(DI)
-	MOVQ         352(DI), SI
-	MOVQ         320(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 280(DI)
+	MOVQ         CX, 360(DI)
+	MOVQ         352(DI), CX
+	MOVQ         312(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 304(DI)
 	MOVL         $0x0000071d, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         352(DI), SI
-	MOVQ         272(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
-	MOVQ         360(DI), SI
-	MOVQ         SI, 376(DI)
-	MOVQ         376(DI), SI
-	SHRQ         $0x04, SI
-	MOVQ         SI, 376(DI)
-	MOVQ         376(DI), SI
-	IMUL3Q       $+16, SI, SI
-	MOVQ         352(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         320(DI), R8
-	LEAQ         (SI)(R8*1), R8
-	MOVQ         R8, 312(DI)
-	MOVL         $0x0000ffff, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0x000038e4, AX
+	MOVQ         352(DI), CX
+	MOVQ         288(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 264(DI)
+	MOVQ         344(DI), CX
+	MOVQ         CX, 376(DI)
+	MOVQ         376(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 376(DI)
+	MOVQ         344(DI), CX
+	ANDQ         $+15, CX
+	VPBROADCASTD CX, Z2
+	MOVL         $0xffffffff, AX
 	VPBROADCASTD AX, Z3
+	VPXORD       X4, X4, X4
+	MOVQ         376(DI), DX
+	IMUL3Q       $+16, DX, DX
+	MOVQ         DX, 272(DI)
+	MOVL         $0x0000ffff, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x000038e4, AX
+	VPBROADCASTD AX, Z6
 	MOVL         $0x0000e38e, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         272(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 288(DI)
-	MOVQ         $+1, SI
-	MOVQ         SI, 304(DI)
-	MOVQ         304(DI), SI
+	VPBROADCASTD AX, Z7
+	MOVQ         $+1, DX
+	MOVQ         DX, 296(DI)
+	MOVQ         296(DI), DX
 	MOVL         $0x00000001, AX
 	CMPL         CX, AX
-	CMOVLLT      CX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 304(DI)
-	MOVQ         264(DI), CX
+	CMOVLLT      CX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 296(DI)
+	MOVQ         256(DI), CX
 	IMUL3Q       $-1, CX, CX
+	MOVQ         280(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 296(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 336(DI)
-	MOVQ         296(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          y1_end
 
 y1:
-	MOVQ    264(DI), CX
-	MOVQ    336(DI), DX
+	MOVQ    256(DI), CX
+	MOVQ    320(DI), DX
 	ADDQ    DX, CX
-	MOVQ    CX, 408(DI)
-	MOVQ    408(DI), CX
+	MOVQ    CX, 400(DI)
+	MOVQ    400(DI), CX
 	ADDQ    $-1, CX
 	MOVQ    CX, DX
 	MOVL    $0x00000000, AX
@@ -163,44 +154,44 @@ y1:
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, DX
 	MOVLQSX DX, DX
-	MOVQ    344(DI), CX
-	MOVQ    CX, 384(DI)
-	MOVQ    344(DI), CX
-	MOVQ    384(DI), SI
+	MOVQ    336(DI), CX
+	MOVQ    CX, 368(DI)
+	MOVQ    336(DI), CX
+	MOVQ    368(DI), SI
 	CMPL    DX, CX
 	CMOVLLT DX, SI
 	MOVLQSX SI, SI
-	MOVQ    SI, 384(DI)
-	MOVQ    384(DI), CX
+	MOVQ    SI, 368(DI)
+	MOVQ    368(DI), CX
 	MOVQ    328(DI), DX
 	IMULQ   DX, CX
-	MOVQ    CX, 384(DI)
-	MOVQ    320(DI), CX
-	MOVQ    384(DI), DX
+	MOVQ    CX, 368(DI)
+	MOVQ    312(DI), CX
+	MOVQ    368(DI), DX
 	ADDQ    DX, CX
-	MOVQ    408(DI), DX
-	MOVQ    408(DI), SI
+	MOVQ    400(DI), DX
+	MOVQ    400(DI), SI
 	MOVL    $0x00000000, AX
 	CMPL    SI, AX
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, DX
 	MOVLQSX DX, DX
-	MOVQ    344(DI), SI
-	MOVQ    SI, 392(DI)
-	MOVQ    344(DI), SI
-	MOVQ    392(DI), R8
+	MOVQ    336(DI), SI
+	MOVQ    SI, 384(DI)
+	MOVQ    336(DI), SI
+	MOVQ    384(DI), R8
 	CMPL    DX, SI
 	CMOVLLT DX, R8
 	MOVLQSX R8, R8
-	MOVQ    R8, 392(DI)
-	MOVQ    392(DI), DX
+	MOVQ    R8, 384(DI)
+	MOVQ    384(DI), DX
 	MOVQ    328(DI), SI
 	IMULQ   SI, DX
-	MOVQ    DX, 392(DI)
-	MOVQ    320(DI), DX
-	MOVQ    392(DI), SI
+	MOVQ    DX, 384(DI)
+	MOVQ    312(DI), DX
+	MOVQ    384(DI), SI
 	ADDQ    SI, DX
-	MOVQ    408(DI), SI
+	MOVQ    400(DI), SI
 	ADDQ    $+1, SI
 	MOVQ    SI, R8
 	MOVL    $0x00000000, AX
@@ -208,35 +199,35 @@ y1:
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, R8
 	MOVLQSX R8, R8
-	MOVQ    344(DI), SI
-	MOVQ    SI, 400(DI)
-	MOVQ    344(DI), SI
-	MOVQ    400(DI), R9
+	MOVQ    336(DI), SI
+	MOVQ    SI, 392(DI)
+	MOVQ    336(DI), SI
+	MOVQ    392(DI), R9
 	CMPL    R8, SI
 	CMOVLLT R8, R9
 	MOVLQSX R9, R9
-	MOVQ    R9, 400(DI)
-	MOVQ    400(DI), SI
+	MOVQ    R9, 392(DI)
+	MOVQ    392(DI), SI
 	MOVQ    328(DI), R8
 	IMULQ   R8, SI
-	MOVQ    SI, 400(DI)
-	MOVQ    320(DI), SI
-	MOVQ    400(DI), R8
+	MOVQ    SI, 392(DI)
+	MOVQ    312(DI), SI
+	MOVQ    392(DI), R8
 	ADDQ    R8, SI
-	MOVQ    408(DI), R8
+	MOVQ    400(DI), R8
 	MOVQ    328(DI), R9
 	IMULQ   R9, R8
-	MOVQ    R8, 408(DI)
-	MOVQ    272(DI), R8
-	MOVQ    408(DI), R9
+	MOVQ    R8, 400(DI)
+	MOVQ    288(DI), R8
+	MOVQ    400(DI), R9
 	ADDQ    R9, R8
 	MOVQ    $+0, R9
-	MOVQ    368(DI), R10
+	MOVQ    360(DI), R10
 	CMPQ    R10, $+1
 	JLT     x__edge2_end
 
 x__edge2:
-	MOVQ         360(DI), R10
+	MOVQ         344(DI), R10
 	ADDQ         R9, R10
 	MOVQ         352(DI), R11
 	CMPL         R9, R11
@@ -309,29 +300,29 @@ x__edge2:
 	MOVBQZX      (R12), R12
 	IMUL3Q       $+1821, R12, R12
 	ADDQ         R12, R11
-	VPBROADCASTD R11, Z5
-	VPSRLD       $0x0e, Z5, Z5
+	VPBROADCASTD R11, Z8
+	VPSRLD       $0x0e, Z8, Z8
 	LEAQ         (R8)(R10*1), R10
-	VMOVD        X5, R11
+	VMOVD        X8, R11
 	MOVLQSX      R11, R11
 	MOVB         R11, (R10)
 	ADDQ         $+1, R9
-	MOVQ         368(DI), R10
+	MOVQ         360(DI), R10
 	CMPQ         R9, R10
 	JLT          x__edge2
 
 x__edge2_end:
-	MOVQ 280(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ 304(DI), CX
+	MOVQ 368(DI), DX
 	ADDQ DX, CX
-	MOVQ 280(DI), DX
-	MOVQ 392(DI), SI
+	MOVQ 304(DI), DX
+	MOVQ 384(DI), SI
 	ADDQ SI, DX
-	MOVQ 280(DI), SI
-	MOVQ 400(DI), R8
+	MOVQ 304(DI), SI
+	MOVQ 392(DI), R8
 	ADDQ R8, SI
-	MOVQ 256(DI), R8
-	MOVQ 408(DI), R9
+	MOVQ 264(DI), R8
+	MOVQ 400(DI), R9
 	ADDQ R9, R8
 	MOVQ $+0, R9
 	MOVQ 376(DI), R10
@@ -341,115 +332,120 @@ x__edge2_end:
 x3:
 	IMUL3Q    $+16, R9, R10
 	LEAQ      (CX)(R10*1), R11
-	VPMOVZXBD -1(R11), Z5
-	VPMULLD   Z1, Z5, Z5
-	VPMOVZXBD (R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPMOVZXBD 1(R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
+	VPMOVZXBD -1(R11), Z8
+	VPMULLD   Z1, Z8, Z8
+	VPMOVZXBD (R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
+	VPMOVZXBD 1(R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
 	LEAQ      (DX)(R10*1), R11
-	VPMOVZXBD -1(R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPMOVZXBD (R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPMOVZXBD 1(R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
+	VPMOVZXBD -1(R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
+	VPMOVZXBD (R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
+	VPMOVZXBD 1(R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
 	LEAQ      (SI)(R10*1), R11
-	VPMOVZXBD -1(R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPMOVZXBD (R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPMOVZXBD 1(R11), Z6
-	VPMULLD   Z1, Z6, Z6
-	VPADDD    Z6, Z5, Z5
-	VPSRLD    $0x0e, Z5, Z5
+	VPMOVZXBD -1(R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
+	VPMOVZXBD (R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
+	VPMOVZXBD 1(R11), Z9
+	VPMULLD   Z1, Z9, Z9
+	VPADDD    Z9, Z8, Z8
+	VPSRLD    $0x0e, Z8, Z8
 	LEAQ      (R8)(R10*1), R10
-	VPMOVDB   Z5, (R10)
+	VPMOVDB   Z8, (R10)
 	ADDQ      $+1, R9
 	MOVQ      376(DI), R10
 	CMPQ      R9, R10
 	JLT       x3
 
 x3_end:
-	MOVQ 312(DI), CX
-	MOVQ 384(DI), DX
-	ADDQ DX, CX
-	MOVQ 312(DI), DX
-	MOVQ 392(DI), SI
-	ADDQ SI, DX
-	MOVQ 312(DI), SI
-	MOVQ 400(DI), R8
-	ADDQ R8, SI
-	MOVQ 288(DI), R8
-	MOVQ 408(DI), R9
-	ADDQ R9, R8
-	MOVQ $+0, R9
-	MOVQ 304(DI), R10
-	CMPQ R10, $+1
+	MOVQ $+0, CX
+	MOVQ 296(DI), DX
+	CMPQ DX, $+1
 	JLT  x4_end
 
 x4:
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z -1(CX), K1, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z (CX), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z 1(CX), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z -1(DX), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z (DX), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z 1(DX), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z -1(SI), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z (SI), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVZXBD.Z 1(SI), K1, Z6
-	VPADDD      Z6, Z5, Z5
-	VPSRLD      $0x10, Z5, Z6
-	VPANDD      Z2, Z5, Z5
-	VPMULLD     Z3, Z6, Z7
-	VPMULLD     Z3, Z5, Z8
-	VPSRLD      $0x10, Z8, Z8
-	VPADDD      Z8, Z7, Z7
-	VPANDD      Z2, Z7, Z8
-	VPMULLD     Z4, Z5, Z5
-	VPADDD      Z8, Z5, Z5
-	VPSRLD      $0x10, Z5, Z5
-	VPMULLD     Z4, Z6, Z6
-	VPADDD      Z5, Z6, Z5
-	VPSRLD      $0x10, Z7, Z6
-	VPADDD      Z6, Z5, Z5
-	VPSRLD      $0x03, Z5, Z5
-	VPMOVD2M    Z0, K1
-	VPMOVDB     Z5, K1, (R8)
-	ADDQ        $+1, R9
-	MOVQ        304(DI), R10
-	CMPQ        R9, R10
+	VPCMPGTD    Z0, Z2, K1
+	VBLENDMPS   Z3, Z4, K1, Z8
+	MOVQ        352(DI), DX
+	MOVQ        272(DI), SI
+	ADDQ        SI, DX
+	MOVQ        312(DI), SI
+	LEAQ        (DX)(SI*1), SI
+	MOVQ        368(DI), R8
+	LEAQ        (SI)(R8*1), R8
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z -1(R8), K1, Z9
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z (R8), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z 1(R8), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	MOVQ        384(DI), R8
+	LEAQ        (SI)(R8*1), R8
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z -1(R8), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z (R8), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z 1(R8), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	MOVQ        392(DI), R8
+	ADDQ        R8, SI
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z -1(SI), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z (SI), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	VPMOVD2M    Z8, K1
+	VPMOVZXBD.Z 1(SI), K1, Z10
+	VPADDD      Z10, Z9, Z9
+	VPSRLD      $0x10, Z9, Z10
+	VPANDD      Z5, Z9, Z9
+	VPMULLD     Z6, Z10, Z11
+	VPMULLD     Z6, Z9, Z12
+	VPSRLD      $0x10, Z12, Z12
+	VPADDD      Z12, Z11, Z11
+	VPANDD      Z5, Z11, Z12
+	VPMULLD     Z7, Z9, Z9
+	VPADDD      Z12, Z9, Z9
+	VPSRLD      $0x10, Z9, Z9
+	VPMULLD     Z7, Z10, Z10
+	VPADDD      Z9, Z10, Z9
+	VPSRLD      $0x10, Z11, Z10
+	VPADDD      Z10, Z9, Z9
+	VPSRLD      $0x03, Z9, Z9
+	MOVQ        288(DI), SI
+	ADDQ        SI, DX
+	MOVQ        400(DI), SI
+	ADDQ        SI, DX
+	VPMOVD2M    Z8, K1
+	VPMOVDB     Z9, K1, (DX)
+	ADDQ        $+1, CX
+	MOVQ        296(DI), DX
+	CMPQ        CX, DX
 	JLT         x4
 
 x4_end:
-	MOVQ 336(DI), CX
+	MOVQ 320(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 336(DI)
-	MOVQ 336(DI), CX
-	MOVQ 296(DI), DX
+	MOVQ CX, 320(DI)
+	MOVQ 320(DI), CX
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  y1
 

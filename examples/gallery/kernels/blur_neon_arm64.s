@@ -10,16 +10,16 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9402002 // ldr x2, [x0, #64]
-	WORD $0xf9007802 // str x2, [x0, #240]
-	WORD $0xf9407802 // ldr x2, [x0, #240]
+	WORD $0xf9007c02 // str x2, [x0, #248]
+	WORD $0xf9407c02 // ldr x2, [x0, #248]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010042 // add x2, x2, x1
-	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9009c02 // str x2, [x0, #312]
 	WORD $0xd2800022 // movz x2, #1
-	WORD $0xf940a003 // ldr x3, [x0, #320]
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0x6b04005f // cmp w2, w4
 	WORD $0x1a83b043 // csel w3, w2, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
@@ -31,7 +31,7 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x1a82b022 // csel w2, w1, w2, lt
 	WORD $0x93407c42 // sxtw x2, w2
 	WORD $0xf900ac02 // str x2, [x0, #344]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
+	WORD $0xf9409c02 // ldr x2, [x0, #312]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0x91000043 // add x3, x2, #0
 	WORD $0xd2800001 // movz x1, #0
@@ -40,12 +40,12 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x1a83b023 // csel w3, w1, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
 	WORD $0x91000062 // add x2, x3, #0
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0x6b03009f // cmp w4, w3
 	WORD $0x1a82b082 // csel w2, w4, w2, lt
 	WORD $0x93407c42 // sxtw x2, w2
-	WORD $0xf940a003 // ldr x3, [x0, #320]
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01009f // cmp w4, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -55,7 +55,7 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x6b03005f // cmp w2, w3
 	WORD $0x1a84b044 // csel w4, w2, w4, lt
 	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf940a002 // ldr x2, [x0, #320]
+	WORD $0xf9409c02 // ldr x2, [x0, #312]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010042 // add x2, x2, x1
 	WORD $0x91000043 // add x3, x2, #0
@@ -72,184 +72,173 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf900bc03 // str x3, [x0, #376]
-	WORD $0xf940bc04 // ldr x4, [x0, #376]
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf940b804 // ldr x4, [x0, #368]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a84b024 // csel w4, w1, w4, lt
 	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf900bc04 // str x4, [x0, #376]
+	WORD $0xf900b804 // str x4, [x0, #368]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007403 // str x3, [x0, #232]
-	WORD $0xf940bc03 // ldr x3, [x0, #376]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf900bc03 // str x3, [x0, #376]
 	WORD $0xf940ac03 // ldr x3, [x0, #344]
 	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9008403 // str x3, [x0, #264]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xd280e3a1 // movz x1, #1821
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf940ac03 // ldr x3, [x0, #344]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x8b040063 // add x3, x3, x4
 	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf940bc03 // ldr x3, [x0, #376]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf900c403 // str x3, [x0, #392]
-	WORD $0xf940c403 // ldr x3, [x0, #392]
+	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf940c003 // ldr x3, [x0, #384]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf940ac04 // ldr x4, [x0, #344]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9409404 // ldr x4, [x0, #296]
-	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf9008c04 // str x4, [x0, #280]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
-	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf940bc04 // ldr x4, [x0, #376]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x928000e1 // movn x1, #7
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010063 // and x3, x3, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0xf9007c05 // str x5, [x0, #248]
-	WORD $0xf940ac05 // ldr x5, [x0, #344]
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
-	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x9ac12464 // lsr x4, x3, x1
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf940ac04 // ldr x4, [x0, #344]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0x8b050085 // add x5, x4, x5
+	WORD $0xf9008c05 // str x5, [x0, #280]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010063 // and x3, x3, x1
+	WORD $0xd2800024 // movz x4, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0x1a84b064 // csel w4, w3, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x6b0100bf // cmp w5, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xf9407405 // ldr x5, [x0, #232]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9409406 // ldr x6, [x0, #296]
 	WORD $0x8b0600a6 // add x6, x5, x6
 	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9407406 // ldr x6, [x0, #232]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xd2800025 // movz x5, #1
+	WORD $0xf9008405 // str x5, [x0, #264]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x6b01009f // cmp w4, w1
-	WORD $0x1a85b085 // csel w5, w4, w5, lt
-	WORD $0x93407ca5 // sxtw x5, w5
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x6b0100df // cmp w6, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a85b025 // csel w5, w1, w5, lt
-	WORD $0x93407ca5 // sxtw x5, w5
-	WORD $0xf9407c06 // ldr x6, [x0, #248]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060063 // add x3, x3, x6
-	WORD $0xf9409406 // ldr x6, [x0, #296]
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b060063 // add x3, x3, x6
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xca0100a3 // eor x3, x5, x1
-	WORD $0x9b037c83 // mul x3, x4, x3
-	WORD $0xf9406c04 // ldr x4, [x0, #216]
+	WORD $0xca010085 // eor x5, x4, x1
+	WORD $0x9b057c63 // mul x3, x3, x5
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
 	WORD $0x92800001 // movn x1, #0
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
+	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9402c06 // ldr x6, [x0, #88]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009c04 // str x4, [x0, #312]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9007c05 // str x5, [x0, #248]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9407c05 // ldr x5, [x0, #248]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT y1_end
 
 y1:
-	WORD $0xf9406c04 // ldr x4, [x0, #216]
-	WORD $0xf9409c06 // ldr x6, [x0, #312]
-	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x92800001 // movn x1, #0
-	WORD $0x8b010086 // add x6, x4, x1
+	WORD $0x8b0100a6 // add x6, x5, x1
 	WORD $0x910000c7 // add x7, x6, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b0100df // cmp w6, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a87b027 // csel w7, w1, w7, lt
 	WORD $0x93407ce7 // sxtw x7, w7
-	WORD $0xf940a406 // ldr x6, [x0, #328]
-	WORD $0xf940a408 // ldr x8, [x0, #328]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x6b0800ff // cmp w7, w8
 	WORD $0x1a86b0e6 // csel w6, w7, w6, lt
 	WORD $0x93407cc6 // sxtw x6, w6
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf9409c07 // ldr x7, [x0, #312]
 	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf900a406 // str x6, [x0, #328]
 	WORD $0xf9409406 // ldr x6, [x0, #296]
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf940a407 // ldr x7, [x0, #328]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0x91000087 // add x7, x4, #0
+	WORD $0x910000a7 // add x7, x5, #0
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x6b0100bf // cmp w5, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a87b027 // csel w7, w1, w7, lt
 	WORD $0x93407ce7 // sxtw x7, w7
-	WORD $0xf940a408 // ldr x8, [x0, #328]
-	WORD $0xf940a409 // ldr x9, [x0, #328]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
 	WORD $0x6b0900ff // cmp w7, w9
 	WORD $0x1a88b0e8 // csel w8, w7, w8, lt
 	WORD $0x93407d08 // sxtw x8, w8
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf9409c07 // ldr x7, [x0, #312]
 	WORD $0x9b077d07 // mul x7, x8, x7
-	WORD $0xf900b007 // str x7, [x0, #352]
+	WORD $0xf900a807 // str x7, [x0, #336]
 	WORD $0xf9409407 // ldr x7, [x0, #296]
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0x91000488 // add x8, x4, #1
+	WORD $0x910004a8 // add x8, x5, #1
 	WORD $0x91000109 // add x9, x8, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01011f // cmp w8, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a89b029 // csel w9, w1, w9, lt
 	WORD $0x93407d29 // sxtw x9, w9
-	WORD $0xf940a408 // ldr x8, [x0, #328]
-	WORD $0xf940a40a // ldr x10, [x0, #328]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940a00a // ldr x10, [x0, #320]
 	WORD $0x6b0a013f // cmp w9, w10
 	WORD $0x1a88b128 // csel w8, w9, w8, lt
 	WORD $0x93407d08 // sxtw x8, w8
-	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0xf9409c09 // ldr x9, [x0, #312]
 	WORD $0x9b097d08 // mul x8, x8, x9
-	WORD $0xf900b408 // str x8, [x0, #360]
+	WORD $0xf900b008 // str x8, [x0, #352]
 	WORD $0xf9409408 // ldr x8, [x0, #296]
-	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0xf940b009 // ldr x9, [x0, #352]
 	WORD $0x8b090108 // add x8, x8, x9
-	WORD $0xf940a009 // ldr x9, [x0, #320]
-	WORD $0x9b097c84 // mul x4, x4, x9
-	WORD $0xf900b804 // str x4, [x0, #368]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b090084 // add x4, x4, x9
+	WORD $0xf9409c09 // ldr x9, [x0, #312]
+	WORD $0x9b097ca5 // mul x5, x5, x9
+	WORD $0xf900b405 // str x5, [x0, #360]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0x8b0900a5 // add x5, x5, x9
 	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940c00a // ldr x10, [x0, #384]
+	WORD $0xf940bc0a // ldr x10, [x0, #376]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01015f // cmp x10, x1
 	BLT x__edge2_end
 
 x__edge2:
-	WORD $0xf940bc0a // ldr x10, [x0, #376]
+	WORD $0xf940b80a // ldr x10, [x0, #368]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0xf940ac0b // ldr x11, [x0, #344]
 	WORD $0x6b0b013f // cmp w9, w11
@@ -334,29 +323,29 @@ x__edge2:
 	WORD $0x8b0c016b // add x11, x11, x12
 	WORD $0x4e040d61 // dup v1.4s, w11
 	WORD $0x6f320421 // ushr v1.4s, v1.4s, #14
-	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x4e042c2b // smov x11, v1.s[0]
 	WORD $0x3900014b // strb w11, [x10, #0]
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940c00a // ldr x10, [x0, #384]
+	WORD $0xf940bc0a // ldr x10, [x0, #376]
 	WORD $0xeb0a013f // cmp x9, x10
 	BLT x__edge2
 
 x__edge2_end:
-	WORD $0xf9408404 // ldr x4, [x0, #264]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9408406 // ldr x6, [x0, #264]
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9408407 // ldr x7, [x0, #264]
-	WORD $0xf940b408 // ldr x8, [x0, #360]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf940b008 // ldr x8, [x0, #352]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf940b409 // ldr x9, [x0, #360]
 	WORD $0x8b090108 // add x8, x8, x9
 	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940c40a // ldr x10, [x0, #392]
+	WORD $0xf940c00a // ldr x10, [x0, #384]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01015f // cmp x10, x1
 	BLT x3_end
@@ -364,7 +353,7 @@ x__edge2_end:
 x3:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008b // add x11, x4, x10
+	WORD $0x8b0a00ab // add x11, x5, x10
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010161 // add x1, x11, x1
 	WORD $0xbd400021 // ldr s1, [x1, #0]
@@ -480,132 +469,134 @@ x3:
 	WORD $0x0e212821 // xtn v1.8b, v1.8h
 	WORD $0xbd000541 // str s1, [x10, #4]
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940c40a // ldr x10, [x0, #392]
+	WORD $0xf940c00a // ldr x10, [x0, #384]
 	WORD $0xeb0a013f // cmp x9, x10
 	BLT x3
 
 x3_end:
-	WORD $0xf9408c04 // ldr x4, [x0, #280]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9408c06 // ldr x6, [x0, #280]
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9408c07 // ldr x7, [x0, #280]
-	WORD $0xf940b408 // ldr x8, [x0, #360]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b090108 // add x8, x8, x9
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf9407c0a // ldr x10, [x0, #248]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT x4_end
 
 x4:
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409407 // ldr x7, [x0, #296]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf940a407 // ldr x7, [x0, #328]
+	WORD $0x8b0700c7 // add x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008b // add x11, x4, x10
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x92800001 // movn x1, #0
-	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x8b0100e1 // add x1, x7, x1
 	WORD $0xbd400021 // ldr s1, [x1, #0]
 	WORD $0x2f08a421 // uxtl v1.8h, v1.8b
 	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
 	WORD $0x4ea09c21 // mul v1.4s, v1.4s, v0.4s
-	WORD $0xbd400162 // ldr s2, [x11, #0]
+	WORD $0xbd4000e2 // ldr s2, [x7, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x91000561 // add x1, x11, #1
+	WORD $0x910004e1 // add x1, x7, #1
 	WORD $0xbd400022 // ldr s2, [x1, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x8b0a00cb // add x11, x6, x10
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x92800001 // movn x1, #0
-	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x8b0100e1 // add x1, x7, x1
 	WORD $0xbd400022 // ldr s2, [x1, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0xbd400162 // ldr s2, [x11, #0]
+	WORD $0xbd4000e2 // ldr s2, [x7, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x91000561 // add x1, x11, #1
+	WORD $0x910004e1 // add x1, x7, #1
 	WORD $0xbd400022 // ldr s2, [x1, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x8b0a00eb // add x11, x7, x10
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x8b0800c6 // add x6, x6, x8
 	WORD $0x92800001 // movn x1, #0
-	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x8b0100c1 // add x1, x6, x1
 	WORD $0xbd400022 // ldr s2, [x1, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0xbd400162 // ldr s2, [x11, #0]
+	WORD $0xbd4000c2 // ldr s2, [x6, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x91000561 // add x1, x11, #1
+	WORD $0x910004c1 // add x1, x6, #1
 	WORD $0xbd400022 // ldr s2, [x1, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x6f320421 // ushr v1.4s, v1.4s, #14
-	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf940b407 // ldr x7, [x0, #360]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x8b0800c6 // add x6, x6, x8
 	WORD $0x0e612822 // xtn v2.4h, v1.4s
 	WORD $0x0e212842 // xtn v2.8b, v2.8h
-	WORD $0xbd000142 // str s2, [x10, #0]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf9407c0a // ldr x10, [x0, #248]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0xbd0000c2 // str s2, [x6, #0]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407406 // ldr x6, [x0, #232]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT x4
 
 x4_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9408c06 // ldr x6, [x0, #280]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9409007 // ldr x7, [x0, #288]
-	WORD $0xf940b408 // ldr x8, [x0, #360]
+	WORD $0xf9408c07 // ldr x7, [x0, #280]
+	WORD $0xf940b008 // ldr x8, [x0, #352]
 	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf940b409 // ldr x9, [x0, #360]
 	WORD $0x8b090108 // add x8, x8, x9
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT x5_end
 
 x5:
 	WORD $0x92800081 // movn x1, #4
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0xbd400021 // ldr s1, [x1, #0]
 	WORD $0x2f08a421 // uxtl v1.8h, v1.8b
 	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
 	WORD $0x4ea09c21 // mul v1.4s, v1.4s, v0.4s
 	WORD $0x92800061 // movn x1, #3
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0xbd400022 // ldr s2, [x1, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
 	WORD $0x4ea09c42 // mul v2.4s, v2.4s, v0.4s
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x92800041 // movn x1, #2
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0xbd400022 // ldr s2, [x1, #0]
 	WORD $0x2f08a442 // uxtl v2.8h, v2.8b
 	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
@@ -660,21 +651,21 @@ x5:
 	WORD $0x8b010101 // add x1, x8, x1
 	WORD $0xbd000022 // str s2, [x1, #0]
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb05013f // cmp x9, x5
+	WORD $0xeb04013f // cmp x9, x4
 	BLT x5
 
 x5_end:
-	WORD $0xf9409804 // ldr x4, [x0, #304]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9409807 // ldr x7, [x0, #304]
-	WORD $0xf940b408 // ldr x8, [x0, #360]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf940b008 // ldr x8, [x0, #352]
 	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
+	WORD $0xf940b409 // ldr x9, [x0, #360]
 	WORD $0x8b090108 // add x8, x8, x9
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -682,7 +673,7 @@ x5_end:
 	BLT x6_end
 
 x6:
-	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0x8b0900aa // add x10, x5, x9
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010141 // add x1, x10, x1
 	WORD $0x3940002b // ldrb w11, [x1, #0]
@@ -736,12 +727,12 @@ x6:
 	BLT x6
 
 x6_end:
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009c04 // str x4, [x0, #312]
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xeb06009f // cmp x4, x6
+	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT y1
 
 y1_end:

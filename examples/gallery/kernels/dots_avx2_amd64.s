@@ -8,72 +8,54 @@ TEXT ·dots_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	VPMOVZXBD    X0, Y0
-	VMOVUPS      Y0, 224(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 488(DI)
-	MOVQ         488(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, CX
-	SHRQ         $0x03, CX
-	IMUL3Q       $-8, CX, CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVD        CX, X0
-	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 256(DI)
-	MOVL         $0xffffffff, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	VPXOR        X1, X1, X1
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      256(DI), Y3
-	VPCMPGTD     Y2, Y3, Y4
-	VBLENDVPS    Y4, Y0, Y1, Y0
 	VMOVUPS      Y0, 288(DI)
-	MOVQ         8(DI), DX
-	MOVQ         DX, 520(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 528(DI)
 	MOVL         $0x7f7f7f7f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 320(DI)
-	MOVQ         (DI), DX
-	MOVQ         DX, 496(DI)
-	MOVQ         80(DI), DX
-	SHRQ         $0x02, DX
-	IMUL3Q       $+4, DX, SI
-	MOVQ         SI, 456(DI)
-	MOVQ         64(DI), SI
-	IMUL3Q       $-4, DX, R8
-	ADDQ         R8, SI
-	MOVQ         88(DI), R8
-	IMUL3Q       $-1, R8, R8
-	ADDQ         R8, SI
-	MOVQ         SI, 352(DI)
-	MOVQ         352(DI), R8
+	VMOVUPS      Y0, 352(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 520(DI)
+	MOVQ         80(DI), BX
+	SHRQ         $0x02, BX
+	IMUL3Q       $+4, BX, CX
+	MOVQ         CX, 392(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         64(DI), CX
+	IMUL3Q       $-4, BX, DX
+	ADDQ         DX, CX
+	MOVQ         88(DI), DX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), DX
 	MOVL         $0x00000000, AX
-	CMPL         SI, AX
+	CMPL         CX, AX
 	MOVL         $0x00000000, AX
-	CMOVLLT      AX, R8
-	MOVLQSX      R8, R8
-	MOVQ         R8, 352(DI)
-	MOVQ         352(DI), SI
-	MOVQ         SI, 480(DI)
-	MOVQ         480(DI), SI
-	SHRQ         $0x02, SI
-	MOVQ         SI, 480(DI)
-	MOVQ         456(DI), SI
-	MOVQ         480(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 360(DI)
-	MOVQ         480(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         456(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 376(DI)
-	MOVQ         480(DI), SI
-	IMUL3Q       $+3, SI, SI
-	MOVQ         456(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 416(DI)
+	CMOVLLT      AX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), CX
+	MOVQ         CX, 480(DI)
+	MOVQ         480(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 480(DI)
+	MOVQ         392(DI), CX
+	MOVQ         480(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 424(DI)
+	MOVQ         480(DI), CX
+	IMUL3Q       $+2, CX, CX
+	MOVQ         392(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 432(DI)
+	MOVQ         480(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         392(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 440(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -84,133 +66,132 @@ TEXT ·dots_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff80ff80, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         BX, 528(DI)
-	MOVQ         528(DI), SI
-	SHRQ         $0x03, SI
-	MOVQ         SI, 528(DI)
-	MOVQ         528(DI), SI
-	IMUL3Q       $+32, SI, SI
-	MOVQ         520(DI), R8
-	LEAQ         (SI)(R8*1), R8
-	MOVQ         R8, 368(DI)
+	MOVQ         512(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, DX
+	SHRQ         $0x03, DX
+	MOVQ         CX, SI
+	ANDQ         $+7, SI
+	VMOVD        SI, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 320(DI)
+	MOVL         $0xffffffff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 224(DI)
+	VPXOR        X2, X2, X2
+	VMOVUPS      Y2, 256(DI)
+	MOVQ         $+1, R8
+	MOVQ         R8, 496(DI)
 	MOVQ         496(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 504(DI)
-	MOVQ         $+1, SI
-	MOVQ         SI, 472(DI)
-	MOVQ         472(DI), SI
 	MOVL         $0x00000001, AX
-	CMPL         CX, AX
-	CMOVLLT      CX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 472(DI)
-	IMUL3Q       $+4, BX, BX
-	MOVQ         496(DI), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         CX, 512(DI)
-	MOVQ         520(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         488(DI), BX
-	SHRQ         $0x02, BX
-	IMUL3Q       $-4, BX, BX
-	MOVQ         488(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         BX, 464(DI)
-	IMUL3Q       $+16, DX, BX
+	CMPL         SI, AX
+	CMOVLLT      SI, R8
+	MOVLQSX      R8, R8
+	MOVQ         R8, 496(DI)
+	IMUL3Q       $+4, CX, CX
+	MOVQ         CX, 488(DI)
+	MOVQ         512(DI), CX
+	MOVQ         CX, 504(DI)
+	MOVQ         504(DI), CX
+	ANDQ         $+3, CX
+	MOVQ         CX, 504(DI)
+	IMUL3Q       $+16, BX, BX
 	MOVQ         BX, 400(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 392(DI)
-	MOVQ         400(DI), BX
-	MOVQ         392(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 424(DI)
-	MOVQ         480(DI), BX
-	IMUL3Q       $+4, BX, BX
 	MOVQ         BX, 408(DI)
 	MOVQ         400(DI), BX
 	MOVQ         408(DI), CX
 	ADDQ         CX, BX
-	MOVQ         392(DI), CX
+	MOVQ         BX, 448(DI)
+	MOVQ         480(DI), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         BX, 416(DI)
+	MOVQ         400(DI), BX
+	MOVQ         416(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 432(DI)
+	MOVQ         408(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 456(DI)
 	MOVQ         480(DI), BX
 	IMUL3Q       $+8, BX, BX
 	MOVQ         400(DI), CX
 	LEAQ         (CX)(BX*1), BX
-	MOVQ         392(DI), CX
+	MOVQ         408(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 440(DI)
+	MOVQ         BX, 464(DI)
 	MOVQ         480(DI), BX
 	IMUL3Q       $+12, BX, BX
 	MOVQ         400(DI), CX
 	LEAQ         (CX)(BX*1), BX
-	MOVQ         392(DI), CX
+	MOVQ         408(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 472(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 536(DI)
-	MOVQ         480(DI), BX
-	CMPQ         BX, $+1
+	MOVQ         480(DI), CX
+	CMPQ         CX, $+1
 	JLT          vector1_end
 
 vector1:
-	MOVQ  456(DI), BX
+	MOVQ  392(DI), CX
+	ADDQ  BX, CX
+	MOVQ  CX, 536(DI)
 	MOVQ  536(DI), CX
-	ADDQ  CX, BX
-	MOVQ  BX, 544(DI)
-	MOVQ  544(DI), BX
-	MOVQ  488(DI), CX
-	IMULQ CX, BX
-	MOVQ  BX, 544(DI)
-	MOVQ  496(DI), BX
-	MOVQ  544(DI), CX
-	ADDQ  CX, BX
-	MOVQ  360(DI), CX
-	MOVQ  536(DI), DX
-	ADDQ  DX, CX
-	MOVQ  CX, 552(DI)
-	MOVQ  552(DI), CX
-	MOVQ  488(DI), DX
-	IMULQ DX, CX
-	MOVQ  CX, 552(DI)
-	MOVQ  496(DI), CX
-	MOVQ  552(DI), DX
-	ADDQ  DX, CX
-	MOVQ  376(DI), DX
+	MOVQ  512(DI), SI
+	IMULQ SI, CX
+	MOVQ  CX, 536(DI)
+	MOVQ  520(DI), CX
 	MOVQ  536(DI), SI
-	ADDQ  SI, DX
-	MOVQ  488(DI), SI
-	IMULQ SI, DX
-	MOVQ  496(DI), SI
-	ADDQ  DX, SI
-	MOVQ  416(DI), R8
-	MOVQ  536(DI), R9
-	ADDQ  R9, R8
-	MOVQ  488(DI), R9
+	ADDQ  SI, CX
+	MOVQ  424(DI), SI
+	ADDQ  BX, SI
+	MOVQ  SI, 544(DI)
+	MOVQ  544(DI), SI
+	MOVQ  512(DI), R8
+	IMULQ R8, SI
+	MOVQ  SI, 544(DI)
+	MOVQ  520(DI), SI
+	MOVQ  544(DI), R8
+	ADDQ  R8, SI
+	MOVQ  432(DI), R8
+	ADDQ  BX, R8
+	MOVQ  R8, 552(DI)
+	MOVQ  552(DI), R8
+	MOVQ  512(DI), R9
 	IMULQ R9, R8
-	MOVQ  496(DI), R9
-	ADDQ  R8, R9
+	MOVQ  R8, 552(DI)
+	MOVQ  520(DI), R8
+	MOVQ  552(DI), R9
+	ADDQ  R9, R8
+	MOVQ  440(DI), R9
+	ADDQ  BX, R9
+	MOVQ  R9, 560(DI)
+	MOVQ  560(DI), R9
+	MOVQ  512(DI), R10
+	IMULQ R10, R9
+	MOVQ  R9, 560(DI)
+	MOVQ  520(DI), R9
+	MOVQ  560(DI), R10
+	ADDQ  R10, R9
 	VPXOR X2, X2, X2
 	VPXOR X3, X3, X3
 	VPXOR X4, X4, X4
 	VPXOR X5, X5, X5
 	MOVQ  $+0, R10
-	MOVQ  528(DI), R11
-	CMPQ  R11, $+1
+	CMPQ  DX, $+1
 	JLT   i2_end
 
 i2:
 	IMUL3Q     $+32, R10, R11
-	MOVQ       520(DI), R12
+	MOVQ       528(DI), R12
 	ADDQ       R11, R12
-	VMOVUPS    320(DI), Y6
+	VMOVUPS    352(DI), Y6
 	VPAND      (R12), Y6, Y6
-	LEAQ       (BX)(R11*1), R13
+	LEAQ       (CX)(R11*1), R13
 	VPMADDUBSW (R13), Y6, Y7
-	LEAQ       (CX)(R11*1), R14
+	LEAQ       (SI)(R11*1), R14
 	VPMADDUBSW (R14), Y6, Y8
-	LEAQ       (SI)(R11*1), R15
+	LEAQ       (R8)(R11*1), R15
 	VPMADDUBSW (R15), Y6, Y9
 	LEAQ       (R9)(R11*1), R11
 	VPMADDUBSW (R11), Y6, Y6
@@ -238,84 +219,86 @@ i2:
 	VPMADDWD   Y1, Y6, Y6
 	VPADDD     Y6, Y5, Y5
 	ADDQ       $+1, R10
-	MOVQ       528(DI), R11
-	CMPQ       R10, R11
+	CMPQ       R10, DX
 	JLT        i2
 
 i2_end:
-	MOVQ 504(DI), BX
-	MOVQ 544(DI), CX
-	ADDQ CX, BX
-	MOVQ 504(DI), CX
-	MOVQ 552(DI), SI
-	ADDQ SI, CX
-	MOVQ 504(DI), SI
-	ADDQ DX, SI
-	MOVQ 504(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 472(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, CX
+	MOVQ 496(DI), SI
+	CMPQ SI, $+1
 	JLT  i3_end
 
 i3:
-	MOVQ       368(DI), R11
 	VMOVUPS    288(DI), Y6
-	VMASKMOVPS (R11), Y6, Y6
-	VMOVUPS    288(DI), Y7
-	VMASKMOVPS (BX), Y7, Y7
-	VMOVUPS    288(DI), Y8
-	VMASKMOVPS (CX), Y8, Y8
-	VMOVUPS    288(DI), Y9
-	VMASKMOVPS (SI), Y9, Y9
-	VMOVUPS    288(DI), Y10
-	VMASKMOVPS (R9), Y10, Y10
-	VPAND      320(DI), Y6, Y11
-	VPMADDUBSW Y7, Y11, Y12
-	VPMADDUBSW Y8, Y11, Y13
-	VPMADDUBSW Y9, Y11, Y14
-	VPMADDUBSW Y10, Y11, Y11
+	VMOVUPS    320(DI), Y7
+	VMOVUPS    224(DI), Y8
+	VMOVUPS    256(DI), Y9
+	VPCMPGTD   Y6, Y7, Y10
+	VBLENDVPS  Y10, Y8, Y9, Y6
+	IMUL3Q     $+32, DX, SI
+	MOVQ       528(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VMASKMOVPS (R8), Y6, Y7
+	MOVQ       520(DI), R8
+	ADDQ       R8, SI
+	MOVQ       536(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VMASKMOVPS (R8), Y6, Y8
+	MOVQ       544(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VMASKMOVPS (R8), Y6, Y9
+	MOVQ       552(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VMASKMOVPS (R8), Y6, Y10
+	MOVQ       560(DI), R8
+	ADDQ       R8, SI
+	VMASKMOVPS (SI), Y6, Y6
+	VPAND      352(DI), Y7, Y11
+	VPMADDUBSW Y8, Y11, Y12
+	VPMADDUBSW Y9, Y11, Y13
+	VPMADDUBSW Y10, Y11, Y14
+	VPMADDUBSW Y6, Y11, Y11
 	VPMADDWD   Y0, Y12, Y12
 	VPMADDWD   Y0, Y13, Y13
 	VPMADDWD   Y0, Y14, Y14
 	VPMADDWD   Y0, Y11, Y11
-	VPSRLD     $0x07, Y6, Y6
-	VPAND      576(DI), Y6, Y6
-	VPMADDUBSW Y7, Y6, Y7
-	VPMADDUBSW Y8, Y6, Y8
-	VPMADDUBSW Y9, Y6, Y9
-	VPMADDUBSW Y10, Y6, Y6
-	VPMADDWD   Y1, Y7, Y7
-	VPMADDWD   Y1, Y8, Y8
-	VPMADDWD   Y1, Y9, Y9
+	VPSRLD     $0x07, Y7, Y7
+	VPAND      576(DI), Y7, Y7
+	VPMADDUBSW Y8, Y7, Y8
+	VPMADDUBSW Y9, Y7, Y9
+	VPMADDUBSW Y10, Y7, Y10
+	VPMADDUBSW Y6, Y7, Y6
+	VPMADDWD   Y1, Y8, Y7
+	VPMADDWD   Y1, Y9, Y8
+	VPMADDWD   Y1, Y10, Y9
 	VPMADDWD   Y1, Y6, Y6
 	VPADDD     Y12, Y2, Y10
 	VPADDD     Y7, Y10, Y7
-	VMOVUPS    224(DI), Y10
-	VMOVUPS    256(DI), Y12
+	VMOVUPS    288(DI), Y10
+	VMOVUPS    320(DI), Y12
 	VPCMPGTD   Y10, Y12, Y15
 	VBLENDVPS  Y15, Y7, Y2, Y2
 	VPADDD     Y13, Y3, Y7
 	VPADDD     Y8, Y7, Y7
-	VMOVUPS    224(DI), Y8
-	VMOVUPS    256(DI), Y10
+	VMOVUPS    288(DI), Y8
+	VMOVUPS    320(DI), Y10
 	VPCMPGTD   Y8, Y10, Y12
 	VBLENDVPS  Y12, Y7, Y3, Y3
 	VPADDD     Y14, Y4, Y7
 	VPADDD     Y9, Y7, Y7
-	VMOVUPS    224(DI), Y8
-	VMOVUPS    256(DI), Y9
+	VMOVUPS    288(DI), Y8
+	VMOVUPS    320(DI), Y9
 	VPCMPGTD   Y8, Y9, Y10
 	VBLENDVPS  Y10, Y7, Y4, Y4
 	VPADDD     Y11, Y5, Y7
 	VPADDD     Y6, Y7, Y6
-	VMOVUPS    224(DI), Y7
-	VMOVUPS    256(DI), Y8
+	VMOVUPS    288(DI), Y7
+	VMOVUPS    320(DI), Y8
 	VPCMPGTD   Y7, Y8, Y9
 	VBLENDVPS  Y9, Y6, Y5, Y5
-	ADDQ       $+1, R10
-	MOVQ       472(DI), R11
-	CMPQ       R10, R11
+	ADDQ       $+1, CX
+	MOVQ       496(DI), SI
+	CMPQ       CX, SI
 	JLT        i3
 
 i3_end:
@@ -343,116 +326,107 @@ i3_end:
 	VPADDD     Y6, Y5, Y5
 	VPSHUFD    $0xb1, Y5, Y6
 	VPADDD     Y6, Y5, Y5
-	MOVQ       512(DI), BX
-	MOVQ       544(DI), CX
-	ADDQ       CX, BX
-	MOVQ       512(DI), CX
-	MOVQ       552(DI), SI
-	ADDQ       SI, CX
-	MOVQ       512(DI), SI
-	LEAQ       (SI)(DX*1), DX
-	MOVQ       512(DI), SI
-	ADDQ       R8, SI
-	MOVQ       $+0, R8
-	MOVQ       464(DI), R9
-	CMPQ       R9, $+1
+	MOVQ       $+0, CX
+	MOVQ       504(DI), SI
+	CMPQ       SI, $+1
 	JLT        i__rest4_end
 
 i__rest4:
-	LEAQ         (BX)(R8*1), R9
+	MOVQ         488(DI), SI
+	MOVQ         520(DI), R8
+	ADDQ         R8, SI
+	MOVQ         536(DI), R8
+	LEAQ         (SI)(R8*1), R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	MOVQ         488(DI), R9
+	MOVQ         528(DI), R10
+	ADDQ         R10, R9
+	ADDQ         CX, R9
 	MOVBQSX      (R9), R9
-	MOVQ         384(DI), R10
-	ADDQ         R8, R10
-	MOVBQSX      (R10), R10
-	IMULQ        R10, R9
-	VMOVD        R9, X6
+	IMULQ        R9, R8
+	VMOVD        R8, X6
 	VPBROADCASTD X6, Y6
 	VPADDD       Y6, Y2, Y2
-	LEAQ         (CX)(R8*1), R9
-	MOVBQSX      (R9), R9
-	IMULQ        R10, R9
-	VMOVD        R9, X6
+	MOVQ         544(DI), R8
+	LEAQ         (SI)(R8*1), R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	IMULQ        R9, R8
+	VMOVD        R8, X6
 	VPBROADCASTD X6, Y6
 	VPADDD       Y6, Y3, Y3
-	LEAQ         (DX)(R8*1), R9
-	MOVBQSX      (R9), R9
-	IMULQ        R10, R9
-	VMOVD        R9, X6
+	MOVQ         552(DI), R8
+	LEAQ         (SI)(R8*1), R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	IMULQ        R9, R8
+	VMOVD        R8, X6
 	VPBROADCASTD X6, Y6
 	VPADDD       Y6, Y4, Y4
-	LEAQ         (SI)(R8*1), R9
-	MOVBQSX      (R9), R9
-	IMULQ        R10, R9
-	VMOVD        R9, X6
+	MOVQ         560(DI), R8
+	ADDQ         R8, SI
+	ADDQ         CX, SI
+	MOVBQSX      (SI), SI
+	IMULQ        R9, SI
+	VMOVD        SI, X6
 	VPBROADCASTD X6, Y6
 	VPADDD       Y6, Y5, Y5
-	ADDQ         $+1, R8
-	MOVQ         464(DI), R9
-	CMPQ         R8, R9
+	ADDQ         $+1, CX
+	MOVQ         504(DI), SI
+	CMPQ         CX, SI
 	JLT          i__rest4
 
 i__rest4_end:
-	MOVQ   536(DI), BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   424(DI), CX
-	ADDQ   BX, CX
-	VMOVSS X2, (CX)
-	MOVQ   432(DI), CX
-	ADDQ   BX, CX
-	VMOVSS X3, (CX)
-	MOVQ   440(DI), CX
-	ADDQ   BX, CX
-	VMOVSS X4, (CX)
-	MOVQ   448(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	VMOVSS X5, (BX)
-	MOVQ   536(DI), BX
+	IMUL3Q $+4, BX, CX
+	MOVQ   448(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X2, (SI)
+	MOVQ   456(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X3, (SI)
+	MOVQ   464(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X4, (SI)
+	MOVQ   472(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	VMOVSS X5, (CX)
 	ADDQ   $+1, BX
-	MOVQ   BX, 536(DI)
-	MOVQ   536(DI), BX
 	MOVQ   480(DI), CX
 	CMPQ   BX, CX
 	JLT    vector1
 
 vector1_end:
-	MOVQ   456(DI), BX
-	MOVQ   408(DI), CX
-	ADDQ   CX, BX
-	MOVQ   480(DI), CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   400(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   392(DI), DX
-	ADDQ   DX, CX
-	MOVQ   352(DI), DX
-	SHRQ   $0x02, DX
-	IMUL3Q $-4, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-	CMPQ   DX, $+1
-	JLT    vector5_end
+	MOVQ 384(DI), BX
+	ANDQ $+3, BX
+	MOVQ BX, 384(DI)
+	MOVQ $+0, BX
+	MOVQ 384(DI), CX
+	CMPQ CX, $+1
+	JLT  vector5_end
 
 vector5:
-	LEAQ  (BX)(SI*1), R8
-	MOVQ  488(DI), R9
-	IMULQ R9, R8
-	MOVQ  496(DI), R9
-	ADDQ  R8, R9
+	MOVQ  392(DI), CX
+	MOVQ  416(DI), SI
+	ADDQ  SI, CX
+	ADDQ  BX, CX
+	MOVQ  512(DI), SI
+	IMULQ SI, CX
+	MOVQ  520(DI), SI
+	ADDQ  CX, SI
 	VPXOR X2, X2, X2
-	MOVQ  $+0, R10
-	MOVQ  528(DI), R11
-	CMPQ  R11, $+1
+	MOVQ  $+0, R8
+	CMPQ  DX, $+1
 	JLT   i6_end
 
 i6:
-	IMUL3Q     $+32, R10, R11
-	MOVQ       520(DI), R12
-	ADDQ       R11, R12
-	VMOVUPS    (R12), Y3
-	VPAND      320(DI), Y3, Y4
-	LEAQ       (R9)(R11*1), R11
-	VMOVUPS    (R11), Y5
+	IMUL3Q     $+32, R8, R9
+	MOVQ       528(DI), R10
+	ADDQ       R9, R10
+	VMOVUPS    (R10), Y3
+	VPAND      352(DI), Y3, Y4
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Y5
 	VPMADDUBSW Y5, Y4, Y4
 	VPMADDWD   Y0, Y4, Y4
 	VPADDD     Y4, Y2, Y2
@@ -461,41 +435,47 @@ i6:
 	VPMADDUBSW Y5, Y3, Y3
 	VPMADDWD   Y1, Y3, Y3
 	VPADDD     Y3, Y2, Y2
-	ADDQ       $+1, R10
-	MOVQ       528(DI), R11
-	CMPQ       R10, R11
+	ADDQ       $+1, R8
+	CMPQ       R8, DX
 	JLT        i6
 
 i6_end:
-	MOVQ 504(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 472(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, SI
+	MOVQ 496(DI), R8
+	CMPQ R8, $+1
 	JLT  i7_end
 
 i7:
-	MOVQ       368(DI), R11
 	VMOVUPS    288(DI), Y3
-	VMASKMOVPS (R11), Y3, Y3
-	VMOVUPS    288(DI), Y4
-	VMASKMOVPS (R9), Y4, Y4
-	VPAND      320(DI), Y3, Y5
-	VPMADDUBSW Y4, Y5, Y5
+	VMOVUPS    320(DI), Y4
+	VMOVUPS    224(DI), Y5
+	VMOVUPS    256(DI), Y6
+	VPCMPGTD   Y3, Y4, Y7
+	VBLENDVPS  Y7, Y5, Y6, Y3
+	IMUL3Q     $+32, DX, R8
+	MOVQ       528(DI), R9
+	LEAQ       (R8)(R9*1), R9
+	VMASKMOVPS (R9), Y3, Y4
+	MOVQ       520(DI), R9
+	ADDQ       R9, R8
+	ADDQ       CX, R8
+	VMASKMOVPS (R8), Y3, Y3
+	VPAND      352(DI), Y4, Y5
+	VPMADDUBSW Y3, Y5, Y5
 	VPMADDWD   Y0, Y5, Y5
-	VPSRLD     $0x07, Y3, Y3
-	VPAND      576(DI), Y3, Y3
-	VPMADDUBSW Y4, Y3, Y3
+	VPSRLD     $0x07, Y4, Y4
+	VPAND      576(DI), Y4, Y4
+	VPMADDUBSW Y3, Y4, Y3
 	VPMADDWD   Y1, Y3, Y3
 	VPADDD     Y5, Y2, Y4
 	VPADDD     Y3, Y4, Y3
-	VMOVUPS    224(DI), Y4
-	VMOVUPS    256(DI), Y5
+	VMOVUPS    288(DI), Y4
+	VMOVUPS    320(DI), Y5
 	VPCMPGTD   Y4, Y5, Y6
 	VBLENDVPS  Y6, Y3, Y2, Y2
-	ADDQ       $+1, R10
-	MOVQ       472(DI), R11
-	CMPQ       R10, R11
+	ADDQ       $+1, SI
+	MOVQ       496(DI), R8
+	CMPQ       SI, R8
 	JLT        i7
 
 i7_end:
@@ -505,34 +485,45 @@ i7_end:
 	VPADDD     Y3, Y2, Y2
 	VPSHUFD    $0xb1, Y2, Y3
 	VPADDD     Y3, Y2, Y2
-	MOVQ       512(DI), R9
-	LEAQ       (R9)(R8*1), R8
-	MOVQ       $+0, R9
-	MOVQ       464(DI), R10
-	CMPQ       R10, $+1
+	MOVQ       $+0, SI
+	MOVQ       504(DI), R8
+	CMPQ       R8, $+1
 	JLT        i__rest8_end
 
 i__rest8:
-	LEAQ         (R8)(R9*1), R10
-	MOVBQSX      (R10), R10
-	MOVQ         384(DI), R11
-	ADDQ         R9, R11
-	MOVBQSX      (R11), R11
-	IMULQ        R11, R10
-	VMOVD        R10, X3
+	MOVQ         488(DI), R8
+	MOVQ         520(DI), R9
+	ADDQ         R9, R8
+	ADDQ         CX, R8
+	ADDQ         SI, R8
+	MOVBQSX      (R8), R8
+	MOVQ         488(DI), R9
+	MOVQ         528(DI), R10
+	ADDQ         R10, R9
+	ADDQ         SI, R9
+	MOVBQSX      (R9), R9
+	IMULQ        R9, R8
+	VMOVD        R8, X3
 	VPBROADCASTD X3, Y3
 	VPADDD       Y3, Y2, Y2
-	ADDQ         $+1, R9
-	MOVQ         464(DI), R10
-	CMPQ         R9, R10
+	ADDQ         $+1, SI
+	MOVQ         504(DI), R8
+	CMPQ         SI, R8
 	JLT          i__rest8
 
 i__rest8_end:
-	IMUL3Q $+4, SI, R8
-	LEAQ   (CX)(R8*1), R8
-	VMOVSS X2, (R8)
-	ADDQ   $+1, SI
-	CMPQ   SI, DX
+	MOVQ   480(DI), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   400(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   408(DI), SI
+	ADDQ   SI, CX
+	IMUL3Q $+4, BX, SI
+	ADDQ   SI, CX
+	VMOVSS X2, (CX)
+	ADDQ   $+1, BX
+	MOVQ   384(DI), CX
+	CMPQ   BX, CX
 	JLT    vector5
 
 vector5_end:

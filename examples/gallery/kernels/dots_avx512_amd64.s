@@ -10,512 +10,503 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	MOVQ         72(DI), BX
-	MOVQ         BX, 392(DI)
-	MOVQ         392(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, CX
-	SHRQ         $0x04, CX
-	IMUL3Q       $-16, CX, CX
-	LEAQ         (BX)(CX*1), CX
-	VPBROADCASTD CX, Z1
-	MOVL         $0xffffffff, AX
-	VPBROADCASTD AX, Z2
-	VPXORD       X3, X3, X3
-	VPCMPGTD     Z0, Z1, K1
-	VBLENDMPS    Z2, Z3, K1, Z2
-	MOVQ         8(DI), DX
-	MOVQ         DX, 424(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 408(DI)
 	MOVL         $0x7f7f7f7f, AX
-	VPBROADCASTD AX, Z3
-	MOVQ         (DI), DX
-	MOVQ         DX, 400(DI)
-	MOVQ         80(DI), DX
-	SHRQ         $0x02, DX
-	IMUL3Q       $+4, DX, SI
-	MOVQ         SI, 360(DI)
-	MOVQ         64(DI), SI
-	IMUL3Q       $-4, DX, R8
-	ADDQ         R8, SI
-	MOVQ         88(DI), R8
-	IMUL3Q       $-1, R8, R8
-	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), R8
-	MOVL         $0x00000000, AX
-	CMPL         SI, AX
-	MOVL         $0x00000000, AX
-	CMOVLLT      AX, R8
-	MOVLQSX      R8, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	SHRQ         $0x02, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         360(DI), SI
-	MOVQ         384(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 264(DI)
-	MOVQ         384(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         360(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 280(DI)
-	MOVQ         384(DI), SI
-	IMUL3Q       $+3, SI, SI
-	MOVQ         360(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 320(DI)
-	MOVL         $0x00010001, AX
-	VPBROADCASTD AX, Z4
-	MOVL         $0x01010101, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0xff80ff80, AX
-	VPBROADCASTD AX, Z6
-	MOVQ         BX, 432(DI)
-	MOVQ         432(DI), SI
-	SHRQ         $0x04, SI
-	MOVQ         SI, 432(DI)
-	MOVQ         432(DI), SI
-	IMUL3Q       $+64, SI, SI
-	MOVQ         424(DI), R8
-	LEAQ         (SI)(R8*1), R8
-	MOVQ         R8, 272(DI)
-	MOVQ         400(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 408(DI)
-	MOVQ         $+1, SI
-	MOVQ         SI, 376(DI)
-	MOVQ         376(DI), SI
-	MOVL         $0x00000001, AX
-	CMPL         CX, AX
-	CMOVLLT      CX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 376(DI)
-	IMUL3Q       $+4, BX, BX
-	MOVQ         400(DI), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         424(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         392(DI), BX
+	VPBROADCASTD AX, Z1
+	MOVQ         (DI), BX
+	MOVQ         BX, 392(DI)
+	MOVQ         80(DI), BX
 	SHRQ         $0x02, BX
-	IMUL3Q       $-4, BX, BX
-	MOVQ         392(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         BX, 368(DI)
-	IMUL3Q       $+16, DX, BX
-	MOVQ         BX, 304(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 296(DI)
-	MOVQ         304(DI), BX
+	IMUL3Q       $+4, BX, CX
+	MOVQ         CX, 296(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	IMUL3Q       $-4, BX, DX
+	ADDQ         DX, CX
+	MOVQ         88(DI), DX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), DX
+	MOVL         $0x00000000, AX
+	CMPL         CX, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         352(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 352(DI)
 	MOVQ         296(DI), CX
+	MOVQ         352(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 264(DI)
+	MOVQ         352(DI), CX
+	IMUL3Q       $+2, CX, CX
+	MOVQ         296(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 304(DI)
+	MOVQ         352(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         296(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 312(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x01010101, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xff80ff80, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         384(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, DX
+	SHRQ         $0x04, DX
+	MOVQ         CX, SI
+	ANDQ         $+15, SI
+	VPBROADCASTD SI, Z5
+	MOVL         $0xffffffff, AX
+	VPBROADCASTD AX, Z6
+	VPXORD       X7, X7, X7
+	MOVQ         $+1, R8
+	MOVQ         R8, 368(DI)
+	MOVQ         368(DI), R8
+	MOVL         $0x00000001, AX
+	CMPL         SI, AX
+	CMOVLLT      SI, R8
+	MOVLQSX      R8, R8
+	MOVQ         R8, 368(DI)
+	IMUL3Q       $+4, CX, CX
+	MOVQ         CX, 360(DI)
+	MOVQ         384(DI), CX
+	MOVQ         CX, 376(DI)
+	MOVQ         376(DI), CX
+	ANDQ         $+3, CX
+	MOVQ         CX, 376(DI)
+	IMUL3Q       $+16, BX, BX
+	MOVQ         BX, 272(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 280(DI)
+	MOVQ         272(DI), BX
+	MOVQ         280(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         352(DI), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         BX, 288(DI)
+	MOVQ         272(DI), BX
+	MOVQ         288(DI), CX
+	ADDQ         CX, BX
+	MOVQ         280(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 328(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         BX, 312(DI)
-	MOVQ         304(DI), BX
-	MOVQ         312(DI), CX
-	ADDQ         CX, BX
-	MOVQ         296(DI), CX
+	MOVQ         352(DI), BX
+	IMUL3Q       $+8, BX, BX
+	MOVQ         272(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         280(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 336(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+8, BX, BX
-	MOVQ         304(DI), CX
+	MOVQ         352(DI), BX
+	IMUL3Q       $+12, BX, BX
+	MOVQ         272(DI), CX
 	LEAQ         (CX)(BX*1), BX
-	MOVQ         296(DI), CX
+	MOVQ         280(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 344(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+12, BX, BX
-	MOVQ         304(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         296(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 352(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         384(DI), BX
-	CMPQ         BX, $+1
+	MOVQ         352(DI), CX
+	CMPQ         CX, $+1
 	JLT          vector1_end
 
 vector1:
-	MOVQ   360(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   BX, 440(DI)
-	MOVQ   440(DI), BX
-	MOVQ   392(DI), CX
-	IMULQ  CX, BX
-	MOVQ   BX, 440(DI)
-	MOVQ   400(DI), BX
-	MOVQ   440(DI), CX
-	ADDQ   CX, BX
-	MOVQ   264(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 456(DI)
-	MOVQ   456(DI), CX
-	MOVQ   392(DI), DX
-	IMULQ  DX, CX
-	MOVQ   CX, 456(DI)
+	MOVQ   296(DI), CX
+	ADDQ   BX, CX
+	MOVQ   CX, 400(DI)
 	MOVQ   400(DI), CX
-	MOVQ   456(DI), DX
-	ADDQ   DX, CX
-	MOVQ   280(DI), DX
-	MOVQ   448(DI), SI
-	ADDQ   SI, DX
-	MOVQ   392(DI), SI
-	IMULQ  SI, DX
+	MOVQ   384(DI), SI
+	IMULQ  SI, CX
+	MOVQ   CX, 400(DI)
+	MOVQ   392(DI), CX
 	MOVQ   400(DI), SI
-	ADDQ   DX, SI
-	MOVQ   320(DI), R8
-	MOVQ   448(DI), R9
-	ADDQ   R9, R8
-	MOVQ   392(DI), R9
+	ADDQ   SI, CX
+	MOVQ   264(DI), SI
+	ADDQ   BX, SI
+	MOVQ   SI, 416(DI)
+	MOVQ   416(DI), SI
+	MOVQ   384(DI), R8
+	IMULQ  R8, SI
+	MOVQ   SI, 416(DI)
+	MOVQ   392(DI), SI
+	MOVQ   416(DI), R8
+	ADDQ   R8, SI
+	MOVQ   304(DI), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 424(DI)
+	MOVQ   424(DI), R8
+	MOVQ   384(DI), R9
 	IMULQ  R9, R8
-	MOVQ   400(DI), R9
-	ADDQ   R8, R9
-	VPXORD X7, X7, X7
+	MOVQ   R8, 424(DI)
+	MOVQ   392(DI), R8
+	MOVQ   424(DI), R9
+	ADDQ   R9, R8
+	MOVQ   312(DI), R9
+	ADDQ   BX, R9
+	MOVQ   R9, 432(DI)
+	MOVQ   432(DI), R9
+	MOVQ   384(DI), R10
+	IMULQ  R10, R9
+	MOVQ   R9, 432(DI)
+	MOVQ   392(DI), R9
+	MOVQ   432(DI), R10
+	ADDQ   R10, R9
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
 	MOVQ   $+0, R10
-	MOVQ   432(DI), R11
-	CMPQ   R11, $+1
+	CMPQ   DX, $+1
 	JLT    i2_end
 
 i2:
 	IMUL3Q     $+64, R10, R11
-	MOVQ       424(DI), R12
+	MOVQ       408(DI), R12
 	ADDQ       R11, R12
-	VPANDD     (R12), Z3, Z11
-	LEAQ       (BX)(R11*1), R13
-	VPMADDUBSW (R13), Z11, Z12
-	LEAQ       (CX)(R11*1), R14
-	VPMADDUBSW (R14), Z11, Z13
-	LEAQ       (SI)(R11*1), R15
-	VPMADDUBSW (R15), Z11, Z14
+	VPANDD     (R12), Z1, Z12
+	LEAQ       (CX)(R11*1), R13
+	VPMADDUBSW (R13), Z12, Z13
+	LEAQ       (SI)(R11*1), R14
+	VPMADDUBSW (R14), Z12, Z14
+	LEAQ       (R8)(R11*1), R15
+	VPMADDUBSW (R15), Z12, Z15
 	LEAQ       (R9)(R11*1), R11
-	VPMADDUBSW (R11), Z11, Z11
+	VPMADDUBSW (R11), Z12, Z12
+	VPMADDWD   Z2, Z13, Z13
+	VPADDD     Z13, Z8, Z8
+	VPMADDWD   Z2, Z14, Z13
+	VPADDD     Z13, Z9, Z9
+	VPMADDWD   Z2, Z15, Z13
+	VPADDD     Z13, Z10, Z10
+	VPMADDWD   Z2, Z12, Z12
+	VPADDD     Z12, Z11, Z11
+	VMOVUPS    (R12), Z12
+	VPSRLD     $0x07, Z12, Z12
+	VPANDD     Z3, Z12, Z12
+	VPMADDUBSW (R13), Z12, Z13
+	VPMADDUBSW (R14), Z12, Z14
+	VPMADDUBSW (R15), Z12, Z15
+	VPMADDUBSW (R11), Z12, Z12
+	VPMADDWD   Z4, Z13, Z13
+	VPADDD     Z13, Z8, Z8
+	VPMADDWD   Z4, Z14, Z13
+	VPADDD     Z13, Z9, Z9
+	VPMADDWD   Z4, Z15, Z13
+	VPADDD     Z13, Z10, Z10
 	VPMADDWD   Z4, Z12, Z12
-	VPADDD     Z12, Z7, Z7
-	VPMADDWD   Z4, Z13, Z12
-	VPADDD     Z12, Z8, Z8
-	VPMADDWD   Z4, Z14, Z12
-	VPADDD     Z12, Z9, Z9
-	VPMADDWD   Z4, Z11, Z11
-	VPADDD     Z11, Z10, Z10
-	VMOVUPS    (R12), Z11
-	VPSRLD     $0x07, Z11, Z11
-	VPANDD     Z5, Z11, Z11
-	VPMADDUBSW (R13), Z11, Z12
-	VPMADDUBSW (R14), Z11, Z13
-	VPMADDUBSW (R15), Z11, Z14
-	VPMADDUBSW (R11), Z11, Z11
-	VPMADDWD   Z6, Z12, Z12
-	VPADDD     Z12, Z7, Z7
-	VPMADDWD   Z6, Z13, Z12
-	VPADDD     Z12, Z8, Z8
-	VPMADDWD   Z6, Z14, Z12
-	VPADDD     Z12, Z9, Z9
-	VPMADDWD   Z6, Z11, Z11
-	VPADDD     Z11, Z10, Z10
+	VPADDD     Z12, Z11, Z11
 	ADDQ       $+1, R10
-	MOVQ       432(DI), R11
-	CMPQ       R10, R11
+	CMPQ       R10, DX
 	JLT        i2
 
 i2_end:
-	MOVQ 408(DI), BX
-	MOVQ 440(DI), CX
-	ADDQ CX, BX
-	MOVQ 408(DI), CX
-	MOVQ 456(DI), SI
-	ADDQ SI, CX
-	MOVQ 408(DI), SI
-	ADDQ DX, SI
-	MOVQ 408(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 376(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, CX
+	MOVQ 368(DI), SI
+	CMPQ SI, $+1
 	JLT  i3_end
 
 i3:
-	MOVQ       272(DI), R11
-	VPMOVD2M   Z2, K1
-	VMOVUPS.Z  (R11), K1, Z11
-	VPMOVD2M   Z2, K1
-	VMOVUPS.Z  (BX), K1, Z12
-	VPMOVD2M   Z2, K1
-	VMOVUPS.Z  (CX), K1, Z13
-	VPMOVD2M   Z2, K1
-	VMOVUPS.Z  (SI), K1, Z14
-	VPMOVD2M   Z2, K1
-	VMOVUPS.Z  (R9), K1, Z15
-	VPANDD     Z3, Z11, Z16
-	VPMADDUBSW Z12, Z16, Z17
-	VPMADDUBSW Z13, Z16, Z18
-	VPMADDUBSW Z14, Z16, Z19
-	VPMADDUBSW Z15, Z16, Z16
-	VPMADDWD   Z4, Z17, Z17
-	VPMADDWD   Z4, Z18, Z18
-	VPMADDWD   Z4, Z19, Z19
-	VPMADDWD   Z4, Z16, Z16
-	VPSRLD     $0x07, Z11, Z11
-	VPANDD     Z5, Z11, Z11
-	VPMADDUBSW Z12, Z11, Z12
-	VPMADDUBSW Z13, Z11, Z13
-	VPMADDUBSW Z14, Z11, Z14
-	VPMADDUBSW Z15, Z11, Z11
-	VPMADDWD   Z6, Z12, Z12
-	VPMADDWD   Z6, Z13, Z13
-	VPMADDWD   Z6, Z14, Z14
-	VPMADDWD   Z6, Z11, Z11
-	VPADDD     Z17, Z7, Z15
-	VPADDD     Z12, Z15, Z12
-	VPCMPGTD   Z0, Z1, K1
-	VBLENDMPS  Z12, Z7, K1, Z7
-	VPADDD     Z18, Z8, Z12
-	VPADDD     Z13, Z12, Z12
-	VPCMPGTD   Z0, Z1, K1
-	VBLENDMPS  Z12, Z8, K1, Z8
-	VPADDD     Z19, Z9, Z12
-	VPADDD     Z14, Z12, Z12
-	VPCMPGTD   Z0, Z1, K1
-	VBLENDMPS  Z12, Z9, K1, Z9
-	VPADDD     Z16, Z10, Z12
-	VPADDD     Z11, Z12, Z11
-	VPCMPGTD   Z0, Z1, K1
-	VBLENDMPS  Z11, Z10, K1, Z10
-	ADDQ       $+1, R10
-	MOVQ       376(DI), R11
-	CMPQ       R10, R11
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z6, Z7, K1, Z12
+	IMUL3Q     $+64, DX, SI
+	MOVQ       408(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VPMOVD2M   Z12, K1
+	VMOVUPS.Z  (R8), K1, Z13
+	MOVQ       392(DI), R8
+	ADDQ       R8, SI
+	MOVQ       400(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VPMOVD2M   Z12, K1
+	VMOVUPS.Z  (R8), K1, Z14
+	MOVQ       416(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VPMOVD2M   Z12, K1
+	VMOVUPS.Z  (R8), K1, Z15
+	MOVQ       424(DI), R8
+	LEAQ       (SI)(R8*1), R8
+	VPMOVD2M   Z12, K1
+	VMOVUPS.Z  (R8), K1, Z16
+	MOVQ       432(DI), R8
+	ADDQ       R8, SI
+	VPMOVD2M   Z12, K1
+	VMOVUPS.Z  (SI), K1, Z12
+	VPANDD     Z1, Z13, Z17
+	VPMADDUBSW Z14, Z17, Z18
+	VPMADDUBSW Z15, Z17, Z19
+	VPMADDUBSW Z16, Z17, Z20
+	VPMADDUBSW Z12, Z17, Z17
+	VPMADDWD   Z2, Z18, Z18
+	VPMADDWD   Z2, Z19, Z19
+	VPMADDWD   Z2, Z20, Z20
+	VPMADDWD   Z2, Z17, Z17
+	VPSRLD     $0x07, Z13, Z13
+	VPANDD     Z3, Z13, Z13
+	VPMADDUBSW Z14, Z13, Z14
+	VPMADDUBSW Z15, Z13, Z15
+	VPMADDUBSW Z16, Z13, Z16
+	VPMADDUBSW Z12, Z13, Z12
+	VPMADDWD   Z4, Z14, Z13
+	VPMADDWD   Z4, Z15, Z14
+	VPMADDWD   Z4, Z16, Z15
+	VPMADDWD   Z4, Z12, Z12
+	VPADDD     Z18, Z8, Z16
+	VPADDD     Z13, Z16, Z13
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z13, Z8, K1, Z8
+	VPADDD     Z19, Z9, Z13
+	VPADDD     Z14, Z13, Z13
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z13, Z9, K1, Z9
+	VPADDD     Z20, Z10, Z13
+	VPADDD     Z15, Z13, Z13
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z13, Z10, K1, Z10
+	VPADDD     Z17, Z11, Z13
+	VPADDD     Z12, Z13, Z12
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z12, Z11, K1, Z11
+	ADDQ       $+1, CX
+	MOVQ       368(DI), SI
+	CMPQ       CX, SI
 	JLT        i3
 
 i3_end:
-	VSHUFI32X4 $0x4e, Z7, Z7, Z11
-	VPADDD     Z11, Z7, Z7
-	VSHUFI32X4 $0xb1, Z7, Z7, Z11
-	VPADDD     Z11, Z7, Z7
-	VPSHUFD    $0x4e, Z7, Z11
-	VPADDD     Z11, Z7, Z7
-	VPSHUFD    $0xb1, Z7, Z11
-	VPADDD     Z11, Z7, Z7
-	VSHUFI32X4 $0x4e, Z8, Z8, Z11
-	VPADDD     Z11, Z8, Z8
-	VSHUFI32X4 $0xb1, Z8, Z8, Z11
-	VPADDD     Z11, Z8, Z8
-	VPSHUFD    $0x4e, Z8, Z11
-	VPADDD     Z11, Z8, Z8
-	VPSHUFD    $0xb1, Z8, Z11
-	VPADDD     Z11, Z8, Z8
-	VSHUFI32X4 $0x4e, Z9, Z9, Z11
-	VPADDD     Z11, Z9, Z9
-	VSHUFI32X4 $0xb1, Z9, Z9, Z11
-	VPADDD     Z11, Z9, Z9
-	VPSHUFD    $0x4e, Z9, Z11
-	VPADDD     Z11, Z9, Z9
-	VPSHUFD    $0xb1, Z9, Z11
-	VPADDD     Z11, Z9, Z9
-	VSHUFI32X4 $0x4e, Z10, Z10, Z11
-	VPADDD     Z11, Z10, Z10
-	VSHUFI32X4 $0xb1, Z10, Z10, Z11
-	VPADDD     Z11, Z10, Z10
-	VPSHUFD    $0x4e, Z10, Z11
-	VPADDD     Z11, Z10, Z10
-	VPSHUFD    $0xb1, Z10, Z11
-	VPADDD     Z11, Z10, Z10
-	MOVQ       416(DI), BX
-	MOVQ       440(DI), CX
-	ADDQ       CX, BX
-	MOVQ       416(DI), CX
-	MOVQ       456(DI), SI
-	ADDQ       SI, CX
-	MOVQ       416(DI), SI
-	LEAQ       (SI)(DX*1), DX
-	MOVQ       416(DI), SI
-	ADDQ       R8, SI
-	MOVQ       $+0, R8
-	MOVQ       368(DI), R9
-	CMPQ       R9, $+1
+	VSHUFI32X4 $0x4e, Z8, Z8, Z12
+	VPADDD     Z12, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z12
+	VPADDD     Z12, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z12
+	VPADDD     Z12, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z12
+	VPADDD     Z12, Z8, Z8
+	VSHUFI32X4 $0x4e, Z9, Z9, Z12
+	VPADDD     Z12, Z9, Z9
+	VSHUFI32X4 $0xb1, Z9, Z9, Z12
+	VPADDD     Z12, Z9, Z9
+	VPSHUFD    $0x4e, Z9, Z12
+	VPADDD     Z12, Z9, Z9
+	VPSHUFD    $0xb1, Z9, Z12
+	VPADDD     Z12, Z9, Z9
+	VSHUFI32X4 $0x4e, Z10, Z10, Z12
+	VPADDD     Z12, Z10, Z10
+	VSHUFI32X4 $0xb1, Z10, Z10, Z12
+	VPADDD     Z12, Z10, Z10
+	VPSHUFD    $0x4e, Z10, Z12
+	VPADDD     Z12, Z10, Z10
+	VPSHUFD    $0xb1, Z10, Z12
+	VPADDD     Z12, Z10, Z10
+	VSHUFI32X4 $0x4e, Z11, Z11, Z12
+	VPADDD     Z12, Z11, Z11
+	VSHUFI32X4 $0xb1, Z11, Z11, Z12
+	VPADDD     Z12, Z11, Z11
+	VPSHUFD    $0x4e, Z11, Z12
+	VPADDD     Z12, Z11, Z11
+	VPSHUFD    $0xb1, Z11, Z12
+	VPADDD     Z12, Z11, Z11
+	MOVQ       $+0, CX
+	MOVQ       376(DI), SI
+	CMPQ       SI, $+1
 	JLT        i__rest4_end
 
 i__rest4:
-	LEAQ         (BX)(R8*1), R9
+	MOVQ         360(DI), SI
+	MOVQ         392(DI), R8
+	ADDQ         R8, SI
+	MOVQ         400(DI), R8
+	LEAQ         (SI)(R8*1), R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	MOVQ         360(DI), R9
+	MOVQ         408(DI), R10
+	ADDQ         R10, R9
+	ADDQ         CX, R9
 	MOVBQSX      (R9), R9
-	MOVQ         288(DI), R10
-	ADDQ         R8, R10
-	MOVBQSX      (R10), R10
-	IMULQ        R10, R9
-	VPBROADCASTD R9, Z11
-	VPADDD       Z11, Z7, Z7
-	LEAQ         (CX)(R8*1), R9
-	MOVBQSX      (R9), R9
-	IMULQ        R10, R9
-	VPBROADCASTD R9, Z11
-	VPADDD       Z11, Z8, Z8
-	LEAQ         (DX)(R8*1), R9
-	MOVBQSX      (R9), R9
-	IMULQ        R10, R9
-	VPBROADCASTD R9, Z11
-	VPADDD       Z11, Z9, Z9
-	LEAQ         (SI)(R8*1), R9
-	MOVBQSX      (R9), R9
-	IMULQ        R10, R9
-	VPBROADCASTD R9, Z11
-	VPADDD       Z11, Z10, Z10
-	ADDQ         $+1, R8
-	MOVQ         368(DI), R9
-	CMPQ         R8, R9
+	IMULQ        R9, R8
+	VPBROADCASTD R8, Z12
+	VPADDD       Z12, Z8, Z8
+	MOVQ         416(DI), R8
+	LEAQ         (SI)(R8*1), R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	IMULQ        R9, R8
+	VPBROADCASTD R8, Z12
+	VPADDD       Z12, Z9, Z9
+	MOVQ         424(DI), R8
+	LEAQ         (SI)(R8*1), R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	IMULQ        R9, R8
+	VPBROADCASTD R8, Z12
+	VPADDD       Z12, Z10, Z10
+	MOVQ         432(DI), R8
+	ADDQ         R8, SI
+	ADDQ         CX, SI
+	MOVBQSX      (SI), SI
+	IMULQ        R9, SI
+	VPBROADCASTD SI, Z12
+	VPADDD       Z12, Z11, Z11
+	ADDQ         $+1, CX
+	MOVQ         376(DI), SI
+	CMPQ         CX, SI
 	JLT          i__rest4
 
 i__rest4_end:
-	MOVQ   448(DI), BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   328(DI), CX
-	ADDQ   BX, CX
-	VMOVSS X7, (CX)
-	MOVQ   336(DI), CX
-	ADDQ   BX, CX
-	VMOVSS X8, (CX)
-	MOVQ   344(DI), CX
-	ADDQ   BX, CX
-	VMOVSS X9, (CX)
-	MOVQ   352(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	VMOVSS X10, (BX)
-	MOVQ   448(DI), BX
+	IMUL3Q $+4, BX, CX
+	MOVQ   320(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X8, (SI)
+	MOVQ   328(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X9, (SI)
+	MOVQ   336(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X10, (SI)
+	MOVQ   344(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	VMOVSS X11, (CX)
 	ADDQ   $+1, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   448(DI), BX
-	MOVQ   384(DI), CX
+	MOVQ   352(DI), CX
 	CMPQ   BX, CX
 	JLT    vector1
 
 vector1_end:
-	MOVQ   360(DI), BX
-	MOVQ   312(DI), CX
-	ADDQ   CX, BX
-	MOVQ   384(DI), CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   304(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   296(DI), DX
-	ADDQ   DX, CX
-	MOVQ   256(DI), DX
-	SHRQ   $0x02, DX
-	IMUL3Q $-4, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-	CMPQ   DX, $+1
-	JLT    vector5_end
+	MOVQ 256(DI), BX
+	ANDQ $+3, BX
+	MOVQ BX, 256(DI)
+	MOVQ $+0, BX
+	MOVQ 256(DI), CX
+	CMPQ CX, $+1
+	JLT  vector5_end
 
 vector5:
-	LEAQ   (BX)(SI*1), R8
-	MOVQ   392(DI), R9
-	IMULQ  R9, R8
-	MOVQ   400(DI), R9
-	ADDQ   R8, R9
-	VPXORD X7, X7, X7
-	MOVQ   $+0, R10
-	MOVQ   432(DI), R11
-	CMPQ   R11, $+1
+	MOVQ   296(DI), CX
+	MOVQ   288(DI), SI
+	ADDQ   SI, CX
+	ADDQ   BX, CX
+	MOVQ   384(DI), SI
+	IMULQ  SI, CX
+	MOVQ   392(DI), SI
+	ADDQ   CX, SI
+	VPXORD X8, X8, X8
+	MOVQ   $+0, R8
+	CMPQ   DX, $+1
 	JLT    i6_end
 
 i6:
-	IMUL3Q     $+64, R10, R11
-	MOVQ       424(DI), R12
-	ADDQ       R11, R12
-	VMOVUPS    (R12), Z8
-	VPANDD     Z3, Z8, Z9
-	LEAQ       (R9)(R11*1), R11
-	VMOVUPS    (R11), Z10
-	VPMADDUBSW Z10, Z9, Z9
+	IMUL3Q     $+64, R8, R9
+	MOVQ       408(DI), R10
+	ADDQ       R9, R10
+	VMOVUPS    (R10), Z9
+	VPANDD     Z1, Z9, Z10
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Z11
+	VPMADDUBSW Z11, Z10, Z10
+	VPMADDWD   Z2, Z10, Z10
+	VPADDD     Z10, Z8, Z8
+	VPSRLD     $0x07, Z9, Z9
+	VPANDD     Z3, Z9, Z9
+	VPMADDUBSW Z11, Z9, Z9
 	VPMADDWD   Z4, Z9, Z9
-	VPADDD     Z9, Z7, Z7
-	VPSRLD     $0x07, Z8, Z8
-	VPANDD     Z5, Z8, Z8
-	VPMADDUBSW Z10, Z8, Z8
-	VPMADDWD   Z6, Z8, Z8
-	VPADDD     Z8, Z7, Z7
-	ADDQ       $+1, R10
-	MOVQ       432(DI), R11
-	CMPQ       R10, R11
+	VPADDD     Z9, Z8, Z8
+	ADDQ       $+1, R8
+	CMPQ       R8, DX
 	JLT        i6
 
 i6_end:
-	MOVQ 408(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 376(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, SI
+	MOVQ 368(DI), R8
+	CMPQ R8, $+1
 	JLT  i7_end
 
 i7:
-	MOVQ       272(DI), R11
-	VPMOVD2M   Z2, K1
-	VMOVUPS.Z  (R11), K1, Z8
-	VPMOVD2M   Z2, K1
-	VMOVUPS.Z  (R9), K1, Z9
-	VPANDD     Z3, Z8, Z10
-	VPMADDUBSW Z9, Z10, Z10
-	VPMADDWD   Z4, Z10, Z10
-	VPSRLD     $0x07, Z8, Z8
-	VPANDD     Z5, Z8, Z8
-	VPMADDUBSW Z9, Z8, Z8
-	VPMADDWD   Z6, Z8, Z8
-	VPADDD     Z10, Z7, Z9
-	VPADDD     Z8, Z9, Z8
-	VPCMPGTD   Z0, Z1, K1
-	VBLENDMPS  Z8, Z7, K1, Z7
-	ADDQ       $+1, R10
-	MOVQ       376(DI), R11
-	CMPQ       R10, R11
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z6, Z7, K1, Z9
+	IMUL3Q     $+64, DX, R8
+	MOVQ       408(DI), R9
+	LEAQ       (R8)(R9*1), R9
+	VPMOVD2M   Z9, K1
+	VMOVUPS.Z  (R9), K1, Z10
+	MOVQ       392(DI), R9
+	ADDQ       R9, R8
+	ADDQ       CX, R8
+	VPMOVD2M   Z9, K1
+	VMOVUPS.Z  (R8), K1, Z9
+	VPANDD     Z1, Z10, Z11
+	VPMADDUBSW Z9, Z11, Z11
+	VPMADDWD   Z2, Z11, Z11
+	VPSRLD     $0x07, Z10, Z10
+	VPANDD     Z3, Z10, Z10
+	VPMADDUBSW Z9, Z10, Z9
+	VPMADDWD   Z4, Z9, Z9
+	VPADDD     Z11, Z8, Z10
+	VPADDD     Z9, Z10, Z9
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z9, Z8, K1, Z8
+	ADDQ       $+1, SI
+	MOVQ       368(DI), R8
+	CMPQ       SI, R8
 	JLT        i7
 
 i7_end:
-	VSHUFI32X4 $0x4e, Z7, Z7, Z8
-	VPADDD     Z8, Z7, Z7
-	VSHUFI32X4 $0xb1, Z7, Z7, Z8
-	VPADDD     Z8, Z7, Z7
-	VPSHUFD    $0x4e, Z7, Z8
-	VPADDD     Z8, Z7, Z7
-	VPSHUFD    $0xb1, Z7, Z8
-	VPADDD     Z8, Z7, Z7
-	MOVQ       416(DI), R9
-	LEAQ       (R9)(R8*1), R8
-	MOVQ       $+0, R9
-	MOVQ       368(DI), R10
-	CMPQ       R10, $+1
+	VSHUFI32X4 $0x4e, Z8, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	MOVQ       $+0, SI
+	MOVQ       376(DI), R8
+	CMPQ       R8, $+1
 	JLT        i__rest8_end
 
 i__rest8:
-	LEAQ         (R8)(R9*1), R10
-	MOVBQSX      (R10), R10
-	MOVQ         288(DI), R11
-	ADDQ         R9, R11
-	MOVBQSX      (R11), R11
-	IMULQ        R11, R10
-	VPBROADCASTD R10, Z8
-	VPADDD       Z8, Z7, Z7
-	ADDQ         $+1, R9
-	MOVQ         368(DI), R10
-	CMPQ         R9, R10
+	MOVQ         360(DI), R8
+	MOVQ         392(DI), R9
+	ADDQ         R9, R8
+	ADDQ         CX, R8
+	ADDQ         SI, R8
+	MOVBQSX      (R8), R8
+	MOVQ         360(DI), R9
+	MOVQ         408(DI), R10
+	ADDQ         R10, R9
+	ADDQ         SI, R9
+	MOVBQSX      (R9), R9
+	IMULQ        R9, R8
+	VPBROADCASTD R8, Z9
+	VPADDD       Z9, Z8, Z8
+	ADDQ         $+1, SI
+	MOVQ         376(DI), R8
+	CMPQ         SI, R8
 	JLT          i__rest8
 
 i__rest8_end:
-	IMUL3Q $+4, SI, R8
-	LEAQ   (CX)(R8*1), R8
-	VMOVSS X7, (R8)
-	ADDQ   $+1, SI
-	CMPQ   SI, DX
+	MOVQ   352(DI), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   272(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   280(DI), SI
+	ADDQ   SI, CX
+	IMUL3Q $+4, BX, SI
+	ADDQ   SI, CX
+	VMOVSS X8, (CX)
+	ADDQ   $+1, BX
+	MOVQ   256(DI), CX
+	CMPQ   BX, CX
 	JLT    vector5
 
 vector5_end:

@@ -10,464 +10,458 @@ TEXT ·dots_avx512vnni_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	MOVQ         72(DI), BX
-	MOVQ         BX, 392(DI)
-	MOVQ         392(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, CX
-	SHRQ         $0x04, CX
-	IMUL3Q       $-16, CX, CX
-	LEAQ         (BX)(CX*1), CX
-	VPBROADCASTD CX, Z1
-	MOVL         $0xffffffff, AX
-	VPBROADCASTD AX, Z2
-	VPXORD       X3, X3, X3
-	VPCMPGTD     Z0, Z1, K1
-	VBLENDMPS    Z2, Z3, K1, Z2
 	MOVL         $0x01010101, AX
-	VPBROADCASTD AX, Z3
-	MOVQ         8(DI), DX
-	MOVQ         DX, 424(DI)
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), BX
+	MOVQ         BX, 400(DI)
 	MOVL         $0xffffff80, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         (DI), DX
-	MOVQ         DX, 400(DI)
-	MOVQ         80(DI), DX
-	SHRQ         $0x02, DX
-	IMUL3Q       $+4, DX, SI
-	MOVQ         SI, 360(DI)
-	MOVL         $0x80808080, AX
-	VPBROADCASTD AX, Z5
-	MOVQ         64(DI), SI
-	IMUL3Q       $-4, DX, R8
-	ADDQ         R8, SI
-	MOVQ         88(DI), R8
-	IMUL3Q       $-1, R8, R8
-	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), R8
-	MOVL         $0x00000000, AX
-	CMPL         SI, AX
-	MOVL         $0x00000000, AX
-	CMOVLLT      AX, R8
-	MOVLQSX      R8, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	SHRQ         $0x02, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         360(DI), SI
-	MOVQ         384(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 264(DI)
-	MOVQ         384(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         360(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 280(DI)
-	MOVQ         384(DI), SI
-	IMUL3Q       $+3, SI, SI
-	MOVQ         360(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 320(DI)
-	MOVQ         BX, 432(DI)
-	MOVQ         432(DI), SI
-	SHRQ         $0x04, SI
-	MOVQ         SI, 432(DI)
-	MOVQ         432(DI), SI
-	IMUL3Q       $+64, SI, SI
-	MOVQ         424(DI), R8
-	LEAQ         (SI)(R8*1), R8
-	MOVQ         R8, 272(DI)
-	MOVQ         400(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 408(DI)
-	MOVQ         $+1, SI
-	MOVQ         SI, 376(DI)
-	MOVQ         376(DI), SI
-	MOVL         $0x00000001, AX
-	CMPL         CX, AX
-	CMOVLLT      CX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 376(DI)
-	IMUL3Q       $+4, BX, BX
-	MOVQ         400(DI), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         424(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         392(DI), BX
+	VPBROADCASTD AX, Z2
+	MOVQ         (DI), BX
+	MOVQ         BX, 392(DI)
+	MOVQ         80(DI), BX
 	SHRQ         $0x02, BX
-	IMUL3Q       $-4, BX, BX
-	MOVQ         392(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         BX, 368(DI)
-	IMUL3Q       $+16, DX, BX
-	MOVQ         BX, 304(DI)
+	IMUL3Q       $+4, BX, CX
+	MOVQ         CX, 264(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         64(DI), CX
+	IMUL3Q       $-4, BX, DX
+	ADDQ         DX, CX
+	MOVQ         88(DI), DX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), DX
+	MOVL         $0x00000000, AX
+	CMPL         CX, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         352(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 352(DI)
+	MOVQ         264(DI), CX
+	MOVQ         352(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 296(DI)
+	MOVQ         352(DI), CX
+	IMUL3Q       $+2, CX, CX
+	MOVQ         264(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 304(DI)
+	MOVQ         352(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         264(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, DX
+	SHRQ         $0x04, DX
+	MOVQ         CX, SI
+	ANDQ         $+15, SI
+	VPBROADCASTD SI, Z4
+	MOVL         $0xffffffff, AX
+	VPBROADCASTD AX, Z5
+	VPXORD       X6, X6, X6
+	MOVQ         $+1, R8
+	MOVQ         R8, 368(DI)
+	MOVQ         368(DI), R8
+	MOVL         $0x00000001, AX
+	CMPL         SI, AX
+	CMOVLLT      SI, R8
+	MOVLQSX      R8, R8
+	MOVQ         R8, 368(DI)
+	IMUL3Q       $+4, CX, CX
+	MOVQ         CX, 360(DI)
+	MOVQ         384(DI), CX
+	MOVQ         CX, 376(DI)
+	MOVQ         376(DI), CX
+	ANDQ         $+3, CX
+	MOVQ         CX, 376(DI)
+	IMUL3Q       $+16, BX, BX
+	MOVQ         BX, 272(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 296(DI)
-	MOVQ         304(DI), BX
-	MOVQ         296(DI), CX
+	MOVQ         BX, 280(DI)
+	MOVQ         272(DI), BX
+	MOVQ         280(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         352(DI), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         BX, 288(DI)
+	MOVQ         272(DI), BX
+	MOVQ         288(DI), CX
+	ADDQ         CX, BX
+	MOVQ         280(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 328(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         BX, 312(DI)
-	MOVQ         304(DI), BX
-	MOVQ         312(DI), CX
-	ADDQ         CX, BX
-	MOVQ         296(DI), CX
+	MOVQ         352(DI), BX
+	IMUL3Q       $+8, BX, BX
+	MOVQ         272(DI), CX
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         280(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 336(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+8, BX, BX
-	MOVQ         304(DI), CX
+	MOVQ         352(DI), BX
+	IMUL3Q       $+12, BX, BX
+	MOVQ         272(DI), CX
 	LEAQ         (CX)(BX*1), BX
-	MOVQ         296(DI), CX
+	MOVQ         280(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 344(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+12, BX, BX
-	MOVQ         304(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         296(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 352(DI)
 	MOVQ         $+0, BX
-	MOVQ         384(DI), CX
+	MOVQ         352(DI), CX
 	CMPQ         CX, $+1
 	JLT          vector1_end
 
 vector1:
-	MOVQ   360(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   BX, CX
-	MOVQ   392(DI), DX
-	IMULQ  DX, CX
-	MOVQ   400(DI), DX
-	ADDQ   CX, DX
-	MOVQ   264(DI), SI
+	MOVQ   CX, 408(DI)
+	MOVQ   408(DI), CX
+	MOVQ   384(DI), SI
+	IMULQ  SI, CX
+	MOVQ   CX, 408(DI)
+	MOVQ   392(DI), CX
+	MOVQ   408(DI), SI
+	ADDQ   SI, CX
+	MOVQ   296(DI), SI
 	ADDQ   BX, SI
-	MOVQ   392(DI), R8
+	MOVQ   384(DI), R8
 	IMULQ  R8, SI
-	MOVQ   400(DI), R8
+	MOVQ   392(DI), R8
 	ADDQ   SI, R8
-	MOVQ   280(DI), R9
+	MOVQ   304(DI), R9
 	ADDQ   BX, R9
-	MOVQ   392(DI), R10
+	MOVQ   384(DI), R10
 	IMULQ  R10, R9
-	MOVQ   400(DI), R10
+	MOVQ   392(DI), R10
 	ADDQ   R9, R10
-	MOVQ   320(DI), R11
+	MOVQ   312(DI), R11
 	ADDQ   BX, R11
-	MOVQ   392(DI), R12
+	MOVQ   384(DI), R12
 	IMULQ  R12, R11
-	MOVQ   400(DI), R12
+	MOVQ   392(DI), R12
 	ADDQ   R11, R12
-	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
 	MOVQ   $+0, R13
-	MOVQ   432(DI), R14
-	CMPQ   R14, $+1
+	CMPQ   DX, $+1
 	JLT    i2_end
 
 i2:
 	IMUL3Q   $+64, R13, R14
-	MOVQ     424(DI), R15
+	MOVQ     400(DI), R15
 	ADDQ     R14, R15
-	VMOVUPS  (R15), Z10
-	VPXORD   X11, X11, X11
-	VPDPBUSD Z10, Z3, Z11
-	VPMULLD  Z4, Z11, Z11
-	LEAQ     (DX)(R14*1), R15
-	VPXORD   (R15), Z5, Z12
+	VMOVUPS  (R15), Z11
+	VPXORD   X12, X12, X12
+	VPDPBUSD Z11, Z1, Z12
+	VPMULLD  Z2, Z12, Z12
+	LEAQ     (CX)(R14*1), R15
+	VPXORD   (R15), Z3, Z13
 	LEAQ     (R8)(R14*1), R15
-	VPXORD   (R15), Z5, Z13
+	VPXORD   (R15), Z3, Z14
 	LEAQ     (R10)(R14*1), R15
-	VPXORD   (R15), Z5, Z14
+	VPXORD   (R15), Z3, Z15
 	LEAQ     (R12)(R14*1), R14
-	VPXORD   (R14), Z5, Z15
-	VMOVAPS  Z11, Z16
-	VPDPBUSD Z10, Z12, Z16
-	VPADDD   Z16, Z6, Z6
-	VMOVAPS  Z11, Z12
-	VPDPBUSD Z10, Z13, Z12
-	VPADDD   Z12, Z7, Z7
-	VMOVAPS  Z11, Z12
-	VPDPBUSD Z10, Z14, Z12
-	VPADDD   Z12, Z8, Z8
-	VPDPBUSD Z10, Z15, Z11
-	VPADDD   Z11, Z9, Z9
+	VPXORD   (R14), Z3, Z16
+	VMOVAPS  Z12, Z17
+	VPDPBUSD Z11, Z13, Z17
+	VPADDD   Z17, Z7, Z7
+	VMOVAPS  Z12, Z13
+	VPDPBUSD Z11, Z14, Z13
+	VPADDD   Z13, Z8, Z8
+	VMOVAPS  Z12, Z13
+	VPDPBUSD Z11, Z15, Z13
+	VPADDD   Z13, Z9, Z9
+	VPDPBUSD Z11, Z16, Z12
+	VPADDD   Z12, Z10, Z10
 	ADDQ     $+1, R13
-	MOVQ     432(DI), R14
-	CMPQ     R13, R14
+	CMPQ     R13, DX
 	JLT      i2
 
 i2_end:
-	MOVQ 408(DI), DX
-	ADDQ CX, DX
-	MOVQ 408(DI), R8
-	ADDQ SI, R8
-	MOVQ 408(DI), R10
-	ADDQ R9, R10
-	MOVQ 408(DI), R12
-	ADDQ R11, R12
-	MOVQ $+0, R13
-	MOVQ 376(DI), R14
-	CMPQ R14, $+1
+	MOVQ $+0, CX
+	MOVQ 368(DI), R8
+	CMPQ R8, $+1
 	JLT  i3_end
 
 i3:
-	MOVQ      272(DI), R14
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R14), K1, Z10
-	VPXORD    X11, X11, X11
-	VPDPBUSD  Z10, Z3, Z11
-	VPMULLD   Z4, Z11, Z11
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (DX), K1, Z12
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R8), K1, Z13
-	VPMOVD2M  Z2, K1
+	VPCMPGTD  Z0, Z4, K1
+	VBLENDMPS Z5, Z6, K1, Z11
+	IMUL3Q    $+64, DX, R8
+	MOVQ      400(DI), R10
+	LEAQ      (R8)(R10*1), R10
+	VPMOVD2M  Z11, K1
+	VMOVUPS.Z (R10), K1, Z12
+	VPXORD    X13, X13, X13
+	VPDPBUSD  Z12, Z1, Z13
+	VPMULLD   Z2, Z13, Z13
+	MOVQ      392(DI), R10
+	ADDQ      R10, R8
+	MOVQ      408(DI), R10
+	LEAQ      (R8)(R10*1), R10
+	VPMOVD2M  Z11, K1
 	VMOVUPS.Z (R10), K1, Z14
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R12), K1, Z15
-	VPXORD    Z5, Z12, Z12
-	VPXORD    Z5, Z13, Z13
-	VPXORD    Z5, Z14, Z14
-	VPXORD    Z5, Z15, Z15
-	VMOVAPS   Z11, Z16
-	VPDPBUSD  Z10, Z12, Z16
-	VMOVAPS   Z11, Z12
-	VPDPBUSD  Z10, Z13, Z12
-	VMOVAPS   Z11, Z13
-	VPDPBUSD  Z10, Z14, Z13
-	VPDPBUSD  Z10, Z15, Z11
-	VPADDD    Z16, Z6, Z10
-	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z10, Z6, K1, Z6
-	VPADDD    Z12, Z7, Z10
-	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z10, Z7, K1, Z7
-	VPADDD    Z13, Z8, Z10
-	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z10, Z8, K1, Z8
-	VPADDD    Z11, Z9, Z10
-	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z10, Z9, K1, Z9
-	ADDQ      $+1, R13
-	MOVQ      376(DI), R14
-	CMPQ      R13, R14
+	LEAQ      (R8)(SI*1), R10
+	VPMOVD2M  Z11, K1
+	VMOVUPS.Z (R10), K1, Z15
+	LEAQ      (R8)(R9*1), R10
+	VPMOVD2M  Z11, K1
+	VMOVUPS.Z (R10), K1, Z16
+	ADDQ      R11, R8
+	VPMOVD2M  Z11, K1
+	VMOVUPS.Z (R8), K1, Z11
+	VPXORD    Z3, Z14, Z14
+	VPXORD    Z3, Z15, Z15
+	VPXORD    Z3, Z16, Z16
+	VPXORD    Z3, Z11, Z11
+	VMOVAPS   Z13, Z17
+	VPDPBUSD  Z12, Z14, Z17
+	VMOVAPS   Z13, Z14
+	VPDPBUSD  Z12, Z15, Z14
+	VMOVAPS   Z13, Z15
+	VPDPBUSD  Z12, Z16, Z15
+	VPDPBUSD  Z12, Z11, Z13
+	VPADDD    Z17, Z7, Z11
+	VPCMPGTD  Z0, Z4, K1
+	VBLENDMPS Z11, Z7, K1, Z7
+	VPADDD    Z14, Z8, Z11
+	VPCMPGTD  Z0, Z4, K1
+	VBLENDMPS Z11, Z8, K1, Z8
+	VPADDD    Z15, Z9, Z11
+	VPCMPGTD  Z0, Z4, K1
+	VBLENDMPS Z11, Z9, K1, Z9
+	VPADDD    Z13, Z10, Z11
+	VPCMPGTD  Z0, Z4, K1
+	VBLENDMPS Z11, Z10, K1, Z10
+	ADDQ      $+1, CX
+	MOVQ      368(DI), R8
+	CMPQ      CX, R8
 	JLT       i3
 
 i3_end:
-	VSHUFI32X4 $0x4e, Z6, Z6, Z10
-	VPADDD     Z10, Z6, Z6
-	VSHUFI32X4 $0xb1, Z6, Z6, Z10
-	VPADDD     Z10, Z6, Z6
-	VPSHUFD    $0x4e, Z6, Z10
-	VPADDD     Z10, Z6, Z6
-	VPSHUFD    $0xb1, Z6, Z10
-	VPADDD     Z10, Z6, Z6
-	VSHUFI32X4 $0x4e, Z7, Z7, Z10
-	VPADDD     Z10, Z7, Z7
-	VSHUFI32X4 $0xb1, Z7, Z7, Z10
-	VPADDD     Z10, Z7, Z7
-	VPSHUFD    $0x4e, Z7, Z10
-	VPADDD     Z10, Z7, Z7
-	VPSHUFD    $0xb1, Z7, Z10
-	VPADDD     Z10, Z7, Z7
-	VSHUFI32X4 $0x4e, Z8, Z8, Z10
-	VPADDD     Z10, Z8, Z8
-	VSHUFI32X4 $0xb1, Z8, Z8, Z10
-	VPADDD     Z10, Z8, Z8
-	VPSHUFD    $0x4e, Z8, Z10
-	VPADDD     Z10, Z8, Z8
-	VPSHUFD    $0xb1, Z8, Z10
-	VPADDD     Z10, Z8, Z8
-	VSHUFI32X4 $0x4e, Z9, Z9, Z10
-	VPADDD     Z10, Z9, Z9
-	VSHUFI32X4 $0xb1, Z9, Z9, Z10
-	VPADDD     Z10, Z9, Z9
-	VPSHUFD    $0x4e, Z9, Z10
-	VPADDD     Z10, Z9, Z9
-	VPSHUFD    $0xb1, Z9, Z10
-	VPADDD     Z10, Z9, Z9
-	MOVQ       416(DI), DX
-	LEAQ       (DX)(CX*1), CX
-	MOVQ       416(DI), DX
-	ADDQ       SI, DX
-	MOVQ       416(DI), SI
-	ADDQ       R9, SI
-	MOVQ       416(DI), R8
-	ADDQ       R11, R8
-	MOVQ       $+0, R9
-	MOVQ       368(DI), R10
-	CMPQ       R10, $+1
+	VSHUFI32X4 $0x4e, Z7, Z7, Z11
+	VPADDD     Z11, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z11
+	VPADDD     Z11, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z11
+	VPADDD     Z11, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z11
+	VPADDD     Z11, Z7, Z7
+	VSHUFI32X4 $0x4e, Z8, Z8, Z11
+	VPADDD     Z11, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z11
+	VPADDD     Z11, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z11
+	VPADDD     Z11, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z11
+	VPADDD     Z11, Z8, Z8
+	VSHUFI32X4 $0x4e, Z9, Z9, Z11
+	VPADDD     Z11, Z9, Z9
+	VSHUFI32X4 $0xb1, Z9, Z9, Z11
+	VPADDD     Z11, Z9, Z9
+	VPSHUFD    $0x4e, Z9, Z11
+	VPADDD     Z11, Z9, Z9
+	VPSHUFD    $0xb1, Z9, Z11
+	VPADDD     Z11, Z9, Z9
+	VSHUFI32X4 $0x4e, Z10, Z10, Z11
+	VPADDD     Z11, Z10, Z10
+	VSHUFI32X4 $0xb1, Z10, Z10, Z11
+	VPADDD     Z11, Z10, Z10
+	VPSHUFD    $0x4e, Z10, Z11
+	VPADDD     Z11, Z10, Z10
+	VPSHUFD    $0xb1, Z10, Z11
+	VPADDD     Z11, Z10, Z10
+	MOVQ       $+0, CX
+	MOVQ       376(DI), R8
+	CMPQ       R8, $+1
 	JLT        i__rest4_end
 
 i__rest4:
-	LEAQ         (CX)(R9*1), R10
+	MOVQ         360(DI), R8
+	MOVQ         392(DI), R10
+	ADDQ         R10, R8
+	MOVQ         408(DI), R10
+	LEAQ         (R8)(R10*1), R10
+	ADDQ         CX, R10
 	MOVBQSX      (R10), R10
-	MOVQ         288(DI), R11
-	ADDQ         R9, R11
-	MOVBQSX      (R11), R11
-	IMULQ        R11, R10
-	VPBROADCASTD R10, Z10
-	VPADDD       Z10, Z6, Z6
-	LEAQ         (DX)(R9*1), R10
+	MOVQ         360(DI), R12
+	MOVQ         400(DI), R13
+	ADDQ         R13, R12
+	ADDQ         CX, R12
+	MOVBQSX      (R12), R12
+	IMULQ        R12, R10
+	VPBROADCASTD R10, Z11
+	VPADDD       Z11, Z7, Z7
+	LEAQ         (R8)(SI*1), R10
+	ADDQ         CX, R10
 	MOVBQSX      (R10), R10
-	IMULQ        R11, R10
-	VPBROADCASTD R10, Z10
-	VPADDD       Z10, Z7, Z7
-	LEAQ         (SI)(R9*1), R10
-	MOVBQSX      (R10), R10
-	IMULQ        R11, R10
-	VPBROADCASTD R10, Z10
-	VPADDD       Z10, Z8, Z8
+	IMULQ        R12, R10
+	VPBROADCASTD R10, Z11
+	VPADDD       Z11, Z8, Z8
 	LEAQ         (R8)(R9*1), R10
+	ADDQ         CX, R10
 	MOVBQSX      (R10), R10
-	IMULQ        R11, R10
-	VPBROADCASTD R10, Z10
-	VPADDD       Z10, Z9, Z9
-	ADDQ         $+1, R9
-	MOVQ         368(DI), R10
-	CMPQ         R9, R10
+	IMULQ        R12, R10
+	VPBROADCASTD R10, Z11
+	VPADDD       Z11, Z9, Z9
+	ADDQ         R11, R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	IMULQ        R12, R8
+	VPBROADCASTD R8, Z11
+	VPADDD       Z11, Z10, Z10
+	ADDQ         $+1, CX
+	MOVQ         376(DI), R8
+	CMPQ         CX, R8
 	JLT          i__rest4
 
 i__rest4_end:
 	IMUL3Q $+4, BX, CX
-	MOVQ   328(DI), DX
-	ADDQ   CX, DX
-	VMOVSS X6, (DX)
-	MOVQ   336(DI), DX
-	ADDQ   CX, DX
-	VMOVSS X7, (DX)
-	MOVQ   344(DI), DX
-	ADDQ   CX, DX
-	VMOVSS X8, (DX)
-	MOVQ   352(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	VMOVSS X9, (CX)
+	MOVQ   320(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X7, (SI)
+	MOVQ   328(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X8, (SI)
+	MOVQ   336(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X9, (SI)
+	MOVQ   344(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	VMOVSS X10, (CX)
 	ADDQ   $+1, BX
-	MOVQ   384(DI), CX
+	MOVQ   352(DI), CX
 	CMPQ   BX, CX
 	JLT    vector1
 
 vector1_end:
-	MOVQ   360(DI), BX
-	MOVQ   312(DI), CX
-	ADDQ   CX, BX
-	MOVQ   384(DI), CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   304(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   296(DI), DX
-	ADDQ   DX, CX
-	MOVQ   256(DI), DX
-	SHRQ   $0x02, DX
-	IMUL3Q $-4, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-	CMPQ   DX, $+1
-	JLT    vector5_end
+	MOVQ 256(DI), BX
+	ANDQ $+3, BX
+	MOVQ BX, 256(DI)
+	MOVQ $+0, BX
+	MOVQ 256(DI), CX
+	CMPQ CX, $+1
+	JLT  vector5_end
 
 vector5:
-	LEAQ   (BX)(SI*1), R8
-	MOVQ   392(DI), R9
-	IMULQ  R9, R8
-	MOVQ   400(DI), R9
-	ADDQ   R8, R9
-	VPXORD X6, X6, X6
-	MOVQ   $+0, R10
-	MOVQ   432(DI), R11
-	CMPQ   R11, $+1
+	MOVQ   264(DI), CX
+	MOVQ   288(DI), SI
+	ADDQ   SI, CX
+	ADDQ   BX, CX
+	MOVQ   384(DI), SI
+	IMULQ  SI, CX
+	MOVQ   392(DI), SI
+	ADDQ   CX, SI
+	VPXORD X7, X7, X7
+	MOVQ   $+0, R8
+	CMPQ   DX, $+1
 	JLT    i6_end
 
 i6:
-	IMUL3Q   $+64, R10, R11
-	MOVQ     424(DI), R12
-	ADDQ     R11, R12
-	VMOVUPS  (R12), Z7
-	VPXORD   X8, X8, X8
-	VPDPBUSD Z7, Z3, Z8
-	VPMULLD  Z4, Z8, Z8
-	LEAQ     (R9)(R11*1), R11
-	VPXORD   (R11), Z5, Z9
-	VPDPBUSD Z7, Z9, Z8
-	VPADDD   Z8, Z6, Z6
-	ADDQ     $+1, R10
-	MOVQ     432(DI), R11
-	CMPQ     R10, R11
+	IMUL3Q   $+64, R8, R9
+	MOVQ     400(DI), R10
+	ADDQ     R9, R10
+	VMOVUPS  (R10), Z8
+	VPXORD   X9, X9, X9
+	VPDPBUSD Z8, Z1, Z9
+	VPMULLD  Z2, Z9, Z9
+	LEAQ     (SI)(R9*1), R9
+	VPXORD   (R9), Z3, Z10
+	VPDPBUSD Z8, Z10, Z9
+	VPADDD   Z9, Z7, Z7
+	ADDQ     $+1, R8
+	CMPQ     R8, DX
 	JLT      i6
 
 i6_end:
-	MOVQ 408(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 376(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, SI
+	MOVQ 368(DI), R8
+	CMPQ R8, $+1
 	JLT  i7_end
 
 i7:
-	MOVQ      272(DI), R11
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R11), K1, Z7
-	VPXORD    X8, X8, X8
-	VPDPBUSD  Z7, Z3, Z8
-	VPMULLD   Z4, Z8, Z8
-	VPMOVD2M  Z2, K1
+	VPCMPGTD  Z0, Z4, K1
+	VBLENDMPS Z5, Z6, K1, Z8
+	IMUL3Q    $+64, DX, R8
+	MOVQ      400(DI), R9
+	LEAQ      (R8)(R9*1), R9
+	VPMOVD2M  Z8, K1
 	VMOVUPS.Z (R9), K1, Z9
-	VPXORD    Z5, Z9, Z9
-	VPDPBUSD  Z7, Z9, Z8
-	VPADDD    Z8, Z6, Z7
-	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z7, Z6, K1, Z6
-	ADDQ      $+1, R10
-	MOVQ      376(DI), R11
-	CMPQ      R10, R11
+	VPXORD    X10, X10, X10
+	VPDPBUSD  Z9, Z1, Z10
+	VPMULLD   Z2, Z10, Z10
+	MOVQ      392(DI), R9
+	ADDQ      R9, R8
+	ADDQ      CX, R8
+	VPMOVD2M  Z8, K1
+	VMOVUPS.Z (R8), K1, Z8
+	VPXORD    Z3, Z8, Z8
+	VPDPBUSD  Z9, Z8, Z10
+	VPADDD    Z10, Z7, Z8
+	VPCMPGTD  Z0, Z4, K1
+	VBLENDMPS Z8, Z7, K1, Z7
+	ADDQ      $+1, SI
+	MOVQ      368(DI), R8
+	CMPQ      SI, R8
 	JLT       i7
 
 i7_end:
-	VSHUFI32X4 $0x4e, Z6, Z6, Z7
-	VPADDD     Z7, Z6, Z6
-	VSHUFI32X4 $0xb1, Z6, Z6, Z7
-	VPADDD     Z7, Z6, Z6
-	VPSHUFD    $0x4e, Z6, Z7
-	VPADDD     Z7, Z6, Z6
-	VPSHUFD    $0xb1, Z6, Z7
-	VPADDD     Z7, Z6, Z6
-	MOVQ       416(DI), R9
-	LEAQ       (R9)(R8*1), R8
-	MOVQ       $+0, R9
-	MOVQ       368(DI), R10
-	CMPQ       R10, $+1
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VPADDD     Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VPADDD     Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VPADDD     Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VPADDD     Z8, Z7, Z7
+	MOVQ       $+0, SI
+	MOVQ       376(DI), R8
+	CMPQ       R8, $+1
 	JLT        i__rest8_end
 
 i__rest8:
-	LEAQ         (R8)(R9*1), R10
-	MOVBQSX      (R10), R10
-	MOVQ         288(DI), R11
-	ADDQ         R9, R11
-	MOVBQSX      (R11), R11
-	IMULQ        R11, R10
-	VPBROADCASTD R10, Z7
-	VPADDD       Z7, Z6, Z6
-	ADDQ         $+1, R9
-	MOVQ         368(DI), R10
-	CMPQ         R9, R10
+	MOVQ         360(DI), R8
+	MOVQ         392(DI), R9
+	ADDQ         R9, R8
+	ADDQ         CX, R8
+	ADDQ         SI, R8
+	MOVBQSX      (R8), R8
+	MOVQ         360(DI), R9
+	MOVQ         400(DI), R10
+	ADDQ         R10, R9
+	ADDQ         SI, R9
+	MOVBQSX      (R9), R9
+	IMULQ        R9, R8
+	VPBROADCASTD R8, Z8
+	VPADDD       Z8, Z7, Z7
+	ADDQ         $+1, SI
+	MOVQ         376(DI), R8
+	CMPQ         SI, R8
 	JLT          i__rest8
 
 i__rest8_end:
-	IMUL3Q $+4, SI, R8
-	LEAQ   (CX)(R8*1), R8
-	VMOVSS X6, (R8)
-	ADDQ   $+1, SI
-	CMPQ   SI, DX
+	MOVQ   352(DI), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   272(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   280(DI), SI
+	ADDQ   SI, CX
+	IMUL3Q $+4, BX, SI
+	ADDQ   SI, CX
+	VMOVSS X7, (CX)
+	ADDQ   $+1, BX
+	MOVQ   256(DI), CX
+	CMPQ   BX, CX
 	JLT    vector5
 
 vector5_end:

@@ -8,193 +8,176 @@ TEXT ·dots_avxvnni_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	VPMOVZXBD    X0, Y0
-	VMOVUPS      Y0, 224(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 392(DI)
-	MOVQ         392(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, CX
-	SHRQ         $0x03, CX
-	IMUL3Q       $-8, CX, CX
-	LEAQ         (BX)(CX*1), CX
-	VMOVD        CX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0xffffffff, AX
+	MOVL         $0x01010101, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VPXOR        X2, X2, X2
-	VMOVUPS      224(DI), Y3
-	VPCMPGTD     Y3, Y0, Y4
-	VBLENDVPS    Y4, Y1, Y2, Y1
-	MOVL         $0x01010101, AX
+	MOVQ         8(DI), BX
+	MOVQ         BX, 432(DI)
+	MOVL         $0xffffff80, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVQ         8(DI), DX
-	MOVQ         DX, 424(DI)
-	MOVL         $0xffffff80, AX
+	MOVQ         (DI), BX
+	MOVQ         BX, 424(DI)
+	MOVQ         80(DI), BX
+	SHRQ         $0x02, BX
+	IMUL3Q       $+4, BX, CX
+	MOVQ         CX, 296(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVL         $0x80808080, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVQ         (DI), DX
-	MOVQ         DX, 400(DI)
-	MOVQ         80(DI), DX
-	SHRQ         $0x02, DX
-	IMUL3Q       $+4, DX, SI
-	MOVQ         SI, 360(DI)
-	MOVL         $0x80808080, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Y4
-	MOVQ         64(DI), SI
-	IMUL3Q       $-4, DX, R8
-	ADDQ         R8, SI
-	MOVQ         88(DI), R8
-	IMUL3Q       $-1, R8, R8
-	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), R8
+	MOVQ         64(DI), CX
+	IMUL3Q       $-4, BX, DX
+	ADDQ         DX, CX
+	MOVQ         88(DI), DX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, CX
+	MOVQ         CX, 288(DI)
+	MOVQ         288(DI), DX
 	MOVL         $0x00000000, AX
-	CMPL         SI, AX
-	MOVL         $0x00000000, AX
-	CMOVLLT      AX, R8
-	MOVLQSX      R8, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	SHRQ         $0x02, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         360(DI), SI
-	MOVQ         384(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 264(DI)
-	MOVQ         384(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         360(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 280(DI)
-	MOVQ         384(DI), SI
-	IMUL3Q       $+3, SI, SI
-	MOVQ         360(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 320(DI)
-	MOVQ         BX, 432(DI)
-	MOVQ         432(DI), SI
-	SHRQ         $0x03, SI
-	MOVQ         SI, 432(DI)
-	MOVQ         432(DI), SI
-	IMUL3Q       $+32, SI, SI
-	MOVQ         424(DI), R8
-	LEAQ         (SI)(R8*1), R8
-	MOVQ         R8, 272(DI)
-	MOVQ         400(DI), R8
-	ADDQ         R8, SI
-	MOVQ         SI, 408(DI)
-	MOVQ         $+1, SI
-	MOVQ         SI, 376(DI)
-	MOVQ         376(DI), SI
-	MOVL         $0x00000001, AX
 	CMPL         CX, AX
-	CMOVLLT      CX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 376(DI)
-	IMUL3Q       $+4, BX, BX
-	MOVQ         400(DI), CX
-	LEAQ         (BX)(CX*1), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         424(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         392(DI), BX
-	SHRQ         $0x02, BX
-	IMUL3Q       $-4, BX, BX
-	MOVQ         392(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         BX, 368(DI)
-	IMUL3Q       $+16, DX, BX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 288(DI)
+	MOVQ         288(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         296(DI), CX
+	MOVQ         384(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 328(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+2, CX, CX
+	MOVQ         296(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 336(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         296(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 344(DI)
+	MOVQ         416(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, DX
+	SHRQ         $0x03, DX
+	MOVQ         CX, SI
+	ANDQ         $+7, SI
+	VMOVD        SI, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0xffffffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 224(DI)
+	VPXOR        X5, X5, X5
+	VMOVUPS      Y5, 256(DI)
+	MOVQ         $+1, R8
+	MOVQ         R8, 400(DI)
+	MOVQ         400(DI), R8
+	MOVL         $0x00000001, AX
+	CMPL         SI, AX
+	CMOVLLT      SI, R8
+	MOVLQSX      R8, R8
+	MOVQ         R8, 400(DI)
+	IMUL3Q       $+4, CX, CX
+	MOVQ         CX, 392(DI)
+	MOVQ         416(DI), CX
+	MOVQ         CX, 408(DI)
+	MOVQ         408(DI), CX
+	ANDQ         $+3, CX
+	MOVQ         CX, 408(DI)
+	IMUL3Q       $+16, BX, BX
 	MOVQ         BX, 304(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 296(DI)
-	MOVQ         304(DI), BX
-	MOVQ         296(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 328(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+4, BX, BX
 	MOVQ         BX, 312(DI)
 	MOVQ         304(DI), BX
 	MOVQ         312(DI), CX
 	ADDQ         CX, BX
-	MOVQ         296(DI), CX
+	MOVQ         BX, 352(DI)
+	MOVQ         384(DI), BX
+	IMUL3Q       $+4, BX, BX
+	MOVQ         BX, 320(DI)
+	MOVQ         304(DI), BX
+	MOVQ         320(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 336(DI)
+	MOVQ         312(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 360(DI)
 	MOVQ         384(DI), BX
 	IMUL3Q       $+8, BX, BX
 	MOVQ         304(DI), CX
 	LEAQ         (CX)(BX*1), BX
-	MOVQ         296(DI), CX
+	MOVQ         312(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 344(DI)
+	MOVQ         BX, 368(DI)
 	MOVQ         384(DI), BX
 	IMUL3Q       $+12, BX, BX
 	MOVQ         304(DI), CX
 	LEAQ         (CX)(BX*1), BX
-	MOVQ         296(DI), CX
+	MOVQ         312(DI), CX
 	ADDQ         CX, BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 376(DI)
 	MOVQ         $+0, BX
 	MOVQ         384(DI), CX
 	CMPQ         CX, $+1
 	JLT          vector1_end
 
 vector1:
-	MOVQ  360(DI), CX
+	MOVQ  296(DI), CX
 	ADDQ  BX, CX
-	MOVQ  392(DI), DX
-	IMULQ DX, CX
-	MOVQ  400(DI), DX
-	ADDQ  CX, DX
-	MOVQ  264(DI), SI
+	MOVQ  CX, 440(DI)
+	MOVQ  440(DI), CX
+	MOVQ  416(DI), SI
+	IMULQ SI, CX
+	MOVQ  CX, 440(DI)
+	MOVQ  424(DI), CX
+	MOVQ  440(DI), SI
+	ADDQ  SI, CX
+	MOVQ  328(DI), SI
 	ADDQ  BX, SI
-	MOVQ  392(DI), R8
+	MOVQ  416(DI), R8
 	IMULQ R8, SI
-	MOVQ  400(DI), R8
+	MOVQ  424(DI), R8
 	ADDQ  SI, R8
-	MOVQ  280(DI), R9
+	MOVQ  336(DI), R9
 	ADDQ  BX, R9
-	MOVQ  392(DI), R10
+	MOVQ  416(DI), R10
 	IMULQ R10, R9
-	MOVQ  400(DI), R10
+	MOVQ  424(DI), R10
 	ADDQ  R9, R10
-	MOVQ  320(DI), R11
+	MOVQ  344(DI), R11
 	ADDQ  BX, R11
-	MOVQ  392(DI), R12
+	MOVQ  416(DI), R12
 	IMULQ R12, R11
-	MOVQ  400(DI), R12
+	MOVQ  424(DI), R12
 	ADDQ  R11, R12
 	VPXOR X5, X5, X5
 	VPXOR X6, X6, X6
 	VPXOR X7, X7, X7
 	VPXOR X8, X8, X8
 	MOVQ  $+0, R13
-	MOVQ  432(DI), R14
-	CMPQ  R14, $+1
+	CMPQ  DX, $+1
 	JLT   i2_end
 
 i2:
 	IMUL3Q  $+32, R13, R14
-	MOVQ    424(DI), R15
+	MOVQ    432(DI), R15
 	ADDQ    R14, R15
 	VMOVUPS (R15), Y9
 	VPXOR   X10, X10, X10
-	LONG $0x506d42c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y2, Y10
-	VPMULLD Y3, Y10, Y10
-	LEAQ    (DX)(R14*1), R15
-	VPXOR   (R15), Y4, Y11
+	LONG $0x507542c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y1, Y10
+	VPMULLD Y2, Y10, Y10
+	LEAQ    (CX)(R14*1), R15
+	VPXOR   (R15), Y3, Y11
 	LEAQ    (R8)(R14*1), R15
-	VPXOR   (R15), Y4, Y12
+	VPXOR   (R15), Y3, Y12
 	LEAQ    (R10)(R14*1), R15
-	VPXOR   (R15), Y4, Y13
+	VPXOR   (R15), Y3, Y13
 	LEAQ    (R12)(R14*1), R14
-	VPXOR   (R14), Y4, Y14
+	VPXOR   (R14), Y3, Y14
 	VMOVAPS Y10, Y15
 	LONG $0x502542c4; BYTE $0xf9 // {vex} VPDPBUSD Y9, Y11, Y15
 	VPADDD  Y15, Y5, Y5
@@ -207,64 +190,64 @@ i2:
 	LONG $0x500d42c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y14, Y10
 	VPADDD  Y10, Y8, Y8
 	ADDQ    $+1, R13
-	MOVQ    432(DI), R14
-	CMPQ    R13, R14
+	CMPQ    R13, DX
 	JLT     i2
 
 i2_end:
-	MOVQ 408(DI), DX
-	ADDQ CX, DX
-	MOVQ 408(DI), R8
-	ADDQ SI, R8
-	MOVQ 408(DI), R10
-	ADDQ R9, R10
-	MOVQ 408(DI), R12
-	ADDQ R11, R12
-	MOVQ $+0, R13
-	MOVQ 376(DI), R14
-	CMPQ R14, $+1
+	MOVQ $+0, CX
+	MOVQ 400(DI), R8
+	CMPQ R8, $+1
 	JLT  i3_end
 
 i3:
-	MOVQ       272(DI), R14
-	VMASKMOVPS (R14), Y1, Y9
-	VPXOR      X10, X10, X10
-	LONG $0x506d42c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y2, Y10
-	VPMULLD    Y3, Y10, Y10
-	VMASKMOVPS (DX), Y1, Y11
-	VMASKMOVPS (R8), Y1, Y12
-	VMASKMOVPS (R10), Y1, Y13
-	VMASKMOVPS (R12), Y1, Y14
-	VPXOR      Y4, Y11, Y11
-	VPXOR      Y4, Y12, Y12
-	VPXOR      Y4, Y13, Y13
-	VPXOR      Y4, Y14, Y14
-	VMOVAPS    Y10, Y15
-	LONG $0x502542c4; BYTE $0xf9 // {vex} VPDPBUSD Y9, Y11, Y15
-	VMOVAPS    Y10, Y11
-	LONG $0x501d42c4; BYTE $0xd9 // {vex} VPDPBUSD Y9, Y12, Y11
-	VMOVAPS    Y10, Y12
-	LONG $0x501542c4; BYTE $0xe1 // {vex} VPDPBUSD Y9, Y13, Y12
-	LONG $0x500d42c4; BYTE $0xd1 // {vex} VPDPBUSD Y9, Y14, Y10
+	VMOVUPS    224(DI), Y9
+	VMOVUPS    256(DI), Y10
+	VPCMPGTD   Y0, Y4, Y11
+	VBLENDVPS  Y11, Y9, Y10, Y9
+	IMUL3Q     $+32, DX, R8
+	MOVQ       432(DI), R10
+	LEAQ       (R8)(R10*1), R10
+	VMASKMOVPS (R10), Y9, Y10
+	VPXOR      X11, X11, X11
+	LONG $0x507542c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y1, Y11
+	VPMULLD    Y2, Y11, Y11
+	MOVQ       424(DI), R10
+	ADDQ       R10, R8
+	MOVQ       440(DI), R10
+	LEAQ       (R8)(R10*1), R10
+	VMASKMOVPS (R10), Y9, Y12
+	LEAQ       (R8)(SI*1), R10
+	VMASKMOVPS (R10), Y9, Y13
+	LEAQ       (R8)(R9*1), R10
+	VMASKMOVPS (R10), Y9, Y14
+	ADDQ       R11, R8
+	VMASKMOVPS (R8), Y9, Y9
+	VPXOR      Y3, Y12, Y12
+	VPXOR      Y3, Y13, Y13
+	VPXOR      Y3, Y14, Y14
+	VPXOR      Y3, Y9, Y9
+	VMOVAPS    Y11, Y15
+	LONG $0x501d42c4; BYTE $0xfa // {vex} VPDPBUSD Y10, Y12, Y15
+	VMOVAPS    Y11, Y12
+	LONG $0x501542c4; BYTE $0xe2 // {vex} VPDPBUSD Y10, Y13, Y12
+	VMOVAPS    Y11, Y13
+	LONG $0x500d42c4; BYTE $0xea // {vex} VPDPBUSD Y10, Y14, Y13
+	LONG $0x503542c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y9, Y11
 	VPADDD     Y15, Y5, Y9
-	VMOVUPS    224(DI), Y13
-	VPCMPGTD   Y13, Y0, Y14
-	VBLENDVPS  Y14, Y9, Y5, Y5
-	VPADDD     Y11, Y6, Y9
-	VMOVUPS    224(DI), Y11
-	VPCMPGTD   Y11, Y0, Y13
-	VBLENDVPS  Y13, Y9, Y6, Y6
-	VPADDD     Y12, Y7, Y9
-	VMOVUPS    224(DI), Y11
-	VPCMPGTD   Y11, Y0, Y12
-	VBLENDVPS  Y12, Y9, Y7, Y7
-	VPADDD     Y10, Y8, Y9
-	VMOVUPS    224(DI), Y10
-	VPCMPGTD   Y10, Y0, Y11
-	VBLENDVPS  Y11, Y9, Y8, Y8
-	ADDQ       $+1, R13
-	MOVQ       376(DI), R14
-	CMPQ       R13, R14
+	VPCMPGTD   Y0, Y4, Y10
+	VBLENDVPS  Y10, Y9, Y5, Y5
+	VPADDD     Y12, Y6, Y9
+	VPCMPGTD   Y0, Y4, Y10
+	VBLENDVPS  Y10, Y9, Y6, Y6
+	VPADDD     Y13, Y7, Y9
+	VPCMPGTD   Y0, Y4, Y10
+	VBLENDVPS  Y10, Y9, Y7, Y7
+	VPADDD     Y11, Y8, Y9
+	VPCMPGTD   Y0, Y4, Y10
+	VBLENDVPS  Y10, Y9, Y8, Y8
+	ADDQ       $+1, CX
+	MOVQ       400(DI), R8
+	CMPQ       CX, R8
 	JLT        i3
 
 i3_end:
@@ -292,65 +275,67 @@ i3_end:
 	VPADDD     Y9, Y8, Y8
 	VPSHUFD    $0xb1, Y8, Y9
 	VPADDD     Y9, Y8, Y8
-	MOVQ       416(DI), DX
-	LEAQ       (DX)(CX*1), CX
-	MOVQ       416(DI), DX
-	ADDQ       SI, DX
-	MOVQ       416(DI), SI
-	ADDQ       R9, SI
-	MOVQ       416(DI), R8
-	ADDQ       R11, R8
-	MOVQ       $+0, R9
-	MOVQ       368(DI), R10
-	CMPQ       R10, $+1
+	MOVQ       $+0, CX
+	MOVQ       408(DI), R8
+	CMPQ       R8, $+1
 	JLT        i__rest4_end
 
 i__rest4:
-	LEAQ         (CX)(R9*1), R10
+	MOVQ         392(DI), R8
+	MOVQ         424(DI), R10
+	ADDQ         R10, R8
+	MOVQ         440(DI), R10
+	LEAQ         (R8)(R10*1), R10
+	ADDQ         CX, R10
 	MOVBQSX      (R10), R10
-	MOVQ         288(DI), R11
-	ADDQ         R9, R11
-	MOVBQSX      (R11), R11
-	IMULQ        R11, R10
+	MOVQ         392(DI), R12
+	MOVQ         432(DI), R13
+	ADDQ         R13, R12
+	ADDQ         CX, R12
+	MOVBQSX      (R12), R12
+	IMULQ        R12, R10
 	VMOVD        R10, X9
 	VPBROADCASTD X9, Y9
 	VPADDD       Y9, Y5, Y5
-	LEAQ         (DX)(R9*1), R10
+	LEAQ         (R8)(SI*1), R10
+	ADDQ         CX, R10
 	MOVBQSX      (R10), R10
-	IMULQ        R11, R10
+	IMULQ        R12, R10
 	VMOVD        R10, X9
 	VPBROADCASTD X9, Y9
 	VPADDD       Y9, Y6, Y6
-	LEAQ         (SI)(R9*1), R10
+	LEAQ         (R8)(R9*1), R10
+	ADDQ         CX, R10
 	MOVBQSX      (R10), R10
-	IMULQ        R11, R10
+	IMULQ        R12, R10
 	VMOVD        R10, X9
 	VPBROADCASTD X9, Y9
 	VPADDD       Y9, Y7, Y7
-	LEAQ         (R8)(R9*1), R10
-	MOVBQSX      (R10), R10
-	IMULQ        R11, R10
-	VMOVD        R10, X9
+	ADDQ         R11, R8
+	ADDQ         CX, R8
+	MOVBQSX      (R8), R8
+	IMULQ        R12, R8
+	VMOVD        R8, X9
 	VPBROADCASTD X9, Y9
 	VPADDD       Y9, Y8, Y8
-	ADDQ         $+1, R9
-	MOVQ         368(DI), R10
-	CMPQ         R9, R10
+	ADDQ         $+1, CX
+	MOVQ         408(DI), R8
+	CMPQ         CX, R8
 	JLT          i__rest4
 
 i__rest4_end:
 	IMUL3Q $+4, BX, CX
-	MOVQ   328(DI), DX
-	ADDQ   CX, DX
-	VMOVSS X5, (DX)
-	MOVQ   336(DI), DX
-	ADDQ   CX, DX
-	VMOVSS X6, (DX)
-	MOVQ   344(DI), DX
-	ADDQ   CX, DX
-	VMOVSS X7, (DX)
-	MOVQ   352(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   352(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X5, (SI)
+	MOVQ   360(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X6, (SI)
+	MOVQ   368(DI), SI
+	ADDQ   CX, SI
+	VMOVSS X7, (SI)
+	MOVQ   376(DI), SI
+	LEAQ   (SI)(CX*1), CX
 	VMOVSS X8, (CX)
 	ADDQ   $+1, BX
 	MOVQ   384(DI), CX
@@ -358,77 +343,74 @@ i__rest4_end:
 	JLT    vector1
 
 vector1_end:
-	MOVQ   360(DI), BX
-	MOVQ   312(DI), CX
-	ADDQ   CX, BX
-	MOVQ   384(DI), CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   304(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   296(DI), DX
-	ADDQ   DX, CX
-	MOVQ   256(DI), DX
-	SHRQ   $0x02, DX
-	IMUL3Q $-4, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-	CMPQ   DX, $+1
-	JLT    vector5_end
+	MOVQ 288(DI), BX
+	ANDQ $+3, BX
+	MOVQ BX, 288(DI)
+	MOVQ $+0, BX
+	MOVQ 288(DI), CX
+	CMPQ CX, $+1
+	JLT  vector5_end
 
 vector5:
-	LEAQ  (BX)(SI*1), R8
-	MOVQ  392(DI), R9
-	IMULQ R9, R8
-	MOVQ  400(DI), R9
-	ADDQ  R8, R9
+	MOVQ  296(DI), CX
+	MOVQ  320(DI), SI
+	ADDQ  SI, CX
+	ADDQ  BX, CX
+	MOVQ  416(DI), SI
+	IMULQ SI, CX
+	MOVQ  424(DI), SI
+	ADDQ  CX, SI
 	VPXOR X5, X5, X5
-	MOVQ  $+0, R10
-	MOVQ  432(DI), R11
-	CMPQ  R11, $+1
+	MOVQ  $+0, R8
+	CMPQ  DX, $+1
 	JLT   i6_end
 
 i6:
-	IMUL3Q  $+32, R10, R11
-	MOVQ    424(DI), R12
-	ADDQ    R11, R12
-	VMOVUPS (R12), Y6
+	IMUL3Q  $+32, R8, R9
+	MOVQ    432(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS (R10), Y6
 	VPXOR   X7, X7, X7
-	LONG $0x506de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y2, Y7
-	VPMULLD Y3, Y7, Y7
-	LEAQ    (R9)(R11*1), R11
-	VPXOR   (R11), Y4, Y8
+	LONG $0x5075e2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y1, Y7
+	VPMULLD Y2, Y7, Y7
+	LEAQ    (SI)(R9*1), R9
+	VPXOR   (R9), Y3, Y8
 	LONG $0x503de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y8, Y7
 	VPADDD  Y7, Y5, Y5
-	ADDQ    $+1, R10
-	MOVQ    432(DI), R11
-	CMPQ    R10, R11
+	ADDQ    $+1, R8
+	CMPQ    R8, DX
 	JLT     i6
 
 i6_end:
-	MOVQ 408(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 376(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, SI
+	MOVQ 400(DI), R8
+	CMPQ R8, $+1
 	JLT  i7_end
 
 i7:
-	MOVQ       272(DI), R11
-	VMASKMOVPS (R11), Y1, Y6
-	VPXOR      X7, X7, X7
-	LONG $0x506de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y2, Y7
-	VPMULLD    Y3, Y7, Y7
-	VMASKMOVPS (R9), Y1, Y8
-	VPXOR      Y4, Y8, Y8
-	LONG $0x503de2c4; BYTE $0xfe // {vex} VPDPBUSD Y6, Y8, Y7
-	VPADDD     Y7, Y5, Y6
-	VMOVUPS    224(DI), Y7
-	VPCMPGTD   Y7, Y0, Y8
-	VBLENDVPS  Y8, Y6, Y5, Y5
-	ADDQ       $+1, R10
-	MOVQ       376(DI), R11
-	CMPQ       R10, R11
+	VMOVUPS    224(DI), Y6
+	VMOVUPS    256(DI), Y7
+	VPCMPGTD   Y0, Y4, Y8
+	VBLENDVPS  Y8, Y6, Y7, Y6
+	IMUL3Q     $+32, DX, R8
+	MOVQ       432(DI), R9
+	LEAQ       (R8)(R9*1), R9
+	VMASKMOVPS (R9), Y6, Y7
+	VPXOR      X8, X8, X8
+	LONG $0x507562c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y1, Y8
+	VPMULLD    Y2, Y8, Y8
+	MOVQ       424(DI), R9
+	ADDQ       R9, R8
+	ADDQ       CX, R8
+	VMASKMOVPS (R8), Y6, Y6
+	VPXOR      Y3, Y6, Y6
+	LONG $0x504d62c4; BYTE $0xc7 // {vex} VPDPBUSD Y7, Y6, Y8
+	VPADDD     Y8, Y5, Y6
+	VPCMPGTD   Y0, Y4, Y7
+	VBLENDVPS  Y7, Y6, Y5, Y5
+	ADDQ       $+1, SI
+	MOVQ       400(DI), R8
+	CMPQ       SI, R8
 	JLT        i7
 
 i7_end:
@@ -438,34 +420,45 @@ i7_end:
 	VPADDD     Y6, Y5, Y5
 	VPSHUFD    $0xb1, Y5, Y6
 	VPADDD     Y6, Y5, Y5
-	MOVQ       416(DI), R9
-	LEAQ       (R9)(R8*1), R8
-	MOVQ       $+0, R9
-	MOVQ       368(DI), R10
-	CMPQ       R10, $+1
+	MOVQ       $+0, SI
+	MOVQ       408(DI), R8
+	CMPQ       R8, $+1
 	JLT        i__rest8_end
 
 i__rest8:
-	LEAQ         (R8)(R9*1), R10
-	MOVBQSX      (R10), R10
-	MOVQ         288(DI), R11
-	ADDQ         R9, R11
-	MOVBQSX      (R11), R11
-	IMULQ        R11, R10
-	VMOVD        R10, X6
+	MOVQ         392(DI), R8
+	MOVQ         424(DI), R9
+	ADDQ         R9, R8
+	ADDQ         CX, R8
+	ADDQ         SI, R8
+	MOVBQSX      (R8), R8
+	MOVQ         392(DI), R9
+	MOVQ         432(DI), R10
+	ADDQ         R10, R9
+	ADDQ         SI, R9
+	MOVBQSX      (R9), R9
+	IMULQ        R9, R8
+	VMOVD        R8, X6
 	VPBROADCASTD X6, Y6
 	VPADDD       Y6, Y5, Y5
-	ADDQ         $+1, R9
-	MOVQ         368(DI), R10
-	CMPQ         R9, R10
+	ADDQ         $+1, SI
+	MOVQ         408(DI), R8
+	CMPQ         SI, R8
 	JLT          i__rest8
 
 i__rest8_end:
-	IMUL3Q $+4, SI, R8
-	LEAQ   (CX)(R8*1), R8
-	VMOVSS X5, (R8)
-	ADDQ   $+1, SI
-	CMPQ   SI, DX
+	MOVQ   384(DI), CX
+	IMUL3Q $+16, CX, CX
+	MOVQ   304(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   312(DI), SI
+	ADDQ   SI, CX
+	IMUL3Q $+4, BX, SI
+	ADDQ   SI, CX
+	VMOVSS X5, (CX)
+	ADDQ   $+1, BX
+	MOVQ   288(DI), CX
+	CMPQ   BX, CX
 	JLT    vector5
 
 vector5_end:

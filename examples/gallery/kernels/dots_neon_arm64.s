@@ -12,185 +12,153 @@ TEXT ·dots_neon_i_lanes4_sums2_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf900c802 // str x2, [x0, #400]
 	WORD $0xd28fefe1 // movz x1, #32639
 	WORD $0xf2afefe1 // movk x1, #32639, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf900bc02 // str x2, [x0, #376]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf900a003 // str x3, [x0, #320]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf900c403 // str x3, [x0, #392]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x6b01007f // cmp w3, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a84b024 // csel w4, w1, w4, lt
-	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf940a003 // ldr x3, [x0, #320]
-	WORD $0xf940b004 // ldr x4, [x0, #352]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9008404 // str x4, [x0, #264]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf900ac04 // str x4, [x0, #344]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x92800061 // movn x1, #3
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a85b025 // csel w5, w1, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9007403 // str x3, [x0, #232]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9408404 // ldr x4, [x0, #264]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408405 // ldr x5, [x0, #264]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9007c04 // str x4, [x0, #248]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9008c03 // str x3, [x0, #280]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408405 // ldr x5, [x0, #264]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xd2802021 // movz x1, #257
 	WORD $0xf2a02021 // movk x1, #257, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x92800fe1 // movn x1, #127
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xf940c403 // ldr x3, [x0, #392]
+	WORD $0xf940ac04 // ldr x4, [x0, #344]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b0600a6 // add x6, x5, x6
-	WORD $0xf9006c06 // str x6, [x0, #216]
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
-	WORD $0x8b0600a6 // add x6, x5, x6
-	WORD $0xf900b406 // str x6, [x0, #360]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12466 // lsr x6, x3, x1
-	WORD $0x928000e1 // movn x1, #7
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010086 // and x6, x4, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124c7 // lsr x7, x6, x1
-	WORD $0xf900ac07 // str x7, [x0, #344]
-	WORD $0xf940ac07 // ldr x7, [x0, #344]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940c807 // ldr x7, [x0, #400]
-	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0xf9007807 // str x7, [x0, #240]
-	WORD $0xf940bc07 // ldr x7, [x0, #376]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xf900a807 // str x7, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124c5 // lsr x5, x6, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900a405 // str x5, [x0, #328]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100c6 // and x6, x6, x1
+	WORD $0xf9009c06 // str x6, [x0, #312]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0x8b050065 // add x5, x3, x5
-	WORD $0xf900c005 // str x5, [x0, #384]
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9007c03 // str x3, [x0, #248]
-	WORD $0xf940c403 // ldr x3, [x0, #392]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940c405 // ldr x5, [x0, #392]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf940ac04 // ldr x4, [x0, #344]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0xf900a404 // str x4, [x0, #328]
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9008402 // str x2, [x0, #264]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9008002 // str x2, [x0, #256]
-	WORD $0xf9408402 // ldr x2, [x0, #264]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009002 // str x2, [x0, #288]
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9006c03 // str x3, [x0, #216]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9406c03 // ldr x3, [x0, #216]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9408402 // ldr x2, [x0, #264]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9007403 // str x3, [x0, #232]
+	WORD $0xf9406c03 // ldr x3, [x0, #216]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9008c03 // str x3, [x0, #280]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408403 // ldr x3, [x0, #264]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406c04 // ldr x4, [x0, #216]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408403 // ldr x3, [x0, #264]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009c02 // str x2, [x0, #312]
-	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406c04 // ldr x4, [x0, #216]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9009403 // str x3, [x0, #296]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT vector1_end
 
 vector1:
-	WORD $0xf940a003 // ldr x3, [x0, #320]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf940c405 // ldr x5, [x0, #392]
-	WORD $0x9b057c63 // mul x3, x3, x5
-	WORD $0xf900cc03 // str x3, [x0, #408]
-	WORD $0xf940bc03 // ldr x3, [x0, #376]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b0200a5 // add x5, x5, x2
-	WORD $0xf940c406 // ldr x6, [x0, #392]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xf900d005 // str x5, [x0, #416]
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b0200c6 // add x6, x6, x2
-	WORD $0xf940c407 // ldr x7, [x0, #392]
+	WORD $0xf9408404 // ldr x4, [x0, #264]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
+	WORD $0x9b067c84 // mul x4, x4, x6
+	WORD $0xf900b404 // str x4, [x0, #360]
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf940b406 // ldr x6, [x0, #360]
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0300c6 // add x6, x6, x3
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
 	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xf940bc07 // ldr x7, [x0, #376]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9408c08 // ldr x8, [x0, #280]
-	WORD $0x8b020108 // add x8, x8, x2
-	WORD $0xf940c409 // ldr x9, [x0, #392]
+	WORD $0xf900b806 // str x6, [x0, #368]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
+	WORD $0x8b0300e7 // add x7, x7, x3
+	WORD $0xf940ac08 // ldr x8, [x0, #344]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xf900bc07 // str x7, [x0, #376]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf940bc08 // ldr x8, [x0, #376]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf940ac09 // ldr x9, [x0, #344]
 	WORD $0x9b097d08 // mul x8, x8, x9
-	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0xf940b009 // ldr x9, [x0, #352]
 	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -202,22 +170,21 @@ vector1:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i2_end
 
 i2:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940c80c // ldr x12, [x0, #400]
-	WORD $0x8b0b018c // add x12, x12, x11
+	WORD $0x8b0b004c // add x12, x2, x11
 	WORD $0x3dc0018d // ldr q13, [x12, #0]
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x8b0b006d // add x13, x3, x11
+	WORD $0x8b0b008d // add x13, x4, x11
 	WORD $0x3dc001ae // ldr q14, [x13, #0]
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x8b0b00ae // add x14, x5, x11
+	WORD $0x8b0b00ce // add x14, x6, x11
 	WORD $0x3dc001cf // ldr q15, [x14, #0]
 	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
 	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
@@ -329,50 +296,51 @@ i2:
 	WORD $0x4ea39dcd // mul v13.4s, v14.4s, v3.4s
 	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0xeb05015f // cmp x10, x5
 	BLT i2
 
 i2_end:
-	WORD $0xf940b403 // ldr x3, [x0, #360]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf940b405 // ldr x5, [x0, #360]
-	WORD $0xf940d007 // ldr x7, [x0, #416]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940b407 // ldr x7, [x0, #360]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf940b409 // ldr x9, [x0, #360]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940ac0b // ldr x11, [x0, #344]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i3_end
 
 i3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b0200c7 // add x7, x6, x2
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf9406c0c // ldr x12, [x0, #216]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0x3dc0018d // ldr q13, [x12, #0]
+	WORD $0x9b017c89 // mul x9, x4, x1
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x3dc000ed // ldr q13, [x7, #0]
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x8b0b006d // add x13, x3, x11
-	WORD $0x3dc001ae // ldr q14, [x13, #0]
+	WORD $0xf940b00a // ldr x10, [x0, #352]
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0xf940b40a // ldr x10, [x0, #360]
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x3dc0014e // ldr q14, [x10, #0]
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x8b0b00ae // add x14, x5, x11
-	WORD $0x3dc001cf // ldr q15, [x14, #0]
+	WORD $0xf940b80b // ldr x11, [x0, #368]
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x3dc0016f // ldr q15, [x11, #0]
 	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
 	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
 	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x8b0b00ef // add x15, x7, x11
-	WORD $0x3dc001f0 // ldr q16, [x15, #0]
+	WORD $0xf940bc0c // ldr x12, [x0, #376]
+	WORD $0x8b0c00cc // add x12, x6, x12
+	WORD $0x8b09018c // add x12, x12, x9
+	WORD $0x3dc00190 // ldr q16, [x12, #0]
 	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
 	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
 	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3dc00171 // ldr q17, [x11, #0]
+	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0x8b0900c6 // add x6, x6, x9
+	WORD $0x3dc000d1 // ldr q17, [x6, #0]
 	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
 	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
 	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
@@ -384,22 +352,22 @@ i3:
 	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
-	WORD $0x3dc0018d // ldr q13, [x12, #0]
+	WORD $0x3dc000ed // ldr q13, [x7, #0]
 	WORD $0x6f3905ad // ushr v13.4s, v13.4s, #7
 	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
-	WORD $0x3dc001ae // ldr q14, [x13, #0]
+	WORD $0x3dc0014e // ldr q14, [x10, #0]
 	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
 	WORD $0x4e2ec1ae // smull2 v14.8h, v13.16b, v14.16b
 	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x3dc001cf // ldr q15, [x14, #0]
+	WORD $0x3dc0016f // ldr q15, [x11, #0]
 	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
 	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
 	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x3dc001f0 // ldr q16, [x15, #0]
+	WORD $0x3dc00190 // ldr q16, [x12, #0]
 	WORD $0x0e30c1b1 // smull v17.8h, v13.8b, v16.8b
 	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
 	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x3dc00171 // ldr q17, [x11, #0]
+	WORD $0x3dc000d1 // ldr q17, [x6, #0]
 	WORD $0x0e31c1b2 // smull v18.8h, v13.8b, v17.8b
 	WORD $0x4e31c1ad // smull2 v13.8h, v13.16b, v17.16b
 	WORD $0x4e6dbe4d // addp v13.8h, v18.8h, v13.8h
@@ -415,57 +383,62 @@ i3:
 	WORD $0x4e6029ae // saddlp v14.4s, v13.8h
 	WORD $0x4ea39dcd // mul v13.4s, v14.4s, v3.4s
 	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940ac0b // ldr x11, [x0, #344]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT i3
 
 i3_end:
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf940b805 // ldr x5, [x0, #368]
-	WORD $0xf940d007 // ldr x7, [x0, #416]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940b807 // ldr x7, [x0, #368]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940a40b // ldr x11, [x0, #328]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i4_end
 
 i4:
-	WORD $0x4e040d4d // dup v13.4s, w10
+	WORD $0x4e040c8d // dup v13.4s, w4
 	WORD $0x6e2d1c0d // eor v13.16b, v0.16b, v13.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x8b0200c7 // add x7, x6, x2
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940780c // ldr x12, [x0, #240]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0xb980018d // ldrsw x13, [x12, #0]
+	WORD $0x9b017c89 // mul x9, x4, x1
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xb98000ea // ldrsw x10, [x7, #0]
 	WORD $0xd28fefe1 // movz x1, #32639
 	WORD $0xf2afefe1 // movk x1, #32639, lsl #16
-	WORD $0x8a0101ad // and x13, x13, x1
-	WORD $0x4e040dae // dup v14.4s, w13
-	WORD $0x8b0b006d // add x13, x3, x11
-	WORD $0x4d40c9af // ld1r {v15.4s}, [x13]
+	WORD $0x8a01014a // and x10, x10, x1
+	WORD $0x4e040d4e // dup v14.4s, w10
+	WORD $0xf940b00a // ldr x10, [x0, #352]
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0xf940b40a // ldr x10, [x0, #360]
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x4d40c94f // ld1r {v15.4s}, [x10]
 	WORD $0x0e2fc1d0 // smull v16.8h, v14.8b, v15.8b
 	WORD $0x4e2fc1cf // smull2 v15.8h, v14.16b, v15.16b
 	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
-	WORD $0x8b0b00ae // add x14, x5, x11
-	WORD $0x4d40c9d0 // ld1r {v16.4s}, [x14]
+	WORD $0xf940b80b // ldr x11, [x0, #368]
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x4d40c970 // ld1r {v16.4s}, [x11]
 	WORD $0x0e30c1d1 // smull v17.8h, v14.8b, v16.8b
 	WORD $0x4e30c1d0 // smull2 v16.8h, v14.16b, v16.16b
 	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
-	WORD $0x8b0b00ef // add x15, x7, x11
-	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
+	WORD $0xf940bc0c // ldr x12, [x0, #376]
+	WORD $0x8b0c00cc // add x12, x6, x12
+	WORD $0x8b09018c // add x12, x12, x9
+	WORD $0x4d40c991 // ld1r {v17.4s}, [x12]
 	WORD $0x0e31c1d2 // smull v18.8h, v14.8b, v17.8b
 	WORD $0x4e31c1d1 // smull2 v17.8h, v14.16b, v17.16b
 	WORD $0x4e71be51 // addp v17.8h, v18.8h, v17.8h
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x4d40c972 // ld1r {v18.4s}, [x11]
+	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0x8b0900c6 // add x6, x6, x9
+	WORD $0x4d40c8d2 // ld1r {v18.4s}, [x6]
 	WORD $0x0e32c1d3 // smull v19.8h, v14.8b, v18.8b
 	WORD $0x4e32c1ce // smull2 v14.8h, v14.16b, v18.16b
 	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
@@ -473,22 +446,22 @@ i4:
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4d40c992 // ld1r {v18.4s}, [x12]
+	WORD $0x4d40c8f2 // ld1r {v18.4s}, [x7]
 	WORD $0x6f390652 // ushr v18.4s, v18.4s, #7
 	WORD $0x4e221e52 // and v18.16b, v18.16b, v2.16b
-	WORD $0x4d40c9b3 // ld1r {v19.4s}, [x13]
+	WORD $0x4d40c953 // ld1r {v19.4s}, [x10]
 	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
 	WORD $0x4e33c253 // smull2 v19.8h, v18.16b, v19.16b
 	WORD $0x4e73be93 // addp v19.8h, v20.8h, v19.8h
-	WORD $0x4d40c9d4 // ld1r {v20.4s}, [x14]
+	WORD $0x4d40c974 // ld1r {v20.4s}, [x11]
 	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
 	WORD $0x4e34c254 // smull2 v20.8h, v18.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x4d40c9f5 // ld1r {v21.4s}, [x15]
+	WORD $0x4d40c995 // ld1r {v21.4s}, [x12]
 	WORD $0x0e35c256 // smull v22.8h, v18.8b, v21.8b
 	WORD $0x4e35c255 // smull2 v21.8h, v18.16b, v21.16b
 	WORD $0x4e75bed5 // addp v21.8h, v22.8h, v21.8h
-	WORD $0x4d40c976 // ld1r {v22.4s}, [x11]
+	WORD $0x4d40c8d6 // ld1r {v22.4s}, [x6]
 	WORD $0x0e36c257 // smull v23.8h, v18.8b, v22.8b
 	WORD $0x4e36c252 // smull2 v18.8h, v18.16b, v22.16b
 	WORD $0x4e72bef2 // addp v18.8h, v23.8h, v18.8h
@@ -520,9 +493,9 @@ i4:
 	WORD $0x4ead348f // cmgt v15.4s, v4.4s, v13.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940a40b // ldr x11, [x0, #328]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT i4
 
 i4_end:
@@ -546,116 +519,105 @@ i4_end:
 	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
 	WORD $0x4ea00909 // rev64 v9.4s, v8.4s
 	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0xf940c003 // ldr x3, [x0, #384]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0xf940d007 // ldr x7, [x0, #416]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940c007 // ldr x7, [x0, #384]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940c007 // ldr x7, [x0, #384]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940a406 // ldr x6, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i__rest5_end
 
 i__rest5:
-	WORD $0x8b080069 // add x9, x3, x8
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf940b407 // ldr x7, [x0, #360]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0x398000e7 // ldrsb x7, [x7, #0]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0x8b020129 // add x9, x9, x2
+	WORD $0x8b040129 // add x9, x9, x4
 	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0xf9407c0a // ldr x10, [x0, #248]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x3980014a // ldrsb x10, [x10, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d29 // dup v9.4s, w9
+	WORD $0x9b097ce7 // mul x7, x7, x9
+	WORD $0x4e040ce9 // dup v9.4s, w7
 	WORD $0x4ea984a5 // add v5.4s, v5.4s, v9.4s
-	WORD $0x8b0800a9 // add x9, x5, x8
-	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d29 // dup v9.4s, w9
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0x398000e7 // ldrsb x7, [x7, #0]
+	WORD $0x9b097ce7 // mul x7, x7, x9
+	WORD $0x4e040ce9 // dup v9.4s, w7
 	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x8b0800c9 // add x9, x6, x8
-	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d29 // dup v9.4s, w9
+	WORD $0xf940bc07 // ldr x7, [x0, #376]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0x398000e7 // ldrsb x7, [x7, #0]
+	WORD $0x9b097ce7 // mul x7, x7, x9
+	WORD $0x4e040ce9 // dup v9.4s, w7
 	WORD $0x4ea984e7 // add v7.4s, v7.4s, v9.4s
-	WORD $0x8b0800e9 // add x9, x7, x8
-	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d29 // dup v9.4s, w9
+	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0x398000c6 // ldrsb x6, [x6, #0]
+	WORD $0x9b097cc6 // mul x6, x6, x9
+	WORD $0x4e040cc9 // dup v9.4s, w6
 	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940a809 // ldr x9, [x0, #336]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT i__rest5
 
 i__rest5_end:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xbd0000a5 // str s5, [x5, #0]
-	WORD $0xf9409405 // ldr x5, [x0, #296]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xbd0000a6 // str s6, [x5, #0]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xbd0000a7 // str s7, [x5, #0]
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xbd000068 // str s8, [x3, #0]
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xbd0000c5 // str s5, [x6, #0]
+	WORD $0xf9408c06 // ldr x6, [x0, #280]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xbd0000c6 // str s6, [x6, #0]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xbd0000c7 // str s7, [x6, #0]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
+	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0xbd000088 // str s8, [x4, #0]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT vector1
 
 vector1_end:
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9408405 // ldr x5, [x0, #264]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010063 // and x3, x3, x1
+	WORD $0xd2800004 // movz x4, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT vector6_end
 
 vector6:
-	WORD $0x8b060047 // add x7, x2, x6
-	WORD $0xf940c408 // ldr x8, [x0, #392]
-	WORD $0x9b087ce7 // mul x7, x7, x8
-	WORD $0xf940bc08 // ldr x8, [x0, #376]
-	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0xf9408406 // ldr x6, [x0, #264]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
+	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0600e7 // add x7, x7, x6
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i7_end
 
 i7:
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf940c80b // ldr x11, [x0, #400]
-	WORD $0x8b0a016b // add x11, x11, x10
-	WORD $0x3dc00167 // ldr q7, [x11, #0]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09004a // add x10, x2, x9
+	WORD $0x3dc00147 // ldr q7, [x10, #0]
 	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3dc00149 // ldr q9, [x10, #0]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3dc00129 // ldr q9, [x9, #0]
 	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
 	WORD $0x4e29c108 // smull2 v8.8h, v8.16b, v9.16b
 	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
@@ -669,9 +631,9 @@ i7:
 	WORD $0x4e6028e8 // saddlp v8.4s, v7.8h
 	WORD $0x4ea39d07 // mul v7.4s, v8.4s, v3.4s
 	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
-	WORD $0x3dc00567 // ldr q7, [x11, #16]
+	WORD $0x3dc00547 // ldr q7, [x10, #16]
 	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0x3dc00549 // ldr q9, [x10, #16]
+	WORD $0x3dc00529 // ldr q9, [x9, #16]
 	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
 	WORD $0x4e29c108 // smull2 v8.8h, v8.16b, v9.16b
 	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
@@ -685,28 +647,31 @@ i7:
 	WORD $0x4e6028e8 // saddlp v8.4s, v7.8h
 	WORD $0x4ea39d07 // mul v7.4s, v8.4s, v3.4s
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb04013f // cmp x9, x4
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT i7
 
 i7_end:
-	WORD $0xf940b408 // ldr x8, [x0, #360]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940ac0a // ldr x10, [x0, #344]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT i8_end
 
 i8:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b020109 // add x9, x8, x2
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf9406c0b // ldr x11, [x0, #216]
-	WORD $0x8b0a016b // add x11, x11, x10
-	WORD $0x3dc00167 // ldr q7, [x11, #0]
+	WORD $0x9b017cea // mul x10, x7, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x3dc00127 // ldr q7, [x9, #0]
 	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3dc00149 // ldr q9, [x10, #0]
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x8b060108 // add x8, x8, x6
+	WORD $0x8b0a0108 // add x8, x8, x10
+	WORD $0x3dc00109 // ldr q9, [x8, #0]
 	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
 	WORD $0x4e29c108 // smull2 v8.8h, v8.16b, v9.16b
 	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
@@ -720,39 +685,46 @@ i8:
 	WORD $0x4e6028e8 // saddlp v8.4s, v7.8h
 	WORD $0x4ea39d07 // mul v7.4s, v8.4s, v3.4s
 	WORD $0x4ea784a5 // add v5.4s, v5.4s, v7.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940ac0a // ldr x10, [x0, #344]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT i8
 
 i8_end:
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940a40a // ldr x10, [x0, #328]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT i9_end
 
 i9:
-	WORD $0x4e040d27 // dup v7.4s, w9
+	WORD $0x4e040ce7 // dup v7.4s, w7
 	WORD $0x6e271c07 // eor v7.16b, v0.16b, v7.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x8b020109 // add x9, x8, x2
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf940780b // ldr x11, [x0, #240]
-	WORD $0x8b0a016b // add x11, x11, x10
-	WORD $0xb980016c // ldrsw x12, [x11, #0]
+	WORD $0x9b017cea // mul x10, x7, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xb980012b // ldrsw x11, [x9, #0]
 	WORD $0xd28fefe1 // movz x1, #32639
 	WORD $0xf2afefe1 // movk x1, #32639, lsl #16
-	WORD $0x8a01018c // and x12, x12, x1
-	WORD $0x4e040d88 // dup v8.4s, w12
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x4d40c949 // ld1r {v9.4s}, [x10]
+	WORD $0x8a01016b // and x11, x11, x1
+	WORD $0x4e040d68 // dup v8.4s, w11
+	WORD $0xf940b00b // ldr x11, [x0, #352]
+	WORD $0x8b0b0108 // add x8, x8, x11
+	WORD $0x8b060108 // add x8, x8, x6
+	WORD $0x8b0a0108 // add x8, x8, x10
+	WORD $0x4d40c909 // ld1r {v9.4s}, [x8]
 	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
 	WORD $0x4e29c108 // smull2 v8.8h, v8.16b, v9.16b
 	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4d40c96a // ld1r {v10.4s}, [x11]
+	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
 	WORD $0x6f39054a // ushr v10.4s, v10.4s, #7
 	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
 	WORD $0x0e29c14b // smull v11.8h, v10.8b, v9.8b
@@ -765,9 +737,9 @@ i9:
 	WORD $0x4ea73489 // cmgt v9.4s, v4.4s, v7.4s
 	WORD $0x6e651d09 // bsl v9.16b, v8.16b, v5.16b
 	WORD $0x4ea91d25 // orr v5.16b, v9.16b, v9.16b
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940a40a // ldr x10, [x0, #328]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT i9
 
 i9_end:
@@ -776,35 +748,45 @@ i9_end:
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940a408 // ldr x8, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT i__rest10_end
 
 i__rest10:
-	WORD $0x8b0800e9 // add x9, x7, x8
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x8b060108 // add x8, x8, x6
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x39800108 // ldrsb x8, [x8, #0]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0x8b020129 // add x9, x9, x2
+	WORD $0x8b070129 // add x9, x9, x7
 	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0xf9407c0a // ldr x10, [x0, #248]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x3980014a // ldrsb x10, [x10, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d26 // dup v6.4s, w9
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0x4e040d06 // dup v6.4s, w8
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940a809 // ldr x9, [x0, #336]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940a408 // ldr x8, [x0, #328]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT i__rest10
 
 i__rest10_end:
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070067 // add x7, x3, x7
-	WORD $0xbd0000e5 // str s5, [x7, #0]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xbd0000c5 // str s5, [x6, #0]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xeb03009f // cmp x4, x3
 	BLT vector6
 
 vector6_end:

@@ -12,177 +12,145 @@ TEXT ·dots_sdot_i_lanes4_sums4_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf900bc02 // str x2, [x0, #376]
+	WORD $0xf900b002 // str x2, [x0, #352]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf900a003 // str x3, [x0, #320]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf900ac03 // str x3, [x0, #344]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c803 // str x3, [x0, #400]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x92800001 // movn x1, #0
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x6b01007f // cmp w3, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a84b024 // csel w4, w1, w4, lt
-	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a85b025 // csel w5, w1, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf940a003 // ldr x3, [x0, #320]
-	WORD $0xf940b004 // ldr x4, [x0, #352]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9407c04 // ldr x4, [x0, #248]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9007403 // str x3, [x0, #232]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407c05 // ldr x5, [x0, #248]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9008c03 // str x3, [x0, #280]
-	WORD $0xf940c003 // ldr x3, [x0, #384]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407c05 // ldr x5, [x0, #248]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9008404 // str x4, [x0, #264]
+	WORD $0xf940ac04 // ldr x4, [x0, #344]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
-	WORD $0x8b0600a6 // add x6, x5, x6
-	WORD $0xf900b406 // str x6, [x0, #360]
-	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b0600a6 // add x6, x5, x6
-	WORD $0xf9006c06 // str x6, [x0, #216]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12466 // lsr x6, x3, x1
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0xd28001e1 // movz x1, #15
+	WORD $0x8a010086 // and x6, x4, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124c7 // lsr x7, x6, x1
-	WORD $0xf900ac07 // str x7, [x0, #344]
-	WORD $0xf940ac07 // ldr x7, [x0, #344]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940bc07 // ldr x7, [x0, #376]
-	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0xf900b807 // str x7, [x0, #368]
-	WORD $0xf940c807 // ldr x7, [x0, #400]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf900a807 // str x7, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124c5 // lsr x5, x6, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900a405 // str x5, [x0, #328]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100c6 // and x6, x6, x1
+	WORD $0xf9009c06 // str x6, [x0, #312]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0x8b050065 // add x5, x3, x5
-	WORD $0xf900c405 // str x5, [x0, #392]
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9007c03 // str x3, [x0, #248]
-	WORD $0xf940c003 // ldr x3, [x0, #384]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf940ac04 // ldr x4, [x0, #344]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0xf900a404 // str x4, [x0, #328]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9008402 // str x2, [x0, #264]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9008002 // str x2, [x0, #256]
-	WORD $0xf9408402 // ldr x2, [x0, #264]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009002 // str x2, [x0, #288]
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9406c02 // ldr x2, [x0, #216]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9408402 // ldr x2, [x0, #264]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0xf9007402 // str x2, [x0, #232]
+	WORD $0xf9406c02 // ldr x2, [x0, #216]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf9008c02 // str x2, [x0, #280]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408403 // ldr x3, [x0, #264]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0xf9406c04 // ldr x4, [x0, #216]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf9009002 // str x2, [x0, #288]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408403 // ldr x3, [x0, #264]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009c02 // str x2, [x0, #312]
+	WORD $0xf9406c04 // ldr x4, [x0, #216]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf9009402 // str x2, [x0, #296]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT vector1_end
 
 vector1:
-	WORD $0xf940a003 // ldr x3, [x0, #320]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0x9b057c63 // mul x3, x3, x5
-	WORD $0xf900cc03 // str x3, [x0, #408]
-	WORD $0xf940bc03 // ldr x3, [x0, #376]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b0200a5 // add x5, x5, x2
-	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xf900d005 // str x5, [x0, #416]
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9407406 // ldr x6, [x0, #232]
+	WORD $0xf9407c04 // ldr x4, [x0, #248]
+	WORD $0x8b020084 // add x4, x4, x2
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
+	WORD $0x9b067c84 // mul x4, x4, x6
+	WORD $0xf900b404 // str x4, [x0, #360]
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf940b406 // ldr x6, [x0, #360]
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0200c6 // add x6, x6, x2
-	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
 	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xf940bc07 // ldr x7, [x0, #376]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9408c08 // ldr x8, [x0, #280]
+	WORD $0xf900b806 // str x6, [x0, #368]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0x8b0200e7 // add x7, x7, x2
+	WORD $0xf940ac08 // ldr x8, [x0, #344]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xf900bc07 // str x7, [x0, #376]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf940bc08 // ldr x8, [x0, #376]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x8b020108 // add x8, x8, x2
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf940ac09 // ldr x9, [x0, #344]
 	WORD $0x9b097d08 // mul x8, x8, x9
-	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0xf940b009 // ldr x9, [x0, #352]
 	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -202,21 +170,20 @@ vector1:
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i2_end
 
 i2:
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006c // add x12, x3, x11
+	WORD $0x8b0b008c // add x12, x4, x11
 	WORD $0x3dc00192 // ldr q18, [x12, #0]
-	WORD $0xf940c80d // ldr x13, [x0, #400]
-	WORD $0x8b0b01ad // add x13, x13, x11
+	WORD $0x8b0b006d // add x13, x3, x11
 	WORD $0x3dc001b3 // ldr q19, [x13, #0]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e939654 // sdot v20.4s, v18.16b, v19.16b
 	WORD $0x4eb48442 // add v2.4s, v2.4s, v20.4s
-	WORD $0x8b0b00ae // add x14, x5, x11
+	WORD $0x8b0b00ce // add x14, x6, x11
 	WORD $0x3dc001d2 // ldr q18, [x14, #0]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e939654 // sdot v20.4s, v18.16b, v19.16b
@@ -283,96 +250,102 @@ i2:
 	WORD $0x4e939654 // sdot v20.4s, v18.16b, v19.16b
 	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0xeb05015f // cmp x10, x5
 	BLT i2
 
 i2_end:
-	WORD $0xf940b403 // ldr x3, [x0, #360]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf940b405 // ldr x5, [x0, #360]
-	WORD $0xf940d007 // ldr x7, [x0, #416]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940b407 // ldr x7, [x0, #360]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf940b409 // ldr x9, [x0, #360]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940ac0b // ldr x11, [x0, #344]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i3_end
 
 i3:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006c // add x12, x3, x11
-	WORD $0x3dc00192 // ldr q18, [x12, #0]
-	WORD $0xf9406c0c // ldr x12, [x0, #216]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0x3dc00193 // ldr q19, [x12, #0]
+	WORD $0x9b017c8a // mul x10, x4, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x3dc00132 // ldr q18, [x9, #0]
+	WORD $0x8b0300c6 // add x6, x6, x3
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000d3 // ldr q19, [x6, #0]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e939654 // sdot v20.4s, v18.16b, v19.16b
 	WORD $0x4eb48442 // add v2.4s, v2.4s, v20.4s
-	WORD $0x8b0b00ac // add x12, x5, x11
-	WORD $0x3dc00192 // ldr q18, [x12, #0]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000d2 // ldr q18, [x6, #0]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e939654 // sdot v20.4s, v18.16b, v19.16b
 	WORD $0x4eb48463 // add v3.4s, v3.4s, v20.4s
-	WORD $0x8b0b00ec // add x12, x7, x11
-	WORD $0x3dc00192 // ldr q18, [x12, #0]
+	WORD $0xf940bc06 // ldr x6, [x0, #376]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000d2 // ldr q18, [x6, #0]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e939654 // sdot v20.4s, v18.16b, v19.16b
 	WORD $0x4eb48484 // add v4.4s, v4.4s, v20.4s
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3dc00172 // ldr q18, [x11, #0]
+	WORD $0x8b0800e6 // add x6, x7, x8
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000d2 // ldr q18, [x6, #0]
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e939654 // sdot v20.4s, v18.16b, v19.16b
 	WORD $0x4eb484a5 // add v5.4s, v5.4s, v20.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940ac0b // ldr x11, [x0, #344]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT i3
 
 i3_end:
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf940b805 // ldr x5, [x0, #368]
-	WORD $0xf940d007 // ldr x7, [x0, #416]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940b807 // ldr x7, [x0, #368]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940a40b // ldr x11, [x0, #328]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i4_end
 
 i4:
-	WORD $0x4e040d52 // dup v18.4s, w10
+	WORD $0x4e040c92 // dup v18.4s, w4
 	WORD $0x6e321c12 // eor v18.16b, v0.16b, v18.16b
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006c // add x12, x3, x11
-	WORD $0x4d40c993 // ld1r {v19.4s}, [x12]
-	WORD $0xf940780c // ldr x12, [x0, #240]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0x4d40c994 // ld1r {v20.4s}, [x12]
+	WORD $0x9b017c8a // mul x10, x4, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x4d40c933 // ld1r {v19.4s}, [x9]
+	WORD $0x8b0300c6 // add x6, x6, x3
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40c8d4 // ld1r {v20.4s}, [x6]
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e949675 // sdot v21.4s, v19.16b, v20.16b
-	WORD $0x8b0b00ac // add x12, x5, x11
-	WORD $0x4d40c993 // ld1r {v19.4s}, [x12]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40c8d3 // ld1r {v19.4s}, [x6]
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x4e949676 // sdot v22.4s, v19.16b, v20.16b
-	WORD $0x8b0b00ec // add x12, x7, x11
-	WORD $0x4d40c993 // ld1r {v19.4s}, [x12]
+	WORD $0xf940bc06 // ldr x6, [x0, #376]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40c8d3 // ld1r {v19.4s}, [x6]
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x4e949677 // sdot v23.4s, v19.16b, v20.16b
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x4d40c973 // ld1r {v19.4s}, [x11]
+	WORD $0x8b0800e6 // add x6, x7, x8
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40c8d3 // ld1r {v19.4s}, [x6]
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e949678 // sdot v24.4s, v19.16b, v20.16b
 	WORD $0x4eb58453 // add v19.4s, v2.4s, v21.4s
@@ -391,9 +364,9 @@ i4:
 	WORD $0x4eb23434 // cmgt v20.4s, v1.4s, v18.4s
 	WORD $0x6e651e74 // bsl v20.16b, v19.16b, v5.16b
 	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940a40b // ldr x11, [x0, #328]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT i4
 
 i4_end:
@@ -425,192 +398,191 @@ i4_end:
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0xf940c403 // ldr x3, [x0, #392]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf940c405 // ldr x5, [x0, #392]
-	WORD $0xf940d007 // ldr x7, [x0, #416]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940c407 // ldr x7, [x0, #392]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940c407 // ldr x7, [x0, #392]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940a406 // ldr x6, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i__rest5_end
 
 i__rest5:
-	WORD $0x8b080069 // add x9, x3, x8
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf940b407 // ldr x7, [x0, #360]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0x398000e7 // ldrsb x7, [x7, #0]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0x8b030129 // add x9, x9, x3
+	WORD $0x8b040129 // add x9, x9, x4
 	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0xf9407c0a // ldr x10, [x0, #248]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x3980014a // ldrsb x10, [x10, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d26 // dup v6.4s, w9
+	WORD $0x9b097ce7 // mul x7, x7, x9
+	WORD $0x4e040ce6 // dup v6.4s, w7
 	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
-	WORD $0x8b0800a9 // add x9, x5, x8
-	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d26 // dup v6.4s, w9
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0x398000e7 // ldrsb x7, [x7, #0]
+	WORD $0x9b097ce7 // mul x7, x7, x9
+	WORD $0x4e040ce6 // dup v6.4s, w7
 	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x8b0800c9 // add x9, x6, x8
-	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d26 // dup v6.4s, w9
+	WORD $0xf940bc07 // ldr x7, [x0, #376]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0x398000e7 // ldrsb x7, [x7, #0]
+	WORD $0x9b097ce7 // mul x7, x7, x9
+	WORD $0x4e040ce6 // dup v6.4s, w7
 	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x8b0800e9 // add x9, x7, x8
-	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d26 // dup v6.4s, w9
+	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0x398000c6 // ldrsb x6, [x6, #0]
+	WORD $0x9b097cc6 // mul x6, x6, x9
+	WORD $0x4e040cc6 // dup v6.4s, w6
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940a809 // ldr x9, [x0, #336]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT i__rest5
 
 i__rest5_end:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xbd0000a2 // str s2, [x5, #0]
-	WORD $0xf9409405 // ldr x5, [x0, #296]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xbd0000a3 // str s3, [x5, #0]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xbd0000a4 // str s4, [x5, #0]
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xbd000065 // str s5, [x3, #0]
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xbd0000c2 // str s2, [x6, #0]
+	WORD $0xf9408c06 // ldr x6, [x0, #280]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xbd0000c3 // str s3, [x6, #0]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xbd0000c4 // str s4, [x6, #0]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
+	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0xbd000085 // str s5, [x4, #0]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xeb04005f // cmp x2, x4
 	BLT vector1
 
 vector1_end:
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9408405 // ldr x5, [x0, #264]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9406802 // ldr x2, [x0, #208]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010042 // and x2, x2, x1
+	WORD $0xd2800004 // movz x4, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT vector6_end
 
 vector6:
-	WORD $0x8b060047 // add x7, x2, x6
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0x9b087ce7 // mul x7, x7, x8
-	WORD $0xf940bc08 // ldr x8, [x0, #376]
-	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
+	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0600e7 // add x7, x7, x6
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i7_end
 
 i7:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
-	WORD $0x3dc00166 // ldr q6, [x11, #0]
-	WORD $0xf940c80c // ldr x12, [x0, #400]
-	WORD $0x8b0a018a // add x10, x12, x10
-	WORD $0x3dc00147 // ldr q7, [x10, #0]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900ea // add x10, x7, x9
+	WORD $0x3dc00146 // ldr q6, [x10, #0]
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x3dc00127 // ldr q7, [x9, #0]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x4e8794c8 // sdot v8.4s, v6.16b, v7.16b
 	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x3dc00566 // ldr q6, [x11, #16]
-	WORD $0x3dc00547 // ldr q7, [x10, #16]
+	WORD $0x3dc00546 // ldr q6, [x10, #16]
+	WORD $0x3dc00527 // ldr q7, [x9, #16]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x4e8794c8 // sdot v8.4s, v6.16b, v7.16b
 	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
-	WORD $0x3dc00966 // ldr q6, [x11, #32]
-	WORD $0x3dc00947 // ldr q7, [x10, #32]
+	WORD $0x3dc00946 // ldr q6, [x10, #32]
+	WORD $0x3dc00927 // ldr q7, [x9, #32]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x4e8794c8 // sdot v8.4s, v6.16b, v7.16b
 	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
-	WORD $0x3dc00d66 // ldr q6, [x11, #48]
-	WORD $0x3dc00d47 // ldr q7, [x10, #48]
+	WORD $0x3dc00d46 // ldr q6, [x10, #48]
+	WORD $0x3dc00d27 // ldr q7, [x9, #48]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x4e8794c8 // sdot v8.4s, v6.16b, v7.16b
 	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb04013f // cmp x9, x4
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT i7
 
 i7_end:
-	WORD $0xf940b408 // ldr x8, [x0, #360]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940ac0a // ldr x10, [x0, #344]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT i8_end
 
 i8:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b090109 // add x9, x8, x9
+	WORD $0x8b060129 // add x9, x9, x6
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
-	WORD $0x3dc00166 // ldr q6, [x11, #0]
-	WORD $0xf9406c0b // ldr x11, [x0, #216]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0x3dc00147 // ldr q7, [x10, #0]
+	WORD $0x9b017cea // mul x10, x7, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x3dc00126 // ldr q6, [x9, #0]
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0x8b0a0108 // add x8, x8, x10
+	WORD $0x3dc00107 // ldr q7, [x8, #0]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x4e8794c8 // sdot v8.4s, v6.16b, v7.16b
 	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940ac0a // ldr x10, [x0, #344]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT i8
 
 i8_end:
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940a40a // ldr x10, [x0, #328]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT i9_end
 
 i9:
-	WORD $0x4e040d26 // dup v6.4s, w9
+	WORD $0x4e040ce6 // dup v6.4s, w7
 	WORD $0x6e261c06 // eor v6.16b, v0.16b, v6.16b
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b090109 // add x9, x8, x9
+	WORD $0x8b060129 // add x9, x9, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
-	WORD $0x4d40c967 // ld1r {v7.4s}, [x11]
-	WORD $0xf940780b // ldr x11, [x0, #240]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0x4d40c948 // ld1r {v8.4s}, [x10]
+	WORD $0x9b017cea // mul x10, x7, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x4d40c927 // ld1r {v7.4s}, [x9]
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0x8b0a0108 // add x8, x8, x10
+	WORD $0x4d40c908 // ld1r {v8.4s}, [x8]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x4e8894e9 // sdot v9.4s, v7.16b, v8.16b
 	WORD $0x4ea98447 // add v7.4s, v2.4s, v9.4s
 	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
 	WORD $0x6e621ce8 // bsl v8.16b, v7.16b, v2.16b
 	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940a40a // ldr x10, [x0, #328]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT i9
 
 i9_end:
@@ -621,35 +593,45 @@ i9_end:
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4ea00843 // rev64 v3.4s, v2.4s
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0xf940c408 // ldr x8, [x0, #392]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940a408 // ldr x8, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT i__rest10_end
 
 i__rest10:
-	WORD $0x8b0800e9 // add x9, x7, x8
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x8b060108 // add x8, x8, x6
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x39800108 // ldrsb x8, [x8, #0]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0x8b030129 // add x9, x9, x3
+	WORD $0x8b070129 // add x9, x9, x7
 	WORD $0x39800129 // ldrsb x9, [x9, #0]
-	WORD $0xf9407c0a // ldr x10, [x0, #248]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x3980014a // ldrsb x10, [x10, #0]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0x4e040d23 // dup v3.4s, w9
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0x4e040d03 // dup v3.4s, w8
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940a809 // ldr x9, [x0, #336]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940a408 // ldr x8, [x0, #328]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT i__rest10
 
 i__rest10_end:
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070067 // add x7, x3, x7
-	WORD $0xbd0000e2 // str s2, [x7, #0]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xbd0000c2 // str s2, [x6, #0]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xeb02009f // cmp x4, x2
 	BLT vector6
 
 vector6_end:

@@ -6,16 +6,16 @@
 TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf900a002 // str x2, [x0, #320]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf900cc02 // str x2, [x0, #408]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf900c402 // str x2, [x0, #392]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf900c802 // str x2, [x0, #400]
-	WORD $0xf940c802 // ldr x2, [x0, #400]
+	WORD $0xf900c002 // str x2, [x0, #384]
+	WORD $0xf940c002 // ldr x2, [x0, #384]
 	WORD $0xf9007402 // str x2, [x0, #232]
-	WORD $0xf940c802 // ldr x2, [x0, #400]
+	WORD $0xf940c002 // ldr x2, [x0, #384]
 	WORD $0xf9407403 // ldr x3, [x0, #232]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01005f // cmp w2, w1
@@ -24,7 +24,7 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0x93407c63 // sxtw x3, w3
 	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf900ac02 // str x2, [x0, #344]
+	WORD $0xf900c802 // str x2, [x0, #400]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd29999a3 // movz x3, #52429
 	WORD $0xf2b99983 // movk x3, #52428, lsl #16
@@ -33,30 +33,14 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9008c03 // str x3, [x0, #280]
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf940c403 // ldr x3, [x0, #392]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9013403 // str x3, [x0, #616]
-	WORD $0xf9413403 // ldr x3, [x0, #616]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940ac04 // ldr x4, [x0, #344]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf9413403 // ldr x3, [x0, #616]
-	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9009c03 // str x3, [x0, #312]
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0xf9012c03 // str x3, [x0, #600]
+	WORD $0xf940c403 // ldr x3, [x0, #392]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940cc04 // ldr x4, [x0, #408]
-	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0x8a010063 // and x3, x3, x1
 	WORD $0xf900d003 // str x3, [x0, #416]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9006c03 // str x3, [x0, #216]
@@ -79,13 +63,11 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0x9b037c84 // mul x4, x4, x3
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9008c04 // str x4, [x0, #280]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408c05 // ldr x5, [x0, #280]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9007c04 // str x4, [x0, #248]
 	WORD $0xd29999a4 // movz x4, #52429
 	WORD $0xf2b99984 // movk x4, #52428, lsl #16
 	WORD $0x9b037c84 // mul x4, x4, x3
@@ -100,15 +82,10 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0xf9408404 // ldr x4, [x0, #264]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9007c03 // str x3, [x0, #248]
+	WORD $0x8a010063 // and x3, x3, x1
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xf9407403 // ldr x3, [x0, #232]
 	WORD $0x91013c63 // add x3, x3, #79
 	WORD $0xd29999a4 // movz x4, #52429
@@ -116,17 +93,17 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0x9b037c83 // mul x3, x4, x3
 	WORD $0xd28004c1 // movz x1, #38
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a83b023 // csel w3, w1, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xd2800002 // movz x2, #0
 	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9408002 // ldr x2, [x0, #256]
+	WORD $0xf9407802 // ldr x2, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j__block1_end
@@ -135,11 +112,11 @@ j__block1:
 	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0xd2802801 // movz x1, #320
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf9009c02 // str x2, [x0, #312]
 	WORD $0xf9406802 // ldr x2, [x0, #208]
-	WORD $0xf940a803 // ldr x3, [x0, #336]
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf900a002 // str x2, [x0, #320]
 	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0x928009e1 // movn x1, #79
 	WORD $0x9b017c42 // mul x2, x2, x1
@@ -154,297 +131,334 @@ j__block1:
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xd2800083 // movz x3, #4
-	WORD $0xf900a403 // str x3, [x0, #328]
-	WORD $0xf940a403 // ldr x3, [x0, #328]
+	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0x1a83b043 // csel w3, w2, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
-	WORD $0xf900a403 // str x3, [x0, #328]
+	WORD $0xf9009803 // str x3, [x0, #304]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900bc02 // str x2, [x0, #376]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf900a402 // str x2, [x0, #328]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j__panel2_end
 
 j__panel2:
-	WORD $0xf940bc02 // ldr x2, [x0, #376]
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf940c403 // ldr x3, [x0, #392]
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900b402 // str x2, [x0, #360]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940b403 // ldr x3, [x0, #360]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf940bc03 // ldr x3, [x0, #376]
+	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf940a402 // ldr x2, [x0, #328]
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9409804 // ldr x4, [x0, #304]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf940bc03 // ldr x3, [x0, #376]
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf900ac02 // str x2, [x0, #344]
+	WORD $0xf940a402 // ldr x2, [x0, #328]
 	WORD $0x92800261 // movn x1, #19
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9409404 // ldr x4, [x0, #296]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xd2800284 // movz x4, #20
-	WORD $0xf900c004 // str x4, [x0, #384]
-	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9409403 // ldr x3, [x0, #296]
+	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xd2800283 // movz x3, #20
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
 	WORD $0xd2800281 // movz x1, #20
-	WORD $0x6b01007f // cmp w3, w1
-	WORD $0x1a84b064 // csel w4, w3, w4, lt
-	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf900c004 // str x4, [x0, #384]
-	WORD $0xf940c003 // ldr x3, [x0, #384]
-	WORD $0xf940c004 // ldr x4, [x0, #384]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x6b01009f // cmp w4, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a83b023 // csel w3, w1, w3, lt
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0x1a83b043 // csel w3, w2, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
-	WORD $0xd29999a4 // movz x4, #52429
-	WORD $0xf2b99984 // movk x4, #52428, lsl #16
-	WORD $0x9b037c84 // mul x4, x4, x3
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf940b802 // ldr x2, [x0, #368]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a82b022 // csel w2, w1, w2, lt
+	WORD $0x93407c42 // sxtw x2, w2
+	WORD $0xd29999a3 // movz x3, #52429
+	WORD $0xf2b99983 // movk x3, #52428, lsl #16
+	WORD $0x9b027c63 // mul x3, x3, x2
 	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf940b004 // ldr x4, [x0, #352]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT j3_end
 
 j3:
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060047 // add x7, x2, x6
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940cc09 // ldr x9, [x0, #408]
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940c407 // ldr x7, [x0, #392]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__pack4_end
 
 l__pack4:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf940c80a // ldr x10, [x0, #400]
-	WORD $0x9b0a7d0a // mul x10, x8, x10
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x9b087cc8 // mul x8, x6, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0x3dc00140 // ldr q0, [x10, #0]
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc00540 // ldr q0, [x10, #16]
-	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc00940 // ldr q0, [x10, #32]
-	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc00d40 // ldr q0, [x10, #48]
-	WORD $0x3d800d20 // str q0, [x9, #48]
-	WORD $0x3dc01140 // ldr q0, [x10, #64]
-	WORD $0x3d801120 // str q0, [x9, #64]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940cc09 // ldr x9, [x0, #408]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3dc00500 // ldr q0, [x8, #16]
+	WORD $0x3d8004e0 // str q0, [x7, #16]
+	WORD $0x3dc00900 // ldr q0, [x8, #32]
+	WORD $0x3d8008e0 // str q0, [x7, #32]
+	WORD $0x3dc00d00 // ldr q0, [x8, #48]
+	WORD $0x3d800ce0 // str q0, [x7, #48]
+	WORD $0x3dc01100 // ldr q0, [x8, #64]
+	WORD $0x3d8010e0 // str q0, [x7, #64]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940c407 // ldr x7, [x0, #392]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT l__pack4
 
 l__pack4_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT j3
 
 j3_end:
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf940b805 // ldr x5, [x0, #368]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd29999a5 // movz x5, #52429
-	WORD $0xf2b99985 // movk x5, #52428, lsl #16
-	WORD $0x9b037ca5 // mul x5, x5, x3
+	WORD $0xd29999a3 // movz x3, #52429
+	WORD $0xf2b99983 // movk x3, #52428, lsl #16
+	WORD $0x9b027c63 // mul x3, x3, x2
 	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0x92800261 // movn x1, #19
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12465 // lsr x5, x3, x1
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9ac12443 // lsr x3, x2, x1
+	WORD $0xf900b403 // str x3, [x0, #360]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf940b404 // ldr x4, [x0, #360]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT j5_end
 
 j5:
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070048 // add x8, x2, x7
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940cc0a // ldr x10, [x0, #408]
+	WORD $0x9b017c66 // mul x6, x3, x1
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf940ac08 // ldr x8, [x0, #344]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940c407 // ldr x7, [x0, #392]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__pack6_end
 
 l__pack6:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0xf940c80b // ldr x11, [x0, #400]
-	WORD $0x9b0b7d2b // mul x11, x9, x11
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x9b087cc8 // mul x8, x6, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc00560 // ldr q0, [x11, #16]
-	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940cc0a // ldr x10, [x0, #408]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3dc00500 // ldr q0, [x8, #16]
+	WORD $0x3d8004e0 // str q0, [x7, #16]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940c407 // ldr x7, [x0, #392]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT l__pack6
 
 l__pack6_end:
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf940b404 // ldr x4, [x0, #360]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT j5
 
 j5_end:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050042 // add x2, x2, x5
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf900c404 // str x4, [x0, #392]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0x928000e1 // movn x1, #7
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010042 // and x2, x2, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac12443 // lsr x3, x2, x1
+	WORD $0xf900bc03 // str x3, [x0, #376]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf940bc04 // ldr x4, [x0, #376]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT j7_end
 
 j7:
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf940b406 // ldr x6, [x0, #360]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060084 // add x4, x4, x6
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060047 // add x7, x2, x6
-	WORD $0xf940c408 // ldr x8, [x0, #392]
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940cc09 // ldr x9, [x0, #408]
+	WORD $0x9b017c67 // mul x7, x3, x1
+	WORD $0x8b070084 // add x4, x4, x7
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940ac09 // ldr x9, [x0, #344]
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940c407 // ldr x7, [x0, #392]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__pack8_end
 
 l__pack8:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf940c80a // ldr x10, [x0, #400]
-	WORD $0x9b0a7d0a // mul x10, x8, x10
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x9b087cc8 // mul x8, x6, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0x3dc00140 // ldr q0, [x10, #0]
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940cc09 // ldr x9, [x0, #408]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940c407 // ldr x7, [x0, #392]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT l__pack8
 
 l__pack8_end:
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0400bf // cmp x5, x4
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf940bc04 // ldr x4, [x0, #376]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT j7
 
 j7_end:
-	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf940b407 // ldr x7, [x0, #360]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf940b807 // ldr x7, [x0, #368]
-	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12467 // lsr x7, x3, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070063 // add x3, x3, x7
-	WORD $0xd2800027 // movz x7, #1
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf900ac05 // str x5, [x0, #344]
+	WORD $0xf940ac05 // ldr x5, [x0, #344]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010042 // and x2, x2, x1
+	WORD $0xd2800025 // movz x5, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x6b01007f // cmp w3, w1
-	WORD $0x1a87b067 // csel w7, w3, w7, lt
-	WORD $0x93407ce7 // sxtw x7, w7
-	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0x1a85b045 // csel w5, w2, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x6b01011f // cmp w8, w1
+	WORD $0x6b0100df // cmp w6, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a87b027 // csel w7, w1, w7, lt
-	WORD $0x93407ce7 // sxtw x7, w7
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x1a85b025 // csel w5, w1, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT j9_end
 
 j9:
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940cc0a // ldr x10, [x0, #408]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940c408 // ldr x8, [x0, #392]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT l__pack10_end
 
 l__pack10:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
-	WORD $0xf940c80b // ldr x11, [x0, #400]
-	WORD $0x9b0b7d2b // mul x11, x9, x11
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080088 // add x8, x4, x8
+	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0x9b097ce9 // mul x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x8b010121 // add x1, x9, x1
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010141 // add x1, x10, x1
+	WORD $0x8b010101 // add x1, x8, x1
 	WORD $0x3d800020 // str q0, [x1, #0]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940cc0a // ldr x10, [x0, #408]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940c408 // ldr x8, [x0, #392]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT l__pack10
 
 l__pack10_end:
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT j9
 
 j9_end:
-	WORD $0xd2800201 // movz x1, #16
+	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf940c405 // ldr x5, [x0, #392]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf940b406 // ldr x6, [x0, #360]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060063 // add x3, x3, x6
+	WORD $0xf940bc07 // ldr x7, [x0, #376]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070063 // add x3, x3, x7
+	WORD $0xf940ac08 // ldr x8, [x0, #344]
+	WORD $0x8b040104 // add x4, x8, x4
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0x8b070084 // add x4, x4, x7
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xca0100e5 // eor x5, x7, x1
-	WORD $0x9b057c63 // mul x3, x3, x5
+	WORD $0xca0100a5 // eor x5, x5, x1
+	WORD $0x9b057c42 // mul x2, x2, x5
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01005f // cmp x2, x1
 	BLT j11_end
 
 j11:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060047 // add x7, x2, x6
+	WORD $0x8b060067 // add x7, x3, x6
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940cc09 // ldr x9, [x0, #408]
+	WORD $0xf940c409 // ldr x9, [x0, #392]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT l__pack12_end
@@ -453,7 +467,7 @@ l__pack12:
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0xf940c00a // ldr x10, [x0, #384]
 	WORD $0x9b0a7d0a // mul x10, x8, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -461,217 +475,186 @@ l__pack12:
 	WORD $0x4d40c940 // ld1r {v0.4s}, [x10]
 	WORD $0xbd000120 // str s0, [x9, #0]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940cc09 // ldr x9, [x0, #408]
+	WORD $0xf940c409 // ldr x9, [x0, #392]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT l__pack12
 
 l__pack12_end:
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0300bf // cmp x5, x3
+	WORD $0xeb0200bf // cmp x5, x2
 	BLT j11
 
 j11_end:
-	WORD $0xf940bc02 // ldr x2, [x0, #376]
+	WORD $0xf940a402 // ldr x2, [x0, #328]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900bc02 // str x2, [x0, #376]
-	WORD $0xf940bc02 // ldr x2, [x0, #376]
-	WORD $0xf940a403 // ldr x3, [x0, #328]
+	WORD $0xf900a402 // str x2, [x0, #328]
+	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j__panel2
 
 j__panel2_end:
 	WORD $0xf9406c02 // ldr x2, [x0, #216]
-	WORD $0xf940a803 // ldr x3, [x0, #336]
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9009c02 // str x2, [x0, #312]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900a802 // str x2, [x0, #336]
-	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf9408c02 // ldr x2, [x0, #280]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT i13_end
 
 i13:
-	WORD $0xf940a802 // ldr x2, [x0, #336]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408c03 // ldr x3, [x0, #280]
+	WORD $0xf9409003 // ldr x3, [x0, #288]
 	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0xf940c403 // ldr x3, [x0, #392]
 	WORD $0x9b037c43 // mul x3, x2, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940ac04 // ldr x4, [x0, #344]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xf9013804 // str x4, [x0, #624]
-	WORD $0x91000444 // add x4, x2, #1
-	WORD $0xf900b404 // str x4, [x0, #360]
-	WORD $0xf940b404 // ldr x4, [x0, #360]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x9b057c84 // mul x4, x4, x5
+	WORD $0xf900a403 // str x3, [x0, #328]
+	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xf940a404 // ldr x4, [x0, #328]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf9013003 // str x3, [x0, #608]
+	WORD $0x91000443 // add x3, x2, #1
+	WORD $0xf940c404 // ldr x4, [x0, #392]
+	WORD $0x9b047c64 // mul x4, x3, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940ac05 // ldr x5, [x0, #344]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0x91000846 // add x6, x2, #2
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
-	WORD $0xf940cc07 // ldr x7, [x0, #408]
-	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf940c804 // ldr x4, [x0, #400]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x91000845 // add x5, x2, #2
+	WORD $0xf940c406 // ldr x6, [x0, #392]
+	WORD $0x9b067ca6 // mul x6, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940ac07 // ldr x7, [x0, #344]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x91000c48 // add x8, x2, #3
-	WORD $0xf940cc09 // ldr x9, [x0, #408]
-	WORD $0x9b097d09 // mul x9, x8, x9
+	WORD $0xf900e806 // str x6, [x0, #464]
+	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf940e807 // ldr x7, [x0, #464]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x91000c47 // add x7, x2, #3
+	WORD $0xf940c408 // ldr x8, [x0, #392]
+	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940ac0a // ldr x10, [x0, #344]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x9100104b // add x11, x2, #4
-	WORD $0xf940cc0c // ldr x12, [x0, #408]
-	WORD $0x9b0c7d6c // mul x12, x11, x12
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf900ec08 // str x8, [x0, #472]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf940ec09 // ldr x9, [x0, #472]
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x91001049 // add x9, x2, #4
+	WORD $0xf940c40a // ldr x10, [x0, #392]
+	WORD $0x9b0a7d2a // mul x10, x9, x10
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0xf940ac0d // ldr x13, [x0, #344]
-	WORD $0x8b0c01ad // add x13, x13, x12
-	WORD $0xf940b00e // ldr x14, [x0, #352]
-	WORD $0x8b0301c3 // add x3, x14, x3
-	WORD $0xf9010803 // str x3, [x0, #528]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9010c03 // str x3, [x0, #536]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0x8b060063 // add x3, x3, x6
-	WORD $0xf9011003 // str x3, [x0, #544]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0x8b090063 // add x3, x3, x9
-	WORD $0xf9011403 // str x3, [x0, #552]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0x8b0c0063 // add x3, x3, x12
-	WORD $0xf9011803 // str x3, [x0, #560]
-	WORD $0xf940c803 // ldr x3, [x0, #400]
-	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf900f00a // str x10, [x0, #480]
+	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0xf940f00b // ldr x11, [x0, #480]
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0x9b0b7c42 // mul x2, x2, x11
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9409c0b // ldr x11, [x0, #312]
+	WORD $0x8b020162 // add x2, x11, x2
+	WORD $0xf900ac02 // str x2, [x0, #344]
+	WORD $0xf940c002 // ldr x2, [x0, #384]
+	WORD $0x9b027c62 // mul x2, x3, x2
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900bc02 // str x2, [x0, #376]
-	WORD $0xf940b402 // ldr x2, [x0, #360]
-	WORD $0xf940c803 // ldr x3, [x0, #400]
-	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xf900b002 // str x2, [x0, #352]
+	WORD $0xf940c002 // ldr x2, [x0, #384]
+	WORD $0x9b027ca2 // mul x2, x5, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900b402 // str x2, [x0, #360]
-	WORD $0xf940b802 // ldr x2, [x0, #368]
-	WORD $0xf940c803 // ldr x3, [x0, #400]
-	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xf940c002 // ldr x2, [x0, #384]
+	WORD $0x9b027ce2 // mul x2, x7, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900b802 // str x2, [x0, #368]
-	WORD $0xf940c802 // ldr x2, [x0, #400]
-	WORD $0x9b027d02 // mul x2, x8, x2
+	WORD $0xf940c002 // ldr x2, [x0, #384]
+	WORD $0x9b027d22 // mul x2, x9, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900c002 // str x2, [x0, #384]
-	WORD $0xf940c802 // ldr x2, [x0, #400]
-	WORD $0x9b027d62 // mul x2, x11, x2
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900c402 // str x2, [x0, #392]
+	WORD $0xf900bc02 // str x2, [x0, #376]
 	WORD $0xd2800002 // movz x2, #0
 	WORD $0xf900d402 // str x2, [x0, #424]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j__panel14_end
 
 j__panel14:
 	WORD $0xf940d402 // ldr x2, [x0, #424]
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0xf940c403 // ldr x3, [x0, #392]
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940d803 // ldr x3, [x0, #432]
-	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xf900f402 // str x2, [x0, #488]
-	WORD $0xf9409c02 // ldr x2, [x0, #312]
-	WORD $0xf940d803 // ldr x3, [x0, #432]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf900f002 // str x2, [x0, #480]
 	WORD $0xf940d402 // ldr x2, [x0, #424]
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf940bc03 // ldr x3, [x0, #376]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900dc03 // str x3, [x0, #440]
-	WORD $0xf940b403 // ldr x3, [x0, #360]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900e003 // str x3, [x0, #448]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900e403 // str x3, [x0, #456]
-	WORD $0xf940c003 // ldr x3, [x0, #384]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900e803 // str x3, [x0, #464]
-	WORD $0xf940c403 // ldr x3, [x0, #392]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900ec02 // str x2, [x0, #472]
+	WORD $0xf900f802 // str x2, [x0, #496]
 	WORD $0xf940d402 // ldr x2, [x0, #424]
 	WORD $0x92800261 // movn x1, #19
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9409403 // ldr x3, [x0, #296]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xd2800283 // movz x3, #20
-	WORD $0xf900f803 // str x3, [x0, #496]
-	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0xf900dc03 // str x3, [x0, #440]
+	WORD $0xf940dc03 // ldr x3, [x0, #440]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0x1a83b043 // csel w3, w2, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
-	WORD $0xf900f803 // str x3, [x0, #496]
-	WORD $0xf940f802 // ldr x2, [x0, #496]
-	WORD $0xf9010402 // str x2, [x0, #520]
-	WORD $0xf940f802 // ldr x2, [x0, #496]
-	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0xf900dc03 // str x3, [x0, #440]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
+	WORD $0xf900e402 // str x2, [x0, #456]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
+	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a83b023 // csel w3, w1, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
-	WORD $0xf9010403 // str x3, [x0, #520]
+	WORD $0xf900e403 // str x3, [x0, #456]
 	WORD $0xd29999a2 // movz x2, #52429
 	WORD $0xf2b99982 // movk x2, #52428, lsl #16
-	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xf900fc02 // str x2, [x0, #504]
+	WORD $0xf900d802 // str x2, [x0, #432]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9010002 // str x2, [x0, #512]
-	WORD $0xf940fc02 // ldr x2, [x0, #504]
+	WORD $0xf900e002 // str x2, [x0, #448]
+	WORD $0xf940d802 // ldr x2, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j15_end
 
 j15:
-	WORD $0xf9410002 // ldr x2, [x0, #512]
+	WORD $0xf940cc02 // ldr x2, [x0, #408]
+	WORD $0xf940f403 // ldr x3, [x0, #488]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940e003 // ldr x3, [x0, #448]
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9011c02 // str x2, [x0, #568]
-	WORD $0xf940f402 // ldr x2, [x0, #488]
-	WORD $0xf9411c03 // ldr x3, [x0, #568]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf900fc03 // str x3, [x0, #504]
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -699,272 +682,282 @@ j15:
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9413404 // ldr x4, [x0, #616]
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT l16_end
 
 l16:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9413806 // ldr x6, [x0, #624]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8d9 // ld1r {v25.4s}, [x6]
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9413007 // ldr x7, [x0, #608]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017c68 // mul x8, x3, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x3dc0011a // ldr q26, [x8, #0]
+	WORD $0x9b017c69 // mul x9, x3, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x3dc0013a // ldr q26, [x9, #0]
 	WORD $0x4e3acf20 // fmla v0.4s, v25.4s, v26.4s
-	WORD $0x8b0400a9 // add x9, x5, x4
-	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
+	WORD $0x8b05008b // add x11, x4, x5
+	WORD $0x4d40c97b // ld1r {v27.4s}, [x11]
 	WORD $0x4e3acf61 // fmla v1.4s, v27.4s, v26.4s
-	WORD $0x8b0400eb // add x11, x7, x4
-	WORD $0x4d40c97c // ld1r {v28.4s}, [x11]
+	WORD $0x8b0500cc // add x12, x6, x5
+	WORD $0x4d40c99c // ld1r {v28.4s}, [x12]
 	WORD $0x4e3acf82 // fmla v2.4s, v28.4s, v26.4s
-	WORD $0x8b04014c // add x12, x10, x4
-	WORD $0x4d40c99d // ld1r {v29.4s}, [x12]
+	WORD $0x8b05010d // add x13, x8, x5
+	WORD $0x4d40c9bd // ld1r {v29.4s}, [x13]
 	WORD $0x4e3acfa3 // fmla v3.4s, v29.4s, v26.4s
-	WORD $0x8b0401a4 // add x4, x13, x4
-	WORD $0x4d40c89e // ld1r {v30.4s}, [x4]
+	WORD $0x8b050145 // add x5, x10, x5
+	WORD $0x4d40c8be // ld1r {v30.4s}, [x5]
 	WORD $0x4e3acfc4 // fmla v4.4s, v30.4s, v26.4s
-	WORD $0x3dc0051a // ldr q26, [x8, #16]
+	WORD $0x3dc0053a // ldr q26, [x9, #16]
 	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
 	WORD $0x4e3acf66 // fmla v6.4s, v27.4s, v26.4s
 	WORD $0x4e3acf87 // fmla v7.4s, v28.4s, v26.4s
 	WORD $0x4e3acfa8 // fmla v8.4s, v29.4s, v26.4s
 	WORD $0x4e3acfc9 // fmla v9.4s, v30.4s, v26.4s
-	WORD $0x3dc0091a // ldr q26, [x8, #32]
+	WORD $0x3dc0093a // ldr q26, [x9, #32]
 	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
 	WORD $0x4e3acf6b // fmla v11.4s, v27.4s, v26.4s
 	WORD $0x4e3acf8c // fmla v12.4s, v28.4s, v26.4s
 	WORD $0x4e3acfad // fmla v13.4s, v29.4s, v26.4s
 	WORD $0x4e3acfce // fmla v14.4s, v30.4s, v26.4s
-	WORD $0x3dc00d1a // ldr q26, [x8, #48]
+	WORD $0x3dc00d3a // ldr q26, [x9, #48]
 	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
 	WORD $0x4e3acf70 // fmla v16.4s, v27.4s, v26.4s
 	WORD $0x4e3acf91 // fmla v17.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd3 // fmla v19.4s, v30.4s, v26.4s
-	WORD $0x3dc0111a // ldr q26, [x8, #64]
+	WORD $0x3dc0113a // ldr q26, [x9, #64]
 	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
 	WORD $0x4e3acf75 // fmla v21.4s, v27.4s, v26.4s
 	WORD $0x4e3acf96 // fmla v22.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb7 // fmla v23.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd8 // fmla v24.4s, v30.4s, v26.4s
-	WORD $0x910010c1 // add x1, x6, #4
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x3dc0151a // ldr q26, [x8, #80]
+	WORD $0x3dc0153a // ldr q26, [x9, #80]
 	WORD $0x4e3acf20 // fmla v0.4s, v25.4s, v26.4s
-	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x91001161 // add x1, x11, #4
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x4e3acf61 // fmla v1.4s, v27.4s, v26.4s
-	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3acf82 // fmla v2.4s, v28.4s, v26.4s
-	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x910011a1 // add x1, x13, #4
 	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
 	WORD $0x4e3acfa3 // fmla v3.4s, v29.4s, v26.4s
-	WORD $0x91001081 // add x1, x4, #4
+	WORD $0x910010a1 // add x1, x5, #4
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e3acfc4 // fmla v4.4s, v30.4s, v26.4s
-	WORD $0x3dc0191a // ldr q26, [x8, #96]
+	WORD $0x3dc0193a // ldr q26, [x9, #96]
 	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
 	WORD $0x4e3acf66 // fmla v6.4s, v27.4s, v26.4s
 	WORD $0x4e3acf87 // fmla v7.4s, v28.4s, v26.4s
 	WORD $0x4e3acfa8 // fmla v8.4s, v29.4s, v26.4s
 	WORD $0x4e3acfc9 // fmla v9.4s, v30.4s, v26.4s
-	WORD $0x3dc01d1a // ldr q26, [x8, #112]
+	WORD $0x3dc01d3a // ldr q26, [x9, #112]
 	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
 	WORD $0x4e3acf6b // fmla v11.4s, v27.4s, v26.4s
 	WORD $0x4e3acf8c // fmla v12.4s, v28.4s, v26.4s
 	WORD $0x4e3acfad // fmla v13.4s, v29.4s, v26.4s
 	WORD $0x4e3acfce // fmla v14.4s, v30.4s, v26.4s
-	WORD $0x3dc0211a // ldr q26, [x8, #128]
+	WORD $0x3dc0213a // ldr q26, [x9, #128]
 	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
 	WORD $0x4e3acf70 // fmla v16.4s, v27.4s, v26.4s
 	WORD $0x4e3acf91 // fmla v17.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd3 // fmla v19.4s, v30.4s, v26.4s
-	WORD $0x3dc0251a // ldr q26, [x8, #144]
+	WORD $0x3dc0253a // ldr q26, [x9, #144]
 	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
 	WORD $0x4e3acf75 // fmla v21.4s, v27.4s, v26.4s
 	WORD $0x4e3acf96 // fmla v22.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb7 // fmla v23.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd8 // fmla v24.4s, v30.4s, v26.4s
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9413404 // ldr x4, [x0, #616]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
+	WORD $0xeb05007f // cmp x3, x5
 	BLT l16
 
 l16_end:
-	WORD $0xf940f002 // ldr x2, [x0, #480]
-	WORD $0xf9411c03 // ldr x3, [x0, #568]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940d004 // ldr x4, [x0, #416]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf940d003 // ldr x3, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT l__rest17_end
 
 l__rest17:
+	WORD $0xf9412c03 // ldr x3, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf940a405 // ldr x5, [x0, #328]
+	WORD $0x8b050065 // add x5, x3, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9410806 // ldr x6, [x0, #528]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8d9 // ld1r {v25.4s}, [x6]
+	WORD $0x9b017c47 // mul x7, x2, x1
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8b9 // ld1r {v25.4s}, [x5]
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940cc09 // ldr x9, [x0, #408]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf940f409 // ldr x9, [x0, #488]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf940fc09 // ldr x9, [x0, #504]
+	WORD $0x8b0900a5 // add x5, x5, x9
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c66 // mul x6, x3, x1
-	WORD $0x8b060046 // add x6, x2, x6
-	WORD $0x3dc000da // ldr q26, [x6, #0]
+	WORD $0x9b017c49 // mul x9, x2, x1
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0x3dc000ba // ldr q26, [x5, #0]
 	WORD $0x4e3acf20 // fmla v0.4s, v25.4s, v26.4s
-	WORD $0xf9410c08 // ldr x8, [x0, #536]
-	WORD $0x8b040108 // add x8, x8, x4
-	WORD $0x4d40c91b // ld1r {v27.4s}, [x8]
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
 	WORD $0x4e3acf61 // fmla v1.4s, v27.4s, v26.4s
-	WORD $0xf9411008 // ldr x8, [x0, #544]
-	WORD $0x8b040108 // add x8, x8, x4
-	WORD $0x4d40c91c // ld1r {v28.4s}, [x8]
+	WORD $0xf940e809 // ldr x9, [x0, #464]
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x4d40c93c // ld1r {v28.4s}, [x9]
 	WORD $0x4e3acf82 // fmla v2.4s, v28.4s, v26.4s
-	WORD $0xf9411408 // ldr x8, [x0, #552]
-	WORD $0x8b040108 // add x8, x8, x4
-	WORD $0x4d40c91d // ld1r {v29.4s}, [x8]
+	WORD $0xf940ec09 // ldr x9, [x0, #472]
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x4d40c93d // ld1r {v29.4s}, [x9]
 	WORD $0x4e3acfa3 // fmla v3.4s, v29.4s, v26.4s
-	WORD $0xf9411808 // ldr x8, [x0, #560]
-	WORD $0x8b040104 // add x4, x8, x4
-	WORD $0x4d40c89e // ld1r {v30.4s}, [x4]
+	WORD $0xf940f009 // ldr x9, [x0, #480]
+	WORD $0x8b090063 // add x3, x3, x9
+	WORD $0x8b070063 // add x3, x3, x7
+	WORD $0x4d40c87e // ld1r {v30.4s}, [x3]
 	WORD $0x4e3acfc4 // fmla v4.4s, v30.4s, v26.4s
-	WORD $0x3dc004da // ldr q26, [x6, #16]
+	WORD $0x3dc004ba // ldr q26, [x5, #16]
 	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
 	WORD $0x4e3acf66 // fmla v6.4s, v27.4s, v26.4s
 	WORD $0x4e3acf87 // fmla v7.4s, v28.4s, v26.4s
 	WORD $0x4e3acfa8 // fmla v8.4s, v29.4s, v26.4s
 	WORD $0x4e3acfc9 // fmla v9.4s, v30.4s, v26.4s
-	WORD $0x3dc008da // ldr q26, [x6, #32]
+	WORD $0x3dc008ba // ldr q26, [x5, #32]
 	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
 	WORD $0x4e3acf6b // fmla v11.4s, v27.4s, v26.4s
 	WORD $0x4e3acf8c // fmla v12.4s, v28.4s, v26.4s
 	WORD $0x4e3acfad // fmla v13.4s, v29.4s, v26.4s
 	WORD $0x4e3acfce // fmla v14.4s, v30.4s, v26.4s
-	WORD $0x3dc00cda // ldr q26, [x6, #48]
+	WORD $0x3dc00cba // ldr q26, [x5, #48]
 	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
 	WORD $0x4e3acf70 // fmla v16.4s, v27.4s, v26.4s
 	WORD $0x4e3acf91 // fmla v17.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd3 // fmla v19.4s, v30.4s, v26.4s
-	WORD $0x3dc010da // ldr q26, [x6, #64]
+	WORD $0x3dc010ba // ldr q26, [x5, #64]
 	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
 	WORD $0x4e3acf75 // fmla v21.4s, v27.4s, v26.4s
 	WORD $0x4e3acf96 // fmla v22.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb7 // fmla v23.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd8 // fmla v24.4s, v30.4s, v26.4s
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf940d003 // ldr x3, [x0, #416]
+	WORD $0xeb03005f // cmp x2, x3
 	BLT l__rest17
 
 l__rest17_end:
-	WORD $0xf940dc02 // ldr x2, [x0, #440]
-	WORD $0xf9411c03 // ldr x3, [x0, #568]
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800040 // str q0, [x2, #0]
-	WORD $0xf940e003 // ldr x3, [x0, #448]
-	WORD $0xf9411c04 // ldr x4, [x0, #568]
-	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf940fc05 // ldr x5, [x0, #504]
+	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0x3d800061 // str q1, [x3, #0]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
-	WORD $0xf9411c06 // ldr x6, [x0, #568]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0x3d800082 // str q2, [x4, #0]
-	WORD $0xf940e806 // ldr x6, [x0, #464]
-	WORD $0xf9411c08 // ldr x8, [x0, #568]
-	WORD $0x8b0800c6 // add x6, x6, x8
-	WORD $0x3d8000c3 // str q3, [x6, #0]
-	WORD $0xf940ec08 // ldr x8, [x0, #472]
-	WORD $0xf9411c09 // ldr x9, [x0, #568]
-	WORD $0x8b090108 // add x8, x8, x9
-	WORD $0x3d800104 // str q4, [x8, #0]
+	WORD $0xf940b405 // ldr x5, [x0, #360]
+	WORD $0xf940f807 // ldr x7, [x0, #496]
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x3d8000a2 // str q2, [x5, #0]
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0xf940f809 // ldr x9, [x0, #496]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf940fc09 // ldr x9, [x0, #504]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x3d8000e3 // str q3, [x7, #0]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0xf940f80b // ldr x11, [x0, #496]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0xf940fc0b // ldr x11, [x0, #504]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x3d800124 // str q4, [x9, #0]
 	WORD $0x3d800445 // str q5, [x2, #16]
 	WORD $0x3d800466 // str q6, [x3, #16]
-	WORD $0x3d800487 // str q7, [x4, #16]
-	WORD $0x3d8004c8 // str q8, [x6, #16]
-	WORD $0x3d800509 // str q9, [x8, #16]
+	WORD $0x3d8004a7 // str q7, [x5, #16]
+	WORD $0x3d8004e8 // str q8, [x7, #16]
+	WORD $0x3d800529 // str q9, [x9, #16]
 	WORD $0x3d80084a // str q10, [x2, #32]
 	WORD $0x3d80086b // str q11, [x3, #32]
-	WORD $0x3d80088c // str q12, [x4, #32]
-	WORD $0x3d8008cd // str q13, [x6, #32]
-	WORD $0x3d80090e // str q14, [x8, #32]
+	WORD $0x3d8008ac // str q12, [x5, #32]
+	WORD $0x3d8008ed // str q13, [x7, #32]
+	WORD $0x3d80092e // str q14, [x9, #32]
 	WORD $0x3d800c4f // str q15, [x2, #48]
 	WORD $0x3d800c70 // str q16, [x3, #48]
-	WORD $0x3d800c91 // str q17, [x4, #48]
-	WORD $0x3d800cd2 // str q18, [x6, #48]
-	WORD $0x3d800d13 // str q19, [x8, #48]
+	WORD $0x3d800cb1 // str q17, [x5, #48]
+	WORD $0x3d800cf2 // str q18, [x7, #48]
+	WORD $0x3d800d33 // str q19, [x9, #48]
 	WORD $0x3d801054 // str q20, [x2, #64]
 	WORD $0x3d801075 // str q21, [x3, #64]
-	WORD $0x3d801096 // str q22, [x4, #64]
-	WORD $0x3d8010d7 // str q23, [x6, #64]
-	WORD $0x3d801118 // str q24, [x8, #64]
-	WORD $0xf9410002 // ldr x2, [x0, #512]
+	WORD $0x3d8010b6 // str q22, [x5, #64]
+	WORD $0x3d8010f7 // str q23, [x7, #64]
+	WORD $0x3d801138 // str q24, [x9, #64]
+	WORD $0xf940e002 // ldr x2, [x0, #448]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9010002 // str x2, [x0, #512]
-	WORD $0xf9410002 // ldr x2, [x0, #512]
-	WORD $0xf940fc03 // ldr x3, [x0, #504]
+	WORD $0xf900e002 // str x2, [x0, #448]
+	WORD $0xf940e002 // ldr x2, [x0, #448]
+	WORD $0xf940d803 // ldr x3, [x0, #432]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j15
 
 j15_end:
-	WORD $0xf940fc02 // ldr x2, [x0, #504]
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf940f403 // ldr x3, [x0, #488]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900f403 // str x3, [x0, #488]
-	WORD $0xf940f003 // ldr x3, [x0, #480]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900fc03 // str x3, [x0, #504]
-	WORD $0xf940dc03 // ldr x3, [x0, #440]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9010003 // str x3, [x0, #512]
-	WORD $0xf940e003 // ldr x3, [x0, #448]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9011c03 // str x3, [x0, #568]
-	WORD $0xf940e403 // ldr x3, [x0, #456]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9012003 // str x3, [x0, #576]
-	WORD $0xf940e803 // ldr x3, [x0, #464]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9012403 // str x3, [x0, #584]
-	WORD $0xf940ec03 // ldr x3, [x0, #472]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900f002 // str x2, [x0, #480]
 	WORD $0xd29999a2 // movz x2, #52429
 	WORD $0xf2b99982 // movk x2, #52428, lsl #16
-	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0x92800261 // movn x1, #19
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf9010402 // str x2, [x0, #520]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf900e402 // str x2, [x0, #456]
+	WORD $0xf940e402 // ldr x2, [x0, #456]
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xf9012802 // str x2, [x0, #592]
+	WORD $0xf900e002 // str x2, [x0, #448]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9012c02 // str x2, [x0, #600]
-	WORD $0xf9412802 // ldr x2, [x0, #592]
+	WORD $0xf900fc02 // str x2, [x0, #504]
+	WORD $0xf940e002 // ldr x2, [x0, #448]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j18_end
 
 j18:
-	WORD $0xf9412c02 // ldr x2, [x0, #600]
+	WORD $0xf940cc02 // ldr x2, [x0, #408]
+	WORD $0xf940f403 // ldr x3, [x0, #488]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9010003 // str x3, [x0, #512]
+	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9013002 // str x2, [x0, #608]
-	WORD $0xf940f402 // ldr x2, [x0, #488]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9010403 // str x3, [x0, #520]
+	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -977,200 +970,224 @@ j18:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9413404 // ldr x4, [x0, #616]
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT l19_end
 
 l19:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9413806 // ldr x6, [x0, #624]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8ca // ld1r {v10.4s}, [x6]
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9413007 // ldr x7, [x0, #608]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0x4d40c8ea // ld1r {v10.4s}, [x7]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017c68 // mul x8, x3, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x3dc0010b // ldr q11, [x8, #0]
+	WORD $0x9b017c69 // mul x9, x3, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x3dc0012b // ldr q11, [x9, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x3dc0050c // ldr q12, [x8, #16]
+	WORD $0x3dc0052c // ldr q12, [x9, #16]
 	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0x8b0400a9 // add x9, x5, x4
-	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
+	WORD $0x8b05008b // add x11, x4, x5
+	WORD $0x4d40c96a // ld1r {v10.4s}, [x11]
 	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
-	WORD $0x8b0400eb // add x11, x7, x4
-	WORD $0x4d40c96a // ld1r {v10.4s}, [x11]
+	WORD $0x8b0500cc // add x12, x6, x5
+	WORD $0x4d40c98a // ld1r {v10.4s}, [x12]
 	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd45 // fmla v5.4s, v10.4s, v12.4s
-	WORD $0x8b04014c // add x12, x10, x4
-	WORD $0x4d40c98a // ld1r {v10.4s}, [x12]
+	WORD $0x8b05010d // add x13, x8, x5
+	WORD $0x4d40c9aa // ld1r {v10.4s}, [x13]
 	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
-	WORD $0x8b0401a4 // add x4, x13, x4
-	WORD $0x4d40c88a // ld1r {v10.4s}, [x4]
+	WORD $0x8b050145 // add x5, x10, x5
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd49 // fmla v9.4s, v10.4s, v12.4s
-	WORD $0x910010c1 // add x1, x6, #4
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x3dc0150b // ldr q11, [x8, #80]
+	WORD $0x3dc0152b // ldr q11, [x9, #80]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x3dc0190c // ldr q12, [x8, #96]
+	WORD $0x3dc0192c // ldr q12, [x9, #96]
 	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x91001161 // add x1, x11, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
-	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd45 // fmla v5.4s, v10.4s, v12.4s
-	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x910011a1 // add x1, x13, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
-	WORD $0x91001081 // add x1, x4, #4
+	WORD $0x910010a1 // add x1, x5, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd49 // fmla v9.4s, v10.4s, v12.4s
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9413404 // ldr x4, [x0, #616]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
+	WORD $0xeb05007f // cmp x3, x5
 	BLT l19
 
 l19_end:
-	WORD $0xf940fc02 // ldr x2, [x0, #504]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940d004 // ldr x4, [x0, #416]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf940d003 // ldr x3, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT l__rest20_end
 
 l__rest20:
+	WORD $0xf9412c03 // ldr x3, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf940a405 // ldr x5, [x0, #328]
+	WORD $0x8b050065 // add x5, x3, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9410806 // ldr x6, [x0, #528]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8ca // ld1r {v10.4s}, [x6]
+	WORD $0x9b017c47 // mul x7, x2, x1
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940cc09 // ldr x9, [x0, #408]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf940f409 // ldr x9, [x0, #488]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf9410009 // ldr x9, [x0, #512]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf9410409 // ldr x9, [x0, #520]
+	WORD $0x8b0900a5 // add x5, x5, x9
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c66 // mul x6, x3, x1
-	WORD $0x8b060046 // add x6, x2, x6
-	WORD $0x3dc000cb // ldr q11, [x6, #0]
+	WORD $0x9b017c49 // mul x9, x2, x1
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0x3dc000ab // ldr q11, [x5, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x3dc004cc // ldr q12, [x6, #16]
+	WORD $0x3dc004ac // ldr q12, [x5, #16]
 	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0xf9410c06 // ldr x6, [x0, #536]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8ca // ld1r {v10.4s}, [x6]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b050065 // add x5, x3, x5
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
 	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
-	WORD $0xf9411006 // ldr x6, [x0, #544]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8ca // ld1r {v10.4s}, [x6]
+	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0x8b050065 // add x5, x3, x5
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
 	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd45 // fmla v5.4s, v10.4s, v12.4s
-	WORD $0xf9411406 // ldr x6, [x0, #552]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8ca // ld1r {v10.4s}, [x6]
+	WORD $0xf940ec05 // ldr x5, [x0, #472]
+	WORD $0x8b050065 // add x5, x3, x5
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8aa // ld1r {v10.4s}, [x5]
 	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
-	WORD $0xf9411806 // ldr x6, [x0, #560]
-	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0x4d40c88a // ld1r {v10.4s}, [x4]
+	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0x8b070063 // add x3, x3, x7
+	WORD $0x4d40c86a // ld1r {v10.4s}, [x3]
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd49 // fmla v9.4s, v10.4s, v12.4s
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf940d003 // ldr x3, [x0, #416]
+	WORD $0xeb03005f // cmp x2, x3
 	BLT l__rest20
 
 l__rest20_end:
-	WORD $0xf9410002 // ldr x2, [x0, #512]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800040 // str q0, [x2, #0]
 	WORD $0x3d800441 // str q1, [x2, #16]
-	WORD $0xf9411c02 // ldr x2, [x0, #568]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800042 // str q2, [x2, #0]
 	WORD $0x3d800443 // str q3, [x2, #16]
-	WORD $0xf9412002 // ldr x2, [x0, #576]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940b402 // ldr x2, [x0, #360]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800044 // str q4, [x2, #0]
 	WORD $0x3d800445 // str q5, [x2, #16]
-	WORD $0xf9412402 // ldr x2, [x0, #584]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940b802 // ldr x2, [x0, #368]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800046 // str q6, [x2, #0]
 	WORD $0x3d800447 // str q7, [x2, #16]
-	WORD $0xf940f002 // ldr x2, [x0, #480]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940bc02 // ldr x2, [x0, #376]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800048 // str q8, [x2, #0]
 	WORD $0x3d800449 // str q9, [x2, #16]
-	WORD $0xf9412c02 // ldr x2, [x0, #600]
+	WORD $0xf940fc02 // ldr x2, [x0, #504]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9012c02 // str x2, [x0, #600]
-	WORD $0xf9412c02 // ldr x2, [x0, #600]
-	WORD $0xf9412803 // ldr x3, [x0, #592]
+	WORD $0xf900fc02 // str x2, [x0, #504]
+	WORD $0xf940fc02 // ldr x2, [x0, #504]
+	WORD $0xf940e003 // ldr x3, [x0, #448]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j18
 
 j18_end:
-	WORD $0xf9412802 // ldr x2, [x0, #592]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf940f403 // ldr x3, [x0, #488]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900f403 // str x3, [x0, #488]
-	WORD $0xf940fc03 // ldr x3, [x0, #504]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900fc03 // str x3, [x0, #504]
-	WORD $0xf9410003 // ldr x3, [x0, #512]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9010003 // str x3, [x0, #512]
-	WORD $0xf9411c03 // ldr x3, [x0, #568]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9011c03 // str x3, [x0, #568]
-	WORD $0xf9412003 // ldr x3, [x0, #576]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9012003 // str x3, [x0, #576]
-	WORD $0xf9412403 // ldr x3, [x0, #584]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf9012403 // str x3, [x0, #584]
-	WORD $0xf940f003 // ldr x3, [x0, #480]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0x928000e1 // movn x1, #7
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9410403 // ldr x3, [x0, #520]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf9012802 // str x2, [x0, #592]
-	WORD $0xf9412802 // ldr x2, [x0, #592]
+	WORD $0xf940e402 // ldr x2, [x0, #456]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010042 // and x2, x2, x1
+	WORD $0xf900fc02 // str x2, [x0, #504]
+	WORD $0xf940fc02 // ldr x2, [x0, #504]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xf9010402 // str x2, [x0, #520]
+	WORD $0xf900e402 // str x2, [x0, #456]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9012c02 // str x2, [x0, #600]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf9010002 // str x2, [x0, #512]
+	WORD $0xf940e402 // ldr x2, [x0, #456]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j21_end
 
 j21:
-	WORD $0xf9412c02 // ldr x2, [x0, #600]
+	WORD $0xf940cc02 // ldr x2, [x0, #408]
+	WORD $0xf940f403 // ldr x3, [x0, #488]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9010403 // str x3, [x0, #520]
+	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940e003 // ldr x3, [x0, #448]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9010803 // str x3, [x0, #528]
+	WORD $0xf9410803 // ldr x3, [x0, #528]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410003 // ldr x3, [x0, #512]
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9013002 // str x2, [x0, #608]
-	WORD $0xf940f402 // ldr x2, [x0, #488]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9010c03 // str x3, [x0, #536]
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1178,183 +1195,251 @@ j21:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9413404 // ldr x4, [x0, #616]
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT l22_end
 
 l22:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9413806 // ldr x6, [x0, #624]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9413007 // ldr x7, [x0, #608]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017c68 // mul x8, x3, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x9b017c69 // mul x9, x3, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x3dc00126 // ldr q6, [x9, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x8b0400a9 // add x9, x5, x4
-	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
-	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x8b0400eb // add x11, x7, x4
+	WORD $0x8b05008b // add x11, x4, x5
 	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
-	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x8b04014c // add x12, x10, x4
-	WORD $0x4d40c985 // ld1r {v5.4s}, [x12]
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x8b0401a4 // add x4, x13, x4
-	WORD $0x4d40c885 // ld1r {v5.4s}, [x4]
-	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x910010c1 // add x1, x6, #4
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x3dc01506 // ldr q6, [x8, #80]
-	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x91001121 // add x1, x9, #4
-	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
+	WORD $0x8b0500cc // add x12, x6, x5
+	WORD $0x4d40c985 // ld1r {v5.4s}, [x12]
+	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
+	WORD $0x8b05010d // add x13, x8, x5
+	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
+	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
+	WORD $0x8b050145 // add x5, x10, x5
+	WORD $0x4d40c8a5 // ld1r {v5.4s}, [x5]
+	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc01526 // ldr q6, [x9, #80]
+	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
 	WORD $0x91001161 // add x1, x11, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
+	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
 	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
+	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x91001081 // add x1, x4, #4
+	WORD $0x910010a1 // add x1, x5, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9413404 // ldr x4, [x0, #616]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
+	WORD $0xeb05007f // cmp x3, x5
 	BLT l22
 
 l22_end:
-	WORD $0xf940fc02 // ldr x2, [x0, #504]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940d004 // ldr x4, [x0, #416]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf940d003 // ldr x3, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT l__rest23_end
 
 l__rest23:
+	WORD $0xf9412c03 // ldr x3, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf940a405 // ldr x5, [x0, #328]
+	WORD $0x8b050065 // add x5, x3, x5
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9410806 // ldr x6, [x0, #528]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0x9b017c47 // mul x7, x2, x1
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8a5 // ld1r {v5.4s}, [x5]
+	WORD $0xf9412c05 // ldr x5, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940cc09 // ldr x9, [x0, #408]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf940f409 // ldr x9, [x0, #488]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf9410409 // ldr x9, [x0, #520]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf9410809 // ldr x9, [x0, #528]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf9410c09 // ldr x9, [x0, #536]
+	WORD $0x8b0900a5 // add x5, x5, x9
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c66 // mul x6, x3, x1
-	WORD $0x8b060046 // add x6, x2, x6
-	WORD $0x3dc000c6 // ldr q6, [x6, #0]
+	WORD $0x9b017c49 // mul x9, x2, x1
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0x3dc000a6 // ldr q6, [x5, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf9410c06 // ldr x6, [x0, #536]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b050065 // add x5, x3, x5
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8a5 // ld1r {v5.4s}, [x5]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0xf9411006 // ldr x6, [x0, #544]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0x8b050065 // add x5, x3, x5
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8a5 // ld1r {v5.4s}, [x5]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0xf9411406 // ldr x6, [x0, #552]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0xf940ec05 // ldr x5, [x0, #472]
+	WORD $0x8b050065 // add x5, x3, x5
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0x4d40c8a5 // ld1r {v5.4s}, [x5]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0xf9411806 // ldr x6, [x0, #560]
-	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0x4d40c885 // ld1r {v5.4s}, [x4]
+	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0x8b070063 // add x3, x3, x7
+	WORD $0x4d40c865 // ld1r {v5.4s}, [x3]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf940d003 // ldr x3, [x0, #416]
+	WORD $0xeb03005f // cmp x2, x3
 	BLT l__rest23
 
 l__rest23_end:
-	WORD $0xf9410002 // ldr x2, [x0, #512]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410803 // ldr x3, [x0, #528]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800040 // str q0, [x2, #0]
-	WORD $0xf9411c02 // ldr x2, [x0, #568]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410803 // ldr x3, [x0, #528]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800041 // str q1, [x2, #0]
-	WORD $0xf9412002 // ldr x2, [x0, #576]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940b402 // ldr x2, [x0, #360]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410803 // ldr x3, [x0, #528]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800042 // str q2, [x2, #0]
-	WORD $0xf9412402 // ldr x2, [x0, #584]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940b802 // ldr x2, [x0, #368]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410803 // ldr x3, [x0, #528]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800043 // str q3, [x2, #0]
-	WORD $0xf940f002 // ldr x2, [x0, #480]
-	WORD $0xf9413003 // ldr x3, [x0, #608]
+	WORD $0xf940bc02 // ldr x2, [x0, #376]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410803 // ldr x3, [x0, #528]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x3d800044 // str q4, [x2, #0]
-	WORD $0xf9412c02 // ldr x2, [x0, #600]
+	WORD $0xf9410002 // ldr x2, [x0, #512]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9012c02 // str x2, [x0, #600]
-	WORD $0xf9412c02 // ldr x2, [x0, #600]
-	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0xf9010002 // str x2, [x0, #512]
+	WORD $0xf9410002 // ldr x2, [x0, #512]
+	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j21
 
 j21_end:
-	WORD $0xf940f802 // ldr x2, [x0, #496]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf940a003 // ldr x3, [x0, #320]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf940d804 // ldr x4, [x0, #432]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0xf940d806 // ldr x6, [x0, #432]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9012c04 // str x4, [x0, #600]
-	WORD $0xf940dc04 // ldr x4, [x0, #440]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0xf900dc04 // str x4, [x0, #440]
-	WORD $0xf940e004 // ldr x4, [x0, #448]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0xf900e004 // str x4, [x0, #448]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0xf900e404 // str x4, [x0, #456]
-	WORD $0xf940e804 // ldr x4, [x0, #464]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0xf900e804 // str x4, [x0, #464]
-	WORD $0xf940ec04 // ldr x4, [x0, #472]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf900ec02 // str x2, [x0, #472]
-	WORD $0xf9412802 // ldr x2, [x0, #592]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9412804 // ldr x4, [x0, #592]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xd2800022 // movz x2, #1
 	WORD $0xf9012802 // str x2, [x0, #592]
-	WORD $0xf940d802 // ldr x2, [x0, #432]
-	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0xf940cc02 // ldr x2, [x0, #408]
+	WORD $0xf9412803 // ldr x3, [x0, #592]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940f403 // ldr x3, [x0, #488]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940ac03 // ldr x3, [x0, #344]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9010c03 // str x3, [x0, #536]
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
+	WORD $0xf9412805 // ldr x5, [x0, #592]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9010803 // str x3, [x0, #528]
+	WORD $0xf9410803 // ldr x3, [x0, #528]
+	WORD $0xf9412805 // ldr x5, [x0, #592]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9011403 // str x3, [x0, #552]
+	WORD $0xf940b403 // ldr x3, [x0, #360]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9010403 // str x3, [x0, #520]
+	WORD $0xf9410403 // ldr x3, [x0, #520]
+	WORD $0xf9412805 // ldr x5, [x0, #592]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9011803 // str x3, [x0, #560]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9010003 // str x3, [x0, #512]
+	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0xf9412805 // ldr x5, [x0, #592]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9011c03 // str x3, [x0, #568]
+	WORD $0xf940bc03 // ldr x3, [x0, #376]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf900f803 // str x3, [x0, #496]
+	WORD $0xf940f803 // ldr x3, [x0, #496]
+	WORD $0xf9412805 // ldr x5, [x0, #592]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf9012003 // str x3, [x0, #576]
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010063 // and x3, x3, x1
+	WORD $0xf900fc03 // str x3, [x0, #504]
+	WORD $0xd2800023 // movz x3, #1
+	WORD $0xf9012403 // str x3, [x0, #584]
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
+	WORD $0xf9412405 // ldr x5, [x0, #584]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x6b01005f // cmp w2, w1
-	WORD $0x1a84b044 // csel w4, w2, w4, lt
-	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf9012804 // str x4, [x0, #592]
-	WORD $0xf940f802 // ldr x2, [x0, #496]
-	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0x1a85b065 // csel w5, w3, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf9012405 // str x5, [x0, #584]
+	WORD $0xf940dc03 // ldr x3, [x0, #440]
+	WORD $0xf9412405 // ldr x5, [x0, #584]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x6b01005f // cmp w2, w1
+	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a84b024 // csel w4, w1, w4, lt
-	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf9012804 // str x4, [x0, #592]
-	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0x1a85b025 // csel w5, w1, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf9012405 // str x5, [x0, #584]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9412405 // ldr x5, [x0, #584]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT j24_end
 
 j24:
@@ -1363,159 +1448,215 @@ j24:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9413406 // ldr x6, [x0, #616]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l25_end
 
 l25:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c86 // mul x6, x4, x1
-	WORD $0xf9413808 // ldr x8, [x0, #624]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf9413009 // ldr x9, [x0, #608]
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017c89 // mul x9, x4, x1
-	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x8b0b004b // add x11, x2, x11
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x8b010161 // add x1, x11, x1
 	WORD $0x3dc00026 // ldr q6, [x1, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x8b0600ab // add x11, x5, x6
-	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
-	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x8b0600ec // add x12, x7, x6
+	WORD $0x8b07008c // add x12, x4, x7
 	WORD $0x4d40c985 // ld1r {v5.4s}, [x12]
+	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
+	WORD $0x8b0700cd // add x13, x6, x7
+	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x8b06014e // add x14, x10, x6
+	WORD $0x8b07010e // add x14, x8, x7
 	WORD $0x4d40c9c5 // ld1r {v5.4s}, [x14]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x8b0601a6 // add x6, x13, x6
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91001101 // add x1, x8, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x3dc01126 // ldr q6, [x9, #64]
+	WORD $0x3dc01166 // ldr q6, [x11, #64]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x910011a1 // add x1, x13, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
 	WORD $0x910011c1 // add x1, x14, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x910010c1 // add x1, x6, #4
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9413406 // ldr x6, [x0, #616]
-	WORD $0xeb06009f // cmp x4, x6
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l25
 
 l25_end:
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940d007 // ldr x7, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__rest26_end
 
 l__rest26:
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940c809 // ldr x9, [x0, #400]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf940a409 // ldr x9, [x0, #328]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c86 // mul x6, x4, x1
-	WORD $0xf9410808 // ldr x8, [x0, #528]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0xf9412c09 // ldr x9, [x0, #600]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940cc0c // ldr x12, [x0, #408]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0xf941280c // ldr x12, [x0, #592]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0xf940f40c // ldr x12, [x0, #488]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017cac // mul x12, x5, x1
+	WORD $0x8b0c0129 // add x9, x9, x12
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x8b010121 // add x1, x9, x1
 	WORD $0x3dc00026 // ldr q6, [x1, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf9410c08 // ldr x8, [x0, #536]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0xf9411008 // ldr x8, [x0, #544]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940e809 // ldr x9, [x0, #464]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0xf9411408 // ldr x8, [x0, #552]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940ec09 // ldr x9, [x0, #472]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0xf9411808 // ldr x8, [x0, #560]
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0xf940f009 // ldr x9, [x0, #480]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x8b0b00e7 // add x7, x7, x11
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf940d006 // ldr x6, [x0, #416]
-	WORD $0xeb06009f // cmp x4, x6
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l__rest26
 
 l__rest26_end:
-	WORD $0xf940dc04 // ldr x4, [x0, #440]
+	WORD $0xf9411005 // ldr x5, [x0, #544]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800020 // str q0, [x1, #0]
-	WORD $0xf940e004 // ldr x4, [x0, #448]
+	WORD $0xf9411405 // ldr x5, [x0, #552]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800021 // str q1, [x1, #0]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
+	WORD $0xf9411805 // ldr x5, [x0, #560]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800022 // str q2, [x1, #0]
-	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xf9411c05 // ldr x5, [x0, #568]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800023 // str q3, [x1, #0]
-	WORD $0xf940ec04 // ldr x4, [x0, #472]
+	WORD $0xf9412005 // ldr x5, [x0, #576]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010081 // add x1, x4, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800024 // str q4, [x1, #0]
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9412804 // ldr x4, [x0, #592]
-	WORD $0xeb04005f // cmp x2, x4
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9412405 // ldr x5, [x0, #584]
+	WORD $0xeb05007f // cmp x3, x5
 	BLT j24
 
 j24_end:
-	WORD $0xf9410402 // ldr x2, [x0, #520]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf940cc02 // ldr x2, [x0, #408]
 	WORD $0xf940f403 // ldr x3, [x0, #488]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900dc03 // str x3, [x0, #440]
-	WORD $0xf940fc03 // ldr x3, [x0, #504]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900e003 // str x3, [x0, #448]
-	WORD $0xf9410003 // ldr x3, [x0, #512]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900e403 // str x3, [x0, #456]
-	WORD $0xf9411c03 // ldr x3, [x0, #568]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900e803 // str x3, [x0, #464]
-	WORD $0xf9412003 // ldr x3, [x0, #576]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900ec03 // str x3, [x0, #472]
-	WORD $0xf9412403 // ldr x3, [x0, #584]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900f403 // str x3, [x0, #488]
-	WORD $0xf940f003 // ldr x3, [x0, #480]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf9412802 // ldr x2, [x0, #592]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf9411003 // ldr x3, [x0, #544]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940e003 // ldr x3, [x0, #448]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9011403 // str x3, [x0, #552]
+	WORD $0xf9411403 // ldr x3, [x0, #552]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940e403 // ldr x3, [x0, #456]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9011803 // str x3, [x0, #560]
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf900d802 // str x2, [x0, #432]
+	WORD $0xf9410c02 // ldr x2, [x0, #536]
+	WORD $0xf9411003 // ldr x3, [x0, #544]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411403 // ldr x3, [x0, #552]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf900dc02 // str x2, [x0, #440]
+	WORD $0xf9410802 // ldr x2, [x0, #528]
+	WORD $0xf9411003 // ldr x3, [x0, #544]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411403 // ldr x3, [x0, #552]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf900e002 // str x2, [x0, #448]
+	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf9411003 // ldr x3, [x0, #544]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411403 // ldr x3, [x0, #552]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf900e402 // str x2, [x0, #456]
+	WORD $0xf9410002 // ldr x2, [x0, #512]
+	WORD $0xf9411003 // ldr x3, [x0, #544]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411403 // ldr x3, [x0, #552]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9010002 // str x2, [x0, #512]
+	WORD $0xf940f802 // ldr x2, [x0, #496]
+	WORD $0xf9411003 // ldr x3, [x0, #544]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411403 // ldr x3, [x0, #552]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf900f802 // str x2, [x0, #496]
+	WORD $0xf9412402 // ldr x2, [x0, #584]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xca010042 // eor x2, x2, x1
-	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0x9b027c62 // mul x2, x3, x2
-	WORD $0xf900d802 // str x2, [x0, #432]
+	WORD $0xf900fc02 // str x2, [x0, #504]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT j27_end
@@ -1523,48 +1664,48 @@ j24_end:
 j27:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf940dc04 // ldr x4, [x0, #440]
-	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf940d805 // ldr x5, [x0, #432]
+	WORD $0x8b0300a5 // add x5, x5, x3
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9413408 // ldr x8, [x0, #616]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT l28_end
 
 l28:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017cc8 // mul x8, x6, x1
-	WORD $0xf9413809 // ldr x9, [x0, #624]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0xf941300b // ldr x11, [x0, #608]
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017ccb // mul x11, x6, x1
-	WORD $0x8b0b008b // add x11, x4, x11
-	WORD $0x4d40c966 // ld1r {v6.4s}, [x11]
+	WORD $0x9b017cec // mul x12, x7, x1
+	WORD $0x8b0c00ac // add x12, x5, x12
+	WORD $0x4d40c986 // ld1r {v6.4s}, [x12]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x8b0800ac // add x12, x5, x8
-	WORD $0x4d40c985 // ld1r {v5.4s}, [x12]
+	WORD $0x8b09008d // add x13, x4, x9
+	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x8b0800ee // add x14, x7, x8
+	WORD $0x8b0900ce // add x14, x6, x9
 	WORD $0x4d40c9c5 // ld1r {v5.4s}, [x14]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x8b08014f // add x15, x10, x8
+	WORD $0x8b09010f // add x15, x8, x9
 	WORD $0x4d40c9e5 // ld1r {v5.4s}, [x15]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x8b0801a8 // add x8, x13, x8
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x91001161 // add x1, x11, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x91014161 // add x1, x11, #80
+	WORD $0x91014181 // add x1, x12, #80
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x910011a1 // add x1, x13, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
 	WORD $0x910011c1 // add x1, x14, #4
@@ -1573,73 +1714,95 @@ l28:
 	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x91001101 // add x1, x8, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9413408 // ldr x8, [x0, #616]
-	WORD $0xeb0800df // cmp x6, x8
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xeb0900ff // cmp x7, x9
 	BLT l28
 
 l28_end:
-	WORD $0xf940e004 // ldr x4, [x0, #448]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940d007 // ldr x7, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__rest29_end
 
 l__rest29:
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940c809 // ldr x9, [x0, #400]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf940a409 // ldr x9, [x0, #328]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc8 // mul x8, x6, x1
-	WORD $0xf9410809 // ldr x9, [x0, #528]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x8b0b0129 // add x9, x9, x11
 	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940cc0c // ldr x12, [x0, #408]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0xf940f40c // ldr x12, [x0, #488]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0xf941100c // ldr x12, [x0, #544]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0xf941140c // ldr x12, [x0, #552]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0xf941180c // ldr x12, [x0, #560]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0x8b030129 // add x9, x9, x3
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017cc9 // mul x9, x6, x1
-	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x9b017cac // mul x12, x5, x1
+	WORD $0x8b0c0129 // add x9, x9, x12
 	WORD $0x4d40c926 // ld1r {v6.4s}, [x9]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf9410c09 // ldr x9, [x0, #536]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
 	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0xf9411009 // ldr x9, [x0, #544]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940e809 // ldr x9, [x0, #464]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
 	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0xf9411409 // ldr x9, [x0, #552]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940ec09 // ldr x9, [x0, #472]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
 	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0xf9411809 // ldr x9, [x0, #560]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940f009 // ldr x9, [x0, #480]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x8b0b00e7 // add x7, x7, x11
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940d008 // ldr x8, [x0, #416]
-	WORD $0xeb0800df // cmp x6, x8
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l__rest29
 
 l__rest29_end:
-	WORD $0xf940e404 // ldr x4, [x0, #456]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xbd000080 // str s0, [x4, #0]
-	WORD $0xf940e804 // ldr x4, [x0, #464]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xbd000081 // str s1, [x4, #0]
-	WORD $0xf940ec04 // ldr x4, [x0, #472]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xbd000082 // str s2, [x4, #0]
-	WORD $0xf940f404 // ldr x4, [x0, #488]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xbd000083 // str s3, [x4, #0]
-	WORD $0xf940f004 // ldr x4, [x0, #480]
-	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf940dc05 // ldr x5, [x0, #440]
+	WORD $0x8b0300a5 // add x5, x5, x3
+	WORD $0xbd0000a0 // str s0, [x5, #0]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0x8b0300a5 // add x5, x5, x3
+	WORD $0xbd0000a1 // str s1, [x5, #0]
+	WORD $0xf940e405 // ldr x5, [x0, #456]
+	WORD $0x8b0300a5 // add x5, x5, x3
+	WORD $0xbd0000a2 // str s2, [x5, #0]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0x8b0300a5 // add x5, x5, x3
+	WORD $0xbd0000a3 // str s3, [x5, #0]
+	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x8b0300a3 // add x3, x5, x3
 	WORD $0xbd000064 // str s4, [x3, #0]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j27
 
@@ -1648,132 +1811,123 @@ j27_end:
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900d402 // str x2, [x0, #424]
 	WORD $0xf940d402 // ldr x2, [x0, #424]
-	WORD $0xf940a403 // ldr x3, [x0, #328]
+	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j__panel14
 
 j__panel14_end:
-	WORD $0xf940a802 // ldr x2, [x0, #336]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900a802 // str x2, [x0, #336]
-	WORD $0xf940a802 // ldr x2, [x0, #336]
-	WORD $0xf9409003 // ldr x3, [x0, #288]
+	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
+	WORD $0xf9408c03 // ldr x3, [x0, #280]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT i13
 
 i13_end:
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900b802 // str x2, [x0, #368]
+	WORD $0xf900a002 // str x2, [x0, #320]
 	WORD $0xf9408402 // ldr x2, [x0, #264]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT i30_end
 
 i30:
-	WORD $0xf940b802 // ldr x2, [x0, #368]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf9407c03 // ldr x3, [x0, #248]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940a003 // ldr x3, [x0, #320]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9407003 // ldr x3, [x0, #224]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940c403 // ldr x3, [x0, #392]
 	WORD $0x9b037c43 // mul x3, x2, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940ac04 // ldr x4, [x0, #344]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0x91000445 // add x5, x2, #1
-	WORD $0xf940cc06 // ldr x6, [x0, #408]
-	WORD $0x9b067ca6 // mul x6, x5, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940ac07 // ldr x7, [x0, #344]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x8b030103 // add x3, x8, x3
-	WORD $0xf900f003 // str x3, [x0, #480]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0x8b060063 // add x3, x3, x6
-	WORD $0xf900f403 // str x3, [x0, #488]
+	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0xf940c803 // ldr x3, [x0, #400]
-	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xf940e004 // ldr x4, [x0, #448]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0x91000444 // add x4, x2, #1
+	WORD $0xf940c405 // ldr x5, [x0, #392]
+	WORD $0x9b057c85 // mul x5, x4, x5
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf900e405 // str x5, [x0, #456]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0xf940e406 // ldr x6, [x0, #456]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0x9b067c42 // mul x2, x2, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0x8b020062 // add x2, x3, x2
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
+	WORD $0x8b0200c2 // add x2, x6, x2
+	WORD $0xf900a402 // str x2, [x0, #328]
+	WORD $0xf940c002 // ldr x2, [x0, #384]
+	WORD $0x9b027c82 // mul x2, x4, x2
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0x8b020082 // add x2, x4, x2
 	WORD $0xf900a802 // str x2, [x0, #336]
-	WORD $0xf940c802 // ldr x2, [x0, #400]
-	WORD $0x9b027ca2 // mul x2, x5, x2
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xf900b402 // str x2, [x0, #360]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900c402 // str x2, [x0, #392]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf900ac02 // str x2, [x0, #344]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j__panel31_end
 
 j__panel31:
-	WORD $0xf940c402 // ldr x2, [x0, #392]
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
-	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
+	WORD $0xf940c404 // ldr x4, [x0, #392]
+	WORD $0x9b047c42 // mul x2, x2, x4
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900d402 // str x2, [x0, #424]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940d403 // ldr x3, [x0, #424]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xf9409c02 // ldr x2, [x0, #312]
-	WORD $0xf940d403 // ldr x3, [x0, #424]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf900dc02 // str x2, [x0, #440]
-	WORD $0xf940c402 // ldr x2, [x0, #392]
+	WORD $0xf900e802 // str x2, [x0, #464]
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf940a803 // ldr x3, [x0, #336]
-	WORD $0x8b020063 // add x3, x3, x2
-	WORD $0xf900c003 // str x3, [x0, #384]
-	WORD $0xf940b403 // ldr x3, [x0, #360]
-	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900bc02 // str x2, [x0, #376]
-	WORD $0xf940c402 // ldr x2, [x0, #392]
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
 	WORD $0x92800261 // movn x1, #19
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409403 // ldr x3, [x0, #296]
-	WORD $0x8b020062 // add x2, x3, x2
-	WORD $0xd2800283 // movz x3, #20
-	WORD $0xf900e003 // str x3, [x0, #448]
-	WORD $0xf940e003 // ldr x3, [x0, #448]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xd2800284 // movz x4, #20
+	WORD $0xf900b404 // str x4, [x0, #360]
+	WORD $0xf940b404 // ldr x4, [x0, #360]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x6b01005f // cmp w2, w1
-	WORD $0x1a83b043 // csel w3, w2, w3, lt
-	WORD $0x93407c63 // sxtw x3, w3
-	WORD $0xf900e003 // str x3, [x0, #448]
-	WORD $0xf940e002 // ldr x2, [x0, #448]
-	WORD $0xf940e003 // ldr x3, [x0, #448]
+	WORD $0x1a84b044 // csel w4, w2, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xf900b404 // str x4, [x0, #360]
+	WORD $0xf940b402 // ldr x2, [x0, #360]
+	WORD $0xf940b404 // ldr x4, [x0, #360]
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x6b01007f // cmp w3, w1
+	WORD $0x6b01009f // cmp w4, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a82b022 // csel w2, w1, w2, lt
 	WORD $0x93407c42 // sxtw x2, w2
-	WORD $0xd29999a3 // movz x3, #52429
-	WORD $0xf2b99983 // movk x3, #52428, lsl #16
-	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd29999a4 // movz x4, #52429
+	WORD $0xf2b99984 // movk x4, #52428, lsl #16
+	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940b006 // ldr x6, [x0, #352]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT j32_end
 
 j32:
+	WORD $0xf940cc06 // ldr x6, [x0, #408]
+	WORD $0xf940e807 // ldr x7, [x0, #464]
+	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf940d808 // ldr x8, [x0, #432]
-	WORD $0x8b060108 // add x8, x8, x6
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1784,84 +1938,24 @@ j32:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf941340a // ldr x10, [x0, #616]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT l33_end
 
 l33:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008b // add x11, x4, x10
-	WORD $0x4d40c96a // ld1r {v10.4s}, [x11]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09006a // add x10, x3, x9
+	WORD $0x4d40c94a // ld1r {v10.4s}, [x10]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017d2c // mul x12, x9, x1
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc0018b // ldr q11, [x12, #0]
-	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x4d40c94c // ld1r {v12.4s}, [x10]
-	WORD $0x4e2bcd81 // fmla v1.4s, v12.4s, v11.4s
-	WORD $0x3dc0058b // ldr q11, [x12, #16]
-	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
-	WORD $0x3dc0098b // ldr q11, [x12, #32]
-	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd85 // fmla v5.4s, v12.4s, v11.4s
-	WORD $0x3dc00d8b // ldr q11, [x12, #48]
-	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
-	WORD $0x3dc0118b // ldr q11, [x12, #64]
-	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0x91001161 // add x1, x11, #4
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x3dc0158b // ldr q11, [x12, #80]
-	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x4e2bcd81 // fmla v1.4s, v12.4s, v11.4s
-	WORD $0x3dc0198b // ldr q11, [x12, #96]
-	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
-	WORD $0x3dc01d8b // ldr q11, [x12, #112]
-	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd85 // fmla v5.4s, v12.4s, v11.4s
-	WORD $0x3dc0218b // ldr q11, [x12, #128]
-	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
-	WORD $0x3dc0258b // ldr q11, [x12, #144]
-	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
-	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf941340a // ldr x10, [x0, #616]
-	WORD $0xeb0a013f // cmp x9, x10
-	BLT l33
-
-l33_end:
-	WORD $0xf940dc08 // ldr x8, [x0, #440]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940d00a // ldr x10, [x0, #416]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
-	BLT l__rest34_end
-
-l__rest34:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf940f00b // ldr x11, [x0, #480]
-	WORD $0x8b0a016b // add x11, x11, x10
-	WORD $0x4d40c96a // ld1r {v10.4s}, [x11]
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d2b // mul x11, x9, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d0b // mul x11, x8, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0x3dc0016b // ldr q11, [x11, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0xf940f40c // ldr x12, [x0, #488]
-	WORD $0x8b0a018a // add x10, x12, x10
-	WORD $0x4d40c94c // ld1r {v12.4s}, [x10]
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x4d40c92c // ld1r {v12.4s}, [x9]
 	WORD $0x4e2bcd81 // fmla v1.4s, v12.4s, v11.4s
 	WORD $0x3dc0056b // ldr q11, [x11, #16]
 	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
@@ -1875,397 +1969,546 @@ l__rest34:
 	WORD $0x3dc0116b // ldr q11, [x11, #64]
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940d00a // ldr x10, [x0, #416]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x91001141 // add x1, x10, #4
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x3dc0156b // ldr q11, [x11, #80]
+	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4e2bcd81 // fmla v1.4s, v12.4s, v11.4s
+	WORD $0x3dc0196b // ldr q11, [x11, #96]
+	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
+	WORD $0x3dc01d6b // ldr q11, [x11, #112]
+	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd85 // fmla v5.4s, v12.4s, v11.4s
+	WORD $0x3dc0216b // ldr q11, [x11, #128]
+	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
+	WORD $0x3dc0256b // ldr q11, [x11, #144]
+	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xeb09011f // cmp x8, x9
+	BLT l33
+
+l33_end:
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT l__rest34_end
+
+l__rest34:
+	WORD $0xf9412c08 // ldr x8, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf940c809 // ldr x9, [x0, #400]
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0xf940e009 // ldr x9, [x0, #448]
+	WORD $0x8b090109 // add x9, x8, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cca // mul x10, x6, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940cc0b // ldr x11, [x0, #408]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0xf940e80b // ldr x11, [x0, #464]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017ccb // mul x11, x6, x1
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x3dc0012b // ldr q11, [x9, #0]
+	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
+	WORD $0xf940e40b // ldr x11, [x0, #456]
+	WORD $0x8b0b0108 // add x8, x8, x11
+	WORD $0x8b0a0108 // add x8, x8, x10
+	WORD $0x4d40c90c // ld1r {v12.4s}, [x8]
+	WORD $0x4e2bcd81 // fmla v1.4s, v12.4s, v11.4s
+	WORD $0x3dc0052b // ldr q11, [x9, #16]
+	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
+	WORD $0x3dc0092b // ldr q11, [x9, #32]
+	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd85 // fmla v5.4s, v12.4s, v11.4s
+	WORD $0x3dc00d2b // ldr q11, [x9, #48]
+	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd87 // fmla v7.4s, v12.4s, v11.4s
+	WORD $0x3dc0112b // ldr q11, [x9, #64]
+	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
+	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xeb0800df // cmp x6, x8
 	BLT l__rest34
 
 l__rest34_end:
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0xf940bc08 // ldr x8, [x0, #376]
+	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0xf940bc09 // ldr x9, [x0, #376]
-	WORD $0x8b060126 // add x6, x9, x6
-	WORD $0x3d8000c1 // str q1, [x6, #0]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3d8004c3 // str q3, [x6, #16]
-	WORD $0x3d800904 // str q4, [x8, #32]
-	WORD $0x3d8008c5 // str q5, [x6, #32]
-	WORD $0x3d800d06 // str q6, [x8, #48]
-	WORD $0x3d800cc7 // str q7, [x6, #48]
-	WORD $0x3d801108 // str q8, [x8, #64]
-	WORD $0x3d8010c9 // str q9, [x6, #64]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0300bf // cmp x5, x3
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3d8004c2 // str q2, [x6, #16]
+	WORD $0x3d8004e3 // str q3, [x7, #16]
+	WORD $0x3d8008c4 // str q4, [x6, #32]
+	WORD $0x3d8008e5 // str q5, [x7, #32]
+	WORD $0x3d800cc6 // str q6, [x6, #48]
+	WORD $0x3d800ce7 // str q7, [x7, #48]
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	WORD $0x3d8010e9 // str q9, [x7, #64]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT j32
 
 j32_end:
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940d805 // ldr x5, [x0, #432]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf900e405 // str x5, [x0, #456]
-	WORD $0xf940dc05 // ldr x5, [x0, #440]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf900dc05 // str x5, [x0, #440]
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
-	WORD $0x8b0300c3 // add x3, x6, x3
-	WORD $0xf900d803 // str x3, [x0, #432]
-	WORD $0xd29999a3 // movz x3, #52429
-	WORD $0xf2b99983 // movk x3, #52428, lsl #16
-	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd29999a4 // movz x4, #52429
+	WORD $0xf2b99984 // movk x4, #52428, lsl #16
+	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0x92800261 // movn x1, #19
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12443 // lsr x3, x2, x1
-	WORD $0xd2800006 // movz x6, #0
+	WORD $0x9ac12444 // lsr x4, x2, x1
+	WORD $0xf900b804 // str x4, [x0, #368]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT j35_end
 
 j35:
+	WORD $0xf940cc06 // ldr x6, [x0, #408]
+	WORD $0xf940e807 // ldr x7, [x0, #464]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc8 // mul x8, x6, x1
-	WORD $0xf940e409 // ldr x9, [x0, #456]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0x8b0800c6 // add x6, x6, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf941340b // ldr x11, [x0, #616]
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb01015f // cmp x10, x1
 	BLT l36_end
 
 l36:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b008c // add x12, x4, x11
-	WORD $0x4d40c984 // ld1r {v4.4s}, [x12]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a006b // add x11, x3, x10
+	WORD $0x4d40c964 // ld1r {v4.4s}, [x11]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017d4d // mul x13, x10, x1
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0x3dc001a5 // ldr q5, [x13, #0]
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x4d40c966 // ld1r {v6.4s}, [x11]
-	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
-	WORD $0x3dc005a5 // ldr q5, [x13, #16]
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x3dc015a5 // ldr q5, [x13, #80]
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0x91001161 // add x1, x11, #4
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
-	WORD $0x3dc019a5 // ldr q5, [x13, #96]
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf941340b // ldr x11, [x0, #616]
-	WORD $0xeb0b015f // cmp x10, x11
-	BLT l36
-
-l36_end:
-	WORD $0xf940dc09 // ldr x9, [x0, #440]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940d00b // ldr x11, [x0, #416]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
-	BLT l__rest37_end
-
-l__rest37:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940f00c // ldr x12, [x0, #480]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0x4d40c984 // ld1r {v4.4s}, [x12]
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c00cc // add x12, x6, x12
 	WORD $0x3dc00185 // ldr q5, [x12, #0]
 	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0xf940f40d // ldr x13, [x0, #488]
-	WORD $0x8b0b01ab // add x11, x13, x11
-	WORD $0x4d40c966 // ld1r {v6.4s}, [x11]
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x4d40c946 // ld1r {v6.4s}, [x10]
 	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
 	WORD $0x3dc00585 // ldr q5, [x12, #16]
 	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
 	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940d00b // ldr x11, [x0, #416]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x3dc01585 // ldr q5, [x12, #80]
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	WORD $0x91001141 // add x1, x10, #4
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
+	WORD $0x3dc01985 // ldr q5, [x12, #96]
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
+	WORD $0xeb0a013f // cmp x9, x10
+	BLT l36
+
+l36_end:
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940d009 // ldr x9, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT l__rest37_end
+
+l__rest37:
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xf940e00a // ldr x10, [x0, #448]
+	WORD $0x8b0a012a // add x10, x9, x10
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ccb // mul x11, x6, x1
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0x4d40c944 // ld1r {v4.4s}, [x10]
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940cc0c // ldr x12, [x0, #408]
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0xf940e80c // ldr x12, [x0, #464]
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0x8b07014a // add x10, x10, x7
+	WORD $0x8b08014a // add x10, x10, x8
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017ccc // mul x12, x6, x1
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0x3dc00145 // ldr q5, [x10, #0]
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	WORD $0xf940e40c // ldr x12, [x0, #456]
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c926 // ld1r {v6.4s}, [x9]
+	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
+	WORD $0x3dc00545 // ldr q5, [x10, #16]
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940d009 // ldr x9, [x0, #416]
+	WORD $0xeb0900df // cmp x6, x9
 	BLT l__rest37
 
 l__rest37_end:
-	WORD $0x8b0800a9 // add x9, x5, x8
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0xf940d80a // ldr x10, [x0, #432]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3d800503 // str q3, [x8, #16]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0300df // cmp x6, x3
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0x8b0900c6 // add x6, x6, x9
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xf940bc0a // ldr x10, [x0, #376]
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x8b070127 // add x7, x9, x7
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3d8004c2 // str q2, [x6, #16]
+	WORD $0x3d8004e3 // str q3, [x7, #16]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xeb06009f // cmp x4, x6
 	BLT j35
 
 j35_end:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940e406 // ldr x6, [x0, #456]
-	WORD $0x8b0300c6 // add x6, x6, x3
-	WORD $0xf900e406 // str x6, [x0, #456]
-	WORD $0xf940dc06 // ldr x6, [x0, #440]
-	WORD $0x8b0300c6 // add x6, x6, x3
-	WORD $0xf900dc06 // str x6, [x0, #440]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf900e805 // str x5, [x0, #464]
-	WORD $0xf940d805 // ldr x5, [x0, #432]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf900d803 // str x3, [x0, #432]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12443 // lsr x3, x2, x1
-	WORD $0x928000e1 // movn x1, #7
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010042 // and x2, x2, x1
+	WORD $0xf900d802 // str x2, [x0, #432]
+	WORD $0xf940d802 // ldr x2, [x0, #432]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12443 // lsr x3, x2, x1
-	WORD $0xf900ec03 // str x3, [x0, #472]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940ec05 // ldr x5, [x0, #472]
+	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0xf900d402 // str x2, [x0, #424]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf940d404 // ldr x4, [x0, #424]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT j38_end
 
 j38:
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
+	WORD $0xf940e806 // ldr x6, [x0, #464]
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070084 // add x4, x4, x7
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf940e406 // ldr x6, [x0, #456]
-	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0x9b017c48 // mul x8, x2, x1
+	WORD $0x8b080084 // add x4, x4, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9413409 // ldr x9, [x0, #616]
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb01015f // cmp x10, x1
 	BLT l39_end
 
 l39:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a006b // add x11, x3, x10
+	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017d0b // mul x11, x8, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0x3dc00163 // ldr q3, [x11, #0]
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c008c // add x12, x4, x12
+	WORD $0x3dc00183 // ldr q3, [x12, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x4d40c922 // ld1r {v2.4s}, [x9]
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc01583 // ldr q3, [x12, #80]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
 	WORD $0x91001141 // add x1, x10, #4
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc01563 // ldr q3, [x11, #80]
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x91001121 // add x1, x9, #4
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9413409 // ldr x9, [x0, #616]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
+	WORD $0xeb0a013f // cmp x9, x10
 	BLT l39
 
 l39_end:
-	WORD $0xf940dc06 // ldr x6, [x0, #440]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf940d009 // ldr x9, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT l__rest40_end
 
 l__rest40:
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xf940e00a // ldr x10, [x0, #448]
+	WORD $0x8b0a012a // add x10, x9, x10
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940f00a // ldr x10, [x0, #480]
-	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x9b017c8b // mul x11, x4, x1
+	WORD $0x8b0b014a // add x10, x10, x11
 	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940cc0c // ldr x12, [x0, #408]
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0xf940e80c // ldr x12, [x0, #464]
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0x8b06014a // add x10, x10, x6
+	WORD $0x8b07014a // add x10, x10, x7
+	WORD $0x8b08014a // add x10, x10, x8
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x9b017c8c // mul x12, x4, x1
+	WORD $0x8b0c014a // add x10, x10, x12
 	WORD $0x3dc00143 // ldr q3, [x10, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0xf940f40a // ldr x10, [x0, #488]
-	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xf940e40a // ldr x10, [x0, #456]
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x8b0b0129 // add x9, x9, x11
 	WORD $0x4d40c922 // ld1r {v2.4s}, [x9]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf940d009 // ldr x9, [x0, #416]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0xeb09009f // cmp x4, x9
 	BLT l__rest40
 
 l__rest40_end:
-	WORD $0xf940e806 // ldr x6, [x0, #464]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x3d8000c0 // str q0, [x6, #0]
-	WORD $0xf940d806 // ldr x6, [x0, #432]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3d8000a1 // str q1, [x5, #0]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940ec05 // ldr x5, [x0, #472]
-	WORD $0xeb05007f // cmp x3, x5
+	WORD $0xf940a404 // ldr x4, [x0, #328]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0x8b090084 // add x4, x4, x9
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0x8b070084 // add x4, x4, x7
+	WORD $0x8b080084 // add x4, x4, x8
+	WORD $0x3d800080 // str q0, [x4, #0]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0x8b090084 // add x4, x4, x9
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0x8b070084 // add x4, x4, x7
+	WORD $0x8b080084 // add x4, x4, x8
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf940d404 // ldr x4, [x0, #424]
+	WORD $0xeb04005f // cmp x2, x4
 	BLT j38
 
 j38_end:
-	WORD $0xf940e003 // ldr x3, [x0, #448]
+	WORD $0xf940b402 // ldr x2, [x0, #360]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf940d406 // ldr x6, [x0, #424]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9409c06 // ldr x6, [x0, #312]
-	WORD $0x8b0300c6 // add x6, x6, x3
-	WORD $0xf940d408 // ldr x8, [x0, #424]
-	WORD $0x8b0800c6 // add x6, x6, x8
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0x8b030108 // add x8, x8, x3
-	WORD $0xf940bc09 // ldr x9, [x0, #376]
-	WORD $0x8b030123 // add x3, x9, x3
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12449 // lsr x9, x2, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090042 // add x2, x2, x9
-	WORD $0xd2800029 // movz x9, #1
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
+	WORD $0x8b020084 // add x4, x4, x2
+	WORD $0xf940e806 // ldr x6, [x0, #464]
+	WORD $0x8b060084 // add x4, x4, x6
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0xf940bc07 // ldr x7, [x0, #376]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf900dc06 // str x6, [x0, #440]
+	WORD $0xf940dc06 // ldr x6, [x0, #440]
+	WORD $0x8b0200c6 // add x6, x6, x2
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf940bc08 // ldr x8, [x0, #376]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf900bc07 // str x7, [x0, #376]
+	WORD $0xf940bc07 // ldr x7, [x0, #376]
+	WORD $0x8b0200e7 // add x7, x7, x2
+	WORD $0xf940d808 // ldr x8, [x0, #432]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010108 // and x8, x8, x1
+	WORD $0xf900d808 // str x8, [x0, #432]
+	WORD $0xd2800028 // movz x8, #1
+	WORD $0xf940d809 // ldr x9, [x0, #432]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x6b01005f // cmp w2, w1
-	WORD $0x1a89b049 // csel w9, w2, w9, lt
-	WORD $0x93407d29 // sxtw x9, w9
-	WORD $0xf940e00a // ldr x10, [x0, #448]
+	WORD $0x6b01013f // cmp w9, w1
+	WORD $0x1a88b128 // csel w8, w9, w8, lt
+	WORD $0x93407d08 // sxtw x8, w8
+	WORD $0xf940b409 // ldr x9, [x0, #360]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x6b01015f // cmp w10, w1
+	WORD $0x6b01013f // cmp w9, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a89b029 // csel w9, w1, w9, lt
-	WORD $0x93407d29 // sxtw x9, w9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x1a88b028 // csel w8, w1, w8, lt
+	WORD $0x93407d08 // sxtw x8, w8
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT j41_end
 
 j41:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf941340c // ldr x12, [x0, #616]
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xf9412c0b // ldr x11, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT l42_end
 
 l42:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c008d // add x13, x4, x12
-	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
-	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x8b0e00ae // add x14, x5, x14
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x3dc00023 // ldr q3, [x1, #0]
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006c // add x12, x3, x11
 	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
-	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x910011a1 // add x1, x13, #4
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc011c3 // ldr q3, [x14, #64]
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf941340c // ldr x12, [x0, #616]
-	WORD $0xeb0c017f // cmp x11, x12
-	BLT l42
-
-l42_end:
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940d00c // ldr x12, [x0, #416]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
-	BLT l__rest43_end
-
-l__rest43:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0xf940f00d // ldr x13, [x0, #480]
-	WORD $0x8b0c01ad // add x13, x13, x12
-	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d00cd // add x13, x6, x13
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d4d // mul x13, x10, x1
+	WORD $0x8b0d008d // add x13, x4, x13
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b0101a1 // add x1, x13, x1
 	WORD $0x3dc00023 // ldr q3, [x1, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0xf940f40d // ldr x13, [x0, #488]
-	WORD $0x8b0c01ac // add x12, x13, x12
-	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940d00c // ldr x12, [x0, #416]
-	WORD $0xeb0c017f // cmp x11, x12
+	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc011a3 // ldr q3, [x13, #64]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xf9412c0b // ldr x11, [x0, #600]
+	WORD $0xeb0b015f // cmp x10, x11
+	BLT l42
+
+l42_end:
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xf940d00b // ldr x11, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01017f // cmp x11, x1
+	BLT l__rest43_end
+
+l__rest43:
+	WORD $0xf9412c0b // ldr x11, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0xf940c80c // ldr x12, [x0, #400]
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0xf940e00c // ldr x12, [x0, #448]
+	WORD $0x8b0c016c // add x12, x11, x12
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4d // mul x13, x10, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
+	WORD $0xf9412c0c // ldr x12, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940cc0e // ldr x14, [x0, #408]
+	WORD $0x8b0e018c // add x12, x12, x14
+	WORD $0x8b02018c // add x12, x12, x2
+	WORD $0xf940e80e // ldr x14, [x0, #464]
+	WORD $0x8b0e018c // add x12, x12, x14
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d4e // mul x14, x10, x1
+	WORD $0x8b0e018c // add x12, x12, x14
+	WORD $0x928001e1 // movn x1, #15
+	WORD $0x8b010181 // add x1, x12, x1
+	WORD $0x3dc00023 // ldr q3, [x1, #0]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0xf940e40c // ldr x12, [x0, #456]
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x8b0d016b // add x11, x11, x13
+	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xf940d00b // ldr x11, [x0, #416]
+	WORD $0xeb0b015f // cmp x10, x11
 	BLT l__rest43
 
 l__rest43_end:
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x8b0100c1 // add x1, x6, x1
 	WORD $0x3d800020 // str q0, [x1, #0]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010061 // add x1, x3, x1
+	WORD $0x8b0100e1 // add x1, x7, x1
 	WORD $0x3d800021 // str q1, [x1, #0]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb09015f // cmp x10, x9
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
 	BLT j41
 
 j41_end:
-	WORD $0xf940ec03 // ldr x3, [x0, #472]
+	WORD $0xf940cc02 // ldr x2, [x0, #408]
+	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060042 // add x2, x2, x6
+	WORD $0xf940d407 // ldr x7, [x0, #424]
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940e405 // ldr x5, [x0, #456]
-	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf940dc06 // ldr x6, [x0, #440]
-	WORD $0x8b0300c6 // add x6, x6, x3
-	WORD $0xf940e808 // ldr x8, [x0, #464]
-	WORD $0x8b030108 // add x8, x8, x3
-	WORD $0xf940d80a // ldr x10, [x0, #432]
-	WORD $0x8b030143 // add x3, x10, x3
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070042 // add x2, x2, x7
+	WORD $0xf900b002 // str x2, [x0, #352]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0x8b060042 // add x2, x2, x6
+	WORD $0x8b070042 // add x2, x2, x7
+	WORD $0xf900b402 // str x2, [x0, #360]
+	WORD $0xf940bc02 // ldr x2, [x0, #376]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0x8b060042 // add x2, x2, x6
+	WORD $0x8b070042 // add x2, x2, x7
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xca010129 // eor x9, x9, x1
-	WORD $0x9b097c42 // mul x2, x2, x9
+	WORD $0xca010108 // eor x8, x8, x1
+	WORD $0xf940d809 // ldr x9, [x0, #432]
+	WORD $0x9b087d28 // mul x8, x9, x8
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT j44_end
 
 j44:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00ab // add x11, x5, x10
+	WORD $0xf940b00b // ldr x11, [x0, #352]
+	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0xd280000c // movz x12, #0
-	WORD $0xf941340d // ldr x13, [x0, #616]
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT l45_end
@@ -2273,14 +2516,14 @@ j44:
 l45:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d008e // add x14, x4, x13
+	WORD $0x8b0d006e // add x14, x3, x13
 	WORD $0x4d40c9c2 // ld1r {v2.4s}, [x14]
 	WORD $0xd2801401 // movz x1, #160
 	WORD $0x9b017d8f // mul x15, x12, x1
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x4d40c9e3 // ld1r {v3.4s}, [x15]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0d00ed // add x13, x7, x13
+	WORD $0x8b0d00ad // add x13, x5, x13
 	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x910011c1 // add x1, x14, #4
@@ -2292,353 +2535,408 @@ l45:
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf941340d // ldr x13, [x0, #616]
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
 	WORD $0xeb0d019f // cmp x12, x13
 	BLT l45
 
 l45_end:
-	WORD $0x8b0a00cb // add x11, x6, x10
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940d00d // ldr x13, [x0, #416]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xf940d00c // ldr x12, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT l__rest46_end
 
 l__rest46:
+	WORD $0xf9412c0c // ldr x12, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940c80d // ldr x13, [x0, #400]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf940e00d // ldr x13, [x0, #448]
+	WORD $0x8b0d018d // add x13, x12, x13
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0xf940f00e // ldr x14, [x0, #480]
-	WORD $0x8b0d01ce // add x14, x14, x13
-	WORD $0x4d40c9c2 // ld1r {v2.4s}, [x14]
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9c3 // ld1r {v3.4s}, [x14]
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0xf940f40e // ldr x14, [x0, #488]
-	WORD $0x8b0d01cd // add x13, x14, x13
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
 	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0xf940cc0f // ldr x15, [x0, #408]
+	WORD $0x8b0f01ad // add x13, x13, x15
+	WORD $0xf940e80f // ldr x15, [x0, #464]
+	WORD $0x8b0f01ad // add x13, x13, x15
+	WORD $0x8b0401ad // add x13, x13, x4
+	WORD $0x8b0601ad // add x13, x13, x6
+	WORD $0x8b0701ad // add x13, x13, x7
+	WORD $0x8b0a01ad // add x13, x13, x10
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f01ad // add x13, x13, x15
+	WORD $0x4d40c9a3 // ld1r {v3.4s}, [x13]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0xf940e40d // ldr x13, [x0, #456]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x8b0e018c // add x12, x12, x14
+	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940d00d // ldr x13, [x0, #416]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xf940d00c // ldr x12, [x0, #416]
+	WORD $0xeb0c017f // cmp x11, x12
 	BLT l__rest46
 
 l__rest46_end:
-	WORD $0x8b0a010b // add x11, x8, x10
+	WORD $0xf940b40b // ldr x11, [x0, #360]
+	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0xbd000160 // str s0, [x11, #0]
-	WORD $0x8b0a006a // add x10, x3, x10
+	WORD $0x8b0a004a // add x10, x2, x10
 	WORD $0xbd000141 // str s1, [x10, #0]
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0xeb08013f // cmp x9, x8
 	BLT j44
 
 j44_end:
-	WORD $0xf940c402 // ldr x2, [x0, #392]
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900c402 // str x2, [x0, #392]
-	WORD $0xf940c402 // ldr x2, [x0, #392]
-	WORD $0xf940a403 // ldr x3, [x0, #328]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0xf900ac02 // str x2, [x0, #344]
+	WORD $0xf940ac02 // ldr x2, [x0, #344]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xeb04005f // cmp x2, x4
 	BLT j__panel31
 
 j__panel31_end:
-	WORD $0xf940b802 // ldr x2, [x0, #368]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900b802 // str x2, [x0, #368]
-	WORD $0xf940b802 // ldr x2, [x0, #368]
+	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0xf9408403 // ldr x3, [x0, #264]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT i30
 
 i30_end:
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900b402 // str x2, [x0, #360]
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
+	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf9408002 // ldr x2, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT i47_end
 
 i47:
-	WORD $0xf9407802 // ldr x2, [x0, #240]
-	WORD $0xf940b403 // ldr x3, [x0, #360]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf9407c03 // ldr x3, [x0, #248]
 	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0xf940cc03 // ldr x3, [x0, #408]
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940a003 // ldr x3, [x0, #320]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0xf940c403 // ldr x3, [x0, #392]
 	WORD $0x9b037c43 // mul x3, x2, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf940ac04 // ldr x4, [x0, #344]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0x9b057c42 // mul x2, x2, x5
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0x9b047c42 // mul x2, x2, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0x8b0200a2 // add x2, x5, x2
-	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf900a402 // str x2, [x0, #328]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900bc02 // str x2, [x0, #376]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf9409802 // ldr x2, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j__panel48_end
 
 j__panel48:
-	WORD $0xf940bc02 // ldr x2, [x0, #376]
-	WORD $0xf940cc05 // ldr x5, [x0, #408]
-	WORD $0x9b057c42 // mul x2, x2, x5
+	WORD $0xf940a802 // ldr x2, [x0, #336]
+	WORD $0xf940c404 // ldr x4, [x0, #392]
+	WORD $0x9b047c42 // mul x2, x2, x4
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900c002 // str x2, [x0, #384]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940c005 // ldr x5, [x0, #384]
-	WORD $0x8b050042 // add x2, x2, x5
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
-	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf900ac04 // str x4, [x0, #344]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
 	WORD $0x92800261 // movn x1, #19
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409407 // ldr x7, [x0, #296]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800287 // movz x7, #20
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800285 // movz x5, #20
 	WORD $0xd2800281 // movz x1, #20
-	WORD $0x6b0100df // cmp w6, w1
-	WORD $0x1a87b0c7 // csel w7, w6, w7, lt
-	WORD $0x93407ce7 // sxtw x7, w7
-	WORD $0x910000e6 // add x6, x7, #0
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a85b085 // csel w5, w4, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0x910000a4 // add x4, x5, #0
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x6b0100ff // cmp w7, w1
+	WORD $0x6b0100bf // cmp w5, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a86b026 // csel w6, w1, w6, lt
-	WORD $0x93407cc6 // sxtw x6, w6
-	WORD $0xd29999a8 // movz x8, #52429
-	WORD $0xf2b99988 // movk x8, #52428, lsl #16
-	WORD $0x9b067d08 // mul x8, x8, x6
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd29999a6 // movz x6, #52429
+	WORD $0xf2b99986 // movk x6, #52428, lsl #16
+	WORD $0x9b047cc6 // mul x6, x6, x4
 	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940b007 // ldr x7, [x0, #352]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT j49_end
 
 j49:
+	WORD $0xf940cc07 // ldr x7, [x0, #408]
+	WORD $0x8b0200e7 // add x7, x7, x2
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf941340d // ldr x13, [x0, #616]
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01015f // cmp x10, x1
 	BLT l50_end
 
 l50:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d008d // add x13, x4, x13
-	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a006a // add x10, x3, x10
+	WORD $0x4d40c945 // ld1r {v5.4s}, [x10]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3dc00166 // ldr q6, [x11, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x3dc005c6 // ldr q6, [x14, #16]
+	WORD $0x3dc00566 // ldr q6, [x11, #16]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00966 // ldr q6, [x11, #32]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x3dc00dc6 // ldr q6, [x14, #48]
+	WORD $0x3dc00d66 // ldr q6, [x11, #48]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc01166 // ldr q6, [x11, #64]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x91001141 // add x1, x10, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x3dc015c6 // ldr q6, [x14, #80]
+	WORD $0x3dc01566 // ldr q6, [x11, #80]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01966 // ldr q6, [x11, #96]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x3dc01dc6 // ldr q6, [x14, #112]
+	WORD $0x3dc01d66 // ldr q6, [x11, #112]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc02166 // ldr q6, [x11, #128]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x3dc025c6 // ldr q6, [x14, #144]
+	WORD $0x3dc02566 // ldr q6, [x11, #144]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf941340d // ldr x13, [x0, #616]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
+	WORD $0xeb0a013f // cmp x9, x10
 	BLT l50
 
 l50_end:
-	WORD $0x8b0a00ab // add x11, x5, x10
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940d00d // ldr x13, [x0, #416]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940d009 // ldr x9, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT l__rest51_end
 
 l__rest51:
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0x8b0a0129 // add x9, x9, x10
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d006d // add x13, x3, x13
-	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
+	WORD $0x9b017cea // mul x10, x7, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
+	WORD $0xf9412c09 // ldr x9, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940cc0a // ldr x10, [x0, #408]
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x8b020129 // add x9, x9, x2
+	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001a6 // ldr q6, [x13, #0]
+	WORD $0x9b017cea // mul x10, x7, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x3dc00126 // ldr q6, [x9, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x3dc005a6 // ldr q6, [x13, #16]
+	WORD $0x3dc00526 // ldr q6, [x9, #16]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x3dc009a6 // ldr q6, [x13, #32]
+	WORD $0x3dc00926 // ldr q6, [x9, #32]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x3dc00da6 // ldr q6, [x13, #48]
+	WORD $0x3dc00d26 // ldr q6, [x9, #48]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x3dc011a6 // ldr q6, [x13, #64]
+	WORD $0x3dc01126 // ldr q6, [x9, #64]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940d00d // ldr x13, [x0, #416]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940d009 // ldr x9, [x0, #416]
+	WORD $0xeb0900ff // cmp x7, x9
 	BLT l__rest51
 
 l__rest51_end:
-	WORD $0xf940b80b // ldr x11, [x0, #368]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3d800d43 // str q3, [x10, #48]
-	WORD $0x3d801144 // str q4, [x10, #64]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
+	WORD $0xf940a407 // ldr x7, [x0, #328]
+	WORD $0xf940ac09 // ldr x9, [x0, #344]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3d8004e1 // str q1, [x7, #16]
+	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3d800ce3 // str q3, [x7, #48]
+	WORD $0x3d8010e4 // str q4, [x7, #64]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT j49
 
 j49_end:
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080042 // add x2, x2, x8
-	WORD $0x8b0800a5 // add x5, x5, x8
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd29999a9 // movz x9, #52429
-	WORD $0xf2b99989 // movk x9, #52428, lsl #16
-	WORD $0x9b067d29 // mul x9, x9, x6
+	WORD $0xd29999a6 // movz x6, #52429
+	WORD $0xf2b99986 // movk x6, #52428, lsl #16
+	WORD $0x9b047cc6 // mul x6, x6, x4
 	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac12529 // lsr x9, x9, x1
+	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0x92800261 // movn x1, #19
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c6 // add x6, x6, x9
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060084 // add x4, x4, x6
 	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac124c9 // lsr x9, x6, x1
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9ac12486 // lsr x6, x4, x1
+	WORD $0xf900b406 // str x6, [x0, #360]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940b407 // ldr x7, [x0, #360]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT j52_end
 
 j52:
+	WORD $0xf940cc07 // ldr x7, [x0, #408]
+	WORD $0x8b0200e7 // add x7, x7, x2
+	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004c // add x12, x2, x11
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0x8b0900e7 // add x7, x7, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xf941340e // ldr x14, [x0, #616]
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xf9412c0b // ldr x11, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT l53_end
 
 l53:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e008e // add x14, x4, x14
-	WORD $0x4d40c9c2 // ld1r {v2.4s}, [x14]
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e3 // ldr q3, [x15, #0]
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x3dc00183 // ldr q3, [x12, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc005e3 // ldr q3, [x15, #16]
+	WORD $0x3dc00583 // ldr q3, [x12, #16]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x91001161 // add x1, x11, #4
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc015e3 // ldr q3, [x15, #80]
+	WORD $0x3dc01583 // ldr q3, [x12, #80]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc019e3 // ldr q3, [x15, #96]
+	WORD $0x3dc01983 // ldr q3, [x12, #96]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xf941340e // ldr x14, [x0, #616]
-	WORD $0xeb0e01bf // cmp x13, x14
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xf9412c0b // ldr x11, [x0, #600]
+	WORD $0xeb0b015f // cmp x10, x11
 	BLT l53
 
 l53_end:
-	WORD $0x8b0b00ac // add x12, x5, x11
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xf940d00e // ldr x14, [x0, #416]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940d00a // ldr x10, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0xeb01015f // cmp x10, x1
 	BLT l__rest54_end
 
 l__rest54:
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940c80b // ldr x11, [x0, #400]
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0xf940b80b // ldr x11, [x0, #368]
+	WORD $0x8b0b014a // add x10, x10, x11
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e006e // add x14, x3, x14
-	WORD $0x4d40c9c2 // ld1r {v2.4s}, [x14]
+	WORD $0x9b017ceb // mul x11, x7, x1
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
+	WORD $0xf9412c0a // ldr x10, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940cc0b // ldr x11, [x0, #408]
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0x8b02014a // add x10, x10, x2
+	WORD $0x8b08014a // add x10, x10, x8
+	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001c3 // ldr q3, [x14, #0]
+	WORD $0x9b017ceb // mul x11, x7, x1
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0x3dc00143 // ldr q3, [x10, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc005c3 // ldr q3, [x14, #16]
+	WORD $0x3dc00543 // ldr q3, [x10, #16]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xf940d00e // ldr x14, [x0, #416]
-	WORD $0xeb0e01bf // cmp x13, x14
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940d00a // ldr x10, [x0, #416]
+	WORD $0xeb0a00ff // cmp x7, x10
 	BLT l__rest54
 
 l__rest54_end:
-	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3d800160 // str q0, [x11, #0]
-	WORD $0x3d800561 // str q1, [x11, #16]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb09015f // cmp x10, x9
+	WORD $0xf940a407 // ldr x7, [x0, #328]
+	WORD $0xf940ac0a // ldr x10, [x0, #344]
+	WORD $0x8b0a00e7 // add x7, x7, x10
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3d8004e1 // str q1, [x7, #16]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940b407 // ldr x7, [x0, #360]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT j52
 
 j52_end:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090042 // add x2, x2, x9
-	WORD $0x8b0900a5 // add x5, x5, x9
-	WORD $0x8b090108 // add x8, x8, x9
-	WORD $0xf900c408 // str x8, [x0, #392]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac124c8 // lsr x8, x6, x1
-	WORD $0x928000e1 // movn x1, #7
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124c8 // lsr x8, x6, x1
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0x9ac12486 // lsr x6, x4, x1
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT j55_end
 
 j55:
+	WORD $0xf940cc08 // ldr x8, [x0, #408]
+	WORD $0x8b020108 // add x8, x8, x2
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0xf940b40a // ldr x10, [x0, #360]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a0108 // add x8, x8, x10
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
+	WORD $0x9b017ceb // mul x11, x7, x1
+	WORD $0x8b0b0108 // add x8, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0xd280000c // movz x12, #0
-	WORD $0xf941340d // ldr x13, [x0, #616]
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT l56_end
@@ -2646,11 +2944,11 @@ j55:
 l56:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d008d // add x13, x4, x13
+	WORD $0x8b0d006d // add x13, x3, x13
 	WORD $0x4d40c9a1 // ld1r {v1.4s}, [x13]
 	WORD $0xd2801401 // movz x1, #160
 	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x8b0e010e // add x14, x8, x14
 	WORD $0x3dc001c2 // ldr q2, [x14, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	WORD $0x910011a1 // add x1, x13, #4
@@ -2658,226 +2956,279 @@ l56:
 	WORD $0x3dc015c2 // ldr q2, [x14, #80]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf941340d // ldr x13, [x0, #616]
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
 	WORD $0xeb0d019f // cmp x12, x13
 	BLT l56
 
 l56_end:
-	WORD $0x8b0a00ab // add x11, x5, x10
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940d00d // ldr x13, [x0, #416]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf940d00c // ldr x12, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT l__rest57_end
 
 l__rest57:
+	WORD $0xf9412c0c // ldr x12, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940c80d // ldr x13, [x0, #400]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf940b80d // ldr x13, [x0, #368]
+	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d006d // add x13, x3, x13
-	WORD $0x4d40c9a1 // ld1r {v1.4s}, [x13]
+	WORD $0x9b017d0d // mul x13, x8, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x4d40c981 // ld1r {v1.4s}, [x12]
+	WORD $0xf9412c0c // ldr x12, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940cc0d // ldr x13, [x0, #408]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x8b02018c // add x12, x12, x2
+	WORD $0x8b09018c // add x12, x12, x9
+	WORD $0x8b0a018c // add x12, x12, x10
+	WORD $0x8b0b018c // add x12, x12, x11
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001a2 // ldr q2, [x13, #0]
+	WORD $0x9b017d0d // mul x13, x8, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00182 // ldr q2, [x12, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940d00d // ldr x13, [x0, #416]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf940d00c // ldr x12, [x0, #416]
+	WORD $0xeb0c011f // cmp x8, x12
 	BLT l__rest57
 
 l__rest57_end:
-	WORD $0xf940c40b // ldr x11, [x0, #392]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
+	WORD $0xf940a408 // ldr x8, [x0, #328]
+	WORD $0xf940ac0c // ldr x12, [x0, #344]
+	WORD $0x8b0c0108 // add x8, x8, x12
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x8b0a0108 // add x8, x8, x10
+	WORD $0x8b0b0108 // add x8, x8, x11
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0600ff // cmp x7, x6
 	BLT j55
 
 j55_end:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940a00a // ldr x10, [x0, #320]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0xf940c00b // ldr x11, [x0, #384]
-	WORD $0x8b0b014a // add x10, x10, x11
-	WORD $0xf9409c0b // ldr x11, [x0, #312]
-	WORD $0x8b09016b // add x11, x11, x9
-	WORD $0xf940c00c // ldr x12, [x0, #384]
-	WORD $0x8b0c016b // add x11, x11, x12
-	WORD $0xf940b80c // ldr x12, [x0, #368]
-	WORD $0x8b090189 // add x9, x12, x9
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124cc // lsr x12, x6, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c00c6 // add x6, x6, x12
-	WORD $0xd280002c // movz x12, #1
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf940cc08 // ldr x8, [x0, #408]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x8b020108 // add x8, x8, x2
+	WORD $0xf940a409 // ldr x9, [x0, #328]
+	WORD $0xf940ac0a // ldr x10, [x0, #344]
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x8b07012a // add x10, x9, x7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0xd280002b // movz x11, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x6b0100df // cmp w6, w1
-	WORD $0x1a8cb0cc // csel w12, w6, w12, lt
-	WORD $0x93407d8c // sxtw x12, w12
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a8bb08b // csel w11, w4, w11, lt
+	WORD $0x93407d6b // sxtw x11, w11
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x6b0100ff // cmp w7, w1
+	WORD $0x6b0100bf // cmp w5, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a8cb02c // csel w12, w1, w12, lt
-	WORD $0x93407d8c // sxtw x12, w12
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x1a8bb02b // csel w11, w1, w11, lt
+	WORD $0x93407d6b // sxtw x11, w11
+	WORD $0xd2800005 // movz x5, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT j58_end
 
 j58:
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xf941340e // ldr x14, [x0, #616]
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT l59_end
 
 l59:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e008e // add x14, x4, x14
-	WORD $0x4d40c9c1 // ld1r {v1.4s}, [x14]
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d006d // add x13, x3, x13
+	WORD $0x4d40c9a1 // ld1r {v1.4s}, [x13]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x3dc00022 // ldr q2, [x1, #0]
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc011e2 // ldr q2, [x15, #64]
-	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xf941340e // ldr x14, [x0, #616]
-	WORD $0xeb0e01bf // cmp x13, x14
-	BLT l59
-
-l59_end:
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xf940d00e // ldr x14, [x0, #416]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101df // cmp x14, x1
-	BLT l__rest60_end
-
-l__rest60:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e006e // add x14, x3, x14
-	WORD $0x4d40c9c1 // ld1r {v1.4s}, [x14]
-	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e010e // add x14, x8, x14
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b0101c1 // add x1, x14, x1
 	WORD $0x3dc00022 // ldr q2, [x1, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xf940d00e // ldr x14, [x0, #416]
-	WORD $0xeb0e01bf // cmp x13, x14
+	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc011c2 // ldr q2, [x14, #64]
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
+	WORD $0xeb0d019f // cmp x12, x13
+	BLT l59
+
+l59_end:
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xf940d00d // ldr x13, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT l__rest60_end
+
+l__rest60:
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0xf940c80e // ldr x14, [x0, #400]
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0xf940b80e // ldr x14, [x0, #368]
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x4d40c9a1 // ld1r {v1.4s}, [x13]
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0xf940cc0e // ldr x14, [x0, #408]
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x8b0701ad // add x13, x13, x7
+	WORD $0x8b0201ad // add x13, x13, x2
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x928001e1 // movn x1, #15
+	WORD $0x8b0101a1 // add x1, x13, x1
+	WORD $0x3dc00022 // ldr q2, [x1, #0]
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xf940d00d // ldr x13, [x0, #416]
+	WORD $0xeb0d019f // cmp x12, x13
 	BLT l__rest60
 
 l__rest60_end:
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010121 // add x1, x9, x1
+	WORD $0x8b010141 // add x1, x10, x1
 	WORD $0x3d800020 // str q0, [x1, #0]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0c00ff // cmp x7, x12
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0b00bf // cmp x5, x11
 	BLT j58
 
 j58_end:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d07 // mul x7, x8, x1
-	WORD $0x8b070042 // add x2, x2, x7
+	WORD $0xf940cc05 // ldr x5, [x0, #408]
+	WORD $0x8b0200a5 // add x5, x5, x2
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940c408 // ldr x8, [x0, #392]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf940b408 // ldr x8, [x0, #360]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a5 // add x5, x5, x8
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x8b060129 // add x9, x9, x6
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xca010188 // eor x8, x12, x1
-	WORD $0x9b087cc6 // mul x6, x6, x8
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xca01016a // eor x10, x11, x1
+	WORD $0x9b0a7c84 // mul x4, x4, x10
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT j61_end
 
 j61:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09004a // add x10, x2, x9
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00ac // add x12, x5, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf941340c // ldr x12, [x0, #616]
+	WORD $0xd280000d // movz x13, #0
+	WORD $0xf9412c0e // ldr x14, [x0, #600]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101df // cmp x14, x1
 	BLT l62_end
 
 l62:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c008c // add x12, x4, x12
-	WORD $0x4d40c981 // ld1r {v1.4s}, [x12]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e006e // add x14, x3, x14
+	WORD $0x4d40c9c1 // ld1r {v1.4s}, [x14]
 	WORD $0xd2801401 // movz x1, #160
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e2 // ld1r {v2.4s}, [x15]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x910011c1 // add x1, x14, #4
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x910141a1 // add x1, x13, #80
+	WORD $0x910141e1 // add x1, x15, #80
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf941340c // ldr x12, [x0, #616]
-	WORD $0xeb0c017f // cmp x11, x12
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xf9412c0e // ldr x14, [x0, #600]
+	WORD $0xeb0e01bf // cmp x13, x14
 	BLT l62
 
 l62_end:
-	WORD $0x8b0900aa // add x10, x5, x9
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940d00c // ldr x12, [x0, #416]
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xf940d00d // ldr x13, [x0, #416]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT l__rest63_end
 
 l__rest63:
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0xf940c80e // ldr x14, [x0, #400]
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0xf940b80e // ldr x14, [x0, #368]
+	WORD $0x8b0e01ad // add x13, x13, x14
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x4d40c981 // ld1r {v1.4s}, [x12]
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x4d40c9a1 // ld1r {v1.4s}, [x13]
+	WORD $0xf9412c0d // ldr x13, [x0, #600]
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0xf940cc0e // ldr x14, [x0, #408]
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x8b0201ad // add x13, x13, x2
+	WORD $0x8b0701ad // add x13, x13, x7
+	WORD $0x8b0801ad // add x13, x13, x8
+	WORD $0x8b0601ad // add x13, x13, x6
+	WORD $0x8b0b01ad // add x13, x13, x11
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940d00c // ldr x12, [x0, #416]
-	WORD $0xeb0c017f // cmp x11, x12
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xf940d00d // ldr x13, [x0, #416]
+	WORD $0xeb0d019f // cmp x12, x13
 	BLT l__rest63
 
 l__rest63_end:
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0xbd000120 // str s0, [x9, #0]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb06011f // cmp x8, x6
+	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0xbd000160 // str s0, [x11, #0]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
 	BLT j61
 
 j61_end:
-	WORD $0xf940bc02 // ldr x2, [x0, #376]
+	WORD $0xf940a802 // ldr x2, [x0, #336]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900bc02 // str x2, [x0, #376]
-	WORD $0xf940bc02 // ldr x2, [x0, #376]
-	WORD $0xf940a405 // ldr x5, [x0, #328]
-	WORD $0xeb05005f // cmp x2, x5
+	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf940a802 // ldr x2, [x0, #336]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xeb04005f // cmp x2, x4
 	BLT j__panel48
 
 j__panel48_end:
-	WORD $0xf940b402 // ldr x2, [x0, #360]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900b402 // str x2, [x0, #360]
-	WORD $0xf940b402 // ldr x2, [x0, #360]
-	WORD $0xf9407c03 // ldr x3, [x0, #248]
+	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf940a002 // ldr x2, [x0, #320]
+	WORD $0xf9408003 // ldr x3, [x0, #256]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT i47
 
@@ -2886,7 +3237,7 @@ i47_end:
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9408802 // ldr x2, [x0, #272]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j__block1
 
@@ -2897,7 +3248,7 @@ j__block1_end:
 TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008402 // str x2, [x0, #264]
+	WORD $0xf900b002 // str x2, [x0, #352]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd29999a3 // movz x3, #52429
 	WORD $0xf2b99983 // movk x3, #52428, lsl #16
@@ -2906,123 +3257,99 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9006c03 // str x3, [x0, #216]
+	WORD $0xf9006803 // str x3, [x0, #208]
 	WORD $0xf9402803 // ldr x3, [x0, #80]
-	WORD $0xf9009c03 // str x3, [x0, #312]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900ac03 // str x3, [x0, #344]
+	WORD $0xf900a803 // str x3, [x0, #336]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9010804 // str x4, [x0, #528]
-	WORD $0xf9410804 // ldr x4, [x0, #528]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408405 // ldr x5, [x0, #264]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9007404 // str x4, [x0, #232]
-	WORD $0xf9410804 // ldr x4, [x0, #528]
+	WORD $0xf900fc04 // str x4, [x0, #504]
+	WORD $0xf940fc04 // ldr x4, [x0, #504]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf900bc04 // str x4, [x0, #376]
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0xf900ac04 // str x4, [x0, #344]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900c004 // str x4, [x0, #384]
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0xf900f004 // str x4, [x0, #480]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9009004 // str x4, [x0, #288]
 	WORD $0xd29999a4 // movz x4, #52429
 	WORD $0xf2b99984 // movk x4, #52428, lsl #16
 	WORD $0x9b037c84 // mul x4, x4, x3
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf9009c04 // str x4, [x0, #312]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940ac05 // ldr x5, [x0, #344]
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xf9007c05 // str x5, [x0, #248]
-	WORD $0xd29999a5 // movz x5, #52429
-	WORD $0xf2b99985 // movk x5, #52428, lsl #16
-	WORD $0x9b037ca5 // mul x5, x5, x3
+	WORD $0xf9006c04 // str x4, [x0, #216]
+	WORD $0xd29999a4 // movz x4, #52429
+	WORD $0xf2b99984 // movk x4, #52428, lsl #16
+	WORD $0x9b037c84 // mul x4, x4, x3
 	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0x92800261 // movn x1, #19
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050065 // add x5, x3, x5
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040064 // add x4, x3, x4
 	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac124a6 // lsr x6, x5, x1
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf940ac06 // ldr x6, [x0, #344]
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0xf9007806 // str x6, [x0, #240]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac124a6 // lsr x6, x5, x1
-	WORD $0x928000e1 // movn x1, #7
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9406c06 // ldr x6, [x0, #216]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9007405 // str x5, [x0, #232]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a6 // lsr x6, x5, x1
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c66 // mul x6, x3, x1
-	WORD $0xf940ac07 // ldr x7, [x0, #344]
-	WORD $0x8b0700c7 // add x7, x6, x7
-	WORD $0xf900c407 // str x7, [x0, #392]
-	WORD $0xf940a007 // ldr x7, [x0, #320]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9008c06 // str x6, [x0, #280]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a6 // lsr x6, x5, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0x8b0600a6 // add x6, x5, x6
+	WORD $0xf900f406 // str x6, [x0, #488]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xd2800026 // movz x6, #1
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf9007c05 // str x5, [x0, #248]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0xd2800025 // movz x5, #1
+	WORD $0xf900a405 // str x5, [x0, #328]
+	WORD $0xf940a405 // ldr x5, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x6b0100bf // cmp w5, w1
-	WORD $0x1a86b0a6 // csel w6, w5, w6, lt
-	WORD $0x93407cc6 // sxtw x6, w6
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0x1a85b085 // csel w5, w4, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf900a405 // str x5, [x0, #328]
+	WORD $0xf940a405 // ldr x5, [x0, #328]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a86b026 // csel w6, w1, w6, lt
-	WORD $0x93407cc6 // sxtw x6, w6
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x1a85b025 // csel w5, w1, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf900a405 // str x5, [x0, #328]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf940ac06 // ldr x6, [x0, #344]
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407406 // ldr x6, [x0, #232]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0x8b0600a6 // add x6, x5, x6
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9008405 // str x5, [x0, #264]
+	WORD $0xf940a405 // ldr x5, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xca010084 // eor x4, x4, x1
-	WORD $0x9b047ca4 // mul x4, x5, x4
-	WORD $0xf900b404 // str x4, [x0, #360]
+	WORD $0xca0100a5 // eor x5, x5, x1
+	WORD $0x9b057c84 // mul x4, x4, x5
+	WORD $0xf900a004 // str x4, [x0, #320]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x92800081 // movn x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
@@ -3031,148 +3358,134 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf9409404 // ldr x4, [x0, #296]
+	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a84b024 // csel w4, w1, w4, lt
 	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf9009404 // str x4, [x0, #296]
+	WORD $0xf9008804 // str x4, [x0, #272]
 	WORD $0xd29999a2 // movz x2, #52429
 	WORD $0xf2b99982 // movk x2, #52428, lsl #16
-	WORD $0xf9409404 // ldr x4, [x0, #296]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x9b047c42 // mul x2, x2, x4
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9008c02 // str x2, [x0, #280]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf9009402 // str x2, [x0, #296]
+	WORD $0xf9408c02 // ldr x2, [x0, #280]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT i1_end
 
 i1:
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9406c04 // ldr x4, [x0, #216]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x9b047c44 // mul x4, x2, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408405 // ldr x5, [x0, #264]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9011005 // str x5, [x0, #544]
-	WORD $0x91000445 // add x5, x2, #1
-	WORD $0xf900c805 // str x5, [x0, #400]
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0xf9409c06 // ldr x6, [x0, #312]
-	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xf900b404 // str x4, [x0, #360]
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf940b405 // ldr x5, [x0, #360]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9010404 // str x4, [x0, #520]
+	WORD $0x91000444 // add x4, x2, #1
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x9b057c85 // mul x5, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408406 // ldr x6, [x0, #264]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9011406 // str x6, [x0, #552]
-	WORD $0x91000846 // add x6, x2, #2
-	WORD $0xf900cc06 // str x6, [x0, #408]
-	WORD $0xf940cc06 // ldr x6, [x0, #408]
-	WORD $0xf9409c07 // ldr x7, [x0, #312]
-	WORD $0x9b077cc6 // mul x6, x6, x7
+	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9010805 // str x5, [x0, #528]
+	WORD $0x91000845 // add x5, x2, #2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b067ca6 // mul x6, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408407 // ldr x7, [x0, #264]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x91000c48 // add x8, x2, #3
-	WORD $0xf900d008 // str x8, [x0, #416]
-	WORD $0xf940d008 // ldr x8, [x0, #416]
-	WORD $0xf9409c09 // ldr x9, [x0, #312]
-	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xf900bc06 // str x6, [x0, #376]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940bc07 // ldr x7, [x0, #376]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x91000c47 // add x7, x2, #3
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9408409 // ldr x9, [x0, #264]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x9100104a // add x10, x2, #4
-	WORD $0xf9409c0b // ldr x11, [x0, #312]
-	WORD $0x9b0b7d4b // mul x11, x10, x11
+	WORD $0xf900c008 // str x8, [x0, #384]
+	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x91001049 // add x9, x2, #4
+	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0x9b0a7d2a // mul x10, x9, x10
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940840c // ldr x12, [x0, #264]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0xf940740d // ldr x13, [x0, #232]
-	WORD $0x8b0401a4 // add x4, x13, x4
-	WORD $0xf900e004 // str x4, [x0, #448]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf900e804 // str x4, [x0, #464]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf900ec04 // str x4, [x0, #472]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
-	WORD $0x8b080084 // add x4, x4, x8
-	WORD $0xf900f404 // str x4, [x0, #488]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
-	WORD $0x8b0b0084 // add x4, x4, x11
-	WORD $0xf900f804 // str x4, [x0, #496]
-	WORD $0x9b037c42 // mul x2, x2, x3
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900d402 // str x2, [x0, #424]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940d404 // ldr x4, [x0, #424]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xf940c802 // ldr x2, [x0, #400]
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf900c40a // str x10, [x0, #392]
+	WORD $0xf940b00a // ldr x10, [x0, #352]
+	WORD $0xf940c40b // ldr x11, [x0, #392]
+	WORD $0x8b0b014a // add x10, x10, x11
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf900c802 // str x2, [x0, #400]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940c804 // ldr x4, [x0, #400]
-	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf940c80b // ldr x11, [x0, #400]
+	WORD $0x8b0b0042 // add x2, x2, x11
 	WORD $0xf900dc02 // str x2, [x0, #440]
-	WORD $0xf940cc02 // ldr x2, [x0, #408]
-	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0x9b037c82 // mul x2, x4, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf900cc02 // str x2, [x0, #408]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
 	WORD $0xf940cc04 // ldr x4, [x0, #408]
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf940d002 // ldr x2, [x0, #416]
-	WORD $0x9b037c42 // mul x2, x2, x3
+	WORD $0xf900e002 // str x2, [x0, #448]
+	WORD $0x9b037ca2 // mul x2, x5, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf900d002 // str x2, [x0, #416]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
 	WORD $0xf940d004 // ldr x4, [x0, #416]
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900fc02 // str x2, [x0, #504]
-	WORD $0x9b037d42 // mul x2, x10, x3
+	WORD $0xf900e402 // str x2, [x0, #456]
+	WORD $0x9b037ce2 // mul x2, x7, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900e402 // str x2, [x0, #456]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
+	WORD $0xf900d402 // str x2, [x0, #424]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf940d404 // ldr x4, [x0, #424]
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9010002 // str x2, [x0, #512]
+	WORD $0xf900e802 // str x2, [x0, #464]
+	WORD $0x9b037d22 // mul x2, x9, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c42 // mul x2, x2, x1
+	WORD $0xf900d802 // str x2, [x0, #432]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf900ec02 // str x2, [x0, #472]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9010402 // str x2, [x0, #520]
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0xf900f802 // str x2, [x0, #496]
+	WORD $0xf9409c02 // ldr x2, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j2_end
 
 j2:
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf940f802 // ldr x2, [x0, #496]
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9010c02 // str x2, [x0, #536]
-	WORD $0xf940ac02 // ldr x2, [x0, #344]
-	WORD $0xf9410c04 // ldr x4, [x0, #536]
+	WORD $0xf9010002 // str x2, [x0, #512]
+	WORD $0xf940a802 // ldr x2, [x0, #336]
+	WORD $0xf9410004 // ldr x4, [x0, #512]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -3200,7 +3513,7 @@ j2:
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf940fc05 // ldr x5, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT l3_end
@@ -3208,64 +3521,64 @@ j2:
 l3:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf9411006 // ldr x6, [x0, #544]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x4d40c8d9 // ld1r {v25.4s}, [x6]
+	WORD $0xf9410407 // ldr x7, [x0, #520]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c88 // mul x8, x4, x1
-	WORD $0x9b037d0a // mul x10, x8, x3
+	WORD $0x9b017c89 // mul x9, x4, x1
+	WORD $0x9b037d2b // mul x11, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0x3dc0015a // ldr q26, [x10, #0]
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b004b // add x11, x2, x11
+	WORD $0x3dc0017a // ldr q26, [x11, #0]
 	WORD $0x4e3acf20 // fmla v0.4s, v25.4s, v26.4s
-	WORD $0xf941140b // ldr x11, [x0, #552]
-	WORD $0x8b05016b // add x11, x11, x5
-	WORD $0x4d40c97b // ld1r {v27.4s}, [x11]
+	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0x8b05018c // add x12, x12, x5
+	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
 	WORD $0x4e3acf61 // fmla v1.4s, v27.4s, v26.4s
-	WORD $0x8b0500ed // add x13, x7, x5
+	WORD $0x8b0500cd // add x13, x6, x5
 	WORD $0x4d40c9bc // ld1r {v28.4s}, [x13]
 	WORD $0x4e3acf82 // fmla v2.4s, v28.4s, v26.4s
-	WORD $0x8b05012e // add x14, x9, x5
+	WORD $0x8b05010e // add x14, x8, x5
 	WORD $0x4d40c9dd // ld1r {v29.4s}, [x14]
 	WORD $0x4e3acfa3 // fmla v3.4s, v29.4s, v26.4s
-	WORD $0x8b050185 // add x5, x12, x5
+	WORD $0x8b050145 // add x5, x10, x5
 	WORD $0x4d40c8be // ld1r {v30.4s}, [x5]
 	WORD $0x4e3acfc4 // fmla v4.4s, v30.4s, v26.4s
-	WORD $0x3dc0055a // ldr q26, [x10, #16]
+	WORD $0x3dc0057a // ldr q26, [x11, #16]
 	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
 	WORD $0x4e3acf66 // fmla v6.4s, v27.4s, v26.4s
 	WORD $0x4e3acf87 // fmla v7.4s, v28.4s, v26.4s
 	WORD $0x4e3acfa8 // fmla v8.4s, v29.4s, v26.4s
 	WORD $0x4e3acfc9 // fmla v9.4s, v30.4s, v26.4s
-	WORD $0x3dc0095a // ldr q26, [x10, #32]
+	WORD $0x3dc0097a // ldr q26, [x11, #32]
 	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
 	WORD $0x4e3acf6b // fmla v11.4s, v27.4s, v26.4s
 	WORD $0x4e3acf8c // fmla v12.4s, v28.4s, v26.4s
 	WORD $0x4e3acfad // fmla v13.4s, v29.4s, v26.4s
 	WORD $0x4e3acfce // fmla v14.4s, v30.4s, v26.4s
-	WORD $0x3dc00d5a // ldr q26, [x10, #48]
+	WORD $0x3dc00d7a // ldr q26, [x11, #48]
 	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
 	WORD $0x4e3acf70 // fmla v16.4s, v27.4s, v26.4s
 	WORD $0x4e3acf91 // fmla v17.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd3 // fmla v19.4s, v30.4s, v26.4s
-	WORD $0x3dc0115a // ldr q26, [x10, #64]
+	WORD $0x3dc0117a // ldr q26, [x11, #64]
 	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
 	WORD $0x4e3acf75 // fmla v21.4s, v27.4s, v26.4s
 	WORD $0x4e3acf96 // fmla v22.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb7 // fmla v23.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd8 // fmla v24.4s, v30.4s, v26.4s
-	WORD $0x910010c1 // add x1, x6, #4
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x91000506 // add x6, x8, #1
-	WORD $0x9b037cc6 // mul x6, x6, x3
+	WORD $0x91000527 // add x7, x9, #1
+	WORD $0x9b037ce7 // mul x7, x7, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060046 // add x6, x2, x6
-	WORD $0x3dc000da // ldr q26, [x6, #0]
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
 	WORD $0x4e3acf20 // fmla v0.4s, v25.4s, v26.4s
-	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x4e3acf61 // fmla v1.4s, v27.4s, v26.4s
 	WORD $0x910011a1 // add x1, x13, #4
@@ -3277,184 +3590,176 @@ l3:
 	WORD $0x910010a1 // add x1, x5, #4
 	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
 	WORD $0x4e3acfc4 // fmla v4.4s, v30.4s, v26.4s
-	WORD $0x3dc004da // ldr q26, [x6, #16]
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
 	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
 	WORD $0x4e3acf66 // fmla v6.4s, v27.4s, v26.4s
 	WORD $0x4e3acf87 // fmla v7.4s, v28.4s, v26.4s
 	WORD $0x4e3acfa8 // fmla v8.4s, v29.4s, v26.4s
 	WORD $0x4e3acfc9 // fmla v9.4s, v30.4s, v26.4s
-	WORD $0x3dc008da // ldr q26, [x6, #32]
+	WORD $0x3dc008fa // ldr q26, [x7, #32]
 	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
 	WORD $0x4e3acf6b // fmla v11.4s, v27.4s, v26.4s
 	WORD $0x4e3acf8c // fmla v12.4s, v28.4s, v26.4s
 	WORD $0x4e3acfad // fmla v13.4s, v29.4s, v26.4s
 	WORD $0x4e3acfce // fmla v14.4s, v30.4s, v26.4s
-	WORD $0x3dc00cda // ldr q26, [x6, #48]
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
 	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
 	WORD $0x4e3acf70 // fmla v16.4s, v27.4s, v26.4s
 	WORD $0x4e3acf91 // fmla v17.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd3 // fmla v19.4s, v30.4s, v26.4s
-	WORD $0x3dc010da // ldr q26, [x6, #64]
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
 	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
 	WORD $0x4e3acf75 // fmla v21.4s, v27.4s, v26.4s
 	WORD $0x4e3acf96 // fmla v22.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb7 // fmla v23.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd8 // fmla v24.4s, v30.4s, v26.4s
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf940fc05 // ldr x5, [x0, #504]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT l3
 
 l3_end:
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0xf940f005 // ldr x5, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT l__rest4_end
 
 l__rest4:
+	WORD $0xf940fc05 // ldr x5, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xf940b407 // ldr x7, [x0, #360]
+	WORD $0x8b0700a7 // add x7, x5, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf940e006 // ldr x6, [x0, #448]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0x4d40c8d9 // ld1r {v25.4s}, [x6]
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0x9b037cc6 // mul x6, x6, x3
+	WORD $0x9b017c89 // mul x9, x4, x1
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0x9b037ce7 // mul x7, x7, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060046 // add x6, x2, x6
-	WORD $0x3dc000da // ldr q26, [x6, #0]
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
 	WORD $0x4e3acf20 // fmla v0.4s, v25.4s, v26.4s
-	WORD $0xf940e808 // ldr x8, [x0, #464]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0x4d40c91b // ld1r {v27.4s}, [x8]
+	WORD $0xf940b80b // ldr x11, [x0, #368]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x4d40c97b // ld1r {v27.4s}, [x11]
 	WORD $0x4e3acf61 // fmla v1.4s, v27.4s, v26.4s
-	WORD $0xf940ec08 // ldr x8, [x0, #472]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0x4d40c91c // ld1r {v28.4s}, [x8]
+	WORD $0xf940bc0b // ldr x11, [x0, #376]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x4d40c97c // ld1r {v28.4s}, [x11]
 	WORD $0x4e3acf82 // fmla v2.4s, v28.4s, v26.4s
-	WORD $0xf940f408 // ldr x8, [x0, #488]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0x4d40c91d // ld1r {v29.4s}, [x8]
+	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x4d40c97d // ld1r {v29.4s}, [x11]
 	WORD $0x4e3acfa3 // fmla v3.4s, v29.4s, v26.4s
-	WORD $0xf940f808 // ldr x8, [x0, #496]
-	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xf940c40b // ldr x11, [x0, #392]
+	WORD $0x8b0b00a5 // add x5, x5, x11
+	WORD $0x8b0900a5 // add x5, x5, x9
 	WORD $0x4d40c8be // ld1r {v30.4s}, [x5]
 	WORD $0x4e3acfc4 // fmla v4.4s, v30.4s, v26.4s
-	WORD $0x3dc004da // ldr q26, [x6, #16]
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
 	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
 	WORD $0x4e3acf66 // fmla v6.4s, v27.4s, v26.4s
 	WORD $0x4e3acf87 // fmla v7.4s, v28.4s, v26.4s
 	WORD $0x4e3acfa8 // fmla v8.4s, v29.4s, v26.4s
 	WORD $0x4e3acfc9 // fmla v9.4s, v30.4s, v26.4s
-	WORD $0x3dc008da // ldr q26, [x6, #32]
+	WORD $0x3dc008fa // ldr q26, [x7, #32]
 	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
 	WORD $0x4e3acf6b // fmla v11.4s, v27.4s, v26.4s
 	WORD $0x4e3acf8c // fmla v12.4s, v28.4s, v26.4s
 	WORD $0x4e3acfad // fmla v13.4s, v29.4s, v26.4s
 	WORD $0x4e3acfce // fmla v14.4s, v30.4s, v26.4s
-	WORD $0x3dc00cda // ldr q26, [x6, #48]
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
 	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
 	WORD $0x4e3acf70 // fmla v16.4s, v27.4s, v26.4s
 	WORD $0x4e3acf91 // fmla v17.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd3 // fmla v19.4s, v30.4s, v26.4s
-	WORD $0x3dc010da // ldr q26, [x6, #64]
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
 	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
 	WORD $0x4e3acf75 // fmla v21.4s, v27.4s, v26.4s
 	WORD $0x4e3acf96 // fmla v22.4s, v28.4s, v26.4s
 	WORD $0x4e3acfb7 // fmla v23.4s, v29.4s, v26.4s
 	WORD $0x4e3acfd8 // fmla v24.4s, v30.4s, v26.4s
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0xf940f005 // ldr x5, [x0, #480]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT l__rest4
 
 l__rest4_end:
-	WORD $0xf940d802 // ldr x2, [x0, #432]
-	WORD $0xf9410c04 // ldr x4, [x0, #536]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
+	WORD $0xf9410004 // ldr x4, [x0, #512]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0x3d800040 // str q0, [x2, #0]
-	WORD $0xf940dc04 // ldr x4, [x0, #440]
-	WORD $0xf9410c05 // ldr x5, [x0, #536]
+	WORD $0xf940e004 // ldr x4, [x0, #448]
+	WORD $0xf9410005 // ldr x5, [x0, #512]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0xf940f005 // ldr x5, [x0, #480]
-	WORD $0xf9410c06 // ldr x6, [x0, #536]
-	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf940e405 // ldr x5, [x0, #456]
+	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0x8b0700a5 // add x5, x5, x7
 	WORD $0x3d8000a2 // str q2, [x5, #0]
-	WORD $0xf940fc06 // ldr x6, [x0, #504]
-	WORD $0xf9410c08 // ldr x8, [x0, #536]
-	WORD $0x8b0800c6 // add x6, x6, x8
-	WORD $0x3d8000c3 // str q3, [x6, #0]
-	WORD $0xf9410008 // ldr x8, [x0, #512]
-	WORD $0xf9410c0a // ldr x10, [x0, #536]
-	WORD $0x8b0a0108 // add x8, x8, x10
-	WORD $0x3d800104 // str q4, [x8, #0]
+	WORD $0xf940e807 // ldr x7, [x0, #464]
+	WORD $0xf9410009 // ldr x9, [x0, #512]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x3d8000e3 // str q3, [x7, #0]
+	WORD $0xf940ec09 // ldr x9, [x0, #472]
+	WORD $0xf941000b // ldr x11, [x0, #512]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x3d800124 // str q4, [x9, #0]
 	WORD $0x3d800445 // str q5, [x2, #16]
 	WORD $0x3d800486 // str q6, [x4, #16]
 	WORD $0x3d8004a7 // str q7, [x5, #16]
-	WORD $0x3d8004c8 // str q8, [x6, #16]
-	WORD $0x3d800509 // str q9, [x8, #16]
+	WORD $0x3d8004e8 // str q8, [x7, #16]
+	WORD $0x3d800529 // str q9, [x9, #16]
 	WORD $0x3d80084a // str q10, [x2, #32]
 	WORD $0x3d80088b // str q11, [x4, #32]
 	WORD $0x3d8008ac // str q12, [x5, #32]
-	WORD $0x3d8008cd // str q13, [x6, #32]
-	WORD $0x3d80090e // str q14, [x8, #32]
+	WORD $0x3d8008ed // str q13, [x7, #32]
+	WORD $0x3d80092e // str q14, [x9, #32]
 	WORD $0x3d800c4f // str q15, [x2, #48]
 	WORD $0x3d800c90 // str q16, [x4, #48]
 	WORD $0x3d800cb1 // str q17, [x5, #48]
-	WORD $0x3d800cd2 // str q18, [x6, #48]
-	WORD $0x3d800d13 // str q19, [x8, #48]
+	WORD $0x3d800cf2 // str q18, [x7, #48]
+	WORD $0x3d800d33 // str q19, [x9, #48]
 	WORD $0x3d801054 // str q20, [x2, #64]
 	WORD $0x3d801095 // str q21, [x4, #64]
 	WORD $0x3d8010b6 // str q22, [x5, #64]
-	WORD $0x3d8010d7 // str q23, [x6, #64]
-	WORD $0x3d801118 // str q24, [x8, #64]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0x3d8010f7 // str q23, [x7, #64]
+	WORD $0x3d801138 // str q24, [x9, #64]
+	WORD $0xf940f802 // ldr x2, [x0, #496]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9010402 // str x2, [x0, #520]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
-	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf900f802 // str x2, [x0, #496]
+	WORD $0xf940f802 // ldr x2, [x0, #496]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j2
 
 j2_end:
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
-	WORD $0xf940d404 // ldr x4, [x0, #424]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
-	WORD $0xf940c804 // ldr x4, [x0, #400]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900dc02 // str x2, [x0, #440]
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
-	WORD $0xf940cc04 // ldr x4, [x0, #408]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900fc02 // str x2, [x0, #504]
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9010002 // str x2, [x0, #512]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9010402 // str x2, [x0, #520]
+	WORD $0xf900dc02 // str x2, [x0, #440]
 	WORD $0xf9407002 // ldr x2, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j5_end
 
 j5:
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf9406c02 // ldr x2, [x0, #216]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf940dc04 // ldr x4, [x0, #440]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0x8b020084 // add x4, x4, x2
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -3466,56 +3771,56 @@ j5:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l6_end
 
 l6:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9411008 // ldr x8, [x0, #544]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c90a // ld1r {v10.4s}, [x8]
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf9410409 // ldr x9, [x0, #520]
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017caa // mul x10, x5, x1
-	WORD $0x9b037d4b // mul x11, x10, x3
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x9b037d6c // mul x12, x11, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b008b // add x11, x4, x11
-	WORD $0x3dc0016b // ldr q11, [x11, #0]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c004c // add x12, x2, x12
+	WORD $0x3dc0018b // ldr q11, [x12, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x3dc0058c // ldr q12, [x12, #16]
 	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0xf941140b // ldr x11, [x0, #552]
-	WORD $0x8b06016b // add x11, x11, x6
-	WORD $0x4d40c96a // ld1r {v10.4s}, [x11]
+	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0x8b07018c // add x12, x12, x7
+	WORD $0x4d40c98a // ld1r {v10.4s}, [x12]
 	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
-	WORD $0x8b0600ed // add x13, x7, x6
+	WORD $0x8b0700cd // add x13, x6, x7
 	WORD $0x4d40c9aa // ld1r {v10.4s}, [x13]
 	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd45 // fmla v5.4s, v10.4s, v12.4s
-	WORD $0x8b06012e // add x14, x9, x6
+	WORD $0x8b07010e // add x14, x8, x7
 	WORD $0x4d40c9ca // ld1r {v10.4s}, [x14]
 	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
-	WORD $0x8b060186 // add x6, x12, x6
-	WORD $0x4d40c8ca // ld1r {v10.4s}, [x6]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0x4d40c8ea // ld1r {v10.4s}, [x7]
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd49 // fmla v9.4s, v10.4s, v12.4s
-	WORD $0x91001101 // add x1, x8, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x91000548 // add x8, x10, #1
-	WORD $0x9b037d08 // mul x8, x8, x3
+	WORD $0x91000569 // add x9, x11, #1
+	WORD $0x9b037d29 // mul x9, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc0010b // ldr q11, [x8, #0]
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x3dc0012b // ldr q11, [x9, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x3dc0050c // ldr q12, [x8, #16]
+	WORD $0x3dc0052c // ldr q12, [x9, #16]
 	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
@@ -3527,174 +3832,174 @@ l6:
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
-	WORD $0x910010c1 // add x1, x6, #4
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd49 // fmla v9.4s, v10.4s, v12.4s
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9410806 // ldr x6, [x0, #528]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l6
 
 l6_end:
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940f007 // ldr x7, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__rest7_end
 
 l__rest7:
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf940e008 // ldr x8, [x0, #448]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c90a // ld1r {v10.4s}, [x8]
-	WORD $0xf940bc08 // ldr x8, [x0, #376]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0x9b037d08 // mul x8, x8, x3
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
+	WORD $0xf940ac09 // ldr x9, [x0, #344]
+	WORD $0x8b050129 // add x9, x9, x5
+	WORD $0x9b037d29 // mul x9, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc0010b // ldr q11, [x8, #0]
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x3dc0012b // ldr q11, [x9, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x3dc0050c // ldr q12, [x8, #16]
+	WORD $0x3dc0052c // ldr q12, [x9, #16]
 	WORD $0x4e2ccd41 // fmla v1.4s, v10.4s, v12.4s
-	WORD $0xf940e808 // ldr x8, [x0, #464]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c90a // ld1r {v10.4s}, [x8]
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
 	WORD $0x4e2bcd42 // fmla v2.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd43 // fmla v3.4s, v10.4s, v12.4s
-	WORD $0xf940ec08 // ldr x8, [x0, #472]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c90a // ld1r {v10.4s}, [x8]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
 	WORD $0x4e2bcd44 // fmla v4.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd45 // fmla v5.4s, v10.4s, v12.4s
-	WORD $0xf940f408 // ldr x8, [x0, #488]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c90a // ld1r {v10.4s}, [x8]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c92a // ld1r {v10.4s}, [x9]
 	WORD $0x4e2bcd46 // fmla v6.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd47 // fmla v7.4s, v10.4s, v12.4s
-	WORD $0xf940f808 // ldr x8, [x0, #496]
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0x4d40c8ca // ld1r {v10.4s}, [x6]
+	WORD $0xf940c409 // ldr x9, [x0, #392]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x8b0b00e7 // add x7, x7, x11
+	WORD $0x4d40c8ea // ld1r {v10.4s}, [x7]
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2ccd49 // fmla v9.4s, v10.4s, v12.4s
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l__rest7
 
 l__rest7_end:
-	WORD $0xf940d804 // ldr x4, [x0, #432]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800080 // str q0, [x4, #0]
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0xf940dc04 // ldr x4, [x0, #440]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800082 // str q2, [x4, #0]
-	WORD $0x3d800483 // str q3, [x4, #16]
-	WORD $0xf940f004 // ldr x4, [x0, #480]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800084 // str q4, [x4, #0]
-	WORD $0x3d800485 // str q5, [x4, #16]
-	WORD $0xf940fc04 // ldr x4, [x0, #504]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800086 // str q6, [x4, #0]
-	WORD $0x3d800487 // str q7, [x4, #16]
-	WORD $0xf9410004 // ldr x4, [x0, #512]
-	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf9406c02 // ldr x2, [x0, #216]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3d8004a1 // str q1, [x5, #16]
+	WORD $0xf940cc05 // ldr x5, [x0, #408]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a2 // str q2, [x5, #0]
+	WORD $0x3d8004a3 // str q3, [x5, #16]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a4 // str q4, [x5, #0]
+	WORD $0x3d8004a5 // str q5, [x5, #16]
+	WORD $0xf940d405 // ldr x5, [x0, #424]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a6 // str q6, [x5, #0]
+	WORD $0x3d8004a7 // str q7, [x5, #16]
+	WORD $0xf940d805 // ldr x5, [x0, #432]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0x3d800048 // str q8, [x2, #0]
 	WORD $0x3d800449 // str q9, [x2, #16]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9010402 // str x2, [x0, #520]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf900dc02 // str x2, [x0, #440]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j5
 
 j5_end:
-	WORD $0xf9408802 // ldr x2, [x0, #272]
-	WORD $0xf940d404 // ldr x4, [x0, #424]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xf9408802 // ldr x2, [x0, #272]
-	WORD $0xf940c804 // ldr x4, [x0, #400]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900dc02 // str x2, [x0, #440]
-	WORD $0xf9408802 // ldr x2, [x0, #272]
-	WORD $0xf940cc04 // ldr x4, [x0, #408]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf9408802 // ldr x2, [x0, #272]
-	WORD $0xf940d004 // ldr x4, [x0, #416]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900fc02 // str x2, [x0, #504]
-	WORD $0xf9408802 // ldr x2, [x0, #272]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9010002 // str x2, [x0, #512]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9010402 // str x2, [x0, #520]
-	WORD $0xf9408002 // ldr x2, [x0, #256]
+	WORD $0xf900dc02 // str x2, [x0, #440]
+	WORD $0xf9407802 // ldr x2, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j8_end
 
 j8:
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf9407402 // ldr x2, [x0, #232]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf940dc04 // ldr x4, [x0, #440]
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b020084 // add x4, x4, x2
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l9_end
 
 l9:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9411008 // ldr x8, [x0, #544]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf9410409 // ldr x9, [x0, #520]
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017caa // mul x10, x5, x1
-	WORD $0x9b037d4b // mul x11, x10, x3
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x9b037d6c // mul x12, x11, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b008b // add x11, x4, x11
-	WORD $0x3dc00166 // ldr q6, [x11, #0]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c004c // add x12, x2, x12
+	WORD $0x3dc00186 // ldr q6, [x12, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf941140b // ldr x11, [x0, #552]
-	WORD $0x8b06016b // add x11, x11, x6
-	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
+	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0x8b07018c // add x12, x12, x7
+	WORD $0x4d40c985 // ld1r {v5.4s}, [x12]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x8b0600ed // add x13, x7, x6
+	WORD $0x8b0700cd // add x13, x6, x7
 	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x8b06012e // add x14, x9, x6
+	WORD $0x8b07010e // add x14, x8, x7
 	WORD $0x4d40c9c5 // ld1r {v5.4s}, [x14]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x8b060186 // add x6, x12, x6
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91001101 // add x1, x8, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x91000548 // add x8, x10, #1
-	WORD $0x9b037d08 // mul x8, x8, x3
+	WORD $0x91000569 // add x9, x11, #1
+	WORD $0x9b037d29 // mul x9, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x3dc00126 // ldr q6, [x9, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
 	WORD $0x910011a1 // add x1, x13, #4
@@ -3703,102 +4008,120 @@ l9:
 	WORD $0x910011c1 // add x1, x14, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x910010c1 // add x1, x6, #4
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9410806 // ldr x6, [x0, #528]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l9
 
 l9_end:
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940f007 // ldr x7, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__rest10_end
 
 l__rest10:
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf940e008 // ldr x8, [x0, #448]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
-	WORD $0xf940bc08 // ldr x8, [x0, #376]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0x9b037d08 // mul x8, x8, x3
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
+	WORD $0xf940ac09 // ldr x9, [x0, #344]
+	WORD $0x8b050129 // add x9, x9, x5
+	WORD $0x9b037d29 // mul x9, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x3dc00126 // ldr q6, [x9, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf940e808 // ldr x8, [x0, #464]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0xf940ec08 // ldr x8, [x0, #472]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0xf940f408 // ldr x8, [x0, #488]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0xf940f808 // ldr x8, [x0, #496]
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0xf940c409 // ldr x9, [x0, #392]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x8b0b00e7 // add x7, x7, x11
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l__rest10
 
 l__rest10_end:
-	WORD $0xf940d804 // ldr x4, [x0, #432]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800080 // str q0, [x4, #0]
-	WORD $0xf940dc04 // ldr x4, [x0, #440]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0xf940f004 // ldr x4, [x0, #480]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800082 // str q2, [x4, #0]
-	WORD $0xf940fc04 // ldr x4, [x0, #504]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0x3d800083 // str q3, [x4, #0]
-	WORD $0xf9410004 // ldr x4, [x0, #512]
-	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0xf9407402 // ldr x2, [x0, #232]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0xf940cc05 // ldr x5, [x0, #408]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a1 // str q1, [x5, #0]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a2 // str q2, [x5, #0]
+	WORD $0xf940d405 // ldr x5, [x0, #424]
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x3d8000a3 // str q3, [x5, #0]
+	WORD $0xf940d805 // ldr x5, [x0, #432]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0x3d800044 // str q4, [x2, #0]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9010402 // str x2, [x0, #520]
-	WORD $0xf9410402 // ldr x2, [x0, #520]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900dc02 // str x2, [x0, #440]
+	WORD $0xf940dc02 // ldr x2, [x0, #440]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j8
 
 j8_end:
-	WORD $0xf9408c02 // ldr x2, [x0, #280]
-	WORD $0xf940d404 // ldr x4, [x0, #424]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xf9408c02 // ldr x2, [x0, #280]
+	WORD $0xf9407c02 // ldr x2, [x0, #248]
 	WORD $0xf940c804 // ldr x4, [x0, #400]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0xf900dc02 // str x2, [x0, #440]
-	WORD $0xf9408c02 // ldr x2, [x0, #280]
+	WORD $0xf9407c02 // ldr x2, [x0, #248]
 	WORD $0xf940cc04 // ldr x4, [x0, #408]
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf9408c02 // ldr x2, [x0, #280]
+	WORD $0xf900e002 // str x2, [x0, #448]
+	WORD $0xf9407c02 // ldr x2, [x0, #248]
 	WORD $0xf940d004 // ldr x4, [x0, #416]
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900fc02 // str x2, [x0, #504]
-	WORD $0xf9408c02 // ldr x2, [x0, #280]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
+	WORD $0xf900e402 // str x2, [x0, #456]
+	WORD $0xf9407c02 // ldr x2, [x0, #248]
+	WORD $0xf940d404 // ldr x4, [x0, #424]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf900e802 // str x2, [x0, #464]
+	WORD $0xf9407c02 // ldr x2, [x0, #248]
+	WORD $0xf940d804 // ldr x4, [x0, #432]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf940a405 // ldr x5, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT j11_end
@@ -3810,54 +4133,54 @@ j11:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l12_end
 
 l12:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9411008 // ldr x8, [x0, #544]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf9410409 // ldr x9, [x0, #520]
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017caa // mul x10, x5, x1
-	WORD $0x9b037d4b // mul x11, x10, x3
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x9b037d6c // mul x12, x11, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940c40d // ldr x13, [x0, #392]
-	WORD $0x8b0b01ab // add x11, x13, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940f40d // ldr x13, [x0, #488]
+	WORD $0x8b0c01ac // add x12, x13, x12
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010161 // add x1, x11, x1
+	WORD $0x8b010181 // add x1, x12, x1
 	WORD $0x3dc00026 // ldr q6, [x1, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf941140b // ldr x11, [x0, #552]
-	WORD $0x8b06016b // add x11, x11, x6
-	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
+	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0x8b07018c // add x12, x12, x7
+	WORD $0x4d40c985 // ld1r {v5.4s}, [x12]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x8b0600ed // add x13, x7, x6
+	WORD $0x8b0700cd // add x13, x6, x7
 	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x8b06012e // add x14, x9, x6
+	WORD $0x8b07010e // add x14, x8, x7
 	WORD $0x4d40c9c5 // ld1r {v5.4s}, [x14]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x8b060186 // add x6, x12, x6
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91001101 // add x1, x8, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x91000548 // add x8, x10, #1
-	WORD $0x9b037d08 // mul x8, x8, x3
+	WORD $0x91000569 // add x9, x11, #1
+	WORD $0x9b037d29 // mul x9, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940c40a // ldr x10, [x0, #392]
-	WORD $0x8b080148 // add x8, x10, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940f40b // ldr x11, [x0, #488]
+	WORD $0x8b090169 // add x9, x11, x9
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x8b010121 // add x1, x9, x1
 	WORD $0x3dc00026 // ldr q6, [x1, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
 	WORD $0x910011a1 // add x1, x13, #4
@@ -3866,73 +4189,83 @@ l12:
 	WORD $0x910011c1 // add x1, x14, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x910010c1 // add x1, x6, #4
+	WORD $0x910010e1 // add x1, x7, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9410806 // ldr x6, [x0, #528]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l12
 
 l12_end:
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940f007 // ldr x7, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT l__rest13_end
 
 l__rest13:
+	WORD $0xf940fc07 // ldr x7, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf940e008 // ldr x8, [x0, #448]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
-	WORD $0xf940bc08 // ldr x8, [x0, #376]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0x9b037d08 // mul x8, x8, x3
+	WORD $0x9b017cab // mul x11, x5, x1
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
+	WORD $0xf940ac09 // ldr x9, [x0, #344]
+	WORD $0x8b050129 // add x9, x9, x5
+	WORD $0x9b037d29 // mul x9, x9, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940c40a // ldr x10, [x0, #392]
-	WORD $0x8b080148 // add x8, x10, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940f40c // ldr x12, [x0, #488]
+	WORD $0x8b090189 // add x9, x12, x9
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b010101 // add x1, x8, x1
+	WORD $0x8b010121 // add x1, x9, x1
 	WORD $0x3dc00026 // ldr q6, [x1, #0]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf940e808 // ldr x8, [x0, #464]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0xf940ec08 // ldr x8, [x0, #472]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0xf940f408 // ldr x8, [x0, #488]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0xf940f808 // ldr x8, [x0, #496]
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0x4d40c8c5 // ld1r {v5.4s}, [x6]
+	WORD $0xf940c409 // ldr x9, [x0, #392]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0x8b0b00e7 // add x7, x7, x11
+	WORD $0x4d40c8e5 // ld1r {v5.4s}, [x7]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT l__rest13
 
 l__rest13_end:
-	WORD $0xf940d805 // ldr x5, [x0, #432]
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b0100a1 // add x1, x5, x1
-	WORD $0x3d800020 // str q0, [x1, #0]
 	WORD $0xf940dc05 // ldr x5, [x0, #440]
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b0100a1 // add x1, x5, x1
+	WORD $0x3d800020 // str q0, [x1, #0]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0x928001e1 // movn x1, #15
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800021 // str q1, [x1, #0]
-	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0xf940e405 // ldr x5, [x0, #456]
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800022 // str q2, [x1, #0]
-	WORD $0xf940fc05 // ldr x5, [x0, #504]
+	WORD $0xf940e805 // ldr x5, [x0, #464]
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800023 // str q3, [x1, #0]
@@ -3940,33 +4273,33 @@ l__rest13_end:
 	WORD $0x8b010041 // add x1, x2, x1
 	WORD $0x3d800024 // str q4, [x1, #0]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf940a405 // ldr x5, [x0, #328]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT j11
 
 j11_end:
-	WORD $0xf9409002 // ldr x2, [x0, #288]
-	WORD $0xf940d404 // ldr x4, [x0, #424]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900d402 // str x2, [x0, #424]
-	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf9408402 // ldr x2, [x0, #264]
 	WORD $0xf940c804 // ldr x4, [x0, #400]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0xf900c802 // str x2, [x0, #400]
-	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf9408402 // ldr x2, [x0, #264]
 	WORD $0xf940cc04 // ldr x4, [x0, #408]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0xf900cc02 // str x2, [x0, #408]
-	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf9408402 // ldr x2, [x0, #264]
 	WORD $0xf940d004 // ldr x4, [x0, #416]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0xf900d002 // str x2, [x0, #416]
-	WORD $0xf9409002 // ldr x2, [x0, #288]
-	WORD $0xf940e404 // ldr x4, [x0, #456]
+	WORD $0xf9408402 // ldr x2, [x0, #264]
+	WORD $0xf940d404 // ldr x4, [x0, #424]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf900d402 // str x2, [x0, #424]
+	WORD $0xf9408402 // ldr x2, [x0, #264]
+	WORD $0xf940d804 // ldr x4, [x0, #432]
 	WORD $0x8b040042 // add x2, x2, x4
 	WORD $0xf900d802 // str x2, [x0, #432]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf940b404 // ldr x4, [x0, #360]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT j14_end
@@ -3974,54 +4307,54 @@ j11_end:
 j14:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x8b0400a5 // add x5, x5, x4
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9410808 // ldr x8, [x0, #528]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940fc09 // ldr x9, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT l15_end
 
 l15:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017cc8 // mul x8, x6, x1
-	WORD $0xf941100a // ldr x10, [x0, #544]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x4d40c945 // ld1r {v5.4s}, [x10]
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0xf941040b // ldr x11, [x0, #520]
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ccb // mul x11, x6, x1
-	WORD $0x9b037d6d // mul x13, x11, x3
+	WORD $0x9b017cec // mul x12, x7, x1
+	WORD $0x9b037d8d // mul x13, x12, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d00ad // add x13, x5, x13
 	WORD $0x4d40c9a6 // ld1r {v6.4s}, [x13]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf941140d // ldr x13, [x0, #552]
-	WORD $0x8b0801ad // add x13, x13, x8
+	WORD $0xf941080d // ldr x13, [x0, #528]
+	WORD $0x8b0901ad // add x13, x13, x9
 	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x8b0800ee // add x14, x7, x8
+	WORD $0x8b0900ce // add x14, x6, x9
 	WORD $0x4d40c9c5 // ld1r {v5.4s}, [x14]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0x8b08012f // add x15, x9, x8
+	WORD $0x8b09010f // add x15, x8, x9
 	WORD $0x4d40c9e5 // ld1r {v5.4s}, [x15]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x8b080188 // add x8, x12, x8
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x91001141 // add x1, x10, #4
+	WORD $0x91001161 // add x1, x11, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
-	WORD $0x9100056a // add x10, x11, #1
-	WORD $0x9b037d4a // mul x10, x10, x3
+	WORD $0x9100058b // add x11, x12, #1
+	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x4d40c946 // ld1r {v6.4s}, [x10]
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x4d40c966 // ld1r {v6.4s}, [x11]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
 	WORD $0x910011a1 // add x1, x13, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
@@ -4032,163 +4365,170 @@ l15:
 	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0x91001101 // add x1, x8, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9410808 // ldr x8, [x0, #528]
-	WORD $0xeb0800df // cmp x6, x8
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940fc09 // ldr x9, [x0, #504]
+	WORD $0xeb0900ff // cmp x7, x9
 	BLT l15
 
 l15_end:
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940f009 // ldr x9, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT l__rest16_end
 
 l__rest16:
+	WORD $0xf940fc09 // ldr x9, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940b00b // ldr x11, [x0, #352]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0xf940b40b // ldr x11, [x0, #360]
+	WORD $0x8b0b012b // add x11, x9, x11
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc8 // mul x8, x6, x1
-	WORD $0xf940e00a // ldr x10, [x0, #448]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x4d40c945 // ld1r {v5.4s}, [x10]
-	WORD $0xf940bc0a // ldr x10, [x0, #376]
-	WORD $0x8b06014a // add x10, x10, x6
-	WORD $0x9b037d4a // mul x10, x10, x3
+	WORD $0x9b017cec // mul x12, x7, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
+	WORD $0xf940ac0b // ldr x11, [x0, #344]
+	WORD $0x8b07016b // add x11, x11, x7
+	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x4d40c946 // ld1r {v6.4s}, [x10]
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x4d40c966 // ld1r {v6.4s}, [x11]
 	WORD $0x4e26cca0 // fmla v0.4s, v5.4s, v6.4s
-	WORD $0xf940e80a // ldr x10, [x0, #464]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x4d40c945 // ld1r {v5.4s}, [x10]
+	WORD $0xf940b80b // ldr x11, [x0, #368]
+	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
 	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0xf940ec0a // ldr x10, [x0, #472]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x4d40c945 // ld1r {v5.4s}, [x10]
+	WORD $0xf940bc0b // ldr x11, [x0, #376]
+	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
 	WORD $0x4e26cca2 // fmla v2.4s, v5.4s, v6.4s
-	WORD $0xf940f40a // ldr x10, [x0, #488]
-	WORD $0x8b08014a // add x10, x10, x8
-	WORD $0x4d40c945 // ld1r {v5.4s}, [x10]
+	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x4d40c965 // ld1r {v5.4s}, [x11]
 	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
-	WORD $0xf940f80a // ldr x10, [x0, #496]
-	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0x4d40c905 // ld1r {v5.4s}, [x8]
+	WORD $0xf940c40b // ldr x11, [x0, #392]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x8b0c0129 // add x9, x9, x12
+	WORD $0x4d40c925 // ld1r {v5.4s}, [x9]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940c008 // ldr x8, [x0, #384]
-	WORD $0xeb0800df // cmp x6, x8
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf940f009 // ldr x9, [x0, #480]
+	WORD $0xeb0900ff // cmp x7, x9
 	BLT l__rest16
 
 l__rest16_end:
-	WORD $0xf940d405 // ldr x5, [x0, #424]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xbd0000a0 // str s0, [x5, #0]
 	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xbd0000a1 // str s1, [x5, #0]
+	WORD $0xbd0000a0 // str s0, [x5, #0]
 	WORD $0xf940cc05 // ldr x5, [x0, #408]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xbd0000a2 // str s2, [x5, #0]
+	WORD $0xbd0000a1 // str s1, [x5, #0]
 	WORD $0xf940d005 // ldr x5, [x0, #416]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0xbd0000a2 // str s2, [x5, #0]
+	WORD $0xf940d405 // ldr x5, [x0, #424]
 	WORD $0x8b0400a5 // add x5, x5, x4
 	WORD $0xbd0000a3 // str s3, [x5, #0]
 	WORD $0xf940d805 // ldr x5, [x0, #432]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xbd000084 // str s4, [x4, #0]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf940b404 // ldr x4, [x0, #360]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j14
 
 j14_end:
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
-	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xf9009402 // str x2, [x0, #296]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT i1
 
 i1_end:
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf9408c02 // ldr x2, [x0, #280]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9406c04 // ldr x4, [x0, #216]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9006c02 // str x2, [x0, #216]
+	WORD $0xf9008c02 // str x2, [x0, #280]
 	WORD $0xd29999a2 // movz x2, #52429
 	WORD $0xf2b99982 // movk x2, #52428, lsl #16
-	WORD $0xf9409404 // ldr x4, [x0, #296]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x9b047c42 // mul x2, x2, x4
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0x92800081 // movn x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409404 // ldr x4, [x0, #296]
+	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf9409402 // ldr x2, [x0, #296]
+	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9009402 // str x2, [x0, #296]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf900b402 // str x2, [x0, #360]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT i17_end
 
 i17:
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9406802 // ldr x2, [x0, #208]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf940b404 // ldr x4, [x0, #360]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9406c04 // ldr x4, [x0, #216]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b040042 // add x2, x2, x4
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x9b047c44 // mul x4, x2, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408405 // ldr x5, [x0, #264]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0x91000446 // add x6, x2, #1
-	WORD $0xf9409c07 // ldr x7, [x0, #312]
-	WORD $0x9b077cc7 // mul x7, x6, x7
+	WORD $0xf900c004 // str x4, [x0, #384]
+	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x91000445 // add x5, x2, #1
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x9b067ca6 // mul x6, x5, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408408 // ldr x8, [x0, #264]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xf9407409 // ldr x9, [x0, #232]
-	WORD $0x8b040124 // add x4, x9, x4
-	WORD $0xf900d004 // str x4, [x0, #416]
-	WORD $0xf9407404 // ldr x4, [x0, #232]
-	WORD $0x8b070084 // add x4, x4, x7
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0600e7 // add x7, x7, x6
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900c802 // str x2, [x0, #400]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
-	WORD $0xf940c807 // ldr x7, [x0, #400]
-	WORD $0x8b070042 // add x2, x2, x7
-	WORD $0x9b037cc6 // mul x6, x6, x3
+	WORD $0xf900b802 // str x2, [x0, #368]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0x8b080042 // add x2, x2, x8
+	WORD $0x9b037ca5 // mul x5, x5, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf900cc06 // str x6, [x0, #408]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0xf940cc07 // ldr x7, [x0, #408]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf900bc05 // str x5, [x0, #376]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf940bc08 // ldr x8, [x0, #376]
+	WORD $0x8b0800a5 // add x5, x5, x8
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9409c09 // ldr x9, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT j18_end
 
 j18:
 	WORD $0xd2800a01 // movz x1, #80
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940ac0a // ldr x10, [x0, #344]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940a80a // ldr x10, [x0, #336]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -4201,7 +4541,7 @@ j18:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd280000b // movz x11, #0
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01019f // cmp x12, x1
 	BLT l19_end
@@ -4209,7 +4549,7 @@ j18:
 l19:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ad // add x13, x5, x12
+	WORD $0x8b0c008d // add x13, x4, x12
 	WORD $0x4d40c9aa // ld1r {v10.4s}, [x13]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d6e // mul x14, x11, x1
@@ -4219,7 +4559,7 @@ l19:
 	WORD $0x8b0f014f // add x15, x10, x15
 	WORD $0x3dc001eb // ldr q11, [x15, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x8b0c00ec // add x12, x7, x12
 	WORD $0x4d40c98c // ld1r {v12.4s}, [x12]
 	WORD $0x4e2bcd81 // fmla v1.4s, v12.4s, v11.4s
 	WORD $0x3dc005eb // ldr q11, [x15, #16]
@@ -4259,24 +4599,30 @@ l19:
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xeb0c017f // cmp x11, x12
 	BLT l19
 
 l19_end:
 	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940c00c // ldr x12, [x0, #384]
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01019f // cmp x12, x1
 	BLT l__rest20_end
 
 l__rest20:
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940b00d // ldr x13, [x0, #352]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf940c00d // ldr x13, [x0, #384]
+	WORD $0x8b0d018d // add x13, x12, x13
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0xf940d00d // ldr x13, [x0, #416]
-	WORD $0x8b0c01ad // add x13, x13, x12
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
 	WORD $0x4d40c9aa // ld1r {v10.4s}, [x13]
-	WORD $0xf940bc0d // ldr x13, [x0, #376]
+	WORD $0xf940ac0d // ldr x13, [x0, #344]
 	WORD $0x8b0b01ad // add x13, x13, x11
 	WORD $0x9b037dad // mul x13, x13, x3
 	WORD $0xd2800081 // movz x1, #4
@@ -4284,7 +4630,8 @@ l__rest20:
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc001ab // ldr q11, [x13, #0]
 	WORD $0x4e2bcd40 // fmla v0.4s, v10.4s, v11.4s
-	WORD $0x8b0c008c // add x12, x4, x12
+	WORD $0x8b06018c // add x12, x12, x6
+	WORD $0x8b0e018c // add x12, x12, x14
 	WORD $0x4d40c98c // ld1r {v12.4s}, [x12]
 	WORD $0x4e2bcd81 // fmla v1.4s, v12.4s, v11.4s
 	WORD $0x3dc005ab // ldr q11, [x13, #16]
@@ -4300,14 +4647,14 @@ l__rest20:
 	WORD $0x4e2bcd48 // fmla v8.4s, v10.4s, v11.4s
 	WORD $0x4e2bcd89 // fmla v9.4s, v12.4s, v11.4s
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940c00c // ldr x12, [x0, #384]
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xeb0c017f // cmp x11, x12
 	BLT l__rest20
 
 l__rest20_end:
 	WORD $0x8b09004a // add x10, x2, x9
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0x3d800121 // str q1, [x9, #0]
 	WORD $0x3d800542 // str q2, [x10, #16]
 	WORD $0x3d800523 // str q3, [x9, #16]
@@ -4317,259 +4664,168 @@ l__rest20_end:
 	WORD $0x3d800d27 // str q7, [x9, #48]
 	WORD $0x3d801148 // str q8, [x10, #64]
 	WORD $0x3d801129 // str q9, [x9, #64]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b009 // ldr x9, [x0, #352]
-	WORD $0xeb0900ff // cmp x7, x9
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9409c09 // ldr x9, [x0, #312]
+	WORD $0xeb09011f // cmp x8, x9
 	BLT j18
 
 j18_end:
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
-	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b060042 // add x2, x2, x6
-	WORD $0xf9407c06 // ldr x6, [x0, #248]
-	WORD $0xf940cc07 // ldr x7, [x0, #408]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT j21_end
 
 j21:
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x8b0800a5 // add x5, x5, x8
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x9b017c48 // mul x8, x2, x1
+	WORD $0x8b0800a5 // add x5, x5, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01015f // cmp x10, x1
 	BLT l22_end
 
 l22:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ad // add x13, x5, x12
-	WORD $0x4d40c9a4 // ld1r {v4.4s}, [x13]
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a008b // add x11, x4, x10
+	WORD $0x4d40c964 // ld1r {v4.4s}, [x11]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x9b037dcf // mul x15, x14, x3
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3dc001e5 // ldr q5, [x15, #0]
-	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x4d40c986 // ld1r {v6.4s}, [x12]
-	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
-	WORD $0x3dc005e5 // ldr q5, [x15, #16]
-	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
-	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x910011a1 // add x1, x13, #4
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0x910005cd // add x13, x14, #1
-	WORD $0x9b037dad // mul x13, x13, x3
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x9b037d8d // mul x13, x12, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x8b0d00ad // add x13, x5, x13
 	WORD $0x3dc001a5 // ldr q5, [x13, #0]
 	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x4d40c946 // ld1r {v6.4s}, [x10]
 	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
 	WORD $0x3dc005a5 // ldr q5, [x13, #16]
 	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
 	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf941080c // ldr x12, [x0, #528]
-	WORD $0xeb0c017f // cmp x11, x12
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x9100058b // add x11, x12, #1
+	WORD $0x9b037d6b // mul x11, x11, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x3dc00165 // ldr q5, [x11, #0]
+	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
+	WORD $0x91001141 // add x1, x10, #4
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
+	WORD $0x3dc00565 // ldr q5, [x11, #16]
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
+	WORD $0xeb0a013f // cmp x9, x10
 	BLT l22
 
 l22_end:
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940c00c // ldr x12, [x0, #384]
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf940f00a // ldr x10, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01015f // cmp x10, x1
 	BLT l__rest23_end
 
 l__rest23:
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940b00b // ldr x11, [x0, #352]
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0x8b0b014b // add x11, x10, x11
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0xf940d00d // ldr x13, [x0, #416]
-	WORD $0x8b0c01ad // add x13, x13, x12
-	WORD $0x4d40c9a4 // ld1r {v4.4s}, [x13]
-	WORD $0xf940bc0d // ldr x13, [x0, #376]
-	WORD $0x8b0b01ad // add x13, x13, x11
-	WORD $0x9b037dad // mul x13, x13, x3
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x4d40c964 // ld1r {v4.4s}, [x11]
+	WORD $0xf940ac0b // ldr x11, [x0, #344]
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc001a5 // ldr q5, [x13, #0]
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x3dc00165 // ldr q5, [x11, #0]
 	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
-	WORD $0x8b0c008c // add x12, x4, x12
-	WORD $0x4d40c986 // ld1r {v6.4s}, [x12]
+	WORD $0x8b06014a // add x10, x10, x6
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0x4d40c946 // ld1r {v6.4s}, [x10]
 	WORD $0x4e25ccc1 // fmla v1.4s, v6.4s, v5.4s
-	WORD $0x3dc005a5 // ldr q5, [x13, #16]
+	WORD $0x3dc00565 // ldr q5, [x11, #16]
 	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
 	WORD $0x4e25ccc3 // fmla v3.4s, v6.4s, v5.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940c00c // ldr x12, [x0, #384]
-	WORD $0xeb0c017f // cmp x11, x12
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf940f00a // ldr x10, [x0, #480]
+	WORD $0xeb0a013f // cmp x9, x10
 	BLT l__rest23
 
 l__rest23_end:
-	WORD $0x8b09004a // add x10, x2, x9
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3d800523 // str q3, [x9, #16]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0xeb0900ff // cmp x7, x9
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0xf940bc0a // ldr x10, [x0, #376]
+	WORD $0x8b0a00a5 // add x5, x5, x10
+	WORD $0x8b0800a5 // add x5, x5, x8
+	WORD $0x3d8000a1 // str q1, [x5, #0]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d8004a3 // str q3, [x5, #16]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xeb05005f // cmp x2, x5
 	BLT j21
 
 j21_end:
-	WORD $0xf9408802 // ldr x2, [x0, #272]
-	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b060042 // add x2, x2, x6
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf940cc07 // ldr x7, [x0, #408]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT j24_end
 
 j24:
+	WORD $0xf9407405 // ldr x5, [x0, #232]
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x8b0800a5 // add x5, x5, x8
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940780a // ldr x10, [x0, #240]
-	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x9b017c48 // mul x8, x2, x1
+	WORD $0x8b0800a5 // add x5, x5, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb01015f // cmp x10, x1
 	BLT l25_end
 
 l25:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ad // add x13, x5, x12
-	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d6e // mul x14, x11, x1
-	WORD $0x9b037dcf // mul x15, x14, x3
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0x3dc001e3 // ldr q3, [x15, #0]
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
-	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x910011a1 // add x1, x13, #4
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x910005cd // add x13, x14, #1
-	WORD $0x9b037dad // mul x13, x13, x3
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc001a3 // ldr q3, [x13, #0]
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf941080c // ldr x12, [x0, #528]
-	WORD $0xeb0c017f // cmp x11, x12
-	BLT l25
-
-l25_end:
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940c00c // ldr x12, [x0, #384]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
-	BLT l__rest26_end
-
-l__rest26:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0xf940d00d // ldr x13, [x0, #416]
-	WORD $0x8b0c01ad // add x13, x13, x12
-	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
-	WORD $0xf940bc0d // ldr x13, [x0, #376]
-	WORD $0x8b0b01ad // add x13, x13, x11
-	WORD $0x9b037dad // mul x13, x13, x3
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc001a3 // ldr q3, [x13, #0]
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0c008c // add x12, x4, x12
-	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
-	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940c00c // ldr x12, [x0, #384]
-	WORD $0xeb0c017f // cmp x11, x12
-	BLT l__rest26
-
-l__rest26_end:
-	WORD $0x8b09004a // add x10, x2, x9
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408009 // ldr x9, [x0, #256]
-	WORD $0xeb0900ff // cmp x7, x9
-	BLT j24
-
-j24_end:
-	WORD $0xf9408c02 // ldr x2, [x0, #280]
-	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b060042 // add x2, x2, x6
-	WORD $0xf9408c06 // ldr x6, [x0, #280]
-	WORD $0xf940cc07 // ldr x7, [x0, #408]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
-	BLT j27_end
-
-j27:
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf941080a // ldr x10, [x0, #528]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
-	BLT l28_end
-
-l28:
-	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00ab // add x11, x5, x10
+	WORD $0x8b0a008b // add x11, x4, x10
 	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d2c // mul x12, x9, x1
 	WORD $0x9b037d8d // mul x13, x12, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0xf940c40e // ldr x14, [x0, #392]
-	WORD $0x8b0d01cd // add x13, x14, x13
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b0101a1 // add x1, x13, x1
-	WORD $0x3dc00023 // ldr q3, [x1, #0]
+	WORD $0x8b0d00ad // add x13, x5, x13
+	WORD $0x3dc001a3 // ldr q3, [x13, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x91001161 // add x1, x11, #4
@@ -4578,7 +4834,118 @@ l28:
 	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940c40c // ldr x12, [x0, #392]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x3dc00163 // ldr q3, [x11, #0]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x91001141 // add x1, x10, #4
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
+	WORD $0xeb0a013f // cmp x9, x10
+	BLT l25
+
+l25_end:
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf940f00a // ldr x10, [x0, #480]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01015f // cmp x10, x1
+	BLT l__rest26_end
+
+l__rest26:
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940b00b // ldr x11, [x0, #352]
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0x8b0b014b // add x11, x10, x11
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
+	WORD $0xf940ac0b // ldr x11, [x0, #344]
+	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x9b037d6b // mul x11, x11, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0x3dc00163 // ldr q3, [x11, #0]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x8b06014a // add x10, x10, x6
+	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xf940f00a // ldr x10, [x0, #480]
+	WORD $0xeb0a013f // cmp x9, x10
+	BLT l__rest26
+
+l__rest26_end:
+	WORD $0xf9407405 // ldr x5, [x0, #232]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0xf940bc09 // ldr x9, [x0, #376]
+	WORD $0x8b0900a5 // add x5, x5, x9
+	WORD $0x8b0800a5 // add x5, x5, x8
+	WORD $0x3d8000a1 // str q1, [x5, #0]
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xeb05005f // cmp x2, x5
+	BLT j24
+
+j24_end:
+	WORD $0xf9407c02 // ldr x2, [x0, #248]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf9407c05 // ldr x5, [x0, #248]
+	WORD $0xf940bc08 // ldr x8, [x0, #376]
+	WORD $0x8b0800a5 // add x5, x5, x8
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf940a409 // ldr x9, [x0, #328]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT j27_end
+
+j27:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01015f // cmp x10, x1
+	BLT l28_end
+
+l28:
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a008b // add x11, x4, x10
+	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x9b037d8d // mul x13, x12, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0xf940f40e // ldr x14, [x0, #488]
+	WORD $0x8b0d01cd // add x13, x14, x13
+	WORD $0x928001e1 // movn x1, #15
+	WORD $0x8b0101a1 // add x1, x13, x1
+	WORD $0x3dc00023 // ldr q3, [x1, #0]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
+	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x9100058b // add x11, x12, #1
+	WORD $0x9b037d6b // mul x11, x11, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0xf940f40c // ldr x12, [x0, #488]
 	WORD $0x8b0b018b // add x11, x12, x11
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b010161 // add x1, x11, x1
@@ -4588,39 +4955,46 @@ l28:
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf941080a // ldr x10, [x0, #528]
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
 	WORD $0xeb0a013f // cmp x9, x10
 	BLT l28
 
 l28_end:
 	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940c00a // ldr x10, [x0, #384]
+	WORD $0xf940f00a // ldr x10, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01015f // cmp x10, x1
 	BLT l__rest29_end
 
 l__rest29:
+	WORD $0xf940fc0a // ldr x10, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940b00b // ldr x11, [x0, #352]
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0x8b0b014b // add x11, x10, x11
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf940d00b // ldr x11, [x0, #416]
-	WORD $0x8b0a016b // add x11, x11, x10
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c016b // add x11, x11, x12
 	WORD $0x4d40c962 // ld1r {v2.4s}, [x11]
-	WORD $0xf940bc0b // ldr x11, [x0, #376]
+	WORD $0xf940ac0b // ldr x11, [x0, #344]
 	WORD $0x8b09016b // add x11, x11, x9
 	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940c40c // ldr x12, [x0, #392]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0xf940f40d // ldr x13, [x0, #488]
+	WORD $0x8b0b01ab // add x11, x13, x11
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b010161 // add x1, x11, x1
 	WORD $0x3dc00023 // ldr q3, [x1, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0x8b06014a // add x10, x10, x6
+	WORD $0x8b0c014a // add x10, x10, x12
 	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940c00a // ldr x10, [x0, #384]
+	WORD $0xf940f00a // ldr x10, [x0, #480]
 	WORD $0xeb0a013f // cmp x9, x10
 	BLT l__rest29
 
@@ -4629,35 +5003,35 @@ l__rest29_end:
 	WORD $0x8b010041 // add x1, x2, x1
 	WORD $0x3d800020 // str q0, [x1, #0]
 	WORD $0x928001e1 // movn x1, #15
-	WORD $0x8b0100c1 // add x1, x6, x1
+	WORD $0x8b0100a1 // add x1, x5, x1
 	WORD $0x3d800021 // str q1, [x1, #0]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
-	WORD $0xeb0900ff // cmp x7, x9
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf940a409 // ldr x9, [x0, #328]
+	WORD $0xeb09011f // cmp x8, x9
 	BLT j27
 
 j27_end:
-	WORD $0xf9409002 // ldr x2, [x0, #288]
-	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b060042 // add x2, x2, x6
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf940cc07 // ldr x7, [x0, #408]
-	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0xf9408402 // ldr x2, [x0, #264]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf9408405 // ldr x5, [x0, #264]
+	WORD $0xf940bc08 // ldr x8, [x0, #376]
+	WORD $0x8b0800a5 // add x5, x5, x8
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf940a009 // ldr x9, [x0, #320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT j30_end
 
 j30:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940a80a // ldr x10, [x0, #336]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940980a // ldr x10, [x0, #304]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0xd280000b // movz x11, #0
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01019f // cmp x12, x1
 	BLT l31_end
@@ -4665,7 +5039,7 @@ j30:
 l31:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ad // add x13, x5, x12
+	WORD $0x8b0c008d // add x13, x4, x12
 	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d6e // mul x14, x11, x1
@@ -4675,7 +5049,7 @@ l31:
 	WORD $0x8b0f014f // add x15, x10, x15
 	WORD $0x4d40c9e3 // ld1r {v3.4s}, [x15]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x8b0c00ec // add x12, x7, x12
 	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x910011a1 // add x1, x13, #4
@@ -4691,24 +5065,30 @@ l31:
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xeb0c017f // cmp x11, x12
 	BLT l31
 
 l31_end:
 	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940c00c // ldr x12, [x0, #384]
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01019f // cmp x12, x1
 	BLT l__rest32_end
 
 l__rest32:
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940b00d // ldr x13, [x0, #352]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf940c00d // ldr x13, [x0, #384]
+	WORD $0x8b0d018d // add x13, x12, x13
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0xf940d00d // ldr x13, [x0, #416]
-	WORD $0x8b0c01ad // add x13, x13, x12
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
 	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
-	WORD $0xf940bc0d // ldr x13, [x0, #376]
+	WORD $0xf940ac0d // ldr x13, [x0, #344]
 	WORD $0x8b0b01ad // add x13, x13, x11
 	WORD $0x9b037dad // mul x13, x13, x3
 	WORD $0xd2800081 // movz x1, #4
@@ -4716,70 +5096,67 @@ l__rest32:
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x4d40c9a3 // ld1r {v3.4s}, [x13]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x8b0c008c // add x12, x4, x12
+	WORD $0x8b06018c // add x12, x12, x6
+	WORD $0x8b0e018c // add x12, x12, x14
 	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940c00c // ldr x12, [x0, #384]
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xeb0c017f // cmp x11, x12
 	BLT l__rest32
 
 l__rest32_end:
 	WORD $0x8b09004a // add x10, x2, x9
 	WORD $0xbd000140 // str s0, [x10, #0]
-	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0xbd000121 // str s1, [x9, #0]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b409 // ldr x9, [x0, #360]
-	WORD $0xeb0900ff // cmp x7, x9
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0xeb09011f // cmp x8, x9
 	BLT j30
 
 j30_end:
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf940b402 // ldr x2, [x0, #360]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
-	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xf900b402 // str x2, [x0, #360]
+	WORD $0xf940b402 // ldr x2, [x0, #360]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT i17
 
 i17_end:
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9406c04 // ldr x4, [x0, #216]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9006c02 // str x2, [x0, #216]
-	WORD $0xf9409402 // ldr x2, [x0, #296]
+	WORD $0xf9009402 // str x2, [x0, #296]
+	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409404 // ldr x4, [x0, #296]
-	WORD $0x8b020082 // add x2, x4, x2
+	WORD $0x8a010042 // and x2, x2, x1
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT i33_end
 
 i33:
-	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408c06 // ldr x6, [x0, #280]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9409406 // ldr x6, [x0, #296]
+	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9409c06 // ldr x6, [x0, #312]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x9b067ca6 // mul x6, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408407 // ldr x7, [x0, #264]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9407408 // ldr x8, [x0, #232]
-	WORD $0x8b060106 // add x6, x8, x6
 	WORD $0x9b037ca5 // mul x5, x5, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x8b050108 // add x8, x8, x5
 	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940b00a // ldr x10, [x0, #352]
+	WORD $0xf9409c0a // ldr x10, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01015f // cmp x10, x1
 	BLT j34_end
@@ -4787,7 +5164,7 @@ i33:
 j34:
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf940ac0b // ldr x11, [x0, #344]
+	WORD $0xf940a80b // ldr x11, [x0, #336]
 	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -4795,7 +5172,7 @@ j34:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0xd280000c // movz x12, #0
-	WORD $0xf941080d // ldr x13, [x0, #528]
+	WORD $0xf940fc0d // ldr x13, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT l35_end
@@ -4839,23 +5216,29 @@ l35:
 	WORD $0x3dc011a6 // ldr q6, [x13, #64]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf941080d // ldr x13, [x0, #528]
+	WORD $0xf940fc0d // ldr x13, [x0, #504]
 	WORD $0xeb0d019f // cmp x12, x13
 	BLT l35
 
 l35_end:
 	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940c00d // ldr x13, [x0, #384]
+	WORD $0xf940f00d // ldr x13, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT l__rest36_end
 
 l__rest36:
+	WORD $0xf940fc0d // ldr x13, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0xf940b00e // ldr x14, [x0, #352]
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x8b0601ad // add x13, x13, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00cd // add x13, x6, x13
+	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
 	WORD $0x4d40c9a5 // ld1r {v5.4s}, [x13]
-	WORD $0xf940bc0d // ldr x13, [x0, #376]
+	WORD $0xf940ac0d // ldr x13, [x0, #344]
 	WORD $0x8b0c01ad // add x13, x13, x12
 	WORD $0x9b037dad // mul x13, x13, x3
 	WORD $0xd2800081 // movz x1, #4
@@ -4872,7 +5255,7 @@ l__rest36:
 	WORD $0x3dc011a6 // ldr q6, [x13, #64]
 	WORD $0x4e26cca4 // fmla v4.4s, v5.4s, v6.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940c00d // ldr x13, [x0, #384]
+	WORD $0xf940f00d // ldr x13, [x0, #480]
 	WORD $0xeb0d019f // cmp x12, x13
 	BLT l__rest36
 
@@ -4884,185 +5267,205 @@ l__rest36_end:
 	WORD $0x3d800d43 // str q3, [x10, #48]
 	WORD $0x3d801144 // str q4, [x10, #64]
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940b00a // ldr x10, [x0, #352]
+	WORD $0xf9409c0a // ldr x10, [x0, #312]
 	WORD $0xeb0a013f // cmp x9, x10
 	BLT j34
 
 j34_end:
-	WORD $0xf9407c08 // ldr x8, [x0, #248]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940700a // ldr x10, [x0, #224]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9407009 // ldr x9, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT j37_end
 
 j37:
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
+	WORD $0xf940a80a // ldr x10, [x0, #336]
+	WORD $0x8b0a0129 // add x9, x9, x10
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf940680b // ldr x11, [x0, #208]
-	WORD $0x8b0a016b // add x11, x11, x10
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf941080d // ldr x13, [x0, #528]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT l38_end
 
 l38:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x9b037dcf // mul x15, x14, x3
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x9b037dae // mul x14, x13, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x3dc001e3 // ldr q3, [x15, #0]
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0x3dc001c3 // ldr q3, [x14, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc005e3 // ldr q3, [x15, #16]
+	WORD $0x3dc005c3 // ldr q3, [x14, #16]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x910005cd // add x13, x14, #1
-	WORD $0x9b037dad // mul x13, x13, x3
+	WORD $0x910005ac // add x12, x13, #1
+	WORD $0x9b037d8c // mul x12, x12, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x3dc00183 // ldr q3, [x12, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc005a3 // ldr q3, [x13, #16]
+	WORD $0x3dc00583 // ldr q3, [x12, #16]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf941080d // ldr x13, [x0, #528]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
+	WORD $0xeb0c017f // cmp x11, x12
 	BLT l38
 
 l38_end:
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940c00d // ldr x13, [x0, #384]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT l__rest39_end
 
 l__rest39:
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940b00d // ldr x13, [x0, #352]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x8b06018c // add x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00cd // add x13, x6, x13
-	WORD $0x4d40c9a2 // ld1r {v2.4s}, [x13]
-	WORD $0xf940bc0d // ldr x13, [x0, #376]
-	WORD $0x8b0c01ad // add x13, x13, x12
-	WORD $0x9b037dad // mul x13, x13, x3
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
+	WORD $0xf940ac0c // ldr x12, [x0, #344]
+	WORD $0x8b0b018c // add x12, x12, x11
+	WORD $0x9b037d8c // mul x12, x12, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001a3 // ldr q3, [x13, #0]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x3dc00183 // ldr q3, [x12, #0]
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc005a3 // ldr q3, [x13, #16]
+	WORD $0x3dc00583 // ldr q3, [x12, #16]
 	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940c00d // ldr x13, [x0, #384]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xf940f00c // ldr x12, [x0, #480]
+	WORD $0xeb0c017f // cmp x11, x12
 	BLT l__rest39
 
 l__rest39_end:
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940700a // ldr x10, [x0, #224]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
+	WORD $0xf940900b // ldr x11, [x0, #288]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x8b050129 // add x9, x9, x5
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xeb09011f // cmp x8, x9
 	BLT j37
 
 j37_end:
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b050108 // add x8, x8, x5
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT j40_end
 
 j40:
+	WORD $0xf9407409 // ldr x9, [x0, #232]
+	WORD $0xf940a80a // ldr x10, [x0, #336]
+	WORD $0x8b0a0129 // add x9, x9, x10
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0xf940780b // ldr x11, [x0, #240]
-	WORD $0x8b0a016b // add x11, x11, x10
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf941080d // ldr x13, [x0, #528]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT l41_end
 
 l41:
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00ed // add x13, x7, x13
-	WORD $0x4d40c9a1 // ld1r {v1.4s}, [x13]
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x4d40c981 // ld1r {v1.4s}, [x12]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x9b037dcf // mul x15, x14, x3
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x9b037dae // mul x14, x13, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017def // mul x15, x15, x1
-	WORD $0x8b0f016f // add x15, x11, x15
-	WORD $0x3dc001e2 // ldr q2, [x15, #0]
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0x3dc001c2 // ldr q2, [x14, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x910011a1 // add x1, x13, #4
+	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x910005cd // add x13, x14, #1
-	WORD $0x9b037dad // mul x13, x13, x3
+	WORD $0x910005ac // add x12, x13, #1
+	WORD $0x9b037d8c // mul x12, x12, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001a2 // ldr q2, [x13, #0]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x3dc00182 // ldr q2, [x12, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf941080d // ldr x13, [x0, #528]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
+	WORD $0xeb0c017f // cmp x11, x12
 	BLT l41
 
 l41_end:
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940c00d // ldr x13, [x0, #384]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT l__rest42_end
 
 l__rest42:
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940b00d // ldr x13, [x0, #352]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x8b06018c // add x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d00cd // add x13, x6, x13
-	WORD $0x4d40c9a1 // ld1r {v1.4s}, [x13]
-	WORD $0xf940bc0d // ldr x13, [x0, #376]
-	WORD $0x8b0c01ad // add x13, x13, x12
-	WORD $0x9b037dad // mul x13, x13, x3
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x4d40c981 // ld1r {v1.4s}, [x12]
+	WORD $0xf940ac0c // ldr x12, [x0, #344]
+	WORD $0x8b0b018c // add x12, x12, x11
+	WORD $0x9b037d8c // mul x12, x12, x3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001a2 // ldr q2, [x13, #0]
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x3dc00182 // ldr q2, [x12, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940c00d // ldr x13, [x0, #384]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xf940f00c // ldr x12, [x0, #480]
+	WORD $0xeb0c017f // cmp x11, x12
 	BLT l__rest42
 
 l__rest42_end:
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940800a // ldr x10, [x0, #256]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0xf9407409 // ldr x9, [x0, #232]
+	WORD $0xf940900b // ldr x11, [x0, #288]
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x8b050129 // add x9, x9, x5
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9407809 // ldr x9, [x0, #240]
+	WORD $0xeb09011f // cmp x8, x9
 	BLT j40
 
 j40_end:
-	WORD $0xf9408c08 // ldr x8, [x0, #280]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b050108 // add x8, x8, x5
 	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf940a40a // ldr x10, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01015f // cmp x10, x1
 	BLT j43_end
@@ -5070,7 +5473,7 @@ j40_end:
 j43:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0xd280000a // movz x10, #0
-	WORD $0xf941080b // ldr x11, [x0, #528]
+	WORD $0xf940fc0b // ldr x11, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01017f // cmp x11, x1
 	BLT l44_end
@@ -5085,7 +5488,7 @@ l44:
 	WORD $0x9b037d8d // mul x13, x12, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0xf940c40e // ldr x14, [x0, #392]
+	WORD $0xf940f40e // ldr x14, [x0, #488]
 	WORD $0x8b0d01cd // add x13, x14, x13
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b0101a1 // add x1, x13, x1
@@ -5097,42 +5500,48 @@ l44:
 	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940c40c // ldr x12, [x0, #392]
+	WORD $0xf940f40c // ldr x12, [x0, #488]
 	WORD $0x8b0b018b // add x11, x12, x11
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b010161 // add x1, x11, x1
 	WORD $0x3dc00022 // ldr q2, [x1, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf941080b // ldr x11, [x0, #528]
+	WORD $0xf940fc0b // ldr x11, [x0, #504]
 	WORD $0xeb0b015f // cmp x10, x11
 	BLT l44
 
 l44_end:
 	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0xf940f00b // ldr x11, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01017f // cmp x11, x1
 	BLT l__rest45_end
 
 l__rest45:
+	WORD $0xf940fc0b // ldr x11, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0xf940b00c // ldr x12, [x0, #352]
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x8b06016b // add x11, x11, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c016b // add x11, x11, x12
 	WORD $0x4d40c961 // ld1r {v1.4s}, [x11]
-	WORD $0xf940bc0b // ldr x11, [x0, #376]
+	WORD $0xf940ac0b // ldr x11, [x0, #344]
 	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940c40c // ldr x12, [x0, #392]
+	WORD $0xf940f40c // ldr x12, [x0, #488]
 	WORD $0x8b0b018b // add x11, x12, x11
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b010161 // add x1, x11, x1
 	WORD $0x3dc00022 // ldr q2, [x1, #0]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0xf940f00b // ldr x11, [x0, #480]
 	WORD $0xeb0b015f // cmp x10, x11
 	BLT l__rest45
 
@@ -5141,15 +5550,15 @@ l__rest45_end:
 	WORD $0x8b010101 // add x1, x8, x1
 	WORD $0x3d800020 // str q0, [x1, #0]
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf940a40a // ldr x10, [x0, #328]
 	WORD $0xeb0a013f // cmp x9, x10
 	BLT j43
 
 j43_end:
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x8b050105 // add x5, x8, x5
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT j46_end
@@ -5157,11 +5566,11 @@ j43_end:
 j46:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940a80a // ldr x10, [x0, #336]
+	WORD $0xf940980a // ldr x10, [x0, #304]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0xd280000b // movz x11, #0
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01019f // cmp x12, x1
 	BLT l47_end
@@ -5189,23 +5598,29 @@ l47:
 	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf941080c // ldr x12, [x0, #528]
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
 	WORD $0xeb0c017f // cmp x11, x12
 	BLT l47
 
 l47_end:
 	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940c00c // ldr x12, [x0, #384]
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01019f // cmp x12, x1
 	BLT l__rest48_end
 
 l__rest48:
+	WORD $0xf940fc0c // ldr x12, [x0, #504]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940b00d // ldr x13, [x0, #352]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x8b06018c // add x12, x12, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00cc // add x12, x6, x12
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x4d40c981 // ld1r {v1.4s}, [x12]
-	WORD $0xf940bc0c // ldr x12, [x0, #376]
+	WORD $0xf940ac0c // ldr x12, [x0, #344]
 	WORD $0x8b0b018c // add x12, x12, x11
 	WORD $0x9b037d8c // mul x12, x12, x3
 	WORD $0xd2800081 // movz x1, #4
@@ -5214,7 +5629,7 @@ l__rest48:
 	WORD $0x4d40c982 // ld1r {v2.4s}, [x12]
 	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940c00c // ldr x12, [x0, #384]
+	WORD $0xf940f00c // ldr x12, [x0, #480]
 	WORD $0xeb0c017f // cmp x11, x12
 	BLT l__rest48
 
@@ -5222,7 +5637,7 @@ l__rest48_end:
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0xbd000120 // str s0, [x9, #0]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT j46
 

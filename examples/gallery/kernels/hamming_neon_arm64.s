@@ -18,169 +18,144 @@ TEXT ·hamming_neon_i_lanes4_sums2_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670021 // fmov d1, x1
 	WORD $0x2f10a421 // uxtl v1.4s, v1.4h
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x0f20a442 // sxtl v2.2d, v2.2s
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf900a402 // str x2, [x0, #328]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf900b403 // str x3, [x0, #360]
+	WORD $0xf900a003 // str x3, [x0, #320]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x92800001 // movn x1, #0
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x6b01007f // cmp w3, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0x1a84b024 // csel w4, w1, w4, lt
-	WORD $0x93407c84 // sxtw x4, w4
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf900a403 // str x3, [x0, #328]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf940a404 // ldr x4, [x0, #328]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xf940a403 // ldr x3, [x0, #328]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9409804 // ldr x4, [x0, #304]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9008003 // str x3, [x0, #256]
-	WORD $0xf940a403 // ldr x3, [x0, #328]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9409804 // ldr x4, [x0, #304]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9008403 // str x3, [x0, #264]
-	WORD $0xf940b403 // ldr x3, [x0, #360]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf940a805 // ldr x5, [x0, #336]
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xf900ac05 // str x5, [x0, #344]
-	WORD $0xf940b805 // ldr x5, [x0, #368]
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xf9006c05 // str x5, [x0, #216]
-	WORD $0xf940b405 // ldr x5, [x0, #360]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x928000e1 // movn x1, #7
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940b406 // ldr x6, [x0, #360]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01009f // cmp w4, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a85b025 // csel w5, w1, w5, lt
+	WORD $0x93407ca5 // sxtw x5, w5
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9009404 // str x4, [x0, #296]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9007c04 // str x4, [x0, #248]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a0100a5 // and x5, x5, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a6 // lsr x6, x5, x1
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9007404 // str x4, [x0, #232]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a4 // lsr x4, x5, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9009c04 // str x4, [x0, #312]
+	WORD $0xf9009c06 // str x6, [x0, #312]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100a5 // and x5, x5, x1
+	WORD $0xf9009805 // str x5, [x0, #304]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9007c02 // str x2, [x0, #248]
-	WORD $0xf9407802 // ldr x2, [x0, #240]
-	WORD $0xf9407c04 // ldr x4, [x0, #248]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9006c02 // str x2, [x0, #216]
+	WORD $0xf9406802 // ldr x2, [x0, #208]
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf9008402 // str x2, [x0, #264]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9407c04 // ldr x4, [x0, #248]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9008c02 // str x2, [x0, #280]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b0200a2 // add x2, x5, x2
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9407c04 // ldr x4, [x0, #248]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9009002 // str x2, [x0, #288]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b0200a2 // add x2, x5, x2
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf9008c02 // str x2, [x0, #280]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf9407c04 // ldr x4, [x0, #248]
-	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9009402 // str x2, [x0, #296]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b0200a2 // add x2, x5, x2
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf940a404 // ldr x4, [x0, #328]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT vector1_end
 
 vector1:
-	WORD $0xf9409804 // ldr x4, [x0, #304]
-	WORD $0x8b020084 // add x4, x4, x2
-	WORD $0xf940b405 // ldr x5, [x0, #360]
-	WORD $0x9b057c84 // mul x4, x4, x5
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf900bc04 // str x4, [x0, #376]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0200a5 // add x5, x5, x2
-	WORD $0xf940b406 // ldr x6, [x0, #360]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf900c005 // str x5, [x0, #384]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf940a405 // ldr x5, [x0, #328]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0200c6 // add x6, x6, x2
-	WORD $0xf940b407 // ldr x7, [x0, #360]
+	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9408408 // ldr x8, [x0, #264]
+	WORD $0xf900ac06 // str x6, [x0, #344]
+	WORD $0xf940a406 // ldr x6, [x0, #328]
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
+	WORD $0x8b0200e7 // add x7, x7, x2
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf900b007 // str x7, [x0, #352]
+	WORD $0xf940a407 // ldr x7, [x0, #328]
+	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0x8b020108 // add x8, x8, x2
-	WORD $0xf940b409 // ldr x9, [x0, #360]
+	WORD $0xf940a009 // ldr x9, [x0, #320]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xf940a409 // ldr x9, [x0, #328]
 	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
 	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
@@ -200,22 +175,21 @@ vector1:
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT i2_end
 
 i2:
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b008c // add x12, x4, x11
+	WORD $0x8b0b00ac // add x12, x5, x11
 	WORD $0x3dc00193 // ldr q19, [x12, #0]
-	WORD $0xf940b80d // ldr x13, [x0, #368]
-	WORD $0x8b0b01ad // add x13, x13, x11
+	WORD $0x8b0b006d // add x13, x3, x11
 	WORD $0x3dc001b4 // ldr q20, [x13, #0]
 	WORD $0x6e341e73 // eor v19.16b, v19.16b, v20.16b
 	WORD $0x3dc00595 // ldr q21, [x12, #16]
 	WORD $0x3dc005b6 // ldr q22, [x13, #16]
 	WORD $0x6e361eb5 // eor v21.16b, v21.16b, v22.16b
-	WORD $0x8b0b00ae // add x14, x5, x11
+	WORD $0x8b0b00ce // add x14, x6, x11
 	WORD $0x3dc001d7 // ldr q23, [x14, #0]
 	WORD $0x6e341ef7 // eor v23.16b, v23.16b, v20.16b
 	WORD $0x3dc005d8 // ldr q24, [x14, #16]
@@ -329,52 +303,53 @@ i2:
 	WORD $0x4ef38631 // add v17.2d, v17.2d, v19.2d
 	WORD $0x4ef48652 // add v18.2d, v18.2d, v20.2d
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb03015f // cmp x10, x3
+	WORD $0xeb04015f // cmp x10, x4
 	BLT i2
 
 i2_end:
-	WORD $0xf940ac04 // ldr x4, [x0, #344]
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf940ac05 // ldr x5, [x0, #344]
-	WORD $0xf940c007 // ldr x7, [x0, #384]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940ac07 // ldr x7, [x0, #344]
-	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf940ac09 // ldr x9, [x0, #344]
-	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940a00b // ldr x11, [x0, #320]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i3_end
 
 i3:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c86 // mul x6, x4, x1
+	WORD $0xf940a407 // ldr x7, [x0, #328]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b008c // add x12, x4, x11
-	WORD $0x3dc00193 // ldr q19, [x12, #0]
-	WORD $0xf9406c0d // ldr x13, [x0, #216]
-	WORD $0x8b0b01ad // add x13, x13, x11
-	WORD $0x3dc001b4 // ldr q20, [x13, #0]
+	WORD $0x9b017caa // mul x10, x5, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x3dc00133 // ldr q19, [x9, #0]
+	WORD $0x8b0300c6 // add x6, x6, x3
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000d4 // ldr q20, [x6, #0]
 	WORD $0x6e341e73 // eor v19.16b, v19.16b, v20.16b
-	WORD $0x3dc00595 // ldr q21, [x12, #16]
-	WORD $0x3dc005b6 // ldr q22, [x13, #16]
+	WORD $0x3dc00535 // ldr q21, [x9, #16]
+	WORD $0x3dc004d6 // ldr q22, [x6, #16]
 	WORD $0x6e361eb5 // eor v21.16b, v21.16b, v22.16b
-	WORD $0x8b0b00ac // add x12, x5, x11
-	WORD $0x3dc00197 // ldr q23, [x12, #0]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000d7 // ldr q23, [x6, #0]
 	WORD $0x6e341ef7 // eor v23.16b, v23.16b, v20.16b
-	WORD $0x3dc00598 // ldr q24, [x12, #16]
+	WORD $0x3dc004d8 // ldr q24, [x6, #16]
 	WORD $0x6e361f18 // eor v24.16b, v24.16b, v22.16b
-	WORD $0x8b0b00ec // add x12, x7, x11
-	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000d9 // ldr q25, [x6, #0]
 	WORD $0x6e341f39 // eor v25.16b, v25.16b, v20.16b
-	WORD $0x3dc0059a // ldr q26, [x12, #16]
+	WORD $0x3dc004da // ldr q26, [x6, #16]
 	WORD $0x6e361f5a // eor v26.16b, v26.16b, v22.16b
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3dc0017b // ldr q27, [x11, #0]
+	WORD $0x8b0800e6 // add x6, x7, x8
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x3dc000db // ldr q27, [x6, #0]
 	WORD $0x6e341f74 // eor v20.16b, v27.16b, v20.16b
-	WORD $0x3dc0057b // ldr q27, [x11, #16]
+	WORD $0x3dc004db // ldr q27, [x6, #16]
 	WORD $0x6e361f76 // eor v22.16b, v27.16b, v22.16b
 	WORD $0x4e205a73 // cnt v19.16b, v19.16b
 	WORD $0x6e202a73 // uaddlp v19.8h, v19.16b
@@ -416,47 +391,52 @@ i3:
 	WORD $0x6ea02a94 // uaddlp v20.2d, v20.4s
 	WORD $0x4ef38529 // add v9.2d, v9.2d, v19.2d
 	WORD $0x4ef4854a // add v10.2d, v10.2d, v20.2d
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940a00b // ldr x11, [x0, #320]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT i3
 
 i3_end:
-	WORD $0xf940b004 // ldr x4, [x0, #352]
-	WORD $0xf940bc05 // ldr x5, [x0, #376]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0xf940c007 // ldr x7, [x0, #384]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0x8b0800e7 // add x7, x7, x8
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9409c09 // ldr x9, [x0, #312]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i4_end
 
 i4:
-	WORD $0x4e040d13 // dup v19.4s, w8
+	WORD $0x4e040cb3 // dup v19.4s, w5
 	WORD $0x6e331c33 // eor v19.16b, v1.16b, v19.16b
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x4d40cd54 // ld1r {v20.2d}, [x10]
-	WORD $0xf940740a // ldr x10, [x0, #232]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4d40cd55 // ld1r {v21.2d}, [x10]
-	WORD $0x6e351e94 // eor v20.16b, v20.16b, v21.16b
-	WORD $0x8b0900aa // add x10, x5, x9
-	WORD $0x4d40cd56 // ld1r {v22.2d}, [x10]
-	WORD $0x6e351ed6 // eor v22.16b, v22.16b, v21.16b
-	WORD $0x8b0900ca // add x10, x6, x9
-	WORD $0x4d40cd57 // ld1r {v23.2d}, [x10]
-	WORD $0x6e351ef7 // eor v23.16b, v23.16b, v21.16b
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c86 // mul x6, x4, x1
+	WORD $0xf9409c07 // ldr x7, [x0, #312]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf940a407 // ldr x7, [x0, #328]
+	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0xf940a809 // ldr x9, [x0, #336]
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x4d40cd38 // ld1r {v24.2d}, [x9]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017caa // mul x10, x5, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0x4d40cd34 // ld1r {v20.2d}, [x9]
+	WORD $0x8b0300c6 // add x6, x6, x3
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40ccd5 // ld1r {v21.2d}, [x6]
+	WORD $0x6e351e94 // eor v20.16b, v20.16b, v21.16b
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40ccd6 // ld1r {v22.2d}, [x6]
+	WORD $0x6e351ed6 // eor v22.16b, v22.16b, v21.16b
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40ccd7 // ld1r {v23.2d}, [x6]
+	WORD $0x6e351ef7 // eor v23.16b, v23.16b, v21.16b
+	WORD $0x8b0800e6 // add x6, x7, x8
+	WORD $0x8b0a00c6 // add x6, x6, x10
+	WORD $0x4d40ccd8 // ld1r {v24.2d}, [x6]
 	WORD $0x6e351f15 // eor v21.16b, v24.16b, v21.16b
 	WORD $0x4e205a94 // cnt v20.16b, v20.16b
 	WORD $0x6e202a94 // uaddlp v20.8h, v20.16b
@@ -484,33 +464,34 @@ i4:
 	WORD $0x4ef58555 // add v21.2d, v10.2d, v21.2d
 	WORD $0x0f20a67c // sxtl v28.2d, v19.2s
 	WORD $0x4f20a673 // sxtl2 v19.2d, v19.4s
-	WORD $0x4efc345d // cmgt v29.2d, v2.2d, v28.2d
-	WORD $0x6e631f1d // bsl v29.16b, v24.16b, v3.16b
-	WORD $0x4ebd1fa3 // orr v3.16b, v29.16b, v29.16b
-	WORD $0x4ef33458 // cmgt v24.2d, v2.2d, v19.2d
+	WORD $0x0f20a45d // sxtl v29.2d, v2.2s
+	WORD $0x4efc37be // cmgt v30.2d, v29.2d, v28.2d
+	WORD $0x6e631f1e // bsl v30.16b, v24.16b, v3.16b
+	WORD $0x4ebe1fc3 // orr v3.16b, v30.16b, v30.16b
+	WORD $0x4ef337b8 // cmgt v24.2d, v29.2d, v19.2d
 	WORD $0x6e641e98 // bsl v24.16b, v20.16b, v4.16b
 	WORD $0x4eb81f04 // orr v4.16b, v24.16b, v24.16b
-	WORD $0x4efc3454 // cmgt v20.2d, v2.2d, v28.2d
+	WORD $0x4efc37b4 // cmgt v20.2d, v29.2d, v28.2d
 	WORD $0x6e651f34 // bsl v20.16b, v25.16b, v5.16b
 	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
-	WORD $0x4ef33454 // cmgt v20.2d, v2.2d, v19.2d
+	WORD $0x4ef337b4 // cmgt v20.2d, v29.2d, v19.2d
 	WORD $0x6e661ed4 // bsl v20.16b, v22.16b, v6.16b
 	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
-	WORD $0x4efc3454 // cmgt v20.2d, v2.2d, v28.2d
+	WORD $0x4efc37b4 // cmgt v20.2d, v29.2d, v28.2d
 	WORD $0x6e671f54 // bsl v20.16b, v26.16b, v7.16b
 	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
-	WORD $0x4ef33454 // cmgt v20.2d, v2.2d, v19.2d
+	WORD $0x4ef337b4 // cmgt v20.2d, v29.2d, v19.2d
 	WORD $0x6e681ef4 // bsl v20.16b, v23.16b, v8.16b
 	WORD $0x4eb41e88 // orr v8.16b, v20.16b, v20.16b
-	WORD $0x4efc3454 // cmgt v20.2d, v2.2d, v28.2d
+	WORD $0x4efc37b4 // cmgt v20.2d, v29.2d, v28.2d
 	WORD $0x6e691f74 // bsl v20.16b, v27.16b, v9.16b
 	WORD $0x4eb41e89 // orr v9.16b, v20.16b, v20.16b
-	WORD $0x4ef33454 // cmgt v20.2d, v2.2d, v19.2d
+	WORD $0x4ef337b4 // cmgt v20.2d, v29.2d, v19.2d
 	WORD $0x6e6a1eb4 // bsl v20.16b, v21.16b, v10.16b
 	WORD $0x4eb41e8a // orr v10.16b, v20.16b, v20.16b
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9409c09 // ldr x9, [x0, #312]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT i4
 
 i4_end:
@@ -535,56 +516,45 @@ i4_end:
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
 	WORD $0x4ee784c6 // add v6.2d, v6.2d, v7.2d
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xfd0000a3 // str d3, [x5, #0]
-	WORD $0xf9408c05 // ldr x5, [x0, #280]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xfd0000a4 // str d4, [x5, #0]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xfd0000a5 // str d5, [x5, #0]
-	WORD $0xf9409405 // ldr x5, [x0, #296]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xfd000086 // str d6, [x4, #0]
+	WORD $0x9b017c45 // mul x5, x2, x1
+	WORD $0xf9408406 // ldr x6, [x0, #264]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xfd0000c3 // str d3, [x6, #0]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xfd0000c4 // str d4, [x6, #0]
+	WORD $0xf9408c06 // ldr x6, [x0, #280]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xfd0000c5 // str d5, [x6, #0]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xfd0000a6 // str d6, [x5, #0]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf940a404 // ldr x4, [x0, #328]
-	WORD $0xeb04005f // cmp x2, x4
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0xeb05005f // cmp x2, x5
 	BLT vector1
 
 vector1_end:
-	WORD $0xf940a402 // ldr x2, [x0, #328]
+	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409804 // ldr x4, [x0, #304]
-	WORD $0x8b020082 // add x2, x4, x2
-	WORD $0xf940a404 // ldr x4, [x0, #328]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407c05 // ldr x5, [x0, #248]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100a5 // and x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT vector5_end
 
 vector5:
-	WORD $0x8b060047 // add x7, x2, x6
-	WORD $0xf940b408 // ldr x8, [x0, #360]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0200e7 // add x7, x7, x2
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940a408 // ldr x8, [x0, #328]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x4ea01c03 // orr v3.16b, v0.16b, v0.16b
 	WORD $0x4ea01c04 // orr v4.16b, v0.16b, v0.16b
@@ -592,7 +562,7 @@ vector5:
 	WORD $0x4ea01c06 // orr v6.16b, v0.16b, v0.16b
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT i6_end
 
 i6:
@@ -600,8 +570,7 @@ i6:
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a010b // add x11, x8, x10
 	WORD $0x3dc00167 // ldr q7, [x11, #0]
-	WORD $0xf940b80c // ldr x12, [x0, #368]
-	WORD $0x8b0a018a // add x10, x12, x10
+	WORD $0x8b0a006a // add x10, x3, x10
 	WORD $0x3dc00148 // ldr q8, [x10, #0]
 	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
 	WORD $0x3dc00568 // ldr q8, [x11, #16]
@@ -634,29 +603,32 @@ i6:
 	WORD $0x4ee784a5 // add v5.2d, v5.2d, v7.2d
 	WORD $0x4ee884c6 // add v6.2d, v6.2d, v8.2d
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
+	WORD $0xeb04013f // cmp x9, x4
 	BLT i6
 
 i6_end:
-	WORD $0xf940ac08 // ldr x8, [x0, #344]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9409c09 // ldr x9, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
+	WORD $0xeb01013f // cmp x9, x1
 	BLT i7_end
 
 i7:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c89 // mul x9, x4, x1
+	WORD $0xf940a40a // ldr x10, [x0, #328]
+	WORD $0x8b0a012a // add x10, x9, x10
+	WORD $0x8b07014a // add x10, x10, x7
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010b // add x11, x8, x10
-	WORD $0x3dc00167 // ldr q7, [x11, #0]
-	WORD $0xf9406c0c // ldr x12, [x0, #216]
-	WORD $0x8b0a018a // add x10, x12, x10
-	WORD $0x3dc00148 // ldr q8, [x10, #0]
+	WORD $0x9b017d0b // mul x11, x8, x1
+	WORD $0x8b0b014a // add x10, x10, x11
+	WORD $0x3dc00147 // ldr q7, [x10, #0]
+	WORD $0x8b030129 // add x9, x9, x3
+	WORD $0x8b0b0129 // add x9, x9, x11
+	WORD $0x3dc00128 // ldr q8, [x9, #0]
 	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
-	WORD $0x3dc00568 // ldr q8, [x11, #16]
-	WORD $0x3dc00549 // ldr q9, [x10, #16]
+	WORD $0x3dc00548 // ldr q8, [x10, #16]
+	WORD $0x3dc00529 // ldr q9, [x9, #16]
 	WORD $0x6e291d08 // eor v8.16b, v8.16b, v9.16b
 	WORD $0x4e2058e7 // cnt v7.16b, v7.16b
 	WORD $0x6e2028e7 // uaddlp v7.8h, v7.16b
@@ -668,16 +640,14 @@ i7:
 	WORD $0x6ea02908 // uaddlp v8.2d, v8.4s
 	WORD $0x4ee78463 // add v3.2d, v3.2d, v7.2d
 	WORD $0x4ee88484 // add v4.2d, v4.2d, v8.2d
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940a00a // ldr x10, [x0, #320]
-	WORD $0xeb0a013f // cmp x9, x10
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9409c09 // ldr x9, [x0, #312]
+	WORD $0xeb09011f // cmp x8, x9
 	BLT i7
 
 i7_end:
-	WORD $0xf940b008 // ldr x8, [x0, #352]
-	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9409c09 // ldr x9, [x0, #312]
+	WORD $0xf9409809 // ldr x9, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT i8_end
@@ -685,12 +655,21 @@ i7_end:
 i8:
 	WORD $0x4e040d07 // dup v7.4s, w8
 	WORD $0x6e271c27 // eor v7.16b, v1.16b, v7.16b
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c89 // mul x9, x4, x1
+	WORD $0xf9409c0a // ldr x10, [x0, #312]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xf940a40a // ldr x10, [x0, #328]
+	WORD $0x8b0a012a // add x10, x9, x10
+	WORD $0x8b07014a // add x10, x10, x7
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900ea // add x10, x7, x9
+	WORD $0x9b017d0b // mul x11, x8, x1
+	WORD $0x8b0b014a // add x10, x10, x11
 	WORD $0x4d40cd48 // ld1r {v8.2d}, [x10]
-	WORD $0xf940740a // ldr x10, [x0, #232]
-	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x8b030129 // add x9, x9, x3
+	WORD $0x8b0b0129 // add x9, x9, x11
 	WORD $0x4d40cd29 // ld1r {v9.2d}, [x9]
 	WORD $0x6e291d08 // eor v8.16b, v8.16b, v9.16b
 	WORD $0x4e205908 // cnt v8.16b, v8.16b
@@ -701,14 +680,15 @@ i8:
 	WORD $0x4ee88488 // add v8.2d, v4.2d, v8.2d
 	WORD $0x0f20a4ea // sxtl v10.2d, v7.2s
 	WORD $0x4f20a4e7 // sxtl2 v7.2d, v7.4s
-	WORD $0x4eea344b // cmgt v11.2d, v2.2d, v10.2d
-	WORD $0x6e631d2b // bsl v11.16b, v9.16b, v3.16b
-	WORD $0x4eab1d63 // orr v3.16b, v11.16b, v11.16b
-	WORD $0x4ee73449 // cmgt v9.2d, v2.2d, v7.2d
+	WORD $0x0f20a44b // sxtl v11.2d, v2.2s
+	WORD $0x4eea356c // cmgt v12.2d, v11.2d, v10.2d
+	WORD $0x6e631d2c // bsl v12.16b, v9.16b, v3.16b
+	WORD $0x4eac1d83 // orr v3.16b, v12.16b, v12.16b
+	WORD $0x4ee73569 // cmgt v9.2d, v11.2d, v7.2d
 	WORD $0x6e641d09 // bsl v9.16b, v8.16b, v4.16b
 	WORD $0x4ea91d24 // orr v4.16b, v9.16b, v9.16b
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9409c09 // ldr x9, [x0, #312]
+	WORD $0xf9409809 // ldr x9, [x0, #304]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT i8
 
@@ -718,9 +698,16 @@ i8_end:
 	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
 	WORD $0x6e034064 // ext v4.16b, v3.16b, v3.16b, #8
 	WORD $0x4ee48463 // add v3.2d, v3.2d, v4.2d
+	WORD $0xf9409407 // ldr x7, [x0, #296]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xfd0000e3 // str d3, [x7, #0]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5

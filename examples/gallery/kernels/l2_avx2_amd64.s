@@ -8,33 +8,13 @@ TEXT ·l2_avx2_i_lanes8_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	VPMOVZXBD    X0, Y0
-	MOVQ         72(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         320(DI), BX
-	SHRQ         $0x05, BX
-	IMUL3Q       $-32, BX, BX
-	MOVQ         320(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         BX, 328(DI)
-	MOVQ         328(DI), BX
-	SHRQ         $0x03, BX
-	IMUL3Q       $-8, BX, BX
-	MOVQ         328(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVD        BX, X1
-	VPBROADCASTD X1, Y1
-	MOVL         $0xffffffff, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-	VPXOR        X3, X3, X3
-	VPCMPGTD     Y0, Y1, Y4
-	VBLENDVPS    Y4, Y2, Y3, Y2
-	MOVQ         (DI), CX
-	MOVQ         CX, 312(DI)
+	MOVQ         (DI), BX
 	MOVQ         80(DI), CX
 	SHRQ         $0x01, CX
 	IMUL3Q       $+2, CX, DX
-	MOVQ         DX, 280(DI)
+	MOVQ         DX, 248(DI)
+	MOVQ         72(DI), DX
+	MOVQ         DX, 288(DI)
 	MOVQ         8(DI), DX
 	MOVQ         64(DI), SI
 	IMUL3Q       $-2, CX, R8
@@ -42,80 +22,79 @@ TEXT ·l2_avx2_i_lanes8_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), R8
 	IMUL3Q       $-1, R8, R8
 	ADDQ         R8, SI
-	MOVQ         SI, 224(DI)
-	MOVQ         224(DI), R8
+	MOVQ         SI, 240(DI)
+	MOVQ         240(DI), R8
 	MOVL         $0x00000000, AX
 	CMPL         SI, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, R8
 	MOVLQSX      R8, R8
-	MOVQ         R8, 224(DI)
-	MOVQ         224(DI), SI
-	SHRQ         $0x01, SI
-	MOVQ         280(DI), R8
-	ADDQ         SI, R8
 	MOVQ         R8, 240(DI)
-	MOVQ         320(DI), R8
-	SHRQ         $0x05, R8
-	IMUL3Q       $+128, R8, R9
-	MOVQ         312(DI), R10
-	LEAQ         (R9)(R10*1), R10
-	MOVQ         R10, 296(DI)
-	LEAQ         (R9)(DX*1), R10
-	MOVQ         R10, 232(DI)
-	MOVQ         328(DI), R10
-	SHRQ         $0x03, R10
-	MOVQ         R10, 328(DI)
-	MOVQ         328(DI), R10
-	IMUL3Q       $+32, R10, R10
-	ADDQ         R10, R9
-	MOVQ         312(DI), R10
-	LEAQ         (R9)(R10*1), R10
-	MOVQ         R10, 304(DI)
-	ADDQ         DX, R9
-	MOVQ         R9, 248(DI)
+	MOVQ         240(DI), SI
+	MOVQ         SI, 272(DI)
+	MOVQ         272(DI), SI
+	SHRQ         $0x01, SI
+	MOVQ         SI, 272(DI)
+	MOVQ         248(DI), SI
+	MOVQ         272(DI), R8
+	ADDQ         R8, SI
+	MOVQ         SI, 256(DI)
+	MOVQ         288(DI), SI
+	SHRQ         $0x05, SI
+	MOVQ         288(DI), R8
+	ANDQ         $+31, R8
+	MOVQ         R8, 304(DI)
+	MOVQ         304(DI), R9
+	SHRQ         $0x03, R9
+	MOVQ         R9, 304(DI)
+	ANDQ         $+7, R8
+	VMOVD        R8, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0xffffffff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VPXOR        X3, X3, X3
 	MOVQ         $+1, R9
-	MOVQ         R9, 336(DI)
-	MOVQ         336(DI), R9
+	MOVQ         R9, 296(DI)
+	MOVQ         296(DI), R9
 	MOVL         $0x00000001, AX
-	CMPL         BX, AX
-	CMOVLLT      BX, R9
+	CMPL         R8, AX
+	CMOVLLT      R8, R9
 	MOVLQSX      R9, R9
-	MOVQ         R9, 336(DI)
-	IMUL3Q       $+8, CX, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 264(DI)
-	MOVQ         256(DI), BX
-	MOVQ         264(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 272(DI)
-	IMUL3Q       $+4, SI, BX
-	MOVQ         256(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         264(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         $+0, BX
-	CMPQ         SI, $+1
+	MOVQ         R9, 296(DI)
+	IMUL3Q       $+8, CX, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 232(DI)
+	MOVQ         224(DI), CX
+	MOVQ         232(DI), R8
+	ADDQ         R8, CX
+	MOVQ         CX, 264(DI)
+	MOVQ         272(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         224(DI), R8
+	LEAQ         (R8)(CX*1), CX
+	MOVQ         232(DI), R8
+	ADDQ         R8, CX
+	MOVQ         CX, 280(DI)
+	MOVQ         $+0, CX
+	MOVQ         272(DI), R8
+	CMPQ         R8, $+1
 	JLT          vector1_end
 
 vector1:
-	MOVQ   280(DI), CX
-	ADDQ   BX, CX
-	MOVQ   320(DI), R9
-	IMULQ  R9, CX
-	IMUL3Q $+4, CX, CX
-	MOVQ   312(DI), R9
-	ADDQ   CX, R9
-	MOVQ   240(DI), R10
-	ADDQ   BX, R10
-	MOVQ   320(DI), R11
+	MOVQ   248(DI), R8
+	ADDQ   CX, R8
+	MOVQ   288(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+4, R8, R8
+	LEAQ   (BX)(R8*1), R9
+	MOVQ   256(DI), R10
+	ADDQ   CX, R10
+	MOVQ   288(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
-	MOVQ   312(DI), R11
-	ADDQ   R10, R11
-	VPXOR  X3, X3, X3
+	LEAQ   (BX)(R10*1), R11
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -123,81 +102,81 @@ vector1:
 	VPXOR  X8, X8, X8
 	VPXOR  X9, X9, X9
 	VPXOR  X10, X10, X10
+	VPXOR  X11, X11, X11
 	MOVQ   $+0, R12
-	CMPQ   R8, $+1
+	CMPQ   SI, $+1
 	JLT    i2_end
 
 i2:
 	IMUL3Q  $+128, R12, R13
 	LEAQ    (R9)(R13*1), R14
-	VMOVUPS (R14), Y11
+	VMOVUPS (R14), Y12
 	LEAQ    (DX)(R13*1), R15
-	VMOVUPS (R15), Y12
-	VSUBPS  Y12, Y11, Y11
+	VMOVUPS (R15), Y13
+	VSUBPS  Y13, Y12, Y12
 	LEAQ    (R11)(R13*1), R13
-	VMOVUPS (R13), Y13
-	VSUBPS  Y12, Y13, Y12
-	VMULPS  Y11, Y11, Y11
-	VADDPS  Y11, Y3, Y3
-	VMULPS  Y12, Y12, Y11
-	VADDPS  Y11, Y4, Y4
-	VMOVUPS 32(R14), Y11
-	VMOVUPS 32(R15), Y12
-	VSUBPS  Y12, Y11, Y11
-	VMOVUPS 32(R13), Y13
-	VSUBPS  Y12, Y13, Y12
-	VMULPS  Y11, Y11, Y11
-	VADDPS  Y11, Y5, Y5
-	VMULPS  Y12, Y12, Y11
-	VADDPS  Y11, Y6, Y6
-	VMOVUPS 64(R14), Y11
-	VMOVUPS 64(R15), Y12
-	VSUBPS  Y12, Y11, Y11
-	VMOVUPS 64(R13), Y13
-	VSUBPS  Y12, Y13, Y12
-	VMULPS  Y11, Y11, Y11
-	VADDPS  Y11, Y7, Y7
-	VMULPS  Y12, Y12, Y11
-	VADDPS  Y11, Y8, Y8
-	VMOVUPS 96(R14), Y11
-	VMOVUPS 96(R15), Y12
-	VSUBPS  Y12, Y11, Y11
-	VMOVUPS 96(R13), Y13
-	VSUBPS  Y12, Y13, Y12
-	VMULPS  Y11, Y11, Y11
-	VADDPS  Y11, Y9, Y9
-	VMULPS  Y12, Y12, Y11
-	VADDPS  Y11, Y10, Y10
+	VMOVUPS (R13), Y14
+	VSUBPS  Y13, Y14, Y13
+	VMULPS  Y12, Y12, Y12
+	VADDPS  Y12, Y4, Y4
+	VMULPS  Y13, Y13, Y12
+	VADDPS  Y12, Y5, Y5
+	VMOVUPS 32(R14), Y12
+	VMOVUPS 32(R15), Y13
+	VSUBPS  Y13, Y12, Y12
+	VMOVUPS 32(R13), Y14
+	VSUBPS  Y13, Y14, Y13
+	VMULPS  Y12, Y12, Y12
+	VADDPS  Y12, Y6, Y6
+	VMULPS  Y13, Y13, Y12
+	VADDPS  Y12, Y7, Y7
+	VMOVUPS 64(R14), Y12
+	VMOVUPS 64(R15), Y13
+	VSUBPS  Y13, Y12, Y12
+	VMOVUPS 64(R13), Y14
+	VSUBPS  Y13, Y14, Y13
+	VMULPS  Y12, Y12, Y12
+	VADDPS  Y12, Y8, Y8
+	VMULPS  Y13, Y13, Y12
+	VADDPS  Y12, Y9, Y9
+	VMOVUPS 96(R14), Y12
+	VMOVUPS 96(R15), Y13
+	VSUBPS  Y13, Y12, Y12
+	VMOVUPS 96(R13), Y14
+	VSUBPS  Y13, Y14, Y13
+	VMULPS  Y12, Y12, Y12
+	VADDPS  Y12, Y10, Y10
+	VMULPS  Y13, Y13, Y12
+	VADDPS  Y12, Y11, Y11
 	ADDQ    $+1, R12
-	CMPQ    R12, R8
+	CMPQ    R12, SI
 	JLT     i2
 
 i2_end:
-	MOVQ 296(DI), R9
-	ADDQ CX, R9
-	MOVQ 296(DI), R11
-	ADDQ R10, R11
-	MOVQ $+0, R12
-	MOVQ 328(DI), R13
-	CMPQ R13, $+1
+	MOVQ $+0, R9
+	MOVQ 304(DI), R11
+	CMPQ R11, $+1
 	JLT  i3_end
 
 i3:
-	IMUL3Q  $+32, R12, R13
-	LEAQ    (R9)(R13*1), R14
-	VMOVUPS (R14), Y11
-	MOVQ    232(DI), R14
-	ADDQ    R13, R14
-	VMOVUPS (R14), Y12
-	VSUBPS  Y12, Y11, Y11
-	LEAQ    (R11)(R13*1), R13
-	VMOVUPS (R13), Y13
-	VSUBPS  Y12, Y13, Y12
-	VMULPS  Y11, Y11, Y11
-	VADDPS  Y11, Y3, Y11
-	VMULPS  Y12, Y12, Y3
-	VADDPS  Y3, Y4, Y12
-	VMOVAPS Y5, Y3
+	IMUL3Q  $+128, SI, R11
+	LEAQ    (R11)(BX*1), R12
+	LEAQ    (R12)(R8*1), R13
+	IMUL3Q  $+32, R9, R14
+	ADDQ    R14, R13
+	VMOVUPS (R13), Y12
+	ADDQ    DX, R11
+	ADDQ    R14, R11
+	VMOVUPS (R11), Y13
+	VSUBPS  Y13, Y12, Y12
+	LEAQ    (R12)(R10*1), R11
+	ADDQ    R14, R11
+	VMOVUPS (R11), Y14
+	VSUBPS  Y13, Y14, Y13
+	VMULPS  Y12, Y12, Y12
+	VADDPS  Y12, Y4, Y12
+	VMULPS  Y13, Y13, Y4
+	VADDPS  Y4, Y5, Y13
 	VMOVAPS Y6, Y4
 	VMOVAPS Y7, Y5
 	VMOVAPS Y8, Y6
@@ -205,53 +184,187 @@ i3:
 	VMOVAPS Y10, Y8
 	VMOVAPS Y11, Y9
 	VMOVAPS Y12, Y10
-	ADDQ    $+1, R12
-	MOVQ    328(DI), R13
-	CMPQ    R12, R13
+	VMOVAPS Y13, Y11
+	ADDQ    $+1, R9
+	MOVQ    304(DI), R11
+	CMPQ    R9, R11
 	JLT     i3
 
 i3_end:
-	MOVQ 304(DI), R9
-	LEAQ (R9)(CX*1), CX
-	MOVQ 304(DI), R9
-	ADDQ R10, R9
-	MOVQ $+0, R10
-	MOVQ 336(DI), R11
+	MOVQ $+0, R9
+	MOVQ 296(DI), R11
 	CMPQ R11, $+1
 	JLT  i4_end
 
 i4:
-	VMASKMOVPS (CX), Y2, Y11
-	VMASKMOVPS (R9), Y2, Y12
-	MOVQ       248(DI), R11
-	VMASKMOVPS (R11), Y2, Y13
-	VSUBPS     Y13, Y11, Y11
-	VSUBPS     Y13, Y12, Y12
-	VMULPS     Y11, Y11, Y11
-	VMULPS     Y12, Y12, Y12
-	VADDPS     Y11, Y3, Y11
-	VPCMPGTD   Y0, Y1, Y13
-	VBLENDVPS  Y13, Y11, Y3, Y3
-	VADDPS     Y12, Y4, Y11
 	VPCMPGTD   Y0, Y1, Y12
-	VBLENDVPS  Y12, Y11, Y4, Y4
-	ADDQ       $+1, R10
-	MOVQ       336(DI), R11
-	CMPQ       R10, R11
+	VBLENDVPS  Y12, Y2, Y3, Y13
+	IMUL3Q     $+128, SI, R11
+	MOVQ       304(DI), R12
+	IMUL3Q     $+32, R12, R12
+	ADDQ       R12, R11
+	LEAQ       (R11)(BX*1), R12
+	LEAQ       (R12)(R8*1), R13
+	VMASKMOVPS (R13), Y13, Y12
+	ADDQ       R10, R12
+	VMASKMOVPS (R12), Y13, Y14
+	ADDQ       DX, R11
+	VMASKMOVPS (R11), Y13, Y13
+	VSUBPS     Y13, Y12, Y12
+	VSUBPS     Y13, Y14, Y13
+	VMULPS     Y12, Y12, Y12
+	VMULPS     Y13, Y13, Y13
+	VADDPS     Y12, Y4, Y12
+	VPCMPGTD   Y0, Y1, Y14
+	VBLENDVPS  Y14, Y12, Y4, Y4
+	VADDPS     Y13, Y5, Y12
+	VPCMPGTD   Y0, Y1, Y13
+	VBLENDVPS  Y13, Y12, Y5, Y5
+	ADDQ       $+1, R9
+	MOVQ       296(DI), R11
+	CMPQ       R9, R11
 	JLT        i4
 
 i4_end:
-	VADDPS     Y7, Y3, Y3
-	VADDPS     Y9, Y5, Y5
-	VADDPS     Y5, Y3, Y3
-	VPERM2I128 $0x01, Y3, Y3, Y5
-	VADDPS     Y5, Y3, Y3
-	VPSHUFD    $0x4e, Y3, Y5
-	VADDPS     Y5, Y3, Y3
-	VPSHUFD    $0xb1, Y3, Y5
-	VADDPS     Y5, Y3, Y3
 	VADDPS     Y8, Y4, Y4
-	VADDPS     Y10, Y6, Y5
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y6, Y4, Y4
+	VPERM2I128 $0x01, Y4, Y4, Y6
+	VADDPS     Y6, Y4, Y4
+	VPSHUFD    $0x4e, Y4, Y6
+	VADDPS     Y6, Y4, Y4
+	VPSHUFD    $0xb1, Y4, Y6
+	VADDPS     Y6, Y4, Y4
+	VADDPS     Y9, Y5, Y5
+	VADDPS     Y11, Y7, Y6
+	VADDPS     Y6, Y5, Y5
+	VPERM2I128 $0x01, Y5, Y5, Y6
+	VADDPS     Y6, Y5, Y5
+	VPSHUFD    $0x4e, Y5, Y6
+	VADDPS     Y6, Y5, Y5
+	VPSHUFD    $0xb1, Y5, Y6
+	VADDPS     Y6, Y5, Y5
+	IMUL3Q     $+4, CX, R8
+	MOVQ       264(DI), R9
+	ADDQ       R8, R9
+	VMOVSS     X4, (R9)
+	MOVQ       280(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVSS     X5, (R8)
+	ADDQ       $+1, CX
+	MOVQ       272(DI), R8
+	CMPQ       CX, R8
+	JLT        vector1
+
+vector1_end:
+	MOVQ   272(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   240(DI), R8
+	ANDQ   $+1, R8
+	MOVQ   R8, 240(DI)
+	MOVQ   $+0, R8
+	MOVQ   240(DI), R9
+	CMPQ   R9, $+1
+	JLT    vector5_end
+
+vector5:
+	MOVQ   248(DI), R9
+	ADDQ   CX, R9
+	ADDQ   R8, R9
+	MOVQ   288(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	LEAQ   (BX)(R9*1), R10
+	VPXOR  X4, X4, X4
+	VPXOR  X5, X5, X5
+	VPXOR  X6, X6, X6
+	VPXOR  X7, X7, X7
+	MOVQ   $+0, R11
+	CMPQ   SI, $+1
+	JLT    i6_end
+
+i6:
+	IMUL3Q  $+128, R11, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS (R13), Y8
+	LEAQ    (DX)(R12*1), R12
+	VSUBPS  (R12), Y8, Y8
+	VMULPS  Y8, Y8, Y8
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 32(R13), Y8
+	VSUBPS  32(R12), Y8, Y8
+	VMULPS  Y8, Y8, Y8
+	VADDPS  Y8, Y5, Y5
+	VMOVUPS 64(R13), Y8
+	VSUBPS  64(R12), Y8, Y8
+	VMULPS  Y8, Y8, Y8
+	VADDPS  Y8, Y6, Y6
+	VMOVUPS 96(R13), Y8
+	VSUBPS  96(R12), Y8, Y8
+	VMULPS  Y8, Y8, Y8
+	VADDPS  Y8, Y7, Y7
+	ADDQ    $+1, R11
+	CMPQ    R11, SI
+	JLT     i6
+
+i6_end:
+	MOVQ $+0, R10
+	MOVQ 304(DI), R11
+	CMPQ R11, $+1
+	JLT  i7_end
+
+i7:
+	IMUL3Q  $+128, SI, R11
+	LEAQ    (R11)(BX*1), R12
+	ADDQ    R9, R12
+	IMUL3Q  $+32, R10, R13
+	ADDQ    R13, R12
+	VMOVUPS (R12), Y8
+	ADDQ    DX, R11
+	ADDQ    R13, R11
+	VSUBPS  (R11), Y8, Y8
+	VMULPS  Y8, Y8, Y8
+	VADDPS  Y8, Y4, Y8
+	VMOVAPS Y5, Y4
+	VMOVAPS Y6, Y5
+	VMOVAPS Y7, Y6
+	VMOVAPS Y8, Y7
+	ADDQ    $+1, R10
+	MOVQ    304(DI), R11
+	CMPQ    R10, R11
+	JLT     i7
+
+i7_end:
+	MOVQ $+0, R10
+	MOVQ 296(DI), R11
+	CMPQ R11, $+1
+	JLT  i8_end
+
+i8:
+	VPCMPGTD   Y0, Y1, Y8
+	VBLENDVPS  Y8, Y2, Y3, Y9
+	IMUL3Q     $+128, SI, R11
+	MOVQ       304(DI), R12
+	IMUL3Q     $+32, R12, R12
+	ADDQ       R12, R11
+	LEAQ       (R11)(BX*1), R12
+	ADDQ       R9, R12
+	VMASKMOVPS (R12), Y9, Y8
+	ADDQ       DX, R11
+	VMASKMOVPS (R11), Y9, Y9
+	VSUBPS     Y9, Y8, Y8
+	VMULPS     Y8, Y8, Y8
+	VADDPS     Y8, Y4, Y8
+	VPCMPGTD   Y0, Y1, Y9
+	VBLENDVPS  Y9, Y8, Y4, Y4
+	ADDQ       $+1, R10
+	MOVQ       296(DI), R11
+	CMPQ       R10, R11
+	JLT        i8
+
+i8_end:
+	VADDPS     Y6, Y4, Y4
+	VADDPS     Y7, Y5, Y5
 	VADDPS     Y5, Y4, Y4
 	VPERM2I128 $0x01, Y4, Y4, Y5
 	VADDPS     Y5, Y4, Y4
@@ -259,137 +372,18 @@ i4_end:
 	VADDPS     Y5, Y4, Y4
 	VPSHUFD    $0xb1, Y4, Y5
 	VADDPS     Y5, Y4, Y4
-	IMUL3Q     $+4, BX, CX
 	MOVQ       272(DI), R9
-	ADDQ       CX, R9
-	VMOVSS     X3, (R9)
-	MOVQ       288(DI), R9
-	LEAQ       (R9)(CX*1), CX
-	VMOVSS     X4, (CX)
-	ADDQ       $+1, BX
-	CMPQ       BX, SI
-	JLT        vector1
-
-vector1_end:
-	IMUL3Q $+2, SI, BX
-	MOVQ   280(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	IMUL3Q $+8, SI, CX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(CX*1), CX
-	MOVQ   264(DI), SI
-	ADDQ   SI, CX
-	MOVQ   224(DI), SI
-	SHRQ   $0x01, SI
-	IMUL3Q $-2, SI, SI
-	MOVQ   224(DI), R9
-	LEAQ   (R9)(SI*1), SI
-	MOVQ   $+0, R9
-	CMPQ   SI, $+1
-	JLT    vector5_end
-
-vector5:
-	LEAQ   (BX)(R9*1), R10
-	MOVQ   320(DI), R11
-	IMULQ  R11, R10
-	IMUL3Q $+4, R10, R10
-	MOVQ   312(DI), R11
-	ADDQ   R10, R11
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	MOVQ   $+0, R12
-	CMPQ   R8, $+1
-	JLT    i6_end
-
-i6:
-	IMUL3Q  $+128, R12, R13
-	LEAQ    (R11)(R13*1), R14
-	VMOVUPS (R14), Y7
-	LEAQ    (DX)(R13*1), R13
-	VSUBPS  (R13), Y7, Y7
-	VMULPS  Y7, Y7, Y7
-	VADDPS  Y7, Y3, Y3
-	VMOVUPS 32(R14), Y7
-	VSUBPS  32(R13), Y7, Y7
-	VMULPS  Y7, Y7, Y7
-	VADDPS  Y7, Y4, Y4
-	VMOVUPS 64(R14), Y7
-	VSUBPS  64(R13), Y7, Y7
-	VMULPS  Y7, Y7, Y7
-	VADDPS  Y7, Y5, Y5
-	VMOVUPS 96(R14), Y7
-	VSUBPS  96(R13), Y7, Y7
-	VMULPS  Y7, Y7, Y7
-	VADDPS  Y7, Y6, Y6
-	ADDQ    $+1, R12
-	CMPQ    R12, R8
-	JLT     i6
-
-i6_end:
-	MOVQ 296(DI), R11
-	ADDQ R10, R11
-	MOVQ $+0, R12
-	MOVQ 328(DI), R13
-	CMPQ R13, $+1
-	JLT  i7_end
-
-i7:
-	IMUL3Q  $+32, R12, R13
-	LEAQ    (R11)(R13*1), R14
-	VMOVUPS (R14), Y7
-	MOVQ    232(DI), R14
-	LEAQ    (R14)(R13*1), R13
-	VSUBPS  (R13), Y7, Y7
-	VMULPS  Y7, Y7, Y7
-	VADDPS  Y7, Y3, Y7
-	VMOVAPS Y4, Y3
-	VMOVAPS Y5, Y4
-	VMOVAPS Y6, Y5
-	VMOVAPS Y7, Y6
-	ADDQ    $+1, R12
-	MOVQ    328(DI), R13
-	CMPQ    R12, R13
-	JLT     i7
-
-i7_end:
-	MOVQ 304(DI), R11
-	LEAQ (R11)(R10*1), R10
-	MOVQ $+0, R11
-	MOVQ 336(DI), R12
-	CMPQ R12, $+1
-	JLT  i8_end
-
-i8:
-	VMASKMOVPS (R10), Y2, Y7
-	MOVQ       248(DI), R12
-	VMASKMOVPS (R12), Y2, Y8
-	VSUBPS     Y8, Y7, Y7
-	VMULPS     Y7, Y7, Y7
-	VADDPS     Y7, Y3, Y7
-	VPCMPGTD   Y0, Y1, Y8
-	VBLENDVPS  Y8, Y7, Y3, Y3
-	ADDQ       $+1, R11
-	MOVQ       336(DI), R12
-	CMPQ       R11, R12
-	JLT        i8
-
-i8_end:
-	VADDPS     Y5, Y3, Y3
-	VADDPS     Y6, Y4, Y4
-	VADDPS     Y4, Y3, Y3
-	VPERM2I128 $0x01, Y3, Y3, Y4
-	VADDPS     Y4, Y3, Y3
-	VPSHUFD    $0x4e, Y3, Y4
-	VADDPS     Y4, Y3, Y3
-	VPSHUFD    $0xb1, Y3, Y4
-	VADDPS     Y4, Y3, Y3
-	IMUL3Q     $+4, R9, R10
-	LEAQ       (CX)(R10*1), R10
-	VMOVSS     X3, (R10)
-	ADDQ       $+1, R9
-	CMPQ       R9, SI
+	IMUL3Q     $+8, R9, R9
+	MOVQ       224(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       232(DI), R10
+	ADDQ       R10, R9
+	IMUL3Q     $+4, R8, R10
+	ADDQ       R10, R9
+	VMOVSS     X4, (R9)
+	ADDQ       $+1, R8
+	MOVQ       240(DI), R9
+	CMPQ       R8, R9
 	JLT        vector5
 
 vector5_end:

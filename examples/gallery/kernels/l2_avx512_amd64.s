@@ -10,171 +10,143 @@ TEXT ·l2_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	MOVQ         72(DI), BX
-	MOVQ         BX, 392(DI)
-	MOVQ         392(DI), BX
-	SHRQ         $0x05, BX
-	IMUL3Q       $-32, BX, BX
-	MOVQ         392(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         BX, 376(DI)
-	MOVQ         376(DI), BX
-	SHRQ         $0x04, BX
-	IMUL3Q       $-16, BX, BX
+	MOVQ         (DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	SHRQ         $0x02, BX
+	IMUL3Q       $+4, BX, CX
+	MOVQ         CX, 304(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 376(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 424(DI)
+	MOVQ         64(DI), CX
+	IMUL3Q       $-4, BX, DX
+	ADDQ         DX, CX
+	MOVQ         88(DI), DX
+	IMUL3Q       $-1, DX, DX
+	ADDQ         DX, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), DX
+	MOVL         $0x00000000, AX
+	CMPL         CX, AX
+	MOVL         $0x00000000, AX
+	CMOVLLT      AX, DX
+	MOVLQSX      DX, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         256(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         352(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 352(DI)
+	MOVQ         304(DI), CX
+	MOVQ         352(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 264(DI)
+	MOVQ         352(DI), CX
+	IMUL3Q       $+2, CX, CX
+	MOVQ         304(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 296(DI)
+	MOVQ         352(DI), CX
+	IMUL3Q       $+3, CX, CX
+	MOVQ         304(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         CX, 312(DI)
 	MOVQ         376(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VPBROADCASTD BX, Z1
+	SHRQ         $0x05, CX
+	MOVQ         376(DI), DX
+	ANDQ         $+31, DX
+	MOVQ         DX, 368(DI)
+	MOVQ         368(DI), SI
+	SHRQ         $0x04, SI
+	MOVQ         SI, 368(DI)
+	ANDQ         $+15, DX
+	VPBROADCASTD DX, Z1
 	MOVL         $0xffffffff, AX
 	VPBROADCASTD AX, Z2
 	VPXORD       X3, X3, X3
-	VPCMPGTD     Z0, Z1, K1
-	VBLENDMPS    Z2, Z3, K1, Z2
-	MOVQ         (DI), CX
-	MOVQ         CX, 400(DI)
-	MOVQ         80(DI), CX
-	SHRQ         $0x02, CX
-	IMUL3Q       $+4, CX, DX
-	MOVQ         DX, 360(DI)
-	MOVQ         8(DI), DX
-	MOVQ         DX, 424(DI)
-	MOVQ         64(DI), DX
-	IMUL3Q       $-4, CX, SI
-	ADDQ         SI, DX
-	MOVQ         88(DI), SI
-	IMUL3Q       $-1, SI, SI
-	ADDQ         SI, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), SI
-	MOVL         $0x00000000, AX
-	CMPL         DX, AX
-	MOVL         $0x00000000, AX
-	CMOVLLT      AX, SI
-	MOVLQSX      SI, SI
-	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	SHRQ         $0x02, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         360(DI), DX
-	MOVQ         384(DI), SI
-	ADDQ         SI, DX
-	MOVQ         DX, 264(DI)
-	MOVQ         384(DI), DX
-	IMUL3Q       $+2, DX, DX
+	MOVQ         $+1, SI
+	MOVQ         SI, 360(DI)
 	MOVQ         360(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 272(DI)
-	MOVQ         384(DI), DX
-	IMUL3Q       $+3, DX, DX
-	MOVQ         360(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	MOVQ         DX, 288(DI)
-	MOVQ         392(DI), DX
-	MOVQ         DX, 432(DI)
-	MOVQ         432(DI), DX
-	SHRQ         $0x05, DX
-	MOVQ         DX, 432(DI)
-	MOVQ         432(DI), DX
-	IMUL3Q       $+128, DX, DX
-	MOVQ         400(DI), SI
-	LEAQ         (DX)(SI*1), SI
-	MOVQ         SI, 408(DI)
-	MOVQ         424(DI), SI
-	LEAQ         (DX)(SI*1), SI
-	MOVQ         SI, 280(DI)
-	MOVQ         376(DI), SI
-	SHRQ         $0x04, SI
-	MOVQ         SI, 376(DI)
-	MOVQ         376(DI), SI
-	IMUL3Q       $+64, SI, SI
-	ADDQ         SI, DX
-	MOVQ         400(DI), SI
-	LEAQ         (DX)(SI*1), SI
-	MOVQ         SI, 416(DI)
-	MOVQ         424(DI), SI
-	ADDQ         SI, DX
-	MOVQ         DX, 296(DI)
-	MOVQ         $+1, DX
-	MOVQ         DX, 368(DI)
-	MOVQ         368(DI), DX
 	MOVL         $0x00000001, AX
-	CMPL         BX, AX
-	CMOVLLT      BX, DX
-	MOVLQSX      DX, DX
-	MOVQ         DX, 368(DI)
-	IMUL3Q       $+16, CX, BX
-	MOVQ         BX, 304(DI)
+	CMPL         DX, AX
+	CMOVLLT      DX, SI
+	MOVLQSX      SI, SI
+	MOVQ         SI, 360(DI)
+	IMUL3Q       $+16, BX, BX
+	MOVQ         BX, 272(DI)
 	MOVQ         16(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         272(DI), BX
+	MOVQ         288(DI), DX
+	ADDQ         DX, BX
 	MOVQ         BX, 320(DI)
-	MOVQ         304(DI), BX
-	MOVQ         320(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 328(DI)
-	MOVQ         384(DI), BX
+	MOVQ         352(DI), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         BX, 312(DI)
-	MOVQ         304(DI), BX
-	MOVQ         312(DI), CX
-	ADDQ         CX, BX
-	MOVQ         320(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 336(DI)
-	MOVQ         384(DI), BX
+	MOVQ         BX, 280(DI)
+	MOVQ         272(DI), BX
+	MOVQ         280(DI), DX
+	ADDQ         DX, BX
+	MOVQ         288(DI), DX
+	ADDQ         DX, BX
+	MOVQ         BX, 328(DI)
+	MOVQ         352(DI), BX
 	IMUL3Q       $+8, BX, BX
-	MOVQ         304(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         320(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 344(DI)
-	MOVQ         384(DI), BX
+	MOVQ         272(DI), DX
+	LEAQ         (DX)(BX*1), BX
+	MOVQ         288(DI), DX
+	ADDQ         DX, BX
+	MOVQ         BX, 336(DI)
+	MOVQ         352(DI), BX
 	IMUL3Q       $+12, BX, BX
-	MOVQ         304(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	MOVQ         320(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 352(DI)
+	MOVQ         272(DI), DX
+	LEAQ         (DX)(BX*1), BX
+	MOVQ         288(DI), DX
+	ADDQ         DX, BX
+	MOVQ         BX, 344(DI)
 	MOVQ         $+0, BX
-	MOVQ         384(DI), CX
-	CMPQ         CX, $+1
+	MOVQ         352(DI), DX
+	CMPQ         DX, $+1
 	JLT          vector1_end
 
 vector1:
-	MOVQ   360(DI), CX
-	ADDQ   BX, CX
-	MOVQ   392(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+4, CX, CX
-	MOVQ   CX, 440(DI)
-	MOVQ   400(DI), CX
-	MOVQ   440(DI), DX
-	ADDQ   DX, CX
-	MOVQ   264(DI), DX
+	MOVQ   304(DI), DX
 	ADDQ   BX, DX
-	MOVQ   392(DI), SI
+	MOVQ   376(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   DX, 448(DI)
-	MOVQ   400(DI), DX
-	MOVQ   448(DI), SI
+	MOVQ   DX, 392(DI)
+	MOVQ   384(DI), DX
+	MOVQ   392(DI), SI
 	ADDQ   SI, DX
-	MOVQ   272(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   BX, SI
-	MOVQ   392(DI), R8
+	MOVQ   376(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
-	MOVQ   SI, 456(DI)
-	MOVQ   400(DI), SI
-	MOVQ   456(DI), R8
+	MOVQ   SI, 400(DI)
+	MOVQ   384(DI), SI
+	MOVQ   400(DI), R8
 	ADDQ   R8, SI
-	MOVQ   288(DI), R8
+	MOVQ   296(DI), R8
 	ADDQ   BX, R8
-	MOVQ   392(DI), R9
+	MOVQ   376(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
-	MOVQ   400(DI), R9
-	ADDQ   R8, R9
-	VPXORD X3, X3, X3
+	MOVQ   R8, 408(DI)
+	MOVQ   384(DI), R8
+	MOVQ   408(DI), R9
+	ADDQ   R9, R8
+	MOVQ   312(DI), R9
+	ADDQ   BX, R9
+	MOVQ   376(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   R9, 416(DI)
+	MOVQ   384(DI), R9
+	MOVQ   416(DI), R10
+	ADDQ   R10, R9
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -182,336 +154,351 @@ vector1:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
 	MOVQ   $+0, R10
-	MOVQ   432(DI), R11
-	CMPQ   R11, $+1
+	CMPQ   CX, $+1
 	JLT    i2_end
 
 i2:
 	IMUL3Q  $+128, R10, R11
-	LEAQ    (CX)(R11*1), R12
-	VMOVUPS (R12), Z11
+	LEAQ    (DX)(R11*1), R12
+	VMOVUPS (R12), Z12
 	MOVQ    424(DI), R13
 	ADDQ    R11, R13
-	VMOVUPS (R13), Z12
-	VSUBPS  Z12, Z11, Z11
-	LEAQ    (DX)(R11*1), R14
-	VMOVUPS (R14), Z13
-	VSUBPS  Z12, Z13, Z13
-	LEAQ    (SI)(R11*1), R15
-	VMOVUPS (R15), Z14
-	VSUBPS  Z12, Z14, Z14
+	VMOVUPS (R13), Z13
+	VSUBPS  Z13, Z12, Z12
+	LEAQ    (SI)(R11*1), R14
+	VMOVUPS (R14), Z14
+	VSUBPS  Z13, Z14, Z14
+	LEAQ    (R8)(R11*1), R15
+	VMOVUPS (R15), Z15
+	VSUBPS  Z13, Z15, Z15
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS (R11), Z15
-	VSUBPS  Z12, Z15, Z12
-	VMULPS  Z11, Z11, Z11
-	VADDPS  Z11, Z3, Z3
-	VMULPS  Z13, Z13, Z11
-	VADDPS  Z11, Z4, Z4
-	VMULPS  Z14, Z14, Z11
-	VADDPS  Z11, Z5, Z5
-	VMULPS  Z12, Z12, Z11
-	VADDPS  Z11, Z6, Z6
-	VMOVUPS 64(R12), Z11
-	VMOVUPS 64(R13), Z12
-	VSUBPS  Z12, Z11, Z11
-	VMOVUPS 64(R14), Z13
-	VSUBPS  Z12, Z13, Z13
-	VMOVUPS 64(R15), Z14
-	VSUBPS  Z12, Z14, Z14
-	VMOVUPS 64(R11), Z15
-	VSUBPS  Z12, Z15, Z12
-	VMULPS  Z11, Z11, Z11
-	VADDPS  Z11, Z7, Z7
-	VMULPS  Z13, Z13, Z11
-	VADDPS  Z11, Z8, Z8
-	VMULPS  Z14, Z14, Z11
-	VADDPS  Z11, Z9, Z9
-	VMULPS  Z12, Z12, Z11
-	VADDPS  Z11, Z10, Z10
+	VMOVUPS (R11), Z16
+	VSUBPS  Z13, Z16, Z13
+	VMULPS  Z12, Z12, Z12
+	VADDPS  Z12, Z4, Z4
+	VMULPS  Z14, Z14, Z12
+	VADDPS  Z12, Z5, Z5
+	VMULPS  Z15, Z15, Z12
+	VADDPS  Z12, Z6, Z6
+	VMULPS  Z13, Z13, Z12
+	VADDPS  Z12, Z7, Z7
+	VMOVUPS 64(R12), Z12
+	VMOVUPS 64(R13), Z13
+	VSUBPS  Z13, Z12, Z12
+	VMOVUPS 64(R14), Z14
+	VSUBPS  Z13, Z14, Z14
+	VMOVUPS 64(R15), Z15
+	VSUBPS  Z13, Z15, Z15
+	VMOVUPS 64(R11), Z16
+	VSUBPS  Z13, Z16, Z13
+	VMULPS  Z12, Z12, Z12
+	VADDPS  Z12, Z8, Z8
+	VMULPS  Z14, Z14, Z12
+	VADDPS  Z12, Z9, Z9
+	VMULPS  Z15, Z15, Z12
+	VADDPS  Z12, Z10, Z10
+	VMULPS  Z13, Z13, Z12
+	VADDPS  Z12, Z11, Z11
 	ADDQ    $+1, R10
-	MOVQ    432(DI), R11
-	CMPQ    R10, R11
+	CMPQ    R10, CX
 	JLT     i2
 
 i2_end:
-	MOVQ 408(DI), CX
-	MOVQ 440(DI), DX
-	ADDQ DX, CX
-	MOVQ 408(DI), DX
-	MOVQ 448(DI), SI
-	ADDQ SI, DX
-	MOVQ 408(DI), SI
-	MOVQ 456(DI), R9
-	ADDQ R9, SI
-	MOVQ 408(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 376(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, DX
+	MOVQ 368(DI), SI
+	CMPQ SI, $+1
 	JLT  i3_end
 
 i3:
-	IMUL3Q  $+64, R10, R11
-	LEAQ    (CX)(R11*1), R12
-	VMOVUPS (R12), Z11
-	MOVQ    280(DI), R12
-	ADDQ    R11, R12
-	VMOVUPS (R12), Z12
-	VSUBPS  Z12, Z11, Z11
-	LEAQ    (DX)(R11*1), R12
-	VMOVUPS (R12), Z13
-	VSUBPS  Z12, Z13, Z13
-	LEAQ    (SI)(R11*1), R12
-	VMOVUPS (R12), Z14
-	VSUBPS  Z12, Z14, Z14
-	LEAQ    (R9)(R11*1), R11
-	VMOVUPS (R11), Z15
-	VSUBPS  Z12, Z15, Z12
-	VMULPS  Z11, Z11, Z11
-	VADDPS  Z11, Z3, Z11
-	VMULPS  Z13, Z13, Z3
-	VADDPS  Z3, Z4, Z13
-	VMULPS  Z14, Z14, Z3
-	VADDPS  Z3, Z5, Z14
-	VMULPS  Z12, Z12, Z3
-	VADDPS  Z3, Z6, Z12
-	VMOVAPS Z7, Z3
+	IMUL3Q  $+128, CX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (SI)(R8*1), R8
+	MOVQ    392(DI), R9
+	LEAQ    (R8)(R9*1), R9
+	IMUL3Q  $+64, DX, R10
+	ADDQ    R10, R9
+	VMOVUPS (R9), Z12
+	MOVQ    424(DI), R9
+	ADDQ    R9, SI
+	ADDQ    R10, SI
+	VMOVUPS (SI), Z13
+	VSUBPS  Z13, Z12, Z12
+	MOVQ    400(DI), SI
+	LEAQ    (R8)(SI*1), SI
+	ADDQ    R10, SI
+	VMOVUPS (SI), Z14
+	VSUBPS  Z13, Z14, Z14
+	MOVQ    408(DI), SI
+	LEAQ    (R8)(SI*1), SI
+	ADDQ    R10, SI
+	VMOVUPS (SI), Z15
+	VSUBPS  Z13, Z15, Z15
+	MOVQ    416(DI), SI
+	LEAQ    (R8)(SI*1), SI
+	ADDQ    R10, SI
+	VMOVUPS (SI), Z16
+	VSUBPS  Z13, Z16, Z13
+	VMULPS  Z12, Z12, Z12
+	VADDPS  Z12, Z4, Z12
+	VMULPS  Z14, Z14, Z4
+	VADDPS  Z4, Z5, Z14
+	VMULPS  Z15, Z15, Z4
+	VADDPS  Z4, Z6, Z15
+	VMULPS  Z13, Z13, Z4
+	VADDPS  Z4, Z7, Z13
 	VMOVAPS Z8, Z4
 	VMOVAPS Z9, Z5
 	VMOVAPS Z10, Z6
 	VMOVAPS Z11, Z7
-	VMOVAPS Z13, Z8
+	VMOVAPS Z12, Z8
 	VMOVAPS Z14, Z9
-	VMOVAPS Z12, Z10
-	ADDQ    $+1, R10
-	MOVQ    376(DI), R11
-	CMPQ    R10, R11
+	VMOVAPS Z15, Z10
+	VMOVAPS Z13, Z11
+	ADDQ    $+1, DX
+	MOVQ    368(DI), SI
+	CMPQ    DX, SI
 	JLT     i3
 
 i3_end:
-	MOVQ 416(DI), CX
-	MOVQ 440(DI), DX
-	ADDQ DX, CX
-	MOVQ 416(DI), DX
-	MOVQ 448(DI), SI
-	ADDQ SI, DX
-	MOVQ 416(DI), SI
-	MOVQ 456(DI), R9
-	ADDQ R9, SI
-	MOVQ 416(DI), R9
-	LEAQ (R9)(R8*1), R8
-	MOVQ $+0, R9
-	MOVQ 368(DI), R10
-	CMPQ R10, $+1
+	MOVQ $+0, DX
+	MOVQ 360(DI), SI
+	CMPQ SI, $+1
 	JLT  i4_end
 
 i4:
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (CX), K1, Z11
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (DX), K1, Z12
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (SI), K1, Z13
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R8), K1, Z14
-	MOVQ      296(DI), R10
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R10), K1, Z15
-	VSUBPS    Z15, Z11, Z11
-	VSUBPS    Z15, Z12, Z12
-	VSUBPS    Z15, Z13, Z13
-	VSUBPS    Z15, Z14, Z14
-	VMULPS    Z11, Z11, Z11
-	VMULPS    Z12, Z12, Z12
+	VPCMPGTD  Z0, Z1, K1
+	VBLENDMPS Z2, Z3, K1, Z12
+	IMUL3Q    $+128, CX, SI
+	MOVQ      368(DI), R8
+	IMUL3Q    $+64, R8, R8
+	ADDQ      R8, SI
+	MOVQ      384(DI), R8
+	LEAQ      (SI)(R8*1), R8
+	MOVQ      392(DI), R9
+	LEAQ      (R8)(R9*1), R9
+	VPMOVD2M  Z12, K1
+	VMOVUPS.Z (R9), K1, Z13
+	MOVQ      400(DI), R9
+	LEAQ      (R8)(R9*1), R9
+	VPMOVD2M  Z12, K1
+	VMOVUPS.Z (R9), K1, Z14
+	MOVQ      408(DI), R9
+	LEAQ      (R8)(R9*1), R9
+	VPMOVD2M  Z12, K1
+	VMOVUPS.Z (R9), K1, Z15
+	MOVQ      416(DI), R9
+	ADDQ      R9, R8
+	VPMOVD2M  Z12, K1
+	VMOVUPS.Z (R8), K1, Z16
+	MOVQ      424(DI), R8
+	ADDQ      R8, SI
+	VPMOVD2M  Z12, K1
+	VMOVUPS.Z (SI), K1, Z12
+	VSUBPS    Z12, Z13, Z13
+	VSUBPS    Z12, Z14, Z14
+	VSUBPS    Z12, Z15, Z15
+	VSUBPS    Z12, Z16, Z12
 	VMULPS    Z13, Z13, Z13
 	VMULPS    Z14, Z14, Z14
-	VADDPS    Z11, Z3, Z11
+	VMULPS    Z15, Z15, Z15
+	VMULPS    Z12, Z12, Z12
+	VADDPS    Z13, Z4, Z13
 	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z11, Z3, K1, Z3
-	VADDPS    Z12, Z4, Z11
+	VBLENDMPS Z13, Z4, K1, Z4
+	VADDPS    Z14, Z5, Z13
 	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z11, Z4, K1, Z4
-	VADDPS    Z13, Z5, Z11
+	VBLENDMPS Z13, Z5, K1, Z5
+	VADDPS    Z15, Z6, Z13
 	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z11, Z5, K1, Z5
-	VADDPS    Z14, Z6, Z11
+	VBLENDMPS Z13, Z6, K1, Z6
+	VADDPS    Z12, Z7, Z12
 	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z11, Z6, K1, Z6
-	ADDQ      $+1, R9
-	MOVQ      368(DI), R10
-	CMPQ      R9, R10
+	VBLENDMPS Z12, Z7, K1, Z7
+	ADDQ      $+1, DX
+	MOVQ      360(DI), SI
+	CMPQ      DX, SI
 	JLT       i4
 
 i4_end:
-	VADDPS     Z7, Z3, Z3
-	VSHUFI32X4 $0x4e, Z3, Z3, Z7
-	VADDPS     Z7, Z3, Z3
-	VSHUFI32X4 $0xb1, Z3, Z3, Z7
-	VADDPS     Z7, Z3, Z3
-	VPSHUFD    $0x4e, Z3, Z7
-	VADDPS     Z7, Z3, Z3
-	VPSHUFD    $0xb1, Z3, Z7
-	VADDPS     Z7, Z3, Z3
 	VADDPS     Z8, Z4, Z4
-	VSHUFI32X4 $0x4e, Z4, Z4, Z7
-	VADDPS     Z7, Z4, Z4
-	VSHUFI32X4 $0xb1, Z4, Z4, Z7
-	VADDPS     Z7, Z4, Z4
-	VPSHUFD    $0x4e, Z4, Z7
-	VADDPS     Z7, Z4, Z4
-	VPSHUFD    $0xb1, Z4, Z7
-	VADDPS     Z7, Z4, Z4
+	VSHUFI32X4 $0x4e, Z4, Z4, Z8
+	VADDPS     Z8, Z4, Z4
+	VSHUFI32X4 $0xb1, Z4, Z4, Z8
+	VADDPS     Z8, Z4, Z4
+	VPSHUFD    $0x4e, Z4, Z8
+	VADDPS     Z8, Z4, Z4
+	VPSHUFD    $0xb1, Z4, Z8
+	VADDPS     Z8, Z4, Z4
 	VADDPS     Z9, Z5, Z5
-	VSHUFI32X4 $0x4e, Z5, Z5, Z7
-	VADDPS     Z7, Z5, Z5
-	VSHUFI32X4 $0xb1, Z5, Z5, Z7
-	VADDPS     Z7, Z5, Z5
-	VPSHUFD    $0x4e, Z5, Z7
-	VADDPS     Z7, Z5, Z5
-	VPSHUFD    $0xb1, Z5, Z7
-	VADDPS     Z7, Z5, Z5
+	VSHUFI32X4 $0x4e, Z5, Z5, Z8
+	VADDPS     Z8, Z5, Z5
+	VSHUFI32X4 $0xb1, Z5, Z5, Z8
+	VADDPS     Z8, Z5, Z5
+	VPSHUFD    $0x4e, Z5, Z8
+	VADDPS     Z8, Z5, Z5
+	VPSHUFD    $0xb1, Z5, Z8
+	VADDPS     Z8, Z5, Z5
 	VADDPS     Z10, Z6, Z6
-	VSHUFI32X4 $0x4e, Z6, Z6, Z7
-	VADDPS     Z7, Z6, Z6
-	VSHUFI32X4 $0xb1, Z6, Z6, Z7
-	VADDPS     Z7, Z6, Z6
-	VPSHUFD    $0x4e, Z6, Z7
-	VADDPS     Z7, Z6, Z6
-	VPSHUFD    $0xb1, Z6, Z7
-	VADDPS     Z7, Z6, Z6
-	IMUL3Q     $+4, BX, CX
-	MOVQ       328(DI), DX
-	ADDQ       CX, DX
-	VMOVSS     X3, (DX)
-	MOVQ       336(DI), DX
-	ADDQ       CX, DX
-	VMOVSS     X4, (DX)
-	MOVQ       344(DI), DX
-	ADDQ       CX, DX
-	VMOVSS     X5, (DX)
-	MOVQ       352(DI), DX
-	LEAQ       (DX)(CX*1), CX
-	VMOVSS     X6, (CX)
+	VSHUFI32X4 $0x4e, Z6, Z6, Z8
+	VADDPS     Z8, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z8
+	VADDPS     Z8, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z8
+	VADDPS     Z8, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z8
+	VADDPS     Z8, Z6, Z6
+	VADDPS     Z11, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	IMUL3Q     $+4, BX, DX
+	MOVQ       320(DI), SI
+	ADDQ       DX, SI
+	VMOVSS     X4, (SI)
+	MOVQ       328(DI), SI
+	ADDQ       DX, SI
+	VMOVSS     X5, (SI)
+	MOVQ       336(DI), SI
+	ADDQ       DX, SI
+	VMOVSS     X6, (SI)
+	MOVQ       344(DI), SI
+	LEAQ       (SI)(DX*1), DX
+	VMOVSS     X7, (DX)
 	ADDQ       $+1, BX
-	MOVQ       384(DI), CX
-	CMPQ       BX, CX
+	MOVQ       352(DI), DX
+	CMPQ       BX, DX
 	JLT        vector1
 
 vector1_end:
-	MOVQ   360(DI), BX
-	MOVQ   312(DI), CX
-	ADDQ   CX, BX
-	MOVQ   384(DI), CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   304(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   320(DI), DX
-	ADDQ   DX, CX
-	MOVQ   256(DI), DX
-	SHRQ   $0x02, DX
-	IMUL3Q $-4, DX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-	CMPQ   DX, $+1
-	JLT    vector5_end
+	MOVQ 256(DI), BX
+	ANDQ $+3, BX
+	MOVQ BX, 256(DI)
+	MOVQ $+0, BX
+	MOVQ 256(DI), DX
+	CMPQ DX, $+1
+	JLT  vector5_end
 
 vector5:
-	LEAQ   (BX)(SI*1), R8
-	MOVQ   392(DI), R9
-	IMULQ  R9, R8
-	IMUL3Q $+4, R8, R8
-	MOVQ   400(DI), R9
-	ADDQ   R8, R9
-	VPXORD X3, X3, X3
+	MOVQ   304(DI), DX
+	MOVQ   280(DI), SI
+	ADDQ   SI, DX
+	ADDQ   BX, DX
+	MOVQ   376(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   384(DI), SI
+	ADDQ   DX, SI
 	VPXORD X4, X4, X4
-	MOVQ   $+0, R10
-	MOVQ   432(DI), R11
-	CMPQ   R11, $+1
+	VPXORD X5, X5, X5
+	MOVQ   $+0, R8
+	CMPQ   CX, $+1
 	JLT    i6_end
 
 i6:
-	IMUL3Q  $+128, R10, R11
-	LEAQ    (R9)(R11*1), R12
-	VMOVUPS (R12), Z5
-	MOVQ    424(DI), R13
-	LEAQ    (R13)(R11*1), R11
-	VSUBPS  (R11), Z5, Z5
-	VMULPS  Z5, Z5, Z5
-	VADDPS  Z5, Z3, Z3
-	VMOVUPS 64(R12), Z5
-	VSUBPS  64(R11), Z5, Z5
-	VMULPS  Z5, Z5, Z5
-	VADDPS  Z5, Z4, Z4
-	ADDQ    $+1, R10
-	MOVQ    432(DI), R11
-	CMPQ    R10, R11
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (SI)(R9*1), R10
+	VMOVUPS (R10), Z6
+	MOVQ    424(DI), R11
+	LEAQ    (R11)(R9*1), R9
+	VSUBPS  (R9), Z6, Z6
+	VMULPS  Z6, Z6, Z6
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS 64(R10), Z6
+	VSUBPS  64(R9), Z6, Z6
+	VMULPS  Z6, Z6, Z6
+	VADDPS  Z6, Z5, Z5
+	ADDQ    $+1, R8
+	CMPQ    R8, CX
 	JLT     i6
 
 i6_end:
-	MOVQ 408(DI), R9
-	ADDQ R8, R9
-	MOVQ $+0, R10
-	MOVQ 376(DI), R11
-	CMPQ R11, $+1
+	MOVQ $+0, SI
+	MOVQ 368(DI), R8
+	CMPQ R8, $+1
 	JLT  i7_end
 
 i7:
-	IMUL3Q  $+64, R10, R11
-	LEAQ    (R9)(R11*1), R12
-	VMOVUPS (R12), Z5
-	MOVQ    280(DI), R12
-	LEAQ    (R12)(R11*1), R11
-	VSUBPS  (R11), Z5, Z5
-	VMULPS  Z5, Z5, Z5
-	VADDPS  Z5, Z3, Z5
-	VMOVAPS Z4, Z3
+	IMUL3Q  $+128, CX, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R8)(R9*1), R9
+	ADDQ    DX, R9
+	IMUL3Q  $+64, SI, R10
+	ADDQ    R10, R9
+	VMOVUPS (R9), Z6
+	MOVQ    424(DI), R9
+	ADDQ    R9, R8
+	ADDQ    R10, R8
+	VSUBPS  (R8), Z6, Z6
+	VMULPS  Z6, Z6, Z6
+	VADDPS  Z6, Z4, Z6
 	VMOVAPS Z5, Z4
-	ADDQ    $+1, R10
-	MOVQ    376(DI), R11
-	CMPQ    R10, R11
+	VMOVAPS Z6, Z5
+	ADDQ    $+1, SI
+	MOVQ    368(DI), R8
+	CMPQ    SI, R8
 	JLT     i7
 
 i7_end:
-	MOVQ 416(DI), R9
-	LEAQ (R9)(R8*1), R8
-	MOVQ $+0, R9
-	MOVQ 368(DI), R10
-	CMPQ R10, $+1
+	MOVQ $+0, SI
+	MOVQ 360(DI), R8
+	CMPQ R8, $+1
 	JLT  i8_end
 
 i8:
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R8), K1, Z5
-	MOVQ      296(DI), R10
-	VPMOVD2M  Z2, K1
-	VMOVUPS.Z (R10), K1, Z6
-	VSUBPS    Z6, Z5, Z5
-	VMULPS    Z5, Z5, Z5
-	VADDPS    Z5, Z3, Z5
 	VPCMPGTD  Z0, Z1, K1
-	VBLENDMPS Z5, Z3, K1, Z3
-	ADDQ      $+1, R9
-	MOVQ      368(DI), R10
-	CMPQ      R9, R10
+	VBLENDMPS Z2, Z3, K1, Z6
+	IMUL3Q    $+128, CX, R8
+	MOVQ      368(DI), R9
+	IMUL3Q    $+64, R9, R9
+	ADDQ      R9, R8
+	MOVQ      384(DI), R9
+	LEAQ      (R8)(R9*1), R9
+	ADDQ      DX, R9
+	VPMOVD2M  Z6, K1
+	VMOVUPS.Z (R9), K1, Z7
+	MOVQ      424(DI), R9
+	ADDQ      R9, R8
+	VPMOVD2M  Z6, K1
+	VMOVUPS.Z (R8), K1, Z6
+	VSUBPS    Z6, Z7, Z6
+	VMULPS    Z6, Z6, Z6
+	VADDPS    Z6, Z4, Z6
+	VPCMPGTD  Z0, Z1, K1
+	VBLENDMPS Z6, Z4, K1, Z4
+	ADDQ      $+1, SI
+	MOVQ      360(DI), R8
+	CMPQ      SI, R8
 	JLT       i8
 
 i8_end:
-	VADDPS     Z4, Z3, Z3
-	VSHUFI32X4 $0x4e, Z3, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	VSHUFI32X4 $0xb1, Z3, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	VPSHUFD    $0x4e, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	VPSHUFD    $0xb1, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	IMUL3Q     $+4, SI, R8
-	LEAQ       (CX)(R8*1), R8
-	VMOVSS     X3, (R8)
-	ADDQ       $+1, SI
-	CMPQ       SI, DX
+	VADDPS     Z5, Z4, Z4
+	VSHUFI32X4 $0x4e, Z4, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	VSHUFI32X4 $0xb1, Z4, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	VPSHUFD    $0x4e, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	VPSHUFD    $0xb1, Z4, Z5
+	VADDPS     Z5, Z4, Z4
+	MOVQ       352(DI), DX
+	IMUL3Q     $+16, DX, DX
+	MOVQ       272(DI), SI
+	LEAQ       (SI)(DX*1), DX
+	MOVQ       288(DI), SI
+	ADDQ       SI, DX
+	IMUL3Q     $+4, BX, SI
+	ADDQ       SI, DX
+	VMOVSS     X4, (DX)
+	ADDQ       $+1, BX
+	MOVQ       256(DI), DX
+	CMPQ       BX, DX
 	JLT        vector5
 
 vector5_end:

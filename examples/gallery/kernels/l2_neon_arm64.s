@@ -12,105 +12,98 @@ TEXT ·l2_neon_i_lanes4_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9402404 // ldr x4, [x0, #72]
+	WORD $0xf9009404 // str x4, [x0, #296]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c46 // mul x6, x2, x1
+	WORD $0x9b017c66 // mul x6, x3, x1
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0xf9402c06 // ldr x6, [x0, #88]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b0100bf // cmp w5, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a86b026 // csel w6, w1, w6, lt
 	WORD $0x93407cc6 // sxtw x6, w6
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9007c06 // str x6, [x0, #248]
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0600a5 // add x5, x5, x6
+	WORD $0xf9008405 // str x5, [x0, #264]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12466 // lsr x6, x3, x1
+	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409408 // ldr x8, [x0, #296]
-	WORD $0x8b0800e8 // add x8, x7, x8
-	WORD $0xf9008c08 // str x8, [x0, #280]
-	WORD $0x8b0400e8 // add x8, x7, x4
-	WORD $0xf9006c08 // str x8, [x0, #216]
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12468 // lsr x8, x3, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080068 // add x8, x3, x8
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf9007c06 // str x6, [x0, #248]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
+	WORD $0x8b0200c6 // add x6, x6, x2
+	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a0100c6 // and x6, x6, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12509 // lsr x9, x8, x1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00e7 // add x7, x7, x10
-	WORD $0xf940940a // ldr x10, [x0, #296]
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0xf900900a // str x10, [x0, #288]
-	WORD $0x8b0400e7 // add x7, x7, x4
-	WORD $0xf9007807 // str x7, [x0, #240]
+	WORD $0x9ac124c7 // lsr x7, x6, x1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12507 // lsr x7, x8, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9009807 // str x7, [x0, #304]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100c6 // and x6, x6, x1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9007402 // str x2, [x0, #232]
-	WORD $0xf9407002 // ldr x2, [x0, #224]
-	WORD $0xf9407407 // ldr x7, [x0, #232]
-	WORD $0x8b070042 // add x2, x2, x7
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9006c03 // str x3, [x0, #216]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
+	WORD $0x8b080063 // add x3, x3, x8
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9408003 // ldr x3, [x0, #256]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca2 // mul x2, x5, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0200e2 // add x2, x7, x2
-	WORD $0xf9407407 // ldr x7, [x0, #232]
-	WORD $0x8b070042 // add x2, x2, x7
-	WORD $0xf9008402 // str x2, [x0, #264]
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b030103 // add x3, x8, x3
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
+	WORD $0x8b080063 // add x3, x3, x8
+	WORD $0xf9008c03 // str x3, [x0, #280]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT vector1_end
 
 vector1:
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0x8b0200e7 // add x7, x7, x2
-	WORD $0x9b037ce7 // mul x7, x7, x3
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9409409 // ldr x9, [x0, #296]
+	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9409408 // ldr x8, [x0, #296]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xf9407c0a // ldr x10, [x0, #248]
-	WORD $0x8b02014a // add x10, x10, x2
-	WORD $0x9b037d4a // mul x10, x10, x3
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080049 // add x9, x2, x8
+	WORD $0xf940840a // ldr x10, [x0, #264]
+	WORD $0x8b03014a // add x10, x10, x3
+	WORD $0xf940940b // ldr x11, [x0, #296]
+	WORD $0x9b0b7d4a // mul x10, x10, x11
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0xf940940b // ldr x11, [x0, #296]
-	WORD $0x8b0a016b // add x11, x11, x10
+	WORD $0x8b0a004b // add x11, x2, x10
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -129,13 +122,13 @@ vector1:
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i2_end
 
 i2:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0x8b0d012e // add x14, x9, x13
 	WORD $0x3dc001d2 // ldr q18, [x14, #0]
 	WORD $0x8b0d008f // add x15, x4, x13
 	WORD $0x3dc001f3 // ldr q19, [x15, #0]
@@ -211,25 +204,25 @@ i2:
 	WORD $0x6e33de72 // fmul v18.4s, v19.4s, v19.4s
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb06019f // cmp x12, x6
+	WORD $0xeb05019f // cmp x12, x5
 	BLT i2
 
 i2_end:
-	WORD $0xf9408c08 // ldr x8, [x0, #280]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xf9408c0b // ldr x11, [x0, #280]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940900b // ldr x11, [x0, #288]
 	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT i3_end
 
 i3:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0x8b0d012e // add x14, x9, x13
 	WORD $0x3dc001d2 // ldr q18, [x14, #0]
-	WORD $0xf9406c0e // ldr x14, [x0, #216]
+	WORD $0xf940740e // ldr x14, [x0, #232]
 	WORD $0x8b0d01ce // add x14, x14, x13
 	WORD $0x3dc001d3 // ldr q19, [x14, #0]
 	WORD $0x4eb3d652 // fsub v18.4s, v18.4s, v19.4s
@@ -257,32 +250,34 @@ i3:
 	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
 	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb09019f // cmp x12, x9
+	WORD $0xeb07019f // cmp x12, x7
 	BLT i3
 
 i3_end:
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b0a0108 // add x8, x8, x10
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xf940980b // ldr x11, [x0, #304]
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01017f // cmp x11, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i4_end
 
 i4:
-	WORD $0x4e040d52 // dup v18.4s, w10
+	WORD $0x4e040d32 // dup v18.4s, w9
 	WORD $0x6e321c12 // eor v18.16b, v0.16b, v18.16b
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ceb // mul x11, x7, x1
+	WORD $0xf9407c0c // ldr x12, [x0, #248]
+	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x8b02016c // add x12, x11, x2
+	WORD $0x8b08018d // add x13, x12, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00ec // add x12, x7, x11
-	WORD $0x4d40c993 // ld1r {v19.4s}, [x12]
-	WORD $0xf940780c // ldr x12, [x0, #240]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0x4d40c994 // ld1r {v20.4s}, [x12]
+	WORD $0x9b017d2e // mul x14, x9, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x4d40c9b3 // ld1r {v19.4s}, [x13]
+	WORD $0x8b04016b // add x11, x11, x4
+	WORD $0x8b0e016b // add x11, x11, x14
+	WORD $0x4d40c974 // ld1r {v20.4s}, [x11]
 	WORD $0x4eb4d673 // fsub v19.4s, v19.4s, v20.4s
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x8b0a018b // add x11, x12, x10
+	WORD $0x8b0e016b // add x11, x11, x14
 	WORD $0x4d40c975 // ld1r {v21.4s}, [x11]
 	WORD $0x4eb4d6b4 // fsub v20.4s, v21.4s, v20.4s
 	WORD $0x6e33de73 // fmul v19.4s, v19.4s, v19.4s
@@ -295,9 +290,8 @@ i4:
 	WORD $0x4eb23434 // cmgt v20.4s, v1.4s, v18.4s
 	WORD $0x6e631e74 // bsl v20.16b, v19.16b, v3.16b
 	WORD $0x4eb41e83 // orr v3.16b, v20.16b, v20.16b
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940980b // ldr x11, [x0, #304]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb06013f // cmp x9, x6
 	BLT i4
 
 i4_end:
@@ -324,47 +318,39 @@ i4_end:
 	WORD $0x4ea00864 // rev64 v4.4s, v3.4s
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c47 // mul x7, x2, x1
+	WORD $0x9b017c68 // mul x8, x3, x1
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xbd000122 // str s2, [x9, #0]
+	WORD $0xf9408c09 // ldr x9, [x0, #280]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xbd000103 // str s3, [x8, #0]
+	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xbd000102 // str s2, [x8, #0]
-	WORD $0xf9408408 // ldr x8, [x0, #264]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xbd0000e3 // str s3, [x7, #0]
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xeb05005f // cmp x2, x5
+	WORD $0xeb08007f // cmp x3, x8
 	BLT vector1
 
 vector1_end:
+	WORD $0xf9408003 // ldr x3, [x0, #256]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ca2 // mul x2, x5, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0x8b0200e2 // add x2, x7, x2
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xf9407407 // ldr x7, [x0, #232]
-	WORD $0x8b0700a5 // add x5, x5, x7
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x8a010108 // and x8, x8, x1
+	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT vector5_end
 
 vector5:
-	WORD $0x8b08004a // add x10, x2, x8
-	WORD $0x9b037d4a // mul x10, x10, x3
+	WORD $0xf940780a // ldr x10, [x0, #240]
+	WORD $0x8b03014a // add x10, x10, x3
+	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0xf940940b // ldr x11, [x0, #296]
+	WORD $0x9b0b7d4a // mul x10, x10, x11
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0xf940940b // ldr x11, [x0, #296]
-	WORD $0x8b0a016b // add x11, x11, x10
+	WORD $0x8b0a004b // add x11, x2, x10
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -375,7 +361,7 @@ vector5:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i6_end
 
 i6:
@@ -424,15 +410,15 @@ i6:
 	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb06019f // cmp x12, x6
+	WORD $0xeb05019f // cmp x12, x5
 	BLT i6
 
 i6_end:
-	WORD $0xf9408c0b // ldr x11, [x0, #280]
+	WORD $0xf940900b // ldr x11, [x0, #288]
 	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01013f // cmp x9, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT i7_end
 
 i7:
@@ -440,7 +426,7 @@ i7:
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d016e // add x14, x11, x13
 	WORD $0x3dc001ca // ldr q10, [x14, #0]
-	WORD $0xf9406c0e // ldr x14, [x0, #216]
+	WORD $0xf940740e // ldr x14, [x0, #232]
 	WORD $0x8b0d01cd // add x13, x14, x13
 	WORD $0x3dc001ab // ldr q11, [x13, #0]
 	WORD $0x4eabd54a // fsub v10.4s, v10.4s, v11.4s
@@ -455,27 +441,30 @@ i7:
 	WORD $0x4ea91d28 // orr v8.16b, v9.16b, v9.16b
 	WORD $0x4eaa1d49 // orr v9.16b, v10.16b, v10.16b
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb09019f // cmp x12, x9
+	WORD $0xeb07019f // cmp x12, x7
 	BLT i7
 
 i7_end:
-	WORD $0xf940900b // ldr x11, [x0, #288]
-	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
-	WORD $0xf940980c // ldr x12, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT i8_end
 
 i8:
 	WORD $0x4e040d6a // dup v10.4s, w11
 	WORD $0x6e2a1c0a // eor v10.16b, v0.16b, v10.16b
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014d // add x13, x10, x12
-	WORD $0x4d40c9ab // ld1r {v11.4s}, [x13]
-	WORD $0xf940780d // ldr x13, [x0, #240]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cec // mul x12, x7, x1
+	WORD $0xf9407c0d // ldr x13, [x0, #248]
 	WORD $0x8b0c01ac // add x12, x13, x12
+	WORD $0x8b02018d // add x13, x12, x2
+	WORD $0x8b0a01ad // add x13, x13, x10
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x4d40c9ab // ld1r {v11.4s}, [x13]
+	WORD $0x8b04018c // add x12, x12, x4
+	WORD $0x8b0e018c // add x12, x12, x14
 	WORD $0x4d40c98c // ld1r {v12.4s}, [x12]
 	WORD $0x4eacd56b // fsub v11.4s, v11.4s, v12.4s
 	WORD $0x6e2bdd6b // fmul v11.4s, v11.4s, v11.4s
@@ -484,8 +473,7 @@ i8:
 	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
 	WORD $0x4eac1d82 // orr v2.16b, v12.16b, v12.16b
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xf940980c // ldr x12, [x0, #304]
-	WORD $0xeb0c017f // cmp x11, x12
+	WORD $0xeb06017f // cmp x11, x6
 	BLT i8
 
 i8_end:
@@ -500,12 +488,19 @@ i8_end:
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	WORD $0x4ea00843 // rev64 v3.4s, v2.4s
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0xf940680b // ldr x11, [x0, #208]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xf9406c0b // ldr x11, [x0, #216]
+	WORD $0x8b0b014a // add x10, x10, x11
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b014a // add x10, x10, x11
 	WORD $0xbd000142 // str s2, [x10, #0]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
 	BLT vector5
 
 vector5_end:

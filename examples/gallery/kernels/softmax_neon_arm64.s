@@ -13,11 +13,10 @@ TEXT ·softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4(SB), NOSPLIT|NOFRAME,
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x3d803400 // str q0, [x0, #208]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9009c02 // str x2, [x0, #312]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf900b002 // str x2, [x0, #352]
+	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -25,43 +24,24 @@ TEXT ·softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4(SB), NOSPLIT|NOFRAME,
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf940b002 // ldr x2, [x0, #352]
+	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12442 // lsr x2, x2, x1
+	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2b00fe1 // movk x1, #32895, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
-	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf940b004 // ldr x4, [x0, #352]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xd28001e1 // movz x1, #15
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0xf900b405 // str x5, [x0, #360]
-	WORD $0xf940b405 // ldr x5, [x0, #360]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
-	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf9007c03 // str x3, [x0, #248]
+	WORD $0xf9009c05 // str x5, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0x3d803804 // str q4, [x0, #224]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12483 // lsr x3, x4, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900ac03 // str x3, [x0, #344]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0xf9009004 // str x4, [x0, #288]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
@@ -103,130 +83,94 @@ TEXT ·softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4(SB), NOSPLIT|NOFRAME,
 	WORD $0x4e040c30 // dup v16.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c31 // dup v17.4s, w1
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900a803 // str x3, [x0, #336]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9409c05 // ldr x5, [x0, #312]
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xf9008405 // str x5, [x0, #264]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf9008406 // str x6, [x0, #264]
+	WORD $0xf9408406 // ldr x6, [x0, #264]
+	WORD $0x8b0200c6 // add x6, x6, x2
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9408406 // ldr x6, [x0, #264]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xf9007c06 // str x6, [x0, #248]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a0100c6 // and x6, x6, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a6 // lsr x6, x5, x1
-	WORD $0xf900bc06 // str x6, [x0, #376]
-	WORD $0xf940bc06 // ldr x6, [x0, #376]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9409c06 // ldr x6, [x0, #312]
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9008c04 // str x4, [x0, #280]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a4 // lsr x4, x5, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900b804 // str x4, [x0, #368]
-	WORD $0xd2955564 // movz x4, #43691
-	WORD $0xf2b55544 // movk x4, #43690, lsl #16
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0x9b057c84 // mul x4, x4, x5
-	WORD $0xd2800481 // movz x1, #36
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xd2800c01 // movz x1, #96
-	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
-	WORD $0x8b0600a6 // add x6, x5, x6
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0x9ac124c7 // lsr x7, x6, x1
+	WORD $0xf900a007 // str x7, [x0, #320]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100c6 // and x6, x6, x1
+	WORD $0xf9009406 // str x6, [x0, #296]
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0x928002e1 // movn x1, #23
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2955567 // movz x7, #43691
 	WORD $0xf2b55547 // movk x7, #43690, lsl #16
-	WORD $0x9b067ce7 // mul x7, x7, x6
-	WORD $0xd2800461 // movz x1, #35
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xd2800601 // movz x1, #48
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a5 // add x5, x5, x8
-	WORD $0xf940a808 // ldr x8, [x0, #336]
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0xf9009808 // str x8, [x0, #304]
+	WORD $0x928002e1 // movn x1, #23
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2955568 // movz x8, #43691
 	WORD $0xf2b55548 // movk x8, #43690, lsl #16
-	WORD $0x9b067d08 // mul x8, x8, x6
+	WORD $0x9b077d08 // mul x8, x8, x7
 	WORD $0xd2800461 // movz x1, #35
 	WORD $0x9ac12508 // lsr x8, x8, x1
+	WORD $0xd2955569 // movz x9, #43691
+	WORD $0xf2b55549 // movk x9, #43690, lsl #16
+	WORD $0x9b077d29 // mul x9, x9, x7
+	WORD $0xd2800461 // movz x1, #35
+	WORD $0x9ac12529 // lsr x9, x9, x1
 	WORD $0x92800161 // movn x1, #11
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c6 // add x6, x6, x8
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900e7 // add x7, x7, x9
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124c8 // lsr x8, x6, x1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900a5 // add x5, x5, x9
-	WORD $0xf940a809 // ldr x9, [x0, #336]
-	WORD $0x8b0900a5 // add x5, x5, x9
-	WORD $0xf900a005 // str x5, [x0, #320]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124c5 // lsr x5, x6, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9409409 // ldr x9, [x0, #296]
+	WORD $0x9ac124e9 // lsr x9, x7, x1
+	WORD $0xf900a409 // str x9, [x0, #328]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100e7 // and x7, x7, x1
+	WORD $0xf9009807 // str x7, [x0, #304]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xf9408009 // ldr x9, [x0, #256]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c6 // add x6, x6, x9
+	WORD $0x8b0900e7 // add x7, x7, x9
 	WORD $0xf9402c09 // ldr x9, [x0, #88]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c6 // add x6, x6, x9
-	WORD $0xf900a406 // str x6, [x0, #328]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940a409 // ldr x9, [x0, #328]
+	WORD $0x8b0900e7 // add x7, x7, x9
+	WORD $0xf9008c07 // str x7, [x0, #280]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9408c09 // ldr x9, [x0, #280]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409409 // ldr x9, [x0, #296]
-	WORD $0x8b060129 // add x9, x9, x6
-	WORD $0xf940b00a // ldr x10, [x0, #352]
+	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0x8b070129 // add x9, x9, x7
+	WORD $0xf940880a // ldr x10, [x0, #272]
 	WORD $0x9b0a7d29 // mul x9, x9, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf9409c0a // ldr x10, [x0, #312]
-	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x8b09004a // add x10, x2, x9
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT i2_end
 
 i2:
@@ -274,23 +218,25 @@ i2:
 	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
 	WORD $0x4eb666b5 // smax v21.4s, v21.4s, v22.4s
 	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
+	WORD $0xeb03017f // cmp x11, x3
 	BLT i2
 
 i2_end:
-	WORD $0xf940780b // ldr x11, [x0, #240]
-	WORD $0x8b09016b // add x11, x11, x9
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940b40d // ldr x13, [x0, #360]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xf9409c0c // ldr x12, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT i3_end
 
 i3:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c6c // mul x12, x3, x1
+	WORD $0x8b02018c // add x12, x12, x2
+	WORD $0x8b09018c // add x12, x12, x9
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001b6 // ldr q22, [x13, #0]
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00196 // ldr q22, [x12, #0]
 	WORD $0x4e201ed7 // and v23.16b, v22.16b, v0.16b
 	WORD $0x6e201ed8 // eor v24.16b, v22.16b, v0.16b
 	WORD $0x4eb63439 // cmgt v25.4s, v1.4s, v22.4s
@@ -300,28 +246,34 @@ i3:
 	WORD $0x6e601ed8 // bsl v24.16b, v22.16b, v0.16b
 	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
 	WORD $0x4eb66652 // smax v18.4s, v18.4s, v22.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940b40d // ldr x13, [x0, #360]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xf9409c0c // ldr x12, [x0, #312]
+	WORD $0xeb0c017f // cmp x11, x12
 	BLT i3
 
 i3_end:
-	WORD $0xf9407c0b // ldr x11, [x0, #248]
-	WORD $0x8b09016b // add x11, x11, x9
-	WORD $0xd280000c // movz x12, #0
-	WORD $0xf940ac0d // ldr x13, [x0, #344]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xf940900c // ldr x12, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101bf // cmp x13, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT i4_end
 
 i4:
-	WORD $0x4e040d96 // dup v22.4s, w12
+	WORD $0x4e040d76 // dup v22.4s, w11
 	WORD $0x3dc03417 // ldr q23, [x0, #208]
 	WORD $0x6e361ef6 // eor v22.16b, v23.16b, v22.16b
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c6c // mul x12, x3, x1
+	WORD $0xf9409c0d // ldr x13, [x0, #312]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x8b02018c // add x12, x12, x2
+	WORD $0x8b09018c // add x12, x12, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x4d40c9b7 // ld1r {v23.4s}, [x13]
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x4d40c997 // ld1r {v23.4s}, [x12]
 	WORD $0x4e201ef8 // and v24.16b, v23.16b, v0.16b
 	WORD $0x6e201ef9 // eor v25.16b, v23.16b, v0.16b
 	WORD $0x4eb7343a // cmgt v26.4s, v1.4s, v23.4s
@@ -335,9 +287,9 @@ i4:
 	WORD $0x4eb63719 // cmgt v25.4s, v24.4s, v22.4s
 	WORD $0x6e721ef9 // bsl v25.16b, v23.16b, v18.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xf940ac0d // ldr x13, [x0, #344]
-	WORD $0xeb0d019f // cmp x12, x13
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xf940900c // ldr x12, [x0, #288]
+	WORD $0xeb0c017f // cmp x11, x12
 	BLT i4
 
 i4_end:
@@ -352,8 +304,7 @@ i4_end:
 	WORD $0x4eb23434 // cmgt v20.4s, v1.4s, v18.4s
 	WORD $0x6e721e74 // bsl v20.16b, v19.16b, v18.16b
 	WORD $0x4eb41e92 // orr v18.16b, v20.16b, v20.16b
-	WORD $0xf940a80b // ldr x11, [x0, #336]
-	WORD $0x8b09016b // add x11, x11, x9
+	WORD $0x8b09008b // add x11, x4, x9
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x6f00e415 // movi v21.2d, #0
@@ -364,7 +315,7 @@ i4_end:
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT j5_end
 
 j5:
@@ -629,16 +580,16 @@ j5:
 	WORD $0x3d801dbb // str q27, [x13, #112]
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb03019f // cmp x12, x3
+	WORD $0xeb05019f // cmp x12, x5
 	BLT j5
 
 j5_end:
-	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0xf940780a // ldr x10, [x0, #240]
 	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0xf940840c // ldr x12, [x0, #264]
+	WORD $0xf9407c0c // ldr x12, [x0, #248]
 	WORD $0x8b09018c // add x12, x12, x9
 	WORD $0xd280000d // movz x13, #0
-	WORD $0xf940bc0e // ldr x14, [x0, #376]
+	WORD $0xf940a00e // ldr x14, [x0, #320]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0101df // cmp x14, x1
 	BLT j6_end
@@ -689,29 +640,32 @@ j6:
 	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
 	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xf940bc0e // ldr x14, [x0, #376]
+	WORD $0xf940a00e // ldr x14, [x0, #320]
 	WORD $0xeb0e01bf // cmp x13, x14
 	BLT j6
 
 j6_end:
-	WORD $0xf940880a // ldr x10, [x0, #272]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0xf9408c0c // ldr x12, [x0, #280]
-	WORD $0x8b09018c // add x12, x12, x9
-	WORD $0xd280000d // movz x13, #0
-	WORD $0xf940b80e // ldr x14, [x0, #368]
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xf940940c // ldr x12, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0101df // cmp x14, x1
+	WORD $0xeb01019f // cmp x12, x1
 	BLT j7_end
 
 j7:
-	WORD $0x4e040dbb // dup v27.4s, w13
+	WORD $0x4e040d5b // dup v27.4s, w10
 	WORD $0x3dc0341c // ldr q28, [x0, #208]
 	WORD $0x6e3b1f9b // eor v27.16b, v28.16b, v27.16b
+	WORD $0xf940a00c // ldr x12, [x0, #320]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xf940840d // ldr x13, [x0, #264]
+	WORD $0x8b0c01ac // add x12, x13, x12
+	WORD $0x8b02018d // add x13, x12, x2
+	WORD $0x8b0901ad // add x13, x13, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e014f // add x15, x10, x14
-	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
+	WORD $0x9b017d4e // mul x14, x10, x1
+	WORD $0x8b0e01ad // add x13, x13, x14
+	WORD $0x4d40c9bc // ld1r {v28.4s}, [x13]
 	WORD $0x4eb2d79c // fsub v28.4s, v28.4s, v18.4s
 	WORD $0x6ebce49d // fcmgt v29.4s, v4.4s, v28.4s
 	WORD $0x6e7c1c9d // bsl v29.16b, v4.16b, v28.16b
@@ -741,16 +695,18 @@ j7:
 	WORD $0x4eb187bc // add v28.4s, v29.4s, v17.4s
 	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
 	WORD $0x6e3cdfdc // fmul v28.4s, v30.4s, v28.4s
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0xbd0001dc // str s28, [x14, #0]
+	WORD $0x8b04018c // add x12, x12, x4
+	WORD $0x8b09018c // add x12, x12, x9
+	WORD $0x8b0e018c // add x12, x12, x14
+	WORD $0xbd00019c // str s28, [x12, #0]
 	WORD $0x4e3cd67c // fadd v28.4s, v19.4s, v28.4s
 	WORD $0x3dc0381d // ldr q29, [x0, #224]
 	WORD $0x4ebb37be // cmgt v30.4s, v29.4s, v27.4s
 	WORD $0x6e731f9e // bsl v30.16b, v28.16b, v19.16b
 	WORD $0x4ebe1fd3 // orr v19.16b, v30.16b, v30.16b
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xf940b80e // ldr x14, [x0, #368]
-	WORD $0xeb0e01bf // cmp x13, x14
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xf940940c // ldr x12, [x0, #296]
+	WORD $0xeb0c015f // cmp x10, x12
 	BLT j7
 
 j7_end:
@@ -768,7 +724,7 @@ j7_end:
 	WORD $0x6e32fe12 // fdiv v18.4s, v16.4s, v18.4s
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb0100df // cmp x6, x1
 	BLT k8_end
 
 k8:
@@ -794,76 +750,96 @@ k8:
 	WORD $0x3d801197 // str q23, [x12, #64]
 	WORD $0x3d801598 // str q24, [x12, #80]
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0xeb06015f // cmp x10, x6
 	BLT k8
 
 k8_end:
-	WORD $0xf940900a // ldr x10, [x0, #288]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0xd280000b // movz x11, #0
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT k9_end
 
 k9:
+	WORD $0xd2800c01 // movz x1, #96
+	WORD $0x9b017ccb // mul x11, x6, x1
+	WORD $0x8b04016b // add x11, x11, x4
+	WORD $0x8b09016b // add x11, x11, x9
 	WORD $0xd2800601 // movz x1, #48
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00193 // ldr q19, [x12, #0]
-	WORD $0x3dc00594 // ldr q20, [x12, #16]
-	WORD $0x3dc00995 // ldr q21, [x12, #32]
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x3dc00173 // ldr q19, [x11, #0]
+	WORD $0x3dc00574 // ldr q20, [x11, #16]
+	WORD $0x3dc00975 // ldr q21, [x11, #32]
 	WORD $0x6e32de73 // fmul v19.4s, v19.4s, v18.4s
 	WORD $0x6e32de94 // fmul v20.4s, v20.4s, v18.4s
 	WORD $0x6e32deb5 // fmul v21.4s, v21.4s, v18.4s
-	WORD $0x3d800193 // str q19, [x12, #0]
-	WORD $0x3d800594 // str q20, [x12, #16]
-	WORD $0x3d800995 // str q21, [x12, #32]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
+	WORD $0x3d800173 // str q19, [x11, #0]
+	WORD $0x3d800574 // str q20, [x11, #16]
+	WORD $0x3d800975 // str q21, [x11, #32]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb08015f // cmp x10, x8
 	BLT k9
 
 k9_end:
-	WORD $0xf940980a // ldr x10, [x0, #304]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0xd280000b // movz x11, #0
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xf940a40b // ldr x11, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT k10_end
 
 k10:
+	WORD $0xd2800c01 // movz x1, #96
+	WORD $0x9b017ccb // mul x11, x6, x1
+	WORD $0xd2800601 // movz x1, #48
+	WORD $0x9b017d0c // mul x12, x8, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x8b04016b // add x11, x11, x4
+	WORD $0x8b09016b // add x11, x11, x9
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00193 // ldr q19, [x12, #0]
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x3dc00173 // ldr q19, [x11, #0]
 	WORD $0x6e32de73 // fmul v19.4s, v19.4s, v18.4s
-	WORD $0x3d800193 // str q19, [x12, #0]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb08017f // cmp x11, x8
+	WORD $0x3d800173 // str q19, [x11, #0]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xf940a40b // ldr x11, [x0, #328]
+	WORD $0xeb0b015f // cmp x10, x11
 	BLT k10
 
 k10_end:
-	WORD $0xf940a00a // ldr x10, [x0, #320]
-	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xf940980b // ldr x11, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
+	WORD $0xeb01017f // cmp x11, x1
 	BLT k11_end
 
 k11:
+	WORD $0xd2800c01 // movz x1, #96
+	WORD $0x9b017ccb // mul x11, x6, x1
+	WORD $0xd2800601 // movz x1, #48
+	WORD $0x9b017d0c // mul x12, x8, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0xf940a40c // ldr x12, [x0, #328]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c016b // add x11, x11, x12
+	WORD $0x8b04016b // add x11, x11, x4
+	WORD $0x8b09016b // add x11, x11, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b012b // add x11, x9, x11
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c016b // add x11, x11, x12
 	WORD $0x4d40c973 // ld1r {v19.4s}, [x11]
 	WORD $0x6e32de73 // fmul v19.4s, v19.4s, v18.4s
 	WORD $0xbd000173 // str s19, [x11, #0]
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0xf940980b // ldr x11, [x0, #304]
+	WORD $0xeb0b015f // cmp x10, x11
 	BLT k11
 
 k11_end:
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940a409 // ldr x9, [x0, #328]
-	WORD $0xeb0900df // cmp x6, x9
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9408c09 // ldr x9, [x0, #280]
+	WORD $0xeb0900ff // cmp x7, x9
 	BLT row1
 
 row1_end:

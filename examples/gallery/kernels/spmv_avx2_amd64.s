@@ -24,148 +24,148 @@ TEXT ·spmv_avx2_j_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	VPXOR        X2, X2, X2
 	MOVQ         32(DI), SI
 	ADDQ         SI, CX
-	MOVQ         64(DI), SI
+	MOVQ         CX, 248(DI)
+	MOVQ         64(DI), CX
 	IMUL3Q       $-1, BX, BX
-	LEAQ         (SI)(BX*1), BX
-	MOVQ         80(DI), SI
-	IMUL3Q       $-1, SI, SI
-	ADDQ         SI, BX
-	MOVQ         $+0, SI
-	CMPQ         BX, $+1
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         80(DI), CX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 256(DI)
+	MOVQ         $+0, BX
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	IMUL3Q  $+4, SI, R8
-	MOVQ    232(DI), R9
-	ADDQ    R8, R9
-	MOVLQSX (R9), R10
-	IMUL3Q  $+4, R10, R11
-	MOVQ    224(DI), R12
-	ADDQ    R11, R12
-	MOVQ    240(DI), R13
-	LEAQ    (R13)(R11*1), R11
-	IMUL3Q  $-1, R10, R10
-	MOVLQSX 4(R9), R9
-	LEAQ    (R10)(R9*1), R9
-	MOVQ    R9, R10
+	IMUL3Q  $+4, BX, CX
+	MOVQ    232(DI), SI
+	ADDQ    CX, SI
+	MOVLQSX (SI), R8
+	IMUL3Q  $+4, R8, R9
+	MOVQ    224(DI), R10
+	ADDQ    R9, R10
+	MOVQ    240(DI), R11
+	LEAQ    (R11)(R9*1), R9
+	IMUL3Q  $-1, R8, R8
+	MOVLQSX 4(SI), SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, R8
 	MOVL    $0x00000000, AX
-	CMPL    R9, AX
+	CMPL    SI, AX
 	MOVL    $0x00000000, AX
-	CMOVLLT AX, R10
-	MOVLQSX R10, R10
-	MOVQ    R10, R9
-	SHRQ    $0x05, R9
+	CMOVLLT AX, R8
+	MOVLQSX R8, R8
+	MOVQ    R8, SI
+	SHRQ    $0x05, SI
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
-	MOVQ    $+0, R13
-	CMPQ    R9, $+1
+	MOVQ    $+0, R11
+	CMPQ    SI, $+1
 	JLT     j2_end
 
 j2:
-	IMUL3Q     $+128, R13, R14
-	LEAQ       (R12)(R14*1), R15
-	VMOVUPS    (R15), Y7
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R13
+	VMOVUPS    (R13), Y7
 	VPSLLD     $0x02, Y7, Y7
 	VPXOR      X8, X8, X8
 	VMOVAPS    Y1, Y9
 	VGATHERDPS Y9, (DX)(Y7*1), Y8
-	LEAQ       (R11)(R14*1), R14
-	VMULPS     (R14), Y8, Y7
+	LEAQ       (R9)(R12*1), R12
+	VMULPS     (R12), Y8, Y7
 	VADDPS     Y7, Y3, Y3
-	VMOVUPS    32(R15), Y7
+	VMOVUPS    32(R13), Y7
 	VPSLLD     $0x02, Y7, Y7
 	VPXOR      X8, X8, X8
 	VMOVAPS    Y1, Y9
 	VGATHERDPS Y9, (DX)(Y7*1), Y8
-	VMULPS     32(R14), Y8, Y7
+	VMULPS     32(R12), Y8, Y7
 	VADDPS     Y7, Y4, Y4
-	VMOVUPS    64(R15), Y7
+	VMOVUPS    64(R13), Y7
 	VPSLLD     $0x02, Y7, Y7
 	VPXOR      X8, X8, X8
 	VMOVAPS    Y1, Y9
 	VGATHERDPS Y9, (DX)(Y7*1), Y8
-	VMULPS     64(R14), Y8, Y7
+	VMULPS     64(R12), Y8, Y7
 	VADDPS     Y7, Y5, Y5
-	VMOVUPS    96(R15), Y7
+	VMOVUPS    96(R13), Y7
 	VPSLLD     $0x02, Y7, Y7
 	VPXOR      X8, X8, X8
 	VMOVAPS    Y1, Y9
 	VGATHERDPS Y9, (DX)(Y7*1), Y8
-	VMULPS     96(R14), Y8, Y7
+	VMULPS     96(R12), Y8, Y7
 	VADDPS     Y7, Y6, Y6
-	ADDQ       $+1, R13
-	CMPQ       R13, R9
+	ADDQ       $+1, R11
+	CMPQ       R11, SI
 	JLT        j2
 
 j2_end:
-	IMUL3Q $+128, R9, R9
-	ADDQ   R9, R12
-	LEAQ   (R11)(R9*1), R9
-	MOVQ   R10, R11
-	SHRQ   $0x05, R11
-	IMUL3Q $-32, R11, R11
-	ADDQ   R11, R10
-	MOVQ   R10, R11
-	SHRQ   $0x03, R11
-	MOVQ   $+0, R13
-	CMPQ   R11, $+1
-	JLT    j3_end
+	ANDQ $+31, R8
+	MOVQ R8, R11
+	SHRQ $0x03, R11
+	MOVQ $+0, R12
+	CMPQ R11, $+1
+	JLT  j3_end
 
 j3:
-	IMUL3Q     $+32, R13, R14
-	LEAQ       (R12)(R14*1), R15
-	VMOVUPS    (R15), Y7
+	IMUL3Q     $+128, SI, R13
+	LEAQ       (R10)(R13*1), R14
+	IMUL3Q     $+32, R12, R15
+	ADDQ       R15, R14
+	VMOVUPS    (R14), Y7
 	VPSLLD     $0x02, Y7, Y7
 	VPXOR      X8, X8, X8
 	VMOVAPS    Y1, Y9
 	VGATHERDPS Y9, (DX)(Y7*1), Y8
-	LEAQ       (R9)(R14*1), R14
-	VMULPS     (R14), Y8, Y7
+	LEAQ       (R9)(R13*1), R13
+	ADDQ       R15, R13
+	VMULPS     (R13), Y8, Y7
 	VADDPS     Y7, Y3, Y7
 	VMOVAPS    Y4, Y3
 	VMOVAPS    Y5, Y4
 	VMOVAPS    Y6, Y5
 	VMOVAPS    Y7, Y6
-	ADDQ       $+1, R13
-	CMPQ       R13, R11
+	ADDQ       $+1, R12
+	CMPQ       R12, R11
 	JLT        j3
 
 j3_end:
-	MOVQ         R10, R13
-	SHRQ         $0x03, R13
-	IMUL3Q       $-8, R13, R13
-	ADDQ         R13, R10
-	VMOVD        R10, X7
+	ANDQ         $+7, R8
+	VMOVD        R8, X7
 	VPBROADCASTD X7, Y7
-	VPCMPGTD     Y0, Y7, Y8
-	VBLENDVPS    Y8, Y1, Y2, Y9
-	IMUL3Q       $+32, R11, R11
-	ADDQ         R11, R9
-	LEAQ         (R12)(R11*1), R11
 	MOVQ         $+1, R12
 	MOVL         $0x00000001, AX
-	CMPL         R10, AX
-	CMOVLLT      R10, R12
+	CMPL         R8, AX
+	CMOVLLT      R8, R12
 	MOVLQSX      R12, R12
-	MOVQ         $+0, R10
+	MOVQ         $+0, R8
 	CMPQ         R12, $+1
 	JLT          j4_end
 
 j4:
-	VMASKMOVPS (R9), Y9, Y8
-	VMASKMOVPS (R11), Y9, Y10
+	VPCMPGTD   Y0, Y7, Y8
+	VBLENDVPS  Y8, Y1, Y2, Y9
+	IMUL3Q     $+128, SI, R13
+	LEAQ       (R9)(R13*1), R14
+	IMUL3Q     $+32, R11, R15
+	ADDQ       R15, R14
+	VMASKMOVPS (R14), Y9, Y8
+	LEAQ       (R10)(R13*1), R13
+	ADDQ       R15, R13
+	VMASKMOVPS (R13), Y9, Y10
 	VPSLLD     $0x02, Y10, Y10
 	VPXOR      X11, X11, X11
 	VMOVAPS    Y9, Y12
 	VGATHERDPS Y12, (DX)(Y10*1), Y11
 	VMULPS     Y11, Y8, Y8
 	VADDPS     Y8, Y3, Y8
-	VPCMPGTD   Y0, Y7, Y10
-	VBLENDVPS  Y10, Y8, Y3, Y3
-	ADDQ       $+1, R10
-	CMPQ       R10, R12
+	VPCMPGTD   Y0, Y7, Y9
+	VBLENDVPS  Y9, Y8, Y3, Y3
+	ADDQ       $+1, R8
+	CMPQ       R8, R12
 	JLT        j4
 
 j4_end:
@@ -178,10 +178,12 @@ j4_end:
 	VADDPS     Y4, Y3, Y3
 	VPSHUFD    $0xb1, Y3, Y4
 	VADDPS     Y4, Y3, Y3
-	LEAQ       (CX)(R8*1), R8
-	VMOVSS     X3, (R8)
-	ADDQ       $+1, SI
-	CMPQ       SI, BX
+	MOVQ       248(DI), SI
+	LEAQ       (SI)(CX*1), CX
+	VMOVSS     X3, (CX)
+	ADDQ       $+1, BX
+	MOVQ       256(DI), CX
+	CMPQ       BX, CX
 	JLT        row1
 
 row1_end:

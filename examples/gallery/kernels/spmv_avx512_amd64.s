@@ -25,131 +25,131 @@ TEXT ·spmv_avx512_j_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	VPXORD       X2, X2, X2
 	MOVQ         32(DI), SI
 	ADDQ         SI, CX
-	MOVQ         64(DI), SI
+	MOVQ         CX, 280(DI)
+	MOVQ         64(DI), CX
 	IMUL3Q       $-1, BX, BX
-	LEAQ         (SI)(BX*1), BX
-	MOVQ         80(DI), SI
-	IMUL3Q       $-1, SI, SI
-	ADDQ         SI, BX
-	MOVQ         $+0, SI
-	CMPQ         BX, $+1
+	LEAQ         (CX)(BX*1), BX
+	MOVQ         80(DI), CX
+	IMUL3Q       $-1, CX, CX
+	ADDQ         CX, BX
+	MOVQ         BX, 288(DI)
+	MOVQ         $+0, BX
+	MOVQ         288(DI), CX
+	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	IMUL3Q  $+4, SI, R8
-	MOVQ    264(DI), R9
-	ADDQ    R8, R9
-	MOVLQSX (R9), R10
-	IMUL3Q  $+4, R10, R11
-	MOVQ    256(DI), R12
-	ADDQ    R11, R12
-	MOVQ    272(DI), R13
-	LEAQ    (R13)(R11*1), R11
-	IMUL3Q  $-1, R10, R10
-	MOVLQSX 4(R9), R9
-	LEAQ    (R10)(R9*1), R9
-	MOVQ    R9, R10
+	IMUL3Q  $+4, BX, CX
+	MOVQ    264(DI), SI
+	ADDQ    CX, SI
+	MOVLQSX (SI), R8
+	IMUL3Q  $+4, R8, R9
+	MOVQ    256(DI), R10
+	ADDQ    R9, R10
+	MOVQ    272(DI), R11
+	LEAQ    (R11)(R9*1), R9
+	IMUL3Q  $-1, R8, R8
+	MOVLQSX 4(SI), SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    SI, R8
 	MOVL    $0x00000000, AX
-	CMPL    R9, AX
+	CMPL    SI, AX
 	MOVL    $0x00000000, AX
-	CMOVLLT AX, R10
-	MOVLQSX R10, R10
-	MOVQ    R10, R9
-	SHRQ    $0x05, R9
+	CMOVLLT AX, R8
+	MOVLQSX R8, R8
+	MOVQ    R8, SI
+	SHRQ    $0x05, SI
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
-	MOVQ    $+0, R13
-	CMPQ    R9, $+1
+	MOVQ    $+0, R11
+	CMPQ    SI, $+1
 	JLT     j2_end
 
 j2:
-	IMUL3Q     $+128, R13, R14
-	LEAQ       (R12)(R14*1), R15
-	VMOVUPS    (R15), Z5
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R10)(R12*1), R13
+	VMOVUPS    (R13), Z5
 	VPSLLD     $0x02, Z5, Z5
 	VPXORD     X6, X6, X6
 	VPMOVD2M   Z1, K1
 	VGATHERDPS (DX)(Z5*1), K1, Z6
-	LEAQ       (R11)(R14*1), R14
-	VMULPS     (R14), Z6, Z5
+	LEAQ       (R9)(R12*1), R12
+	VMULPS     (R12), Z6, Z5
 	VADDPS     Z5, Z3, Z3
-	VMOVUPS    64(R15), Z5
+	VMOVUPS    64(R13), Z5
 	VPSLLD     $0x02, Z5, Z5
 	VPXORD     X6, X6, X6
 	VPMOVD2M   Z1, K1
 	VGATHERDPS (DX)(Z5*1), K1, Z6
-	VMULPS     64(R14), Z6, Z5
+	VMULPS     64(R12), Z6, Z5
 	VADDPS     Z5, Z4, Z4
-	ADDQ       $+1, R13
-	CMPQ       R13, R9
+	ADDQ       $+1, R11
+	CMPQ       R11, SI
 	JLT        j2
 
 j2_end:
-	IMUL3Q $+128, R9, R9
-	ADDQ   R9, R12
-	LEAQ   (R11)(R9*1), R9
-	MOVQ   R10, R11
-	SHRQ   $0x05, R11
-	IMUL3Q $-32, R11, R11
-	ADDQ   R11, R10
-	MOVQ   R10, R11
-	SHRQ   $0x04, R11
-	MOVQ   $+0, R13
-	CMPQ   R11, $+1
-	JLT    j3_end
+	ANDQ $+31, R8
+	MOVQ R8, R11
+	SHRQ $0x04, R11
+	MOVQ $+0, R12
+	CMPQ R11, $+1
+	JLT  j3_end
 
 j3:
-	IMUL3Q     $+64, R13, R14
-	LEAQ       (R12)(R14*1), R15
-	VMOVUPS    (R15), Z5
+	IMUL3Q     $+128, SI, R13
+	LEAQ       (R10)(R13*1), R14
+	IMUL3Q     $+64, R12, R15
+	ADDQ       R15, R14
+	VMOVUPS    (R14), Z5
 	VPSLLD     $0x02, Z5, Z5
 	VPXORD     X6, X6, X6
 	VPMOVD2M   Z1, K1
 	VGATHERDPS (DX)(Z5*1), K1, Z6
-	LEAQ       (R9)(R14*1), R14
-	VMULPS     (R14), Z6, Z5
+	LEAQ       (R9)(R13*1), R13
+	ADDQ       R15, R13
+	VMULPS     (R13), Z6, Z5
 	VADDPS     Z5, Z3, Z5
 	VMOVAPS    Z4, Z3
 	VMOVAPS    Z5, Z4
-	ADDQ       $+1, R13
-	CMPQ       R13, R11
+	ADDQ       $+1, R12
+	CMPQ       R12, R11
 	JLT        j3
 
 j3_end:
-	MOVQ         R10, R13
-	SHRQ         $0x04, R13
-	IMUL3Q       $-16, R13, R13
-	ADDQ         R13, R10
-	VPBROADCASTD R10, Z5
-	VPCMPGTD     Z0, Z5, K1
-	VBLENDMPS    Z1, Z2, K1, Z6
-	IMUL3Q       $+64, R11, R11
-	ADDQ         R11, R9
-	LEAQ         (R12)(R11*1), R11
+	ANDQ         $+15, R8
+	VPBROADCASTD R8, Z5
 	MOVQ         $+1, R12
 	MOVL         $0x00000001, AX
-	CMPL         R10, AX
-	CMOVLLT      R10, R12
+	CMPL         R8, AX
+	CMOVLLT      R8, R12
 	MOVLQSX      R12, R12
-	MOVQ         $+0, R10
+	MOVQ         $+0, R8
 	CMPQ         R12, $+1
 	JLT          j4_end
 
 j4:
+	VPCMPGTD   Z0, Z5, K1
+	VBLENDMPS  Z1, Z2, K1, Z6
+	IMUL3Q     $+128, SI, R13
+	LEAQ       (R9)(R13*1), R14
+	IMUL3Q     $+64, R11, R15
+	ADDQ       R15, R14
 	VPMOVD2M   Z6, K1
-	VMOVUPS.Z  (R9), K1, Z7
+	VMOVUPS.Z  (R14), K1, Z7
+	LEAQ       (R10)(R13*1), R13
+	ADDQ       R15, R13
 	VPMOVD2M   Z6, K1
-	VMOVUPS.Z  (R11), K1, Z8
+	VMOVUPS.Z  (R13), K1, Z8
 	VPSLLD     $0x02, Z8, Z8
 	VPXORD     X9, X9, X9
 	VPMOVD2M   Z6, K1
 	VGATHERDPS (DX)(Z8*1), K1, Z9
-	VMULPS     Z9, Z7, Z7
-	VADDPS     Z7, Z3, Z7
+	VMULPS     Z9, Z7, Z6
+	VADDPS     Z6, Z3, Z6
 	VPCMPGTD   Z0, Z5, K1
-	VBLENDMPS  Z7, Z3, K1, Z3
-	ADDQ       $+1, R10
-	CMPQ       R10, R12
+	VBLENDMPS  Z6, Z3, K1, Z3
+	ADDQ       $+1, R8
+	CMPQ       R8, R12
 	JLT        j4
 
 j4_end:
@@ -162,10 +162,12 @@ j4_end:
 	VADDPS     Z4, Z3, Z3
 	VPSHUFD    $0xb1, Z3, Z4
 	VADDPS     Z4, Z3, Z3
-	LEAQ       (CX)(R8*1), R8
-	VMOVSS     X3, (R8)
-	ADDQ       $+1, SI
-	CMPQ       SI, BX
+	MOVQ       280(DI), SI
+	LEAQ       (SI)(CX*1), CX
+	VMOVSS     X3, (CX)
+	ADDQ       $+1, BX
+	MOVQ       288(DI), CX
+	CMPQ       BX, CX
 	JLT        row1
 
 row1_end:

@@ -272,11 +272,8 @@ j2_end:
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b08016b // add x11, x11, x8
 	WORD $0x8b080148 // add x8, x10, x8
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac1252a // lsr x10, x9, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a010129 // and x9, x9, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac1252a // lsr x10, x9, x1
 	WORD $0xd280000c // movz x12, #0
@@ -325,40 +322,37 @@ j3:
 	BLT j3
 
 j3_end:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a0108 // add x8, x8, x10
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac1252b // lsr x11, x9, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b0129 // add x9, x9, x11
-	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010129 // and x9, x9, x1
+	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT j4_end
 
 j4:
-	WORD $0x4e040d6a // dup v10.4s, w11
+	WORD $0x4e040d8a // dup v10.4s, w12
 	WORD $0x6e2a1c0a // eor v10.16b, v0.16b, v10.16b
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d4d // mul x13, x10, x1
+	WORD $0x8b0d010e // add x14, x8, x13
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c010d // add x13, x8, x12
-	WORD $0x4d40c9ab // ld1r {v11.4s}, [x13]
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0xb980018c // ldrsw x12, [x12, #0]
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x4d40c9cb // ld1r {v11.4s}, [x14]
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x8b0f01ad // add x13, x13, x15
+	WORD $0xb98001ad // ldrsw x13, [x13, #0]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c008c // add x12, x4, x12
-	WORD $0x4d40c98c // ld1r {v12.4s}, [x12]
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d008d // add x13, x4, x13
+	WORD $0x4d40c9ac // ld1r {v12.4s}, [x13]
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 	WORD $0x4e2bd44b // fadd v11.4s, v2.4s, v11.4s
 	WORD $0x4eaa342c // cmgt v12.4s, v1.4s, v10.4s
 	WORD $0x6e621d6c // bsl v12.16b, v11.16b, v2.16b
 	WORD $0x4eac1d82 // orr v2.16b, v12.16b, v12.16b
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb09017f // cmp x11, x9
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb09019f // cmp x12, x9
 	BLT j4
 
 j4_end:

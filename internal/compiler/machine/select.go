@@ -16,7 +16,6 @@ type selector struct {
 	survey
 	program *Program
 	target  Target
-	exact   bool
 	err     error
 
 	// blocks has the code so far of the kernel's body and of each open loop. A loop joins its parent only when it is
@@ -39,7 +38,7 @@ const reach = 8
 
 func selectAll(k *ir.Kernel, t Target) (*Program, error) {
 	s := &selector{
-		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes, exact: k.Exact, staging: 1}, target: t, exact: k.Exact,
+		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes, exact: k.Exact, staging: 1}, target: t,
 		blocks: make([][]*Inst, 1), scalars: map[*ir.Node]Operand{}, vectors: map[part]Operand{}, masks: map[part]Operand{},
 		constants: map[int32]Operand{}, tables: map[string]Operand{}, ramps: map[int32]Operand{},
 	}

@@ -34,57 +34,53 @@ i1:
 	JLT     i1
 
 i1_end:
-	IMUL3Q $+128, DX, SI
-	ADDQ   BX, SI
-	MOVQ   CX, R8
-	SHRQ   $0x05, R8
-	IMUL3Q $-32, R8, R8
-	ADDQ   R8, CX
-	MOVQ   CX, R8
-	SHRQ   $0x03, R8
-	MOVQ   $+0, R9
-	CMPQ   R8, $+1
-	JLT    i2_end
+	ANDQ $+31, CX
+	MOVQ CX, SI
+	SHRQ $0x03, SI
+	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  i2_end
 
 i2:
-	IMUL3Q  $+32, R9, R10
-	LEAQ    (SI)(R10*1), R10
-	VPMINSD (R10), Y2, Y2
-	ADDQ    $+1, R9
-	CMPQ    R9, R8
+	IMUL3Q  $+128, DX, R9
+	ADDQ    BX, R9
+	IMUL3Q  $+32, R8, R10
+	ADDQ    R10, R9
+	VPMINSD (R9), Y2, Y2
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
 	JLT     i2
 
 i2_end:
-	MOVQ         CX, R9
-	SHRQ         $0x03, R9
-	IMUL3Q       $-8, R9, R9
-	ADDQ         R9, CX
+	ANDQ         $+7, CX
 	VMOVD        CX, X5
 	VPBROADCASTD X5, Y5
 	MOVL         $0xffffffff, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	VPXOR        X7, X7, X7
-	VPCMPGTD     Y0, Y5, Y8
-	VBLENDVPS    Y8, Y6, Y7, Y6
-	IMUL3Q       $+32, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	MOVQ         $+1, R10
+	MOVQ         $+1, R8
 	MOVL         $0x00000001, AX
 	CMPL         CX, AX
-	CMOVLLT      CX, R10
-	MOVLQSX      R10, R10
+	CMOVLLT      CX, R8
+	MOVLQSX      R8, R8
 	MOVQ         $+0, CX
-	CMPQ         R10, $+1
+	CMPQ         R8, $+1
 	JLT          i3_end
 
 i3:
-	VMASKMOVPS (R9), Y6, Y7
-	VPMINSD    Y7, Y2, Y7
 	VPCMPGTD   Y0, Y5, Y8
-	VBLENDVPS  Y8, Y7, Y2, Y2
+	VBLENDVPS  Y8, Y6, Y7, Y9
+	IMUL3Q     $+128, DX, R9
+	ADDQ       BX, R9
+	IMUL3Q     $+32, SI, R10
+	ADDQ       R10, R9
+	VMASKMOVPS (R9), Y9, Y8
+	VPMINSD    Y8, Y2, Y8
+	VPCMPGTD   Y0, Y5, Y9
+	VBLENDVPS  Y9, Y8, Y2, Y2
 	ADDQ       $+1, CX
-	CMPQ       CX, R10
+	CMPQ       CX, R8
 	JLT        i3
 
 i3_end:
@@ -105,46 +101,54 @@ i3_end:
 	VMOVAPS      Y1, Y2
 	VMOVAPS      Y1, Y3
 	VMOVAPS      Y1, Y4
-	MOVQ         $+0, R11
+	MOVQ         $+0, R9
 	CMPQ         DX, $+1
 	JLT          i4_end
 
 i4:
-	IMUL3Q  $+128, R11, R12
-	LEAQ    (BX)(R12*1), R12
-	VPMAXSD (R12), Y2, Y2
-	VPMAXSD 32(R12), Y3, Y3
-	VPMAXSD 64(R12), Y4, Y4
-	VPMAXSD 96(R12), Y1, Y1
-	ADDQ    $+1, R11
-	CMPQ    R11, DX
+	IMUL3Q  $+128, R9, R10
+	LEAQ    (BX)(R10*1), R10
+	VPMAXSD (R10), Y2, Y2
+	VPMAXSD 32(R10), Y3, Y3
+	VPMAXSD 64(R10), Y4, Y4
+	VPMAXSD 96(R10), Y1, Y1
+	ADDQ    $+1, R9
+	CMPQ    R9, DX
 	JLT     i4
 
 i4_end:
-	MOVQ $+0, BX
-	CMPQ R8, $+1
+	MOVQ $+0, R9
+	CMPQ SI, $+1
 	JLT  i5_end
 
 i5:
-	IMUL3Q  $+32, BX, DX
-	LEAQ    (SI)(DX*1), DX
-	VPMAXSD (DX), Y2, Y2
-	ADDQ    $+1, BX
-	CMPQ    BX, R8
+	IMUL3Q  $+128, DX, R10
+	ADDQ    BX, R10
+	IMUL3Q  $+32, R9, R11
+	ADDQ    R11, R10
+	VPMAXSD (R10), Y2, Y2
+	ADDQ    $+1, R9
+	CMPQ    R9, SI
 	JLT     i5
 
 i5_end:
-	MOVQ $+0, BX
-	CMPQ R10, $+1
+	MOVQ $+0, R9
+	CMPQ R8, $+1
 	JLT  i6_end
 
 i6:
-	VMASKMOVPS (R9), Y6, Y7
-	VPMAXSD    Y7, Y2, Y7
 	VPCMPGTD   Y0, Y5, Y8
-	VBLENDVPS  Y8, Y7, Y2, Y2
-	ADDQ       $+1, BX
-	CMPQ       BX, R10
+	VBLENDVPS  Y8, Y6, Y7, Y9
+	IMUL3Q     $+128, DX, R10
+	ADDQ       BX, R10
+	IMUL3Q     $+32, SI, R11
+	ADDQ       R11, R10
+	VMASKMOVPS (R10), Y9, Y8
+	VPMAXSD    Y8, Y2, Y8
+	VPCMPGTD   Y0, Y5, Y9
+	VBLENDVPS  Y9, Y8, Y2, Y2
+	ADDQ       $+1, R9
+	CMPQ       R9, R8
 	JLT        i6
 
 i6_end:
@@ -197,37 +201,33 @@ i1:
 	JLT       i1
 
 i1_end:
-	IMUL3Q $+64, DX, SI
-	ADDQ   BX, SI
-	MOVQ   CX, R8
-	SHRQ   $0x05, R8
-	IMUL3Q $-32, R8, R8
-	ADDQ   R8, CX
-	MOVQ   CX, R8
-	SHRQ   $0x03, R8
-	MOVQ   $+0, R9
-	CMPQ   R8, $+1
-	JLT    i2_end
+	ANDQ $+31, CX
+	MOVQ CX, SI
+	SHRQ $0x03, SI
+	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  i2_end
 
 i2:
-	IMUL3Q    $+16, R9, R10
-	LEAQ      (SI)(R10*1), R10
-	VPMOVZXWD (R10), Y5
+	IMUL3Q    $+64, DX, R9
+	ADDQ      BX, R9
+	IMUL3Q    $+16, R8, R10
+	ADDQ      R10, R9
+	VPMOVZXWD (R9), Y5
 	VPMINSD   Y5, Y2, Y2
-	ADDQ      $+1, R9
-	CMPQ      R9, R8
+	ADDQ      $+1, R8
+	CMPQ      R8, SI
 	JLT       i2
 
 i2_end:
-	IMUL3Q       $+16, R8, R9
-	LEAQ         (SI)(R9*1), R9
+	IMUL3Q       $+64, DX, R8
+	ADDQ         BX, R8
+	IMUL3Q       $+16, SI, R9
+	LEAQ         (R8)(R9*1), R9
 	MOVL         $0x00000001, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVQ         CX, R10
-	SHRQ         $0x03, R10
-	IMUL3Q       $-8, R10, R10
-	ADDQ         R10, CX
+	ANDQ         $+7, CX
 	MOVQ         $+0, R10
 	CMPQ         CX, $+1
 	JLT          i3_end
@@ -287,16 +287,16 @@ i4:
 
 i4_end:
 	MOVQ $+0, BX
-	CMPQ R8, $+1
+	CMPQ SI, $+1
 	JLT  i5_end
 
 i5:
 	IMUL3Q    $+16, BX, DX
-	LEAQ      (SI)(DX*1), DX
+	LEAQ      (R8)(DX*1), DX
 	VPMOVZXWD (DX), Y6
 	VPMAXSD   Y6, Y2, Y2
 	ADDQ      $+1, BX
-	CMPQ      BX, R8
+	CMPQ      BX, SI
 	JLT       i5
 
 i5_end:

@@ -35,56 +35,52 @@ i1:
 	JLT     i1
 
 i1_end:
-	IMUL3Q $+256, DX, SI
-	ADDQ   BX, SI
-	MOVQ   CX, R8
-	SHRQ   $0x06, R8
-	IMUL3Q $-64, R8, R8
-	ADDQ   R8, CX
-	MOVQ   CX, R8
-	SHRQ   $0x04, R8
-	MOVQ   $+0, R9
-	CMPQ   R8, $+1
-	JLT    i2_end
+	ANDQ $+63, CX
+	MOVQ CX, SI
+	SHRQ $0x04, SI
+	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  i2_end
 
 i2:
-	IMUL3Q  $+64, R9, R10
-	LEAQ    (SI)(R10*1), R10
-	VPMINSD (R10), Z2, Z2
-	ADDQ    $+1, R9
-	CMPQ    R9, R8
+	IMUL3Q  $+256, DX, R9
+	ADDQ    BX, R9
+	IMUL3Q  $+64, R8, R10
+	ADDQ    R10, R9
+	VPMINSD (R9), Z2, Z2
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
 	JLT     i2
 
 i2_end:
-	MOVQ         CX, R9
-	SHRQ         $0x04, R9
-	IMUL3Q       $-16, R9, R9
-	ADDQ         R9, CX
+	ANDQ         $+15, CX
 	VPBROADCASTD CX, Z5
 	MOVL         $0xffffffff, AX
 	VPBROADCASTD AX, Z6
 	VPXORD       X7, X7, X7
-	VPCMPGTD     Z0, Z5, K1
-	VBLENDMPS    Z6, Z7, K1, Z6
-	IMUL3Q       $+64, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	MOVQ         $+1, R10
+	MOVQ         $+1, R8
 	MOVL         $0x00000001, AX
 	CMPL         CX, AX
-	CMOVLLT      CX, R10
-	MOVLQSX      R10, R10
+	CMOVLLT      CX, R8
+	MOVLQSX      R8, R8
 	MOVQ         $+0, CX
-	CMPQ         R10, $+1
+	CMPQ         R8, $+1
 	JLT          i3_end
 
 i3:
-	VPMOVD2M  Z6, K1
-	VMOVUPS.Z (R9), K1, Z7
-	VPMINSD   Z7, Z2, Z7
 	VPCMPGTD  Z0, Z5, K1
-	VBLENDMPS Z7, Z2, K1, Z2
+	VBLENDMPS Z6, Z7, K1, Z8
+	IMUL3Q    $+256, DX, R9
+	ADDQ      BX, R9
+	IMUL3Q    $+64, SI, R10
+	ADDQ      R10, R9
+	VPMOVD2M  Z8, K1
+	VMOVUPS.Z (R9), K1, Z8
+	VPMINSD   Z8, Z2, Z8
+	VPCMPGTD  Z0, Z5, K1
+	VBLENDMPS Z8, Z2, K1, Z2
 	ADDQ      $+1, CX
-	CMPQ      CX, R10
+	CMPQ      CX, R8
 	JLT       i3
 
 i3_end:
@@ -106,47 +102,55 @@ i3_end:
 	VMOVAPS      Z1, Z2
 	VMOVAPS      Z1, Z3
 	VMOVAPS      Z1, Z4
-	MOVQ         $+0, R11
+	MOVQ         $+0, R9
 	CMPQ         DX, $+1
 	JLT          i4_end
 
 i4:
-	IMUL3Q  $+256, R11, R12
-	LEAQ    (BX)(R12*1), R12
-	VPMAXSD (R12), Z2, Z2
-	VPMAXSD 64(R12), Z3, Z3
-	VPMAXSD 128(R12), Z4, Z4
-	VPMAXSD 192(R12), Z1, Z1
-	ADDQ    $+1, R11
-	CMPQ    R11, DX
+	IMUL3Q  $+256, R9, R10
+	LEAQ    (BX)(R10*1), R10
+	VPMAXSD (R10), Z2, Z2
+	VPMAXSD 64(R10), Z3, Z3
+	VPMAXSD 128(R10), Z4, Z4
+	VPMAXSD 192(R10), Z1, Z1
+	ADDQ    $+1, R9
+	CMPQ    R9, DX
 	JLT     i4
 
 i4_end:
-	MOVQ $+0, BX
-	CMPQ R8, $+1
+	MOVQ $+0, R9
+	CMPQ SI, $+1
 	JLT  i5_end
 
 i5:
-	IMUL3Q  $+64, BX, DX
-	LEAQ    (SI)(DX*1), DX
-	VPMAXSD (DX), Z2, Z2
-	ADDQ    $+1, BX
-	CMPQ    BX, R8
+	IMUL3Q  $+256, DX, R10
+	ADDQ    BX, R10
+	IMUL3Q  $+64, R9, R11
+	ADDQ    R11, R10
+	VPMAXSD (R10), Z2, Z2
+	ADDQ    $+1, R9
+	CMPQ    R9, SI
 	JLT     i5
 
 i5_end:
-	MOVQ $+0, BX
-	CMPQ R10, $+1
+	MOVQ $+0, R9
+	CMPQ R8, $+1
 	JLT  i6_end
 
 i6:
-	VPMOVD2M  Z6, K1
-	VMOVUPS.Z (R9), K1, Z7
-	VPMAXSD   Z7, Z2, Z7
 	VPCMPGTD  Z0, Z5, K1
-	VBLENDMPS Z7, Z2, K1, Z2
-	ADDQ      $+1, BX
-	CMPQ      BX, R10
+	VBLENDMPS Z6, Z7, K1, Z8
+	IMUL3Q    $+256, DX, R10
+	ADDQ      BX, R10
+	IMUL3Q    $+64, SI, R11
+	ADDQ      R11, R10
+	VPMOVD2M  Z8, K1
+	VMOVUPS.Z (R10), K1, Z8
+	VPMAXSD   Z8, Z2, Z8
+	VPCMPGTD  Z0, Z5, K1
+	VBLENDMPS Z8, Z2, K1, Z2
+	ADDQ      $+1, R9
+	CMPQ      R9, R8
 	JLT       i6
 
 i6_end:
@@ -202,57 +206,53 @@ i1:
 	JLT       i1
 
 i1_end:
-	IMUL3Q $+128, DX, SI
-	ADDQ   BX, SI
-	MOVQ   CX, R8
-	SHRQ   $0x06, R8
-	IMUL3Q $-64, R8, R8
-	ADDQ   R8, CX
-	MOVQ   CX, R8
-	SHRQ   $0x04, R8
-	MOVQ   $+0, R9
-	CMPQ   R8, $+1
-	JLT    i2_end
+	ANDQ $+63, CX
+	MOVQ CX, SI
+	SHRQ $0x04, SI
+	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  i2_end
 
 i2:
-	IMUL3Q    $+32, R9, R10
-	LEAQ      (SI)(R10*1), R10
-	VPMOVZXWD (R10), Z5
+	IMUL3Q    $+128, DX, R9
+	ADDQ      BX, R9
+	IMUL3Q    $+32, R8, R10
+	ADDQ      R10, R9
+	VPMOVZXWD (R9), Z5
 	VPMINSD   Z5, Z2, Z2
-	ADDQ      $+1, R9
-	CMPQ      R9, R8
+	ADDQ      $+1, R8
+	CMPQ      R8, SI
 	JLT       i2
 
 i2_end:
-	MOVQ         CX, R9
-	SHRQ         $0x04, R9
-	IMUL3Q       $-16, R9, R9
-	ADDQ         R9, CX
+	ANDQ         $+15, CX
 	VPBROADCASTD CX, Z5
 	MOVL         $0xffffffff, AX
 	VPBROADCASTD AX, Z6
 	VPXORD       X7, X7, X7
-	VPCMPGTD     Z0, Z5, K1
-	VBLENDMPS    Z6, Z7, K1, Z6
-	IMUL3Q       $+32, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	MOVQ         $+1, R10
+	MOVQ         $+1, R8
 	MOVL         $0x00000001, AX
 	CMPL         CX, AX
-	CMOVLLT      CX, R10
-	MOVLQSX      R10, R10
+	CMOVLLT      CX, R8
+	MOVLQSX      R8, R8
 	MOVQ         $+0, CX
-	CMPQ         R10, $+1
+	CMPQ         R8, $+1
 	JLT          i3_end
 
 i3:
-	VPMOVD2M    Z6, K1
-	VPMOVZXWD.Z (R9), K1, Z7
-	VPMINSD     Z7, Z2, Z7
 	VPCMPGTD    Z0, Z5, K1
-	VBLENDMPS   Z7, Z2, K1, Z2
+	VBLENDMPS   Z6, Z7, K1, Z8
+	IMUL3Q      $+128, DX, R9
+	ADDQ        BX, R9
+	IMUL3Q      $+32, SI, R10
+	ADDQ        R10, R9
+	VPMOVD2M    Z8, K1
+	VPMOVZXWD.Z (R9), K1, Z8
+	VPMINSD     Z8, Z2, Z8
+	VPCMPGTD    Z0, Z5, K1
+	VBLENDMPS   Z8, Z2, K1, Z2
 	ADDQ        $+1, CX
-	CMPQ        CX, R10
+	CMPQ        CX, R8
 	JLT         i3
 
 i3_end:
@@ -274,52 +274,60 @@ i3_end:
 	VMOVAPS      Z1, Z2
 	VMOVAPS      Z1, Z3
 	VMOVAPS      Z1, Z4
-	MOVQ         $+0, R11
+	MOVQ         $+0, R9
 	CMPQ         DX, $+1
 	JLT          i4_end
 
 i4:
-	IMUL3Q    $+128, R11, R12
-	LEAQ      (BX)(R12*1), R12
-	VPMOVZXWD (R12), Z7
-	VPMAXSD   Z7, Z2, Z2
-	VPMOVZXWD 32(R12), Z7
-	VPMAXSD   Z7, Z3, Z3
-	VPMOVZXWD 64(R12), Z7
-	VPMAXSD   Z7, Z4, Z4
-	VPMOVZXWD 96(R12), Z7
-	VPMAXSD   Z7, Z1, Z1
-	ADDQ      $+1, R11
-	CMPQ      R11, DX
+	IMUL3Q    $+128, R9, R10
+	LEAQ      (BX)(R10*1), R10
+	VPMOVZXWD (R10), Z8
+	VPMAXSD   Z8, Z2, Z2
+	VPMOVZXWD 32(R10), Z8
+	VPMAXSD   Z8, Z3, Z3
+	VPMOVZXWD 64(R10), Z8
+	VPMAXSD   Z8, Z4, Z4
+	VPMOVZXWD 96(R10), Z8
+	VPMAXSD   Z8, Z1, Z1
+	ADDQ      $+1, R9
+	CMPQ      R9, DX
 	JLT       i4
 
 i4_end:
-	MOVQ $+0, BX
-	CMPQ R8, $+1
+	MOVQ $+0, R9
+	CMPQ SI, $+1
 	JLT  i5_end
 
 i5:
-	IMUL3Q    $+32, BX, DX
-	LEAQ      (SI)(DX*1), DX
-	VPMOVZXWD (DX), Z7
-	VPMAXSD   Z7, Z2, Z2
-	ADDQ      $+1, BX
-	CMPQ      BX, R8
+	IMUL3Q    $+128, DX, R10
+	ADDQ      BX, R10
+	IMUL3Q    $+32, R9, R11
+	ADDQ      R11, R10
+	VPMOVZXWD (R10), Z8
+	VPMAXSD   Z8, Z2, Z2
+	ADDQ      $+1, R9
+	CMPQ      R9, SI
 	JLT       i5
 
 i5_end:
-	MOVQ $+0, BX
-	CMPQ R10, $+1
+	MOVQ $+0, R9
+	CMPQ R8, $+1
 	JLT  i6_end
 
 i6:
-	VPMOVD2M    Z6, K1
-	VPMOVZXWD.Z (R9), K1, Z7
-	VPMAXSD     Z7, Z2, Z7
 	VPCMPGTD    Z0, Z5, K1
-	VBLENDMPS   Z7, Z2, K1, Z2
-	ADDQ        $+1, BX
-	CMPQ        BX, R10
+	VBLENDMPS   Z6, Z7, K1, Z8
+	IMUL3Q      $+128, DX, R10
+	ADDQ        BX, R10
+	IMUL3Q      $+32, SI, R11
+	ADDQ        R11, R10
+	VPMOVD2M    Z8, K1
+	VPMOVZXWD.Z (R10), K1, Z8
+	VPMAXSD     Z8, Z2, Z8
+	VPCMPGTD    Z0, Z5, K1
+	VBLENDMPS   Z8, Z2, K1, Z2
+	ADDQ        $+1, R9
+	CMPQ        R9, R8
 	JLT         i6
 
 i6_end:

@@ -43,60 +43,57 @@ i1:
 	BLT i1
 
 i1_end:
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0x8b0200a5 // add x5, x5, x2
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12466 // lsr x6, x3, x1
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060063 // add x3, x3, x6
+	WORD $0xd28001e1 // movz x1, #15
+	WORD $0x8a010063 // and x3, x3, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12466 // lsr x6, x3, x1
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9ac12465 // lsr x5, x3, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i2_end
 
 i2:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0x8b0200e7 // add x7, x7, x2
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc00105 // ldr q5, [x8, #0]
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e5 // ldr q5, [x7, #0]
 	WORD $0x4ea56c42 // smin v2.4s, v2.4s, v5.4s
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT i2
 
 i2_end:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b0700a7 // add x7, x5, x7
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12468 // lsr x8, x3, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080063 // add x3, x3, x8
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010063 // and x3, x3, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT i3_end
 
 i3:
-	WORD $0x4e040d06 // dup v6.4s, w8
+	WORD $0x4e040cc6 // dup v6.4s, w6
 	WORD $0x6e261c06 // eor v6.16b, v0.16b, v6.16b
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0x8b0200e7 // add x7, x7, x2
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x4d40c927 // ld1r {v7.4s}, [x9]
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x4d40c8e7 // ld1r {v7.4s}, [x7]
 	WORD $0x4ea76c47 // smin v7.4s, v2.4s, v7.4s
 	WORD $0x4ea634a8 // cmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e621ce8 // bsl v8.16b, v7.16b, v2.16b
 	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
 	BLT i3
 
 i3_end:
@@ -107,70 +104,79 @@ i3_end:
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
-	WORD $0xf9400408 // ldr x8, [x0, #8]
-	WORD $0xbd000101 // str s1, [x8, #0]
+	WORD $0xf9400406 // ldr x6, [x0, #8]
+	WORD $0xbd0000c1 // str s1, [x6, #0]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b00001 // movk x1, #32768, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x4ea11c22 // orr v2.16b, v1.16b, v1.16b
 	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT i4_end
 
 i4:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0x3dc00146 // ldr q6, [x10, #0]
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0x3dc00106 // ldr q6, [x8, #0]
 	WORD $0x4ea66442 // smax v2.4s, v2.4s, v6.4s
-	WORD $0x3dc00546 // ldr q6, [x10, #16]
+	WORD $0x3dc00506 // ldr q6, [x8, #16]
 	WORD $0x4ea66463 // smax v3.4s, v3.4s, v6.4s
-	WORD $0x3dc00946 // ldr q6, [x10, #32]
+	WORD $0x3dc00906 // ldr q6, [x8, #32]
 	WORD $0x4ea66484 // smax v4.4s, v4.4s, v6.4s
-	WORD $0x3dc00d46 // ldr q6, [x10, #48]
+	WORD $0x3dc00d06 // ldr q6, [x8, #48]
 	WORD $0x4ea66421 // smax v1.4s, v1.4s, v6.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb04013f // cmp x9, x4
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0400ff // cmp x7, x4
 	BLT i4
 
 i4_end:
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i5_end
 
 i5:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0x8b020108 // add x8, x8, x2
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc00086 // ldr q6, [x4, #0]
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x3dc00106 // ldr q6, [x8, #0]
 	WORD $0x4ea66442 // smax v2.4s, v2.4s, v6.4s
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xeb06005f // cmp x2, x6
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0500ff // cmp x7, x5
 	BLT i5
 
 i5_end:
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT i6_end
 
 i6:
-	WORD $0x4e040c46 // dup v6.4s, w2
+	WORD $0x4e040ce6 // dup v6.4s, w7
 	WORD $0x6e261c06 // eor v6.16b, v0.16b, v6.16b
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0x8b020108 // add x8, x8, x2
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ca9 // mul x9, x5, x1
+	WORD $0x8b090108 // add x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0x4d40c887 // ld1r {v7.4s}, [x4]
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x4d40c907 // ld1r {v7.4s}, [x8]
 	WORD $0x4ea76447 // smax v7.4s, v2.4s, v7.4s
 	WORD $0x4ea634a8 // cmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e621ce8 // bsl v8.16b, v7.16b, v2.16b
 	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
 	BLT i6
 
 i6_end:
@@ -181,7 +187,7 @@ i6_end:
 	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
 	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
-	WORD $0xbd000500 // str s0, [x8, #4]
+	WORD $0xbd0004c0 // str s0, [x6, #4]
 	RET
 
 // u16_neon: i: lanes(4) sums(4)
@@ -229,62 +235,59 @@ i1:
 	BLT i1
 
 i1_end:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0x8b0200a5 // add x5, x5, x2
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac12466 // lsr x6, x3, x1
-	WORD $0x928001e1 // movn x1, #15
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b060063 // add x3, x3, x6
+	WORD $0xd28001e1 // movz x1, #15
+	WORD $0x8a010063 // and x3, x3, x1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12466 // lsr x6, x3, x1
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9ac12465 // lsr x5, x3, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i2_end
 
 i2:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0x8b0200e7 // add x7, x7, x2
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0xfd400105 // ldr d5, [x8, #0]
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xfd4000e5 // ldr d5, [x7, #0]
 	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
 	WORD $0x4ea56c42 // smin v2.4s, v2.4s, v5.4s
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT i2
 
 i2_end:
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b0700a7 // add x7, x5, x7
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12468 // lsr x8, x3, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080063 // add x3, x3, x8
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010063 // and x3, x3, x1
+	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT i3_end
 
 i3:
-	WORD $0x4e040d06 // dup v6.4s, w8
+	WORD $0x4e040cc6 // dup v6.4s, w6
 	WORD $0x6e261c06 // eor v6.16b, v0.16b, v6.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c87 // mul x7, x4, x1
+	WORD $0x8b0200e7 // add x7, x7, x2
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x79400129 // ldrh w9, [x9, #0]
-	WORD $0x4e040d27 // dup v7.4s, w9
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x794000e7 // ldrh w7, [x7, #0]
+	WORD $0x4e040ce7 // dup v7.4s, w7
 	WORD $0x4ea76c47 // smin v7.4s, v2.4s, v7.4s
 	WORD $0x4ea634a8 // cmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e621ce8 // bsl v8.16b, v7.16b, v2.16b
 	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
 	BLT i3
 
 i3_end:
@@ -295,76 +298,85 @@ i3_end:
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
 	WORD $0x4ea00822 // rev64 v2.4s, v1.4s
 	WORD $0x4ea26c21 // smin v1.4s, v1.4s, v2.4s
-	WORD $0xf9400408 // ldr x8, [x0, #8]
-	WORD $0xbd000101 // str s1, [x8, #0]
+	WORD $0xf9400406 // ldr x6, [x0, #8]
+	WORD $0xbd0000c1 // str s1, [x6, #0]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b00001 // movk x1, #32768, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x4ea11c22 // orr v2.16b, v1.16b, v1.16b
 	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT i4_end
 
 i4:
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xfd400146 // ldr d6, [x10, #0]
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xfd400106 // ldr d6, [x8, #0]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4ea66442 // smax v2.4s, v2.4s, v6.4s
-	WORD $0xfd400546 // ldr d6, [x10, #8]
+	WORD $0xfd400506 // ldr d6, [x8, #8]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4ea66463 // smax v3.4s, v3.4s, v6.4s
-	WORD $0xfd400946 // ldr d6, [x10, #16]
+	WORD $0xfd400906 // ldr d6, [x8, #16]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4ea66484 // smax v4.4s, v4.4s, v6.4s
-	WORD $0xfd400d46 // ldr d6, [x10, #24]
+	WORD $0xfd400d06 // ldr d6, [x8, #24]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4ea66421 // smax v1.4s, v1.4s, v6.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb04013f // cmp x9, x4
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0400ff // cmp x7, x4
 	BLT i4
 
 i4_end:
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
+	WORD $0xeb0100bf // cmp x5, x1
 	BLT i5_end
 
 i5:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0x8b020108 // add x8, x8, x2
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xfd400086 // ldr d6, [x4, #0]
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0xfd400106 // ldr d6, [x8, #0]
 	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
 	WORD $0x4ea66442 // smax v2.4s, v2.4s, v6.4s
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xeb06005f // cmp x2, x6
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0500ff // cmp x7, x5
 	BLT i5
 
 i5_end:
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT i6_end
 
 i6:
-	WORD $0x4e040c46 // dup v6.4s, w2
+	WORD $0x4e040ce6 // dup v6.4s, w7
 	WORD $0x6e261c06 // eor v6.16b, v0.16b, v6.16b
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c88 // mul x8, x4, x1
+	WORD $0x8b020108 // add x8, x8, x2
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ca9 // mul x9, x5, x1
+	WORD $0x8b090108 // add x8, x8, x9
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0x79400084 // ldrh w4, [x4, #0]
-	WORD $0x4e040c87 // dup v7.4s, w4
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0x8b090108 // add x8, x8, x9
+	WORD $0x79400108 // ldrh w8, [x8, #0]
+	WORD $0x4e040d07 // dup v7.4s, w8
 	WORD $0x4ea76447 // smax v7.4s, v2.4s, v7.4s
 	WORD $0x4ea634a8 // cmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e621ce8 // bsl v8.16b, v7.16b, v2.16b
 	WORD $0x4ea81d02 // orr v2.16b, v8.16b, v8.16b
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xeb0300ff // cmp x7, x3
 	BLT i6
 
 i6_end:
@@ -375,5 +387,5 @@ i6_end:
 	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
 	WORD $0x4ea16400 // smax v0.4s, v0.4s, v1.4s
-	WORD $0xbd000500 // str s0, [x8, #4]
+	WORD $0xbd0004c0 // str s0, [x6, #4]
 	RET

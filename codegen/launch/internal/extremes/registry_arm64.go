@@ -5,8 +5,8 @@ package extremes
 import "github.com/crown/crown/codegen/abi"
 
 var native = []abi.Variant{
-	{Name: "i32_neon", Kernel: "I32", Format: "", ISA: "neon", Schedule: "i: lanes(4) sums(4)", Hash: "6c1346881324c9fb/29e23f96cbd01043", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: i32_neon, Run: i32_neon},
-	{Name: "u16_neon", Kernel: "U16", Format: "", ISA: "neon", Schedule: "i: lanes(4) sums(4)", Hash: "9bb61c9cb92fe108/720f8cd21e925818", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: u16_neon, Run: u16_neon},
+	{Name: "i32_neon", Kernel: "I32", Format: "", ISA: "neon", Schedule: "i: lanes(4) sums(4)", Hash: "49d3caa860f2db82/29e23f96cbd01043", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: i32_neon, Run: i32_neon},
+	{Name: "u16_neon", Kernel: "U16", Format: "", ISA: "neon", Schedule: "i: lanes(4) sums(4)", Hash: "851fcebb9c9a89cf/720f8cd21e925818", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: u16_neon, Run: u16_neon},
 }
 
 //go:noescape
