@@ -11,26 +11,24 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 232(DI)
 	MOVQ         64(DI), BX
 	MOVQ         BX, 240(DI)
-	MOVQ         240(DI), BX
 	ADDQ         $-1, BX
 	MOVQ         BX, 336(DI)
 	MOVQ         72(DI), BX
 	MOVQ         BX, 328(DI)
 	MOVQ         $+1, BX
 	MOVQ         328(DI), CX
-	MOVQ         328(DI), DX
+	MOVQ         CX, DX
 	CMPL         BX, DX
 	CMOVLLT      BX, CX
 	MOVLQSX      CX, CX
-	MOVQ         CX, 344(DI)
-	MOVQ         344(DI), BX
+	MOVQ         CX, BX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, BX
 	MOVLQSX      BX, BX
 	MOVQ         BX, 344(DI)
-	MOVQ         328(DI), BX
+	MOVQ         DX, BX
 	ADDQ         $+1, BX
 	MOVQ         BX, CX
 	MOVL         $0x00000000, AX
@@ -39,12 +37,10 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	CMOVLLT      AX, CX
 	MOVLQSX      CX, CX
 	MOVQ         CX, BX
-	MOVQ         328(DI), DX
 	CMPL         DX, CX
 	CMOVLLT      DX, BX
 	MOVLQSX      BX, BX
-	MOVQ         328(DI), CX
-	MOVQ         328(DI), DX
+	MOVQ         DX, CX
 	MOVL         $0x00000000, AX
 	CMPL         DX, AX
 	MOVL         $0x00000000, AX
@@ -69,8 +65,7 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         344(DI), CX
 	IMUL3Q       $-1, CX, CX
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         352(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
@@ -79,7 +74,7 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 352(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         352(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $-1, CX, CX
 	MOVQ         328(DI), DX
 	LEAQ         (DX)(CX*1), CX
@@ -96,26 +91,18 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         DX, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         352(DI), CX
-	MOVQ         CX, 368(DI)
-	MOVQ         368(DI), CX
 	SHRQ         $0x04, CX
 	MOVQ         CX, 368(DI)
-	MOVQ         368(DI), CX
 	IMUL3Q       $+16, CX, CX
 	MOVQ         344(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 248(DI)
 	MOVQ         352(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	ANDQ         $+15, CX
 	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	MOVQ         CX, 264(DI)
-	MOVQ         264(DI), CX
 	SHRQ         $0x03, CX
 	MOVQ         CX, 264(DI)
-	MOVQ         344(DI), CX
+	MOVQ         DX, CX
 	MOVQ         352(DI), DX
 	ADDQ         DX, CX
 	MOVQ         312(DI), DX
@@ -135,9 +122,7 @@ TEXT ·blur_avx2_x_tile2_lanes8(SB), NOSPLIT|NOFRAME, $0-8
 	CMPL         CX, AX
 	CMOVLLT      CX, DX
 	MOVLQSX      DX, DX
-	MOVQ         DX, 376(DI)
 	MOVQ         352(DI), CX
-	MOVQ         376(DI), DX
 	MOVL         $0x00000008, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
@@ -178,7 +163,6 @@ y1:
 	MOVQ    320(DI), DX
 	ADDQ    DX, CX
 	MOVQ    CX, 416(DI)
-	MOVQ    416(DI), CX
 	ADDQ    $-1, CX
 	MOVQ    CX, DX
 	MOVL    $0x00000000, AX
@@ -193,8 +177,7 @@ y1:
 	CMPL    DX, CX
 	CMOVLLT DX, SI
 	MOVLQSX SI, SI
-	MOVQ    SI, 392(DI)
-	MOVQ    392(DI), CX
+	MOVQ    SI, CX
 	MOVQ    328(DI), DX
 	IMULQ   DX, CX
 	MOVQ    CX, 392(DI)
@@ -202,7 +185,7 @@ y1:
 	MOVQ    392(DI), DX
 	ADDQ    DX, CX
 	MOVQ    416(DI), DX
-	MOVQ    416(DI), SI
+	MOVQ    DX, SI
 	MOVL    $0x00000000, AX
 	CMPL    SI, AX
 	MOVL    $0x00000000, AX
@@ -215,8 +198,7 @@ y1:
 	CMPL    DX, SI
 	CMOVLLT DX, R8
 	MOVLQSX R8, R8
-	MOVQ    R8, 400(DI)
-	MOVQ    400(DI), DX
+	MOVQ    R8, DX
 	MOVQ    328(DI), SI
 	IMULQ   SI, DX
 	MOVQ    DX, 400(DI)
@@ -238,8 +220,7 @@ y1:
 	CMPL    R8, SI
 	CMOVLLT R8, R9
 	MOVLQSX R9, R9
-	MOVQ    R9, 408(DI)
-	MOVQ    408(DI), SI
+	MOVQ    R9, SI
 	MOVQ    328(DI), R8
 	IMULQ   R8, SI
 	MOVQ    SI, 408(DI)
@@ -624,7 +605,6 @@ x6_end:
 	MOVQ 320(DI), CX
 	ADDQ $+1, CX
 	MOVQ CX, 320(DI)
-	MOVQ 320(DI), CX
 	MOVQ 240(DI), DX
 	CMPQ CX, DX
 	JLT  y1

@@ -16,26 +16,24 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 256(DI)
 	MOVQ         64(DI), BX
 	MOVQ         BX, 280(DI)
-	MOVQ         280(DI), BX
 	ADDQ         $-1, BX
 	MOVQ         BX, 336(DI)
 	MOVQ         72(DI), BX
 	MOVQ         BX, 328(DI)
 	MOVQ         $+1, BX
 	MOVQ         328(DI), CX
-	MOVQ         328(DI), DX
+	MOVQ         CX, DX
 	CMPL         BX, DX
 	CMOVLLT      BX, CX
 	MOVLQSX      CX, CX
-	MOVQ         CX, 352(DI)
-	MOVQ         352(DI), BX
+	MOVQ         CX, BX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, BX
 	MOVLQSX      BX, BX
 	MOVQ         BX, 352(DI)
-	MOVQ         328(DI), BX
+	MOVQ         DX, BX
 	ADDQ         $+1, BX
 	MOVQ         BX, CX
 	MOVL         $0x00000000, AX
@@ -44,12 +42,10 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	CMOVLLT      AX, CX
 	MOVLQSX      CX, CX
 	MOVQ         CX, BX
-	MOVQ         328(DI), DX
 	CMPL         DX, CX
 	CMOVLLT      DX, BX
 	MOVLQSX      BX, BX
-	MOVQ         328(DI), CX
-	MOVQ         328(DI), DX
+	MOVQ         DX, CX
 	MOVL         $0x00000000, AX
 	CMPL         DX, AX
 	MOVL         $0x00000000, AX
@@ -74,8 +70,7 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         352(DI), CX
 	IMUL3Q       $-1, CX, CX
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 344(DI)
-	MOVQ         344(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
@@ -84,7 +79,7 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 344(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 288(DI)
-	MOVQ         344(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $-1, CX, CX
 	MOVQ         328(DI), DX
 	LEAQ         (DX)(CX*1), CX
@@ -100,8 +95,6 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         DX, CX
 	MOVQ         CX, 264(DI)
 	MOVQ         344(DI), CX
-	MOVQ         CX, 376(DI)
-	MOVQ         376(DI), CX
 	SHRQ         $0x04, CX
 	MOVQ         CX, 376(DI)
 	MOVQ         344(DI), CX
@@ -120,8 +113,6 @@ TEXT ·blur_avx512_x_lanes16(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x0000e38e, AX
 	VPBROADCASTD AX, Z7
 	MOVQ         $+1, DX
-	MOVQ         DX, 296(DI)
-	MOVQ         296(DI), DX
 	MOVL         $0x00000001, AX
 	CMPL         CX, AX
 	CMOVLLT      CX, DX
@@ -146,7 +137,6 @@ y1:
 	MOVQ    320(DI), DX
 	ADDQ    DX, CX
 	MOVQ    CX, 400(DI)
-	MOVQ    400(DI), CX
 	ADDQ    $-1, CX
 	MOVQ    CX, DX
 	MOVL    $0x00000000, AX
@@ -161,8 +151,7 @@ y1:
 	CMPL    DX, CX
 	CMOVLLT DX, SI
 	MOVLQSX SI, SI
-	MOVQ    SI, 368(DI)
-	MOVQ    368(DI), CX
+	MOVQ    SI, CX
 	MOVQ    328(DI), DX
 	IMULQ   DX, CX
 	MOVQ    CX, 368(DI)
@@ -170,7 +159,7 @@ y1:
 	MOVQ    368(DI), DX
 	ADDQ    DX, CX
 	MOVQ    400(DI), DX
-	MOVQ    400(DI), SI
+	MOVQ    DX, SI
 	MOVL    $0x00000000, AX
 	CMPL    SI, AX
 	MOVL    $0x00000000, AX
@@ -183,8 +172,7 @@ y1:
 	CMPL    DX, SI
 	CMOVLLT DX, R8
 	MOVLQSX R8, R8
-	MOVQ    R8, 384(DI)
-	MOVQ    384(DI), DX
+	MOVQ    R8, DX
 	MOVQ    328(DI), SI
 	IMULQ   SI, DX
 	MOVQ    DX, 384(DI)
@@ -206,8 +194,7 @@ y1:
 	CMPL    R8, SI
 	CMOVLLT R8, R9
 	MOVLQSX R9, R9
-	MOVQ    R9, 392(DI)
-	MOVQ    392(DI), SI
+	MOVQ    R9, SI
 	MOVQ    328(DI), R8
 	IMULQ   R8, SI
 	MOVQ    SI, 392(DI)
@@ -444,7 +431,6 @@ x4_end:
 	MOVQ 320(DI), CX
 	ADDQ $+1, CX
 	MOVQ CX, 320(DI)
-	MOVQ 320(DI), CX
 	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  y1

@@ -11,7 +11,6 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9402002 // ldr x2, [x0, #64]
 	WORD $0xf9007c02 // str x2, [x0, #248]
-	WORD $0xf9407c02 // ldr x2, [x0, #248]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010042 // add x2, x2, x1
 	WORD $0xf900a002 // str x2, [x0, #320]
@@ -19,19 +18,18 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9009c02 // str x2, [x0, #312]
 	WORD $0xd2800022 // movz x2, #1
 	WORD $0xf9409c03 // ldr x3, [x0, #312]
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0x91000064 // add x4, x3, #0
 	WORD $0x6b04005f // cmp w2, w4
 	WORD $0x1a83b043 // csel w3, w2, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
-	WORD $0xf900ac03 // str x3, [x0, #344]
-	WORD $0xf940ac02 // ldr x2, [x0, #344]
+	WORD $0x91000062 // add x2, x3, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a82b022 // csel w2, w1, w2, lt
 	WORD $0x93407c42 // sxtw x2, w2
 	WORD $0xf900ac02 // str x2, [x0, #344]
-	WORD $0xf9409c02 // ldr x2, [x0, #312]
+	WORD $0x91000082 // add x2, x4, #0
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0x91000043 // add x3, x2, #0
 	WORD $0xd2800001 // movz x1, #0
@@ -40,12 +38,10 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x1a83b023 // csel w3, w1, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
 	WORD $0x91000062 // add x2, x3, #0
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0x6b03009f // cmp w4, w3
 	WORD $0x1a82b082 // csel w2, w4, w2, lt
 	WORD $0x93407c42 // sxtw x2, w2
-	WORD $0xf9409c03 // ldr x3, [x0, #312]
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0x91000083 // add x3, x4, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01009f // cmp w4, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -72,8 +68,7 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x8b0300a3 // add x3, x5, x3
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0x91000064 // add x4, x3, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -82,7 +77,7 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf900b804 // str x4, [x0, #368]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9008003 // str x3, [x0, #256]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0x91000083 // add x3, x4, #0
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9409c04 // ldr x4, [x0, #312]
@@ -102,7 +97,6 @@ TEXT ·blur_neon_x_tile2_lanes4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0xf900c003 // str x3, [x0, #384]
-	WORD $0xf940c003 // ldr x3, [x0, #384]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf940ac04 // ldr x4, [x0, #344]
@@ -180,7 +174,7 @@ y1:
 	WORD $0x1a87b027 // csel w7, w1, w7, lt
 	WORD $0x93407ce7 // sxtw x7, w7
 	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0x910000c8 // add x8, x6, #0
 	WORD $0x6b0800ff // cmp w7, w8
 	WORD $0x1a86b0e6 // csel w6, w7, w6, lt
 	WORD $0x93407cc6 // sxtw x6, w6
@@ -196,8 +190,7 @@ y1:
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a87b027 // csel w7, w1, w7, lt
 	WORD $0x93407ce7 // sxtw x7, w7
-	WORD $0xf940a008 // ldr x8, [x0, #320]
-	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0x91000109 // add x9, x8, #0
 	WORD $0x6b0900ff // cmp w7, w9
 	WORD $0x1a88b0e8 // csel w8, w7, w8, lt
 	WORD $0x93407d08 // sxtw x8, w8
@@ -215,7 +208,7 @@ y1:
 	WORD $0x1a89b029 // csel w9, w1, w9, lt
 	WORD $0x93407d29 // sxtw x9, w9
 	WORD $0xf940a008 // ldr x8, [x0, #320]
-	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0x9100010a // add x10, x8, #0
 	WORD $0x6b0a013f // cmp w9, w10
 	WORD $0x1a88b128 // csel w8, w9, w8, lt
 	WORD $0x93407d08 // sxtw x8, w8
@@ -730,7 +723,6 @@ x6_end:
 	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT y1

@@ -29,31 +29,27 @@ TEXT ·dots_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
 	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), CX
-	MOVQ         CX, 480(DI)
-	MOVQ         480(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 480(DI)
 	MOVQ         392(DI), CX
 	MOVQ         480(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 424(DI)
-	MOVQ         480(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $+2, CX, CX
 	MOVQ         392(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 432(DI)
 	MOVQ         480(DI), CX
 	IMUL3Q       $+3, CX, CX
-	MOVQ         392(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 440(DI)
 	MOVL         $0x00010001, AX
@@ -82,8 +78,6 @@ TEXT ·dots_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPXOR        X2, X2, X2
 	VMOVUPS      Y2, 256(DI)
 	MOVQ         $+1, R8
-	MOVQ         R8, 496(DI)
-	MOVQ         496(DI), R8
 	MOVL         $0x00000001, AX
 	CMPL         SI, AX
 	CMOVLLT      SI, R8
@@ -92,8 +86,6 @@ TEXT ·dots_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	IMUL3Q       $+4, CX, CX
 	MOVQ         CX, 488(DI)
 	MOVQ         512(DI), CX
-	MOVQ         CX, 504(DI)
-	MOVQ         504(DI), CX
 	ANDQ         $+3, CX
 	MOVQ         CX, 504(DI)
 	IMUL3Q       $+16, BX, BX
@@ -135,8 +127,6 @@ TEXT ·dots_avx2_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 vector1:
 	MOVQ  392(DI), CX
 	ADDQ  BX, CX
-	MOVQ  CX, 536(DI)
-	MOVQ  536(DI), CX
 	MOVQ  512(DI), SI
 	IMULQ SI, CX
 	MOVQ  CX, 536(DI)
@@ -145,8 +135,6 @@ vector1:
 	ADDQ  SI, CX
 	MOVQ  424(DI), SI
 	ADDQ  BX, SI
-	MOVQ  SI, 544(DI)
-	MOVQ  544(DI), SI
 	MOVQ  512(DI), R8
 	IMULQ R8, SI
 	MOVQ  SI, 544(DI)
@@ -155,8 +143,6 @@ vector1:
 	ADDQ  R8, SI
 	MOVQ  432(DI), R8
 	ADDQ  BX, R8
-	MOVQ  R8, 552(DI)
-	MOVQ  552(DI), R8
 	MOVQ  512(DI), R9
 	IMULQ R9, R8
 	MOVQ  R8, 552(DI)
@@ -165,8 +151,6 @@ vector1:
 	ADDQ  R9, R8
 	MOVQ  440(DI), R9
 	ADDQ  BX, R9
-	MOVQ  R9, 560(DI)
-	MOVQ  560(DI), R9
 	MOVQ  512(DI), R10
 	IMULQ R10, R9
 	MOVQ  R9, 560(DI)

@@ -28,31 +28,27 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         352(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 352(DI)
 	MOVQ         296(DI), CX
 	MOVQ         352(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 264(DI)
-	MOVQ         352(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $+2, CX, CX
 	MOVQ         296(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 304(DI)
 	MOVQ         352(DI), CX
 	IMUL3Q       $+3, CX, CX
-	MOVQ         296(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 312(DI)
 	MOVL         $0x00010001, AX
@@ -72,8 +68,6 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z6
 	VPXORD       X7, X7, X7
 	MOVQ         $+1, R8
-	MOVQ         R8, 368(DI)
-	MOVQ         368(DI), R8
 	MOVL         $0x00000001, AX
 	CMPL         SI, AX
 	CMOVLLT      SI, R8
@@ -82,8 +76,6 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	IMUL3Q       $+4, CX, CX
 	MOVQ         CX, 360(DI)
 	MOVQ         384(DI), CX
-	MOVQ         CX, 376(DI)
-	MOVQ         376(DI), CX
 	ANDQ         $+3, CX
 	MOVQ         CX, 376(DI)
 	IMUL3Q       $+16, BX, BX
@@ -125,8 +117,6 @@ TEXT ·dots_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 vector1:
 	MOVQ   296(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 400(DI)
-	MOVQ   400(DI), CX
 	MOVQ   384(DI), SI
 	IMULQ  SI, CX
 	MOVQ   CX, 400(DI)
@@ -135,8 +125,6 @@ vector1:
 	ADDQ   SI, CX
 	MOVQ   264(DI), SI
 	ADDQ   BX, SI
-	MOVQ   SI, 416(DI)
-	MOVQ   416(DI), SI
 	MOVQ   384(DI), R8
 	IMULQ  R8, SI
 	MOVQ   SI, 416(DI)
@@ -145,8 +133,6 @@ vector1:
 	ADDQ   R8, SI
 	MOVQ   304(DI), R8
 	ADDQ   BX, R8
-	MOVQ   R8, 424(DI)
-	MOVQ   424(DI), R8
 	MOVQ   384(DI), R9
 	IMULQ  R9, R8
 	MOVQ   R8, 424(DI)
@@ -155,8 +141,6 @@ vector1:
 	ADDQ   R9, R8
 	MOVQ   312(DI), R9
 	ADDQ   BX, R9
-	MOVQ   R9, 432(DI)
-	MOVQ   432(DI), R9
 	MOVQ   384(DI), R10
 	IMULQ  R10, R9
 	MOVQ   R9, 432(DI)

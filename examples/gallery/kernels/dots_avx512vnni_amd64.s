@@ -32,31 +32,27 @@ TEXT ·dots_avx512vnni_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         352(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 352(DI)
 	MOVQ         264(DI), CX
 	MOVQ         352(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 296(DI)
-	MOVQ         352(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $+2, CX, CX
 	MOVQ         264(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 304(DI)
 	MOVQ         352(DI), CX
 	IMUL3Q       $+3, CX, CX
-	MOVQ         264(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 312(DI)
 	MOVQ         384(DI), CX
@@ -70,8 +66,6 @@ TEXT ·dots_avx512vnni_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z5
 	VPXORD       X6, X6, X6
 	MOVQ         $+1, R8
-	MOVQ         R8, 368(DI)
-	MOVQ         368(DI), R8
 	MOVL         $0x00000001, AX
 	CMPL         SI, AX
 	CMOVLLT      SI, R8
@@ -80,8 +74,6 @@ TEXT ·dots_avx512vnni_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	IMUL3Q       $+4, CX, CX
 	MOVQ         CX, 360(DI)
 	MOVQ         384(DI), CX
-	MOVQ         CX, 376(DI)
-	MOVQ         376(DI), CX
 	ANDQ         $+3, CX
 	MOVQ         CX, 376(DI)
 	IMUL3Q       $+16, BX, BX
@@ -123,8 +115,6 @@ TEXT ·dots_avx512vnni_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 vector1:
 	MOVQ   264(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 408(DI)
-	MOVQ   408(DI), CX
 	MOVQ   384(DI), SI
 	IMULQ  SI, CX
 	MOVQ   CX, 408(DI)

@@ -33,31 +33,27 @@ TEXT ·dots_avxvnni_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
 	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 384(DI)
 	MOVQ         296(DI), CX
 	MOVQ         384(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 328(DI)
-	MOVQ         384(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $+2, CX, CX
 	MOVQ         296(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 336(DI)
 	MOVQ         384(DI), CX
 	IMUL3Q       $+3, CX, CX
-	MOVQ         296(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 344(DI)
 	MOVQ         416(DI), CX
@@ -75,8 +71,6 @@ TEXT ·dots_avxvnni_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPXOR        X5, X5, X5
 	VMOVUPS      Y5, 256(DI)
 	MOVQ         $+1, R8
-	MOVQ         R8, 400(DI)
-	MOVQ         400(DI), R8
 	MOVL         $0x00000001, AX
 	CMPL         SI, AX
 	CMOVLLT      SI, R8
@@ -85,8 +79,6 @@ TEXT ·dots_avxvnni_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	IMUL3Q       $+4, CX, CX
 	MOVQ         CX, 392(DI)
 	MOVQ         416(DI), CX
-	MOVQ         CX, 408(DI)
-	MOVQ         408(DI), CX
 	ANDQ         $+3, CX
 	MOVQ         CX, 408(DI)
 	IMUL3Q       $+16, BX, BX
@@ -128,8 +120,6 @@ TEXT ·dots_avxvnni_i_lanes8_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 vector1:
 	MOVQ  296(DI), CX
 	ADDQ  BX, CX
-	MOVQ  CX, 440(DI)
-	MOVQ  440(DI), CX
 	MOVQ  416(DI), SI
 	IMULQ SI, CX
 	MOVQ  CX, 440(DI)

@@ -30,15 +30,14 @@ TEXT ·dots_sdot_i_lanes4_sums4_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x91000085 // add x5, x4, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01009f // cmp w4, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a85b025 // csel w5, w1, w5, lt
 	WORD $0x93407ca5 // sxtw x5, w5
 	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0x910000a4 // add x4, x5, #0
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9009804 // str x4, [x0, #304]
@@ -46,7 +45,7 @@ TEXT ·dots_sdot_i_lanes4_sums4_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0x910000a4 // add x4, x5, #0
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9407c05 // ldr x5, [x0, #248]
@@ -55,7 +54,6 @@ TEXT ·dots_sdot_i_lanes4_sums4_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407c05 // ldr x5, [x0, #248]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf9008404 // str x4, [x0, #264]
 	WORD $0xf940ac04 // ldr x4, [x0, #344]

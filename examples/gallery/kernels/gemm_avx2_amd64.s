@@ -13,7 +13,6 @@ TEXT ·gemm_avx2_i_tile6_j_stage4_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $
 	MOVQ         BX, 272(DI)
 	MOVQ         72(DI), BX
 	MOVQ         BX, 400(DI)
-	MOVQ         400(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         400(DI), BX
 	MOVQ         256(DI), CX
@@ -37,13 +36,9 @@ TEXT ·gemm_avx2_i_tile6_j_stage4_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $
 	IMUL3Q       $+6, CX, BX
 	MOVQ         BX, 328(DI)
 	MOVQ         416(DI), BX
-	MOVQ         BX, 544(DI)
-	MOVQ         544(DI), BX
 	SHRQ         $0x02, BX
 	MOVQ         BX, 544(DI)
 	MOVQ         416(DI), BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
 	ANDQ         $+3, BX
 	MOVQ         BX, 384(DI)
 	MOVQ         16(DI), BX
@@ -61,14 +56,9 @@ TEXT ·gemm_avx2_i_tile6_j_stage4_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $
 	CMOVLLT      AX, CX
 	MOVLQSX      CX, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
 	SHRQ         $0x22, DX
 	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
 	IMUL3Q       $+6, DX, DX
 	MOVQ         DX, 264(DI)
 	MOVQ         $+2863311531, DX
@@ -77,14 +67,9 @@ TEXT ·gemm_avx2_i_tile6_j_stage4_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $
 	IMUL3Q       $-6, DX, DX
 	ADDQ         DX, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
 	SHRQ         $0x21, DX
 	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
 	IMUL3Q       $+3, DX, DX
 	MOVQ         DX, 280(DI)
 	MOVQ         $+2863311531, DX
@@ -95,11 +80,7 @@ TEXT ·gemm_avx2_i_tile6_j_stage4_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $
 	MOVQ         CX, 304(DI)
 	MOVQ         256(DI), CX
 	ADDQ         $+63, CX
-	MOVQ         CX, 296(DI)
-	MOVQ         296(DI), CX
 	SHRQ         $0x06, CX
-	MOVQ         CX, 296(DI)
-	MOVQ         296(DI), CX
 	MOVL         $0x00000001, AX
 	CMPL         BX, AX
 	MOVL         $0x00000000, AX
@@ -108,7 +89,7 @@ TEXT ·gemm_avx2_i_tile6_j_stage4_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $
 	MOVQ         CX, 296(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 312(DI)
-	MOVQ         296(DI), BX
+	MOVQ         CX, BX
 	CMPQ         BX, $+1
 	JLT          j__block1_end
 
@@ -121,12 +102,9 @@ j__block1:
 	MOVQ    256(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	MOVQ    BX, 336(DI)
-	MOVQ    336(DI), BX
 	ADDQ    $+15, BX
 	SHRQ    $0x04, BX
 	MOVQ    $+4, CX
-	MOVQ    CX, 344(DI)
-	MOVQ    344(DI), CX
 	MOVL    $0x00000004, AX
 	CMPL    BX, AX
 	CMOVLLT BX, CX
@@ -134,7 +112,7 @@ j__block1:
 	MOVQ    CX, 344(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 408(DI)
-	MOVQ    344(DI), BX
+	MOVQ    CX, BX
 	CMPQ    BX, $+1
 	JLT     j__panel2_end
 
@@ -318,7 +296,6 @@ j7_end:
 	MOVQ 408(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 408(DI)
-	MOVQ 408(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel2
@@ -374,23 +351,23 @@ i9:
 	IMULQ  R10, BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, 424(DI)
-	MOVQ   400(DI), BX
+	MOVQ   R10, BX
 	IMULQ  BX, CX
 	IMUL3Q $+4, CX, BX
 	MOVQ   BX, 432(DI)
-	MOVQ   400(DI), BX
+	MOVQ   R10, BX
 	IMULQ  BX, DX
 	IMUL3Q $+4, DX, BX
 	MOVQ   BX, 440(DI)
-	MOVQ   400(DI), BX
+	MOVQ   R10, BX
 	IMULQ  BX, SI
 	IMUL3Q $+4, SI, BX
 	MOVQ   BX, 448(DI)
-	MOVQ   400(DI), BX
+	MOVQ   R10, BX
 	IMULQ  BX, R8
 	IMUL3Q $+4, R8, BX
 	MOVQ   BX, 456(DI)
-	MOVQ   400(DI), BX
+	MOVQ   R10, BX
 	IMULQ  BX, R9
 	IMUL3Q $+4, R9, BX
 	MOVQ   BX, 464(DI)
@@ -418,17 +395,13 @@ j__panel10:
 	CMPL    BX, AX
 	CMOVLLT BX, CX
 	MOVLQSX CX, CX
-	MOVQ    CX, 552(DI)
-	MOVQ    552(DI), BX
+	MOVQ    CX, BX
 	MOVL    $0x00000000, AX
 	CMPL    CX, AX
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, BX
 	MOVLQSX BX, BX
 	MOVQ    BX, 552(DI)
-	MOVQ    552(DI), BX
-	MOVQ    BX, 520(DI)
-	MOVQ    520(DI), BX
 	SHRQ    $0x04, BX
 	MOVQ    BX, 520(DI)
 	MOVQ    $+0, BX
@@ -448,7 +421,6 @@ j11:
 	MOVQ   536(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   CX, 568(DI)
-	MOVQ   568(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 584(DI)
 	MOVQ   528(DI), BX
@@ -695,14 +667,13 @@ l__rest13_end:
 	ADDQ    CX, BX
 	MOVQ    560(DI), CX
 	ADDQ    CX, BX
-	MOVQ    568(DI), CX
+	MOVQ    DX, CX
 	ADDQ    CX, BX
 	VMOVUPS Y11, (BX)
 	VMOVUPS Y12, 32(BX)
 	MOVQ    536(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 536(DI)
-	MOVQ    536(DI), BX
 	MOVQ    520(DI), CX
 	CMPQ    BX, CX
 	JLT     j11
@@ -711,9 +682,6 @@ j11_end:
 	MOVQ 552(DI), BX
 	ANDQ $+15, BX
 	MOVQ BX, 552(DI)
-	MOVQ 552(DI), BX
-	MOVQ BX, 536(DI)
-	MOVQ 536(DI), BX
 	SHRQ $0x03, BX
 	MOVQ BX, 536(DI)
 	MOVQ $+0, BX
@@ -733,12 +701,10 @@ j14:
 	MOVQ   520(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   CX, 576(DI)
-	MOVQ   576(DI), CX
 	ADDQ   CX, BX
 	MOVQ   568(DI), CX
 	IMUL3Q $+32, CX, CX
 	MOVQ   CX, 584(DI)
-	MOVQ   584(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 600(DI)
 	MOVQ   528(DI), BX
@@ -953,13 +919,12 @@ l__rest16_end:
 	ADDQ    CX, BX
 	MOVQ    576(DI), CX
 	ADDQ    CX, BX
-	MOVQ    584(DI), CX
+	MOVQ    DX, CX
 	ADDQ    CX, BX
 	VMOVUPS Y6, (BX)
 	MOVQ    568(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 568(DI)
-	MOVQ    568(DI), BX
 	MOVQ    536(DI), CX
 	CMPQ    BX, CX
 	JLT     j14
@@ -968,7 +933,6 @@ j14_end:
 	MOVQ         552(DI), BX
 	ANDQ         $+7, BX
 	MOVQ         BX, 552(DI)
-	MOVQ         552(DI), BX
 	VMOVD        BX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         $+1, BX
@@ -982,7 +946,7 @@ j14_end:
 	MOVQ         CX, 568(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 552(DI)
-	MOVQ         568(DI), BX
+	MOVQ         CX, BX
 	CMPQ         BX, $+1
 	JLT          j17_end
 
@@ -999,12 +963,10 @@ j17:
 	MOVQ      520(DI), CX
 	IMUL3Q    $+64, CX, CX
 	MOVQ      CX, 576(DI)
-	MOVQ      576(DI), CX
 	ADDQ      CX, BX
 	MOVQ      536(DI), CX
 	IMUL3Q    $+32, CX, CX
 	MOVQ      CX, 584(DI)
-	MOVQ      584(DI), CX
 	ADDQ      CX, BX
 	MOVQ      BX, 592(DI)
 	MOVQ      528(DI), BX
@@ -1223,13 +1185,12 @@ l__rest19_end:
 	ADDQ       CX, BX
 	MOVQ       576(DI), CX
 	ADDQ       CX, BX
-	MOVQ       584(DI), CX
+	MOVQ       DX, CX
 	ADDQ       CX, BX
 	VMASKMOVPS Y8, Y2, (BX)
 	MOVQ       552(DI), BX
 	ADDQ       $+1, BX
 	MOVQ       BX, 552(DI)
-	MOVQ       552(DI), BX
 	MOVQ       568(DI), CX
 	CMPQ       BX, CX
 	JLT        j17
@@ -1238,7 +1199,6 @@ j17_end:
 	MOVQ 504(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 504(DI)
-	MOVQ 504(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel10
@@ -1247,7 +1207,6 @@ j__panel10_end:
 	MOVQ 368(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 368(DI)
-	MOVQ 368(DI), BX
 	MOVQ 320(DI), CX
 	CMPQ BX, CX
 	JLT  i9
@@ -1287,11 +1246,11 @@ i20:
 	IMULQ  SI, BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, 368(DI)
-	MOVQ   400(DI), BX
+	MOVQ   SI, BX
 	IMULQ  BX, CX
 	IMUL3Q $+4, CX, BX
 	MOVQ   BX, 376(DI)
-	MOVQ   400(DI), BX
+	MOVQ   SI, BX
 	IMULQ  BX, DX
 	IMUL3Q $+4, DX, BX
 	MOVQ   BX, 408(DI)
@@ -1325,8 +1284,7 @@ j__panel21:
 	MOVL    $0x00000000, AX
 	CMOVLLT AX, BX
 	MOVLQSX BX, BX
-	MOVQ    BX, 472(DI)
-	MOVQ    472(DI), CX
+	MOVQ    BX, CX
 	SHRQ    $0x04, CX
 	MOVQ    CX, 472(DI)
 	MOVQ    $+0, CX
@@ -1475,14 +1433,13 @@ l__rest24_end:
 	VMOVUPS Y2, 32(SI)
 	MOVQ    376(DI), SI
 	LEAQ    (DX)(SI*1), SI
-	MOVQ    480(DI), R9
 	ADDQ    R9, SI
 	ADDQ    R8, SI
 	VMOVUPS Y3, (SI)
 	VMOVUPS Y4, 32(SI)
 	MOVQ    408(DI), SI
 	ADDQ    SI, DX
-	MOVQ    480(DI), SI
+	MOVQ    R9, SI
 	ADDQ    SI, DX
 	ADDQ    R8, DX
 	VMOVUPS Y5, (DX)
@@ -1494,8 +1451,7 @@ l__rest24_end:
 
 j22_end:
 	ANDQ $+15, BX
-	MOVQ BX, 488(DI)
-	MOVQ 488(DI), CX
+	MOVQ BX, CX
 	SHRQ $0x03, CX
 	MOVQ CX, 488(DI)
 	MOVQ $+0, CX
@@ -1627,14 +1583,13 @@ l__rest27_end:
 	VMOVUPS Y1, (DX)
 	MOVQ    376(DI), DX
 	LEAQ    (CX)(DX*1), DX
-	MOVQ    480(DI), R9
 	ADDQ    R9, DX
 	ADDQ    SI, DX
 	ADDQ    R8, DX
 	VMOVUPS Y2, (DX)
 	MOVQ    408(DI), DX
 	ADDQ    DX, CX
-	MOVQ    480(DI), DX
+	MOVQ    R9, DX
 	ADDQ    DX, CX
 	ADDQ    SI, CX
 	ADDQ    R8, CX
@@ -1642,7 +1597,6 @@ l__rest27_end:
 	MOVQ    496(DI), CX
 	ADDQ    $+1, CX
 	MOVQ    CX, 496(DI)
-	MOVQ    496(DI), CX
 	MOVQ    488(DI), DX
 	CMPQ    CX, DX
 	JLT     j25
@@ -1790,14 +1744,13 @@ l__rest30_end:
 	VMASKMOVPS Y3, Y2, (R8)
 	MOVQ       376(DI), R8
 	LEAQ       (BX)(R8*1), R8
-	MOVQ       480(DI), R9
 	ADDQ       R9, R8
 	ADDQ       DX, R8
 	ADDQ       SI, R8
 	VMASKMOVPS Y4, Y2, (R8)
 	MOVQ       408(DI), R8
 	ADDQ       R8, BX
-	MOVQ       480(DI), R8
+	MOVQ       R9, R8
 	ADDQ       R8, BX
 	ADDQ       DX, BX
 	ADDQ       SI, BX
@@ -1805,7 +1758,6 @@ l__rest30_end:
 	MOVQ       496(DI), BX
 	ADDQ       $+1, BX
 	MOVQ       BX, 496(DI)
-	MOVQ       496(DI), BX
 	CMPQ       BX, CX
 	JLT        j28
 
@@ -1813,7 +1765,6 @@ j28_end:
 	MOVQ 456(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 456(DI)
-	MOVQ 456(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel21
@@ -1822,7 +1773,6 @@ j__panel21_end:
 	MOVQ 424(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 424(DI)
-	MOVQ 424(DI), BX
 	MOVQ 288(DI), CX
 	CMPQ BX, CX
 	JLT  i20
@@ -2165,7 +2115,6 @@ j39_end:
 	MOVQ 432(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 432(DI)
-	MOVQ 432(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel32
@@ -2174,7 +2123,6 @@ j__panel32_end:
 	MOVQ 408(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 408(DI)
-	MOVQ 408(DI), BX
 	MOVQ 304(DI), CX
 	CMPQ BX, CX
 	JLT  i31
@@ -2183,7 +2131,6 @@ i31_end:
 	MOVQ 312(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 312(DI)
-	MOVQ 312(DI), BX
 	MOVQ 296(DI), CX
 	CMPQ BX, CX
 	JLT  j__block1
@@ -2213,28 +2160,21 @@ TEXT ·gemm_avx2_i_tile6_j_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
 	MOVQ         360(DI), DX
-	MOVQ         DX, 464(DI)
-	MOVQ         464(DI), DX
 	SHRQ         $0x02, DX
 	MOVQ         DX, 464(DI)
-	MOVQ         464(DI), DX
 	IMUL3Q       $+4, DX, DX
 	MOVQ         DX, 392(DI)
 	MOVQ         360(DI), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         416(DI), DX
 	ANDQ         $+3, DX
 	MOVQ         DX, 416(DI)
 	MOVQ         16(DI), DX
 	MOVQ         DX, 376(DI)
-	MOVQ         BX, 400(DI)
-	MOVQ         400(DI), DX
+	MOVQ         BX, DX
 	SHRQ         $0x04, DX
 	MOVQ         DX, 400(DI)
 	MOVQ         BX, DX
 	ANDQ         $+15, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         352(DI), SI
+	MOVQ         DX, SI
 	SHRQ         $0x03, SI
 	MOVQ         SI, 352(DI)
 	ANDQ         $+7, DX
@@ -2247,8 +2187,6 @@ TEXT ·gemm_avx2_i_tile6_j_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVUPS      Y0, 288(DI)
 	VPXOR        X0, X0, X0
 	MOVQ         $+1, SI
-	MOVQ         SI, 328(DI)
-	MOVQ         328(DI), SI
 	MOVL         $0x00000001, AX
 	CMPL         DX, AX
 	CMOVLLT      DX, SI
@@ -2260,8 +2198,7 @@ TEXT ·gemm_avx2_i_tile6_j_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         96(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 336(DI)
-	MOVQ         336(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
@@ -2269,12 +2206,7 @@ TEXT ·gemm_avx2_i_tile6_j_tile2_lanes8_l_unroll4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVLQSX      DX, DX
 	MOVQ         DX, 336(DI)
 	MOVQ         $+2863311531, CX
-	MOVQ         CX, 344(DI)
-	MOVQ         344(DI), CX
-	MOVQ         336(DI), DX
 	IMULQ        DX, CX
-	MOVQ         CX, 344(DI)
-	MOVQ         344(DI), CX
 	SHRQ         $0x22, CX
 	MOVQ         CX, 344(DI)
 	MOVQ         $+0, CX
@@ -2621,7 +2553,6 @@ l__rest4_end:
 	MOVQ    624(DI), CX
 	ADDQ    $+1, CX
 	MOVQ    CX, 624(DI)
-	MOVQ    624(DI), CX
 	MOVQ    400(DI), DX
 	CMPQ    CX, DX
 	JLT     j2
@@ -2637,7 +2568,6 @@ j5:
 	MOVQ   400(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   CX, 536(DI)
-	MOVQ   536(DI), CX
 	MOVQ   384(DI), DX
 	ADDQ   DX, CX
 	MOVQ   544(DI), DX
@@ -2826,7 +2756,6 @@ l__rest7_end:
 	MOVQ    544(DI), CX
 	ADDQ    $+1, CX
 	MOVQ    CX, 544(DI)
-	MOVQ    544(DI), CX
 	MOVQ    352(DI), DX
 	CMPQ    CX, DX
 	JLT     j5
@@ -2849,7 +2778,6 @@ j8:
 	IMUL3Q    $+32, SI, SI
 	ADDQ      SI, DX
 	MOVQ      DX, 536(DI)
-	MOVQ      536(DI), DX
 	MOVQ      384(DI), SI
 	ADDQ      SI, DX
 	VPXOR     X2, X2, X2
@@ -3035,7 +2963,6 @@ j8_end:
 	MOVQ 368(DI), CX
 	ADDQ $+1, CX
 	MOVQ CX, 368(DI)
-	MOVQ 368(DI), CX
 	MOVQ 344(DI), DX
 	CMPQ CX, DX
 	JLT  i1
@@ -3049,16 +2976,11 @@ i1_end:
 	IMULQ  DX, CX
 	SHRQ   $0x22, CX
 	IMUL3Q $-6, CX, CX
-	MOVQ   336(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 336(DI)
 	MOVQ   $+2863311531, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), CX
 	MOVQ   336(DI), DX
 	IMULQ  DX, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), CX
 	SHRQ   $0x21, CX
 	MOVQ   CX, 448(DI)
 	MOVQ   $+0, CX
@@ -3284,7 +3206,6 @@ j15:
 	MOVQ   400(DI), DX
 	IMUL3Q $+64, DX, DX
 	MOVQ   DX, 488(DI)
-	MOVQ   488(DI), DX
 	MOVQ   384(DI), R8
 	ADDQ   R8, DX
 	IMUL3Q $+32, CX, R8
@@ -3554,7 +3475,6 @@ j18_end:
 	MOVQ 440(DI), CX
 	ADDQ $+1, CX
 	MOVQ CX, 440(DI)
-	MOVQ 440(DI), CX
 	MOVQ 448(DI), DX
 	CMPQ CX, DX
 	JLT  i11
@@ -3568,7 +3488,6 @@ i11_end:
 	IMULQ  DX, CX
 	SHRQ   $0x21, CX
 	IMUL3Q $-3, CX, CX
-	MOVQ   336(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 336(DI)
 	MOVQ   $+0, CX

@@ -13,7 +13,6 @@ TEXT ·gemm_avx512_i_tile8_j_stage4_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
 	MOVQ         BX, 408(DI)
-	MOVQ         408(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         408(DI), BX
 	MOVQ         256(DI), CX
@@ -33,13 +32,9 @@ TEXT ·gemm_avx512_i_tile8_j_stage4_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME
 	IMUL3Q       $+8, BX, CX
 	MOVQ         CX, 328(DI)
 	MOVQ         416(DI), CX
-	MOVQ         CX, 584(DI)
-	MOVQ         584(DI), CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 584(DI)
 	MOVQ         416(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	ANDQ         $+3, CX
 	MOVQ         CX, 384(DI)
 	MOVQ         16(DI), CX
@@ -50,31 +45,22 @@ TEXT ·gemm_avx512_i_tile8_j_stage4_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME
 	MOVQ         96(DI), CX
 	IMUL3Q       $-1, CX, CX
 	ADDQ         CX, BX
-	MOVQ         BX, 304(DI)
-	MOVQ         304(DI), CX
+	MOVQ         BX, CX
 	MOVL         $0x00000000, AX
 	CMPL         BX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, CX
 	MOVLQSX      CX, CX
 	MOVQ         CX, 304(DI)
-	MOVQ         304(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
 	SHRQ         $0x03, CX
 	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
 	IMUL3Q       $+8, CX, CX
 	MOVQ         CX, 264(DI)
 	MOVQ         304(DI), CX
 	ANDQ         $+7, CX
 	MOVQ         CX, 304(DI)
-	MOVQ         304(DI), CX
-	MOVQ         CX, 272(DI)
-	MOVQ         272(DI), CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 272(DI)
-	MOVQ         272(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         CX, 280(DI)
 	MOVQ         304(DI), CX
@@ -83,14 +69,9 @@ TEXT ·gemm_avx512_i_tile8_j_stage4_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME
 	MOVQ         256(DI), CX
 	ADDQ         $+191, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 296(DI)
-	MOVQ         296(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 296(DI)
-	MOVQ         296(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x27, CX
-	MOVQ         CX, 296(DI)
-	MOVQ         296(DI), CX
 	MOVL         $0x00000001, AX
 	CMPL         BX, AX
 	MOVL         $0x00000000, AX
@@ -99,7 +80,7 @@ TEXT ·gemm_avx512_i_tile8_j_stage4_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME
 	MOVQ         CX, 296(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 312(DI)
-	MOVQ         296(DI), BX
+	MOVQ         CX, BX
 	CMPQ         BX, $+1
 	JLT          j__block1_end
 
@@ -112,14 +93,11 @@ j__block1:
 	MOVQ    256(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	MOVQ    BX, 336(DI)
-	MOVQ    336(DI), BX
 	ADDQ    $+47, BX
 	MOVQ    $+2863311531, CX
 	IMULQ   BX, CX
 	SHRQ    $0x25, CX
 	MOVQ    $+4, BX
-	MOVQ    BX, 344(DI)
-	MOVQ    344(DI), BX
 	MOVL    $0x00000004, AX
 	CMPL    CX, AX
 	CMOVLLT CX, BX
@@ -320,7 +298,6 @@ j7_end:
 	MOVQ 400(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 400(DI)
-	MOVQ 400(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel2
@@ -388,31 +365,31 @@ i9:
 	IMULQ  R12, BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, 456(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R12, BX
 	IMULQ  BX, CX
 	IMUL3Q $+4, CX, BX
 	MOVQ   BX, 464(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R12, BX
 	IMULQ  BX, DX
 	IMUL3Q $+4, DX, BX
 	MOVQ   BX, 472(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R12, BX
 	IMULQ  BX, SI
 	IMUL3Q $+4, SI, BX
 	MOVQ   BX, 480(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R12, BX
 	IMULQ  BX, R8
 	IMUL3Q $+4, R8, BX
 	MOVQ   BX, 488(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R12, BX
 	IMULQ  BX, R9
 	IMUL3Q $+4, R9, BX
 	MOVQ   BX, 496(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R12, BX
 	IMULQ  BX, R10
 	IMUL3Q $+4, R10, BX
 	MOVQ   BX, 504(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R12, BX
 	IMULQ  BX, R11
 	IMUL3Q $+4, R11, BX
 	MOVQ   BX, 512(DI)
@@ -440,8 +417,7 @@ j__panel10:
 	CMPL    BX, AX
 	CMOVLLT BX, CX
 	MOVLQSX CX, CX
-	MOVQ    CX, 568(DI)
-	MOVQ    568(DI), BX
+	MOVQ    CX, BX
 	MOVL    $0x00000000, AX
 	CMPL    CX, AX
 	MOVL    $0x00000000, AX
@@ -449,12 +425,8 @@ j__panel10:
 	MOVLQSX BX, BX
 	MOVQ    BX, 568(DI)
 	MOVQ    $+2863311531, BX
-	MOVQ    BX, 552(DI)
-	MOVQ    552(DI), BX
 	MOVQ    568(DI), CX
 	IMULQ   CX, BX
-	MOVQ    BX, 552(DI)
-	MOVQ    552(DI), BX
 	SHRQ    $0x25, BX
 	MOVQ    BX, 552(DI)
 	MOVQ    $+0, BX
@@ -474,7 +446,6 @@ j11:
 	MOVQ   560(DI), CX
 	IMUL3Q $+192, CX, CX
 	MOVQ   CX, 592(DI)
-	MOVQ   592(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 616(DI)
 	MOVQ   576(DI), BX
@@ -853,7 +824,7 @@ l__rest13_end:
 	ADDQ    CX, BX
 	MOVQ    600(DI), CX
 	ADDQ    CX, BX
-	MOVQ    592(DI), CX
+	MOVQ    DX, CX
 	ADDQ    CX, BX
 	VMOVUPS Z23, (BX)
 	VMOVUPS Z24, 64(BX)
@@ -861,7 +832,6 @@ l__rest13_end:
 	MOVQ    560(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 560(DI)
-	MOVQ    560(DI), BX
 	MOVQ    552(DI), CX
 	CMPQ    BX, CX
 	JLT     j11
@@ -872,12 +842,8 @@ j11_end:
 	IMULQ  CX, BX
 	SHRQ   $0x25, BX
 	IMUL3Q $-48, BX, BX
-	MOVQ   568(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 592(DI)
-	MOVQ   592(DI), BX
-	MOVQ   BX, 560(DI)
-	MOVQ   560(DI), BX
 	SHRQ   $0x04, BX
 	MOVQ   BX, 560(DI)
 	MOVQ   $+0, BX
@@ -897,12 +863,10 @@ j14:
 	MOVQ   552(DI), CX
 	IMUL3Q $+192, CX, CX
 	MOVQ   CX, 608(DI)
-	MOVQ   608(DI), CX
 	ADDQ   CX, BX
 	MOVQ   568(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   CX, 616(DI)
-	MOVQ   616(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 632(DI)
 	MOVQ   576(DI), BX
@@ -1139,13 +1103,12 @@ l__rest16_end:
 	ADDQ    CX, BX
 	MOVQ    608(DI), CX
 	ADDQ    CX, BX
-	MOVQ    616(DI), CX
+	MOVQ    DX, CX
 	ADDQ    CX, BX
 	VMOVUPS Z9, (BX)
 	MOVQ    568(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 568(DI)
-	MOVQ    568(DI), BX
 	MOVQ    560(DI), CX
 	CMPQ    BX, CX
 	JLT     j14
@@ -1154,7 +1117,6 @@ j14_end:
 	MOVQ         592(DI), BX
 	ANDQ         $+15, BX
 	MOVQ         BX, 592(DI)
-	MOVQ         592(DI), BX
 	VPBROADCASTD BX, Z2
 	MOVQ         $+1, BX
 	MOVQ         BX, 608(DI)
@@ -1167,7 +1129,7 @@ j14_end:
 	MOVQ         CX, 608(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 568(DI)
-	MOVQ         608(DI), BX
+	MOVQ         CX, BX
 	CMPQ         BX, $+1
 	JLT          j17_end
 
@@ -1185,12 +1147,10 @@ j17:
 	MOVQ      552(DI), CX
 	IMUL3Q    $+192, CX, CX
 	MOVQ      CX, 592(DI)
-	MOVQ      592(DI), CX
 	ADDQ      CX, BX
 	MOVQ      560(DI), CX
 	IMUL3Q    $+64, CX, CX
 	MOVQ      CX, 616(DI)
-	MOVQ      616(DI), CX
 	ADDQ      CX, BX
 	MOVQ      BX, 624(DI)
 	MOVQ      576(DI), BX
@@ -1443,14 +1403,13 @@ l__rest19_end:
 	ADDQ     CX, BX
 	MOVQ     592(DI), CX
 	ADDQ     CX, BX
-	MOVQ     616(DI), CX
+	MOVQ     DX, CX
 	ADDQ     CX, BX
 	VPMOVD2M Z3, K1
 	VMOVUPS  Z11, K1, (BX)
 	MOVQ     568(DI), BX
 	ADDQ     $+1, BX
 	MOVQ     BX, 568(DI)
-	MOVQ     568(DI), BX
 	MOVQ     608(DI), CX
 	CMPQ     BX, CX
 	JLT      j17
@@ -1459,7 +1418,6 @@ j17_end:
 	MOVQ 536(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 536(DI)
-	MOVQ 536(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel10
@@ -1468,7 +1426,6 @@ j__panel10_end:
 	MOVQ 368(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 368(DI)
-	MOVQ 368(DI), BX
 	MOVQ 320(DI), CX
 	CMPQ BX, CX
 	JLT  i9
@@ -1514,15 +1471,15 @@ i20:
 	IMULQ  R8, BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, 368(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R8, BX
 	IMULQ  BX, CX
 	IMUL3Q $+4, CX, BX
 	MOVQ   BX, 376(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R8, BX
 	IMULQ  BX, DX
 	IMUL3Q $+4, DX, BX
 	MOVQ   BX, 400(DI)
-	MOVQ   408(DI), BX
+	MOVQ   R8, BX
 	IMULQ  BX, SI
 	IMUL3Q $+4, SI, BX
 	MOVQ   BX, 424(DI)
@@ -1550,8 +1507,7 @@ j__panel21:
 	CMPL    BX, AX
 	CMOVLLT BX, CX
 	MOVLQSX CX, CX
-	MOVQ    CX, 504(DI)
-	MOVQ    504(DI), BX
+	MOVQ    CX, BX
 	MOVL    $0x00000000, AX
 	CMPL    CX, AX
 	MOVL    $0x00000000, AX
@@ -1559,12 +1515,8 @@ j__panel21:
 	MOVLQSX BX, BX
 	MOVQ    BX, 504(DI)
 	MOVQ    $+2863311531, BX
-	MOVQ    BX, 488(DI)
-	MOVQ    488(DI), BX
 	MOVQ    504(DI), CX
 	IMULQ   CX, BX
-	MOVQ    BX, 488(DI)
-	MOVQ    488(DI), BX
 	SHRQ    $0x25, BX
 	MOVQ    BX, 488(DI)
 	MOVQ    $+0, BX
@@ -1769,7 +1721,6 @@ l__rest24_end:
 	VMOVUPS Z4, 128(CX)
 	MOVQ    376(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    512(DI), SI
 	ADDQ    SI, CX
 	ADDQ    DX, CX
 	VMOVUPS Z5, (CX)
@@ -1777,7 +1728,6 @@ l__rest24_end:
 	VMOVUPS Z7, 128(CX)
 	MOVQ    400(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    512(DI), SI
 	ADDQ    SI, CX
 	ADDQ    DX, CX
 	VMOVUPS Z8, (CX)
@@ -1785,7 +1735,7 @@ l__rest24_end:
 	VMOVUPS Z10, 128(CX)
 	MOVQ    424(DI), CX
 	ADDQ    CX, BX
-	MOVQ    512(DI), CX
+	MOVQ    SI, CX
 	ADDQ    CX, BX
 	ADDQ    DX, BX
 	VMOVUPS Z11, (BX)
@@ -1794,7 +1744,6 @@ l__rest24_end:
 	MOVQ    496(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 496(DI)
-	MOVQ    496(DI), BX
 	MOVQ    488(DI), CX
 	CMPQ    BX, CX
 	JLT     j22
@@ -1805,12 +1754,8 @@ j22_end:
 	IMULQ  CX, BX
 	SHRQ   $0x25, BX
 	IMUL3Q $-48, BX, BX
-	MOVQ   504(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 520(DI)
-	MOVQ   520(DI), BX
-	MOVQ   BX, 496(DI)
-	MOVQ   496(DI), BX
 	SHRQ   $0x04, BX
 	MOVQ   BX, 496(DI)
 	MOVQ   $+0, BX
@@ -1829,7 +1774,6 @@ j25:
 	MOVQ   488(DI), DX
 	IMUL3Q $+192, DX, DX
 	MOVQ   DX, 528(DI)
-	MOVQ   528(DI), DX
 	ADDQ   DX, CX
 	MOVQ   504(DI), DX
 	IMUL3Q $+64, DX, DX
@@ -1962,14 +1906,13 @@ l__rest27_end:
 	ADDQ    CX, BX
 	MOVQ    512(DI), CX
 	ADDQ    CX, BX
-	MOVQ    528(DI), CX
+	MOVQ    SI, CX
 	ADDQ    CX, BX
 	ADDQ    DX, BX
 	VMOVUPS Z5, (BX)
 	MOVQ    504(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 504(DI)
-	MOVQ    504(DI), BX
 	MOVQ    496(DI), CX
 	CMPQ    BX, CX
 	JLT     j25
@@ -1978,7 +1921,6 @@ j25_end:
 	MOVQ         520(DI), BX
 	ANDQ         $+15, BX
 	MOVQ         BX, 520(DI)
-	MOVQ         520(DI), BX
 	VPBROADCASTD BX, Z2
 	MOVQ         $+1, BX
 	MOVQ         BX, 528(DI)
@@ -1991,7 +1933,7 @@ j25_end:
 	MOVQ         CX, 528(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 504(DI)
-	MOVQ         528(DI), BX
+	MOVQ         CX, BX
 	CMPQ         BX, $+1
 	JLT          j28_end
 
@@ -2009,7 +1951,6 @@ j28:
 	MOVQ      488(DI), CX
 	IMUL3Q    $+192, CX, CX
 	MOVQ      CX, 520(DI)
-	MOVQ      520(DI), CX
 	ADDQ      CX, BX
 	MOVQ      496(DI), CX
 	IMUL3Q    $+64, CX, CX
@@ -2153,7 +2094,7 @@ l__rest30_end:
 	ADDQ     DX, BX
 	MOVQ     512(DI), DX
 	ADDQ     DX, BX
-	MOVQ     520(DI), DX
+	MOVQ     SI, DX
 	ADDQ     DX, BX
 	ADDQ     CX, BX
 	VPMOVD2M Z3, K1
@@ -2161,7 +2102,6 @@ l__rest30_end:
 	MOVQ     504(DI), BX
 	ADDQ     $+1, BX
 	MOVQ     BX, 504(DI)
-	MOVQ     504(DI), BX
 	MOVQ     528(DI), CX
 	CMPQ     BX, CX
 	JLT      j28
@@ -2170,7 +2110,6 @@ j28_end:
 	MOVQ 472(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 472(DI)
-	MOVQ 472(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel21
@@ -2179,7 +2118,6 @@ j__panel21_end:
 	MOVQ 432(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 432(DI)
-	MOVQ 432(DI), BX
 	MOVQ 272(DI), CX
 	CMPQ BX, CX
 	JLT  i20
@@ -2535,7 +2473,6 @@ j39_end:
 	MOVQ 432(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 432(DI)
-	MOVQ 432(DI), BX
 	MOVQ 344(DI), CX
 	CMPQ BX, CX
 	JLT  j__panel32
@@ -2544,7 +2481,6 @@ j__panel32_end:
 	MOVQ 400(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 400(DI)
-	MOVQ 400(DI), BX
 	MOVQ 304(DI), CX
 	CMPQ BX, CX
 	JLT  i31
@@ -2553,7 +2489,6 @@ i31_end:
 	MOVQ 312(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 312(DI)
-	MOVQ 312(DI), BX
 	MOVQ 296(DI), CX
 	CMPQ BX, CX
 	JLT  j__block1
@@ -2583,38 +2518,26 @@ TEXT ·gemm_avx512_i_tile8_j_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         72(DI), CX
 	MOVQ         CX, 640(DI)
 	MOVQ         304(DI), CX
-	MOVQ         CX, 400(DI)
-	MOVQ         400(DI), CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 400(DI)
-	MOVQ         400(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         CX, 328(DI)
 	MOVQ         304(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	ANDQ         $+3, CX
 	MOVQ         CX, 384(DI)
 	MOVQ         16(DI), CX
 	MOVQ         CX, 312(DI)
 	MOVQ         $+2863311531, CX
-	MOVQ         CX, 336(DI)
-	MOVQ         336(DI), CX
 	MOVQ         640(DI), DX
 	IMULQ        DX, CX
-	MOVQ         CX, 336(DI)
-	MOVQ         336(DI), CX
 	SHRQ         $0x25, CX
 	MOVQ         CX, 336(DI)
 	MOVQ         $+2863311531, CX
-	MOVQ         640(DI), DX
 	IMULQ        DX, CX
 	SHRQ         $0x25, CX
 	IMUL3Q       $-48, CX, CX
-	MOVQ         640(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), DX
+	MOVQ         CX, DX
 	SHRQ         $0x04, DX
 	MOVQ         DX, 288(DI)
 	ANDQ         $+15, CX
@@ -2623,8 +2546,6 @@ TEXT ·gemm_avx512_i_tile8_j_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z2
 	VPXORD       X3, X3, X3
 	MOVQ         $+1, DX
-	MOVQ         DX, 264(DI)
-	MOVQ         264(DI), DX
 	MOVL         $0x00000001, AX
 	CMPL         CX, AX
 	CMOVLLT      CX, DX
@@ -2636,17 +2557,14 @@ TEXT ·gemm_avx512_i_tile8_j_tile3_lanes16_l_unroll4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         96(DI), CX
 	IMUL3Q       $-1, CX, CX
 	ADDQ         CX, BX
-	MOVQ         BX, 272(DI)
-	MOVQ         272(DI), CX
+	MOVQ         BX, CX
 	MOVL         $0x00000000, AX
 	CMPL         BX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, CX
 	MOVLQSX      CX, CX
 	MOVQ         CX, 272(DI)
-	MOVQ         272(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         280(DI), BX
+	MOVQ         CX, BX
 	SHRQ         $0x03, BX
 	MOVQ         BX, 280(DI)
 	MOVQ         $+0, BX
@@ -2671,7 +2589,6 @@ i1:
 	MOVQ   CX, 408(DI)
 	LEAQ   1(BX), CX
 	MOVQ   CX, 456(DI)
-	MOVQ   456(DI), CX
 	MOVQ   304(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+4, CX, CX
@@ -2751,8 +2668,6 @@ i1:
 	MOVQ   456(DI), BX
 	MOVQ   640(DI), R11
 	IMULQ  R11, BX
-	MOVQ   BX, 456(DI)
-	MOVQ   456(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, 456(DI)
 	MOVQ   312(DI), BX
@@ -2997,7 +2912,7 @@ l3:
 	MOVQ         640(DI), SI
 	IMULQ        SI, DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         648(DI), SI
+	MOVQ         R15, SI
 	LEAQ         (SI)(DX*1), DX
 	VMOVUPS      (DX), Z29
 	VFMADD231PS  Z29, Z28, Z4
@@ -3129,43 +3044,36 @@ l__rest4_end:
 	VMOVUPS Z5, 64(BX)
 	VMOVUPS Z6, 128(BX)
 	MOVQ    536(DI), BX
-	MOVQ    632(DI), CX
 	ADDQ    CX, BX
 	VMOVUPS Z7, (BX)
 	VMOVUPS Z8, 64(BX)
 	VMOVUPS Z9, 128(BX)
 	MOVQ    544(DI), BX
-	MOVQ    632(DI), CX
 	ADDQ    CX, BX
 	VMOVUPS Z10, (BX)
 	VMOVUPS Z11, 64(BX)
 	VMOVUPS Z12, 128(BX)
 	MOVQ    552(DI), BX
-	MOVQ    632(DI), CX
 	ADDQ    CX, BX
 	VMOVUPS Z13, (BX)
 	VMOVUPS Z14, 64(BX)
 	VMOVUPS Z15, 128(BX)
 	MOVQ    560(DI), BX
-	MOVQ    632(DI), CX
 	ADDQ    CX, BX
 	VMOVUPS Z16, (BX)
 	VMOVUPS Z17, 64(BX)
 	VMOVUPS Z18, 128(BX)
 	MOVQ    568(DI), BX
-	MOVQ    632(DI), CX
 	ADDQ    CX, BX
 	VMOVUPS Z19, (BX)
 	VMOVUPS Z20, 64(BX)
 	VMOVUPS Z21, 128(BX)
 	MOVQ    576(DI), BX
-	MOVQ    632(DI), CX
 	ADDQ    CX, BX
 	VMOVUPS Z22, (BX)
 	VMOVUPS Z23, 64(BX)
 	VMOVUPS Z24, 128(BX)
 	MOVQ    584(DI), BX
-	MOVQ    632(DI), CX
 	ADDQ    CX, BX
 	VMOVUPS Z25, (BX)
 	VMOVUPS Z26, 64(BX)
@@ -3173,7 +3081,6 @@ l__rest4_end:
 	MOVQ    592(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 592(DI)
-	MOVQ    592(DI), BX
 	MOVQ    336(DI), CX
 	CMPQ    BX, CX
 	JLT     j2
@@ -3189,13 +3096,11 @@ j5:
 	MOVQ   336(DI), BX
 	IMUL3Q $+192, BX, BX
 	MOVQ   BX, 480(DI)
-	MOVQ   480(DI), BX
 	MOVQ   320(DI), CX
 	ADDQ   CX, BX
 	MOVQ   536(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   CX, 544(DI)
-	MOVQ   544(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 648(DI)
 	VPXORD X4, X4, X4
@@ -3279,7 +3184,7 @@ l6:
 	MOVQ             640(DI), R14
 	IMULQ            R14, SI
 	IMUL3Q           $+4, SI, SI
-	MOVQ             648(DI), R14
+	MOVQ             R15, R14
 	LEAQ             (R14)(SI*1), SI
 	VMOVUPS          (SI), Z12
 	VFMADD231PS.BCST 12(DX), Z12, Z4
@@ -3363,43 +3268,36 @@ l__rest7_end:
 	VMOVUPS Z4, (CX)
 	MOVQ    456(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    544(DI), DX
 	ADDQ    DX, CX
 	VMOVUPS Z5, (CX)
 	MOVQ    488(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    544(DI), DX
 	ADDQ    DX, CX
 	VMOVUPS Z6, (CX)
 	MOVQ    496(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    544(DI), DX
 	ADDQ    DX, CX
 	VMOVUPS Z7, (CX)
 	MOVQ    504(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    544(DI), DX
 	ADDQ    DX, CX
 	VMOVUPS Z8, (CX)
 	MOVQ    512(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    544(DI), DX
 	ADDQ    DX, CX
 	VMOVUPS Z9, (CX)
 	MOVQ    520(DI), CX
 	LEAQ    (BX)(CX*1), CX
-	MOVQ    544(DI), DX
 	ADDQ    DX, CX
 	VMOVUPS Z10, (CX)
 	MOVQ    528(DI), CX
 	ADDQ    CX, BX
-	MOVQ    544(DI), CX
+	MOVQ    DX, CX
 	ADDQ    CX, BX
 	VMOVUPS Z11, (BX)
 	MOVQ    536(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 536(DI)
-	MOVQ    536(DI), BX
 	MOVQ    288(DI), CX
 	CMPQ    BX, CX
 	JLT     j5
@@ -3420,7 +3318,6 @@ j8:
 	IMUL3Q    $+64, CX, CX
 	ADDQ      CX, BX
 	MOVQ      BX, 480(DI)
-	MOVQ      480(DI), BX
 	MOVQ      320(DI), CX
 	ADDQ      CX, BX
 	MOVQ      BX, 648(DI)
@@ -3508,7 +3405,7 @@ l9:
 	MOVQ             640(DI), R14
 	IMULQ            R14, CX
 	IMUL3Q           $+4, CX, CX
-	MOVQ             648(DI), R14
+	MOVQ             R15, R14
 	LEAQ             (R14)(CX*1), CX
 	VPMOVD2M         Z4, K1
 	VMOVUPS.Z        (CX), K1, Z13
@@ -3622,7 +3519,6 @@ l__rest10_end:
 	MOVQ     536(DI), BX
 	ADDQ     $+1, BX
 	MOVQ     BX, 536(DI)
-	MOVQ     536(DI), BX
 	MOVQ     264(DI), CX
 	CMPQ     BX, CX
 	JLT      j8
@@ -3631,7 +3527,6 @@ j8_end:
 	MOVQ 296(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 296(DI)
-	MOVQ 296(DI), BX
 	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  i1
@@ -3643,9 +3538,6 @@ i1_end:
 	MOVQ   272(DI), BX
 	ANDQ   $+7, BX
 	MOVQ   BX, 272(DI)
-	MOVQ   272(DI), BX
-	MOVQ   BX, 352(DI)
-	MOVQ   352(DI), BX
 	SHRQ   $0x02, BX
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
@@ -3817,7 +3709,6 @@ l13:
 	VFMADD231PS  Z19, Z16, Z15
 	VPBROADCASTD 8(R10), Z16
 	LEAQ         2(R11), R14
-	MOVQ         640(DI), R15
 	IMULQ        R15, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (CX)(R14*1), R14
@@ -3841,7 +3732,7 @@ l13:
 	VFMADD231PS  Z19, Z16, Z15
 	VPBROADCASTD 12(R10), Z16
 	LEAQ         3(R11), R10
-	MOVQ         640(DI), R11
+	MOVQ         R15, R11
 	IMULQ        R11, R10
 	IMUL3Q       $+4, R10, R10
 	LEAQ         (CX)(R10*1), R10
@@ -3946,7 +3837,6 @@ l__rest14_end:
 	MOVQ    472(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 472(DI)
-	MOVQ    472(DI), BX
 	MOVQ    336(DI), CX
 	CMPQ    BX, CX
 	JLT     j12
@@ -3962,7 +3852,6 @@ j15:
 	MOVQ   336(DI), BX
 	IMUL3Q $+192, BX, BX
 	MOVQ   BX, 440(DI)
-	MOVQ   440(DI), BX
 	MOVQ   320(DI), CX
 	ADDQ   CX, BX
 	MOVQ   448(DI), CX
@@ -4007,7 +3896,6 @@ l16:
 	VFMADD231PS.BCST 4(R13), Z8, Z6
 	VFMADD231PS.BCST 4(R8), Z8, Z7
 	LEAQ             2(R11), R14
-	MOVQ             640(DI), R15
 	IMULQ            R15, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (BX)(R14*1), R14
@@ -4017,7 +3905,7 @@ l16:
 	VFMADD231PS.BCST 8(R13), Z8, Z6
 	VFMADD231PS.BCST 8(R8), Z8, Z7
 	ADDQ             $+3, R11
-	MOVQ             640(DI), R14
+	MOVQ             R15, R14
 	IMULQ            R14, R11
 	IMUL3Q           $+4, R11, R11
 	LEAQ             (BX)(R11*1), R11
@@ -4094,7 +3982,6 @@ l__rest17_end:
 	MOVQ    448(DI), BX
 	ADDQ    $+1, BX
 	MOVQ    BX, 448(DI)
-	MOVQ    448(DI), BX
 	MOVQ    288(DI), CX
 	CMPQ    BX, CX
 	JLT     j15
@@ -4114,7 +4001,6 @@ j18:
 	IMUL3Q    $+64, DX, DX
 	ADDQ      DX, CX
 	MOVQ      CX, 440(DI)
-	MOVQ      440(DI), CX
 	MOVQ      320(DI), DX
 	ADDQ      DX, CX
 	VPXORD    X5, X5, X5
@@ -4158,7 +4044,6 @@ l19:
 	VFMADD231PS.BCST 4(R13), Z9, Z7
 	VFMADD231PS.BCST 4(R10), Z9, Z8
 	LEAQ             2(R8), R14
-	MOVQ             640(DI), R15
 	IMULQ            R15, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (CX)(R14*1), R14
@@ -4169,7 +4054,7 @@ l19:
 	VFMADD231PS.BCST 8(R13), Z9, Z7
 	VFMADD231PS.BCST 8(R10), Z9, Z8
 	ADDQ             $+3, R8
-	MOVQ             640(DI), R14
+	MOVQ             R15, R14
 	IMULQ            R14, R8
 	IMUL3Q           $+4, R8, R8
 	LEAQ             (CX)(R8*1), R8
@@ -4254,7 +4139,6 @@ j18_end:
 	MOVQ 296(DI), BX
 	ADDQ $+1, BX
 	MOVQ BX, 296(DI)
-	MOVQ 296(DI), BX
 	MOVQ 352(DI), CX
 	CMPQ BX, CX
 	JLT  i11
@@ -4323,7 +4207,6 @@ l23:
 	VFMADD231PS  128(R14), Z7, Z6
 	VPBROADCASTD 4(R12), Z7
 	LEAQ         1(R13), R14
-	MOVQ         640(DI), R15
 	IMULQ        R15, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (R10)(R14*1), R14
@@ -4332,7 +4215,6 @@ l23:
 	VFMADD231PS  128(R14), Z7, Z6
 	VPBROADCASTD 8(R12), Z7
 	LEAQ         2(R13), R14
-	MOVQ         640(DI), R15
 	IMULQ        R15, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (R10)(R14*1), R14
@@ -4341,7 +4223,7 @@ l23:
 	VFMADD231PS  128(R14), Z7, Z6
 	VPBROADCASTD 12(R12), Z7
 	LEAQ         3(R13), R12
-	MOVQ         640(DI), R13
+	MOVQ         R15, R13
 	IMULQ        R13, R12
 	IMUL3Q       $+4, R12, R12
 	LEAQ         (R10)(R12*1), R12
@@ -4423,21 +4305,19 @@ l26:
 	VMOVUPS          (R14), Z5
 	VFMADD231PS.BCST (R12), Z5, Z4
 	LEAQ             1(R13), R14
-	MOVQ             640(DI), R15
 	IMULQ            R15, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (R9)(R14*1), R14
 	VMOVUPS          (R14), Z5
 	VFMADD231PS.BCST 4(R12), Z5, Z4
 	LEAQ             2(R13), R14
-	MOVQ             640(DI), R15
 	IMULQ            R15, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (R9)(R14*1), R14
 	VMOVUPS          (R14), Z5
 	VFMADD231PS.BCST 8(R12), Z5, Z4
 	ADDQ             $+3, R13
-	MOVQ             640(DI), R14
+	MOVQ             R15, R14
 	IMULQ            R14, R13
 	IMUL3Q           $+4, R13, R13
 	LEAQ             (R9)(R13*1), R13
@@ -4530,7 +4410,6 @@ l29:
 	VMOVUPS.Z        (R13), K1, Z6
 	VFMADD231PS.BCST 4(R12), Z6, Z5
 	LEAQ             2(R11), R13
-	MOVQ             640(DI), R14
 	IMULQ            R14, R13
 	IMUL3Q           $+4, R13, R13
 	LEAQ             (R9)(R13*1), R13
@@ -4538,7 +4417,7 @@ l29:
 	VMOVUPS.Z        (R13), K1, Z6
 	VFMADD231PS.BCST 8(R12), Z6, Z5
 	ADDQ             $+3, R11
-	MOVQ             640(DI), R13
+	MOVQ             R14, R13
 	IMULQ            R13, R11
 	IMUL3Q           $+4, R11, R11
 	LEAQ             (R9)(R11*1), R11

@@ -13,7 +13,6 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xf900c002 // str x2, [x0, #384]
-	WORD $0xf940c002 // ldr x2, [x0, #384]
 	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf940c002 // ldr x2, [x0, #384]
 	WORD $0xf9407403 // ldr x3, [x0, #232]
@@ -64,7 +63,6 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9008c04 // str x4, [x0, #280]
-	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9007c04 // str x4, [x0, #248]
@@ -79,7 +77,6 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12464 // lsr x4, x3, x1
 	WORD $0xf9008404 // str x4, [x0, #264]
-	WORD $0xf9408404 // ldr x4, [x0, #264]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9007004 // str x4, [x0, #224]
@@ -93,8 +90,6 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0x9b037c83 // mul x3, x4, x3
 	WORD $0xd28004c1 // movz x1, #38
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -103,7 +98,7 @@ TEXT ·gemm_neon_i_tile5_j_stage4_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $
 	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xd2800002 // movz x2, #0
 	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9407802 // ldr x2, [x0, #240]
+	WORD $0x91000062 // add x2, x3, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j__block1_end
@@ -123,7 +118,6 @@ j__block1:
 	WORD $0xf9407403 // ldr x3, [x0, #232]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0x91004c42 // add x2, x2, #19
 	WORD $0xd29999a3 // movz x3, #52429
 	WORD $0xf2b99983 // movk x3, #52428, lsl #16
@@ -131,8 +125,6 @@ j__block1:
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xd2800083 // movz x3, #4
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0x1a83b043 // csel w3, w2, w3, lt
@@ -140,7 +132,7 @@ j__block1:
 	WORD $0xf9009803 // str x3, [x0, #304]
 	WORD $0xd2800002 // movz x2, #0
 	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0x91000062 // add x2, x3, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT j__panel2_end
@@ -162,15 +154,12 @@ j__panel2:
 	WORD $0xf9409403 // ldr x3, [x0, #296]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xd2800283 // movz x3, #20
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0x1a83b043 // csel w3, w2, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
 	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf940b802 // ldr x2, [x0, #368]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0x91000062 // add x2, x3, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -372,7 +361,6 @@ j7_end:
 	WORD $0xf940ac06 // ldr x6, [x0, #344]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0xf900ac05 // str x5, [x0, #344]
-	WORD $0xf940ac05 // ldr x5, [x0, #344]
 	WORD $0x8b0300a3 // add x3, x5, x3
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x8a010042 // and x2, x2, x1
@@ -488,7 +476,6 @@ j11_end:
 	WORD $0xf940a402 // ldr x2, [x0, #328]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900a402 // str x2, [x0, #328]
-	WORD $0xf940a402 // ldr x2, [x0, #328]
 	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j__panel2
@@ -567,28 +554,25 @@ i13:
 	WORD $0x9b027c62 // mul x2, x3, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409c03 // ldr x3, [x0, #312]
+	WORD $0x91000163 // add x3, x11, #0
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900b002 // str x2, [x0, #352]
 	WORD $0xf940c002 // ldr x2, [x0, #384]
 	WORD $0x9b027ca2 // mul x2, x5, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900b402 // str x2, [x0, #360]
 	WORD $0xf940c002 // ldr x2, [x0, #384]
 	WORD $0x9b027ce2 // mul x2, x7, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900b802 // str x2, [x0, #368]
 	WORD $0xf940c002 // ldr x2, [x0, #384]
 	WORD $0x9b027d22 // mul x2, x9, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409c03 // ldr x3, [x0, #312]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900bc02 // str x2, [x0, #376]
 	WORD $0xd2800002 // movz x2, #0
@@ -615,16 +599,14 @@ j__panel14:
 	WORD $0xf9409403 // ldr x3, [x0, #296]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xd2800283 // movz x3, #20
-	WORD $0xf900dc03 // str x3, [x0, #440]
-	WORD $0xf940dc03 // ldr x3, [x0, #440]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0x1a83b043 // csel w3, w2, w3, lt
 	WORD $0x93407c63 // sxtw x3, w3
 	WORD $0xf900dc03 // str x3, [x0, #440]
-	WORD $0xf940dc02 // ldr x2, [x0, #440]
+	WORD $0x91000062 // add x2, x3, #0
 	WORD $0xf900e402 // str x2, [x0, #456]
-	WORD $0xf940dc02 // ldr x2, [x0, #440]
+	WORD $0x91000062 // add x2, x3, #0
 	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01005f // cmp w2, w1
@@ -634,7 +616,6 @@ j__panel14:
 	WORD $0xf900e403 // str x3, [x0, #456]
 	WORD $0xd29999a2 // movz x2, #52429
 	WORD $0xf2b99982 // movk x2, #52428, lsl #16
-	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac12442 // lsr x2, x2, x1
@@ -654,7 +635,6 @@ j15:
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf900fc03 // str x3, [x0, #504]
-	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -915,7 +895,6 @@ l__rest17_end:
 	WORD $0xf940e002 // ldr x2, [x0, #448]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900e002 // str x2, [x0, #448]
-	WORD $0xf940e002 // ldr x2, [x0, #448]
 	WORD $0xf940d803 // ldr x3, [x0, #432]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j15
@@ -929,10 +908,8 @@ j15_end:
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0x92800261 // movn x1, #19
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0x8b020062 // add x2, x3, x2
 	WORD $0xf900e402 // str x2, [x0, #456]
-	WORD $0xf940e402 // ldr x2, [x0, #456]
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xf900e002 // str x2, [x0, #448]
@@ -951,13 +928,11 @@ j18:
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9010003 // str x3, [x0, #512]
-	WORD $0xf9410003 // ldr x3, [x0, #512]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xf940fc03 // ldr x3, [x0, #504]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9010403 // str x3, [x0, #520]
-	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1146,7 +1121,6 @@ l__rest20_end:
 	WORD $0xf940fc02 // ldr x2, [x0, #504]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900fc02 // str x2, [x0, #504]
-	WORD $0xf940fc02 // ldr x2, [x0, #504]
 	WORD $0xf940e003 // ldr x3, [x0, #448]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j18
@@ -1156,7 +1130,6 @@ j18_end:
 	WORD $0xd28000e1 // movz x1, #7
 	WORD $0x8a010042 // and x2, x2, x1
 	WORD $0xf900fc02 // str x2, [x0, #504]
-	WORD $0xf940fc02 // ldr x2, [x0, #504]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xf900e402 // str x2, [x0, #456]
@@ -1175,19 +1148,16 @@ j21:
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9010403 // str x3, [x0, #520]
-	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xf940e003 // ldr x3, [x0, #448]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9010803 // str x3, [x0, #528]
-	WORD $0xf9410803 // ldr x3, [x0, #528]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xf9410003 // ldr x3, [x0, #512]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9010c03 // str x3, [x0, #536]
-	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1360,7 +1330,6 @@ l__rest23_end:
 	WORD $0xf9410002 // ldr x2, [x0, #512]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf9010002 // str x2, [x0, #512]
-	WORD $0xf9410002 // ldr x2, [x0, #512]
 	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j21
@@ -1379,7 +1348,6 @@ j21_end:
 	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9010c03 // str x3, [x0, #536]
-	WORD $0xf9410c03 // ldr x3, [x0, #536]
 	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9011003 // str x3, [x0, #544]
@@ -1387,7 +1355,6 @@ j21_end:
 	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9010803 // str x3, [x0, #528]
-	WORD $0xf9410803 // ldr x3, [x0, #528]
 	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9011403 // str x3, [x0, #552]
@@ -1395,7 +1362,6 @@ j21_end:
 	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9010403 // str x3, [x0, #520]
-	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9011803 // str x3, [x0, #560]
@@ -1403,7 +1369,6 @@ j21_end:
 	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9010003 // str x3, [x0, #512]
-	WORD $0xf9410003 // ldr x3, [x0, #512]
 	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9011c03 // str x3, [x0, #568]
@@ -1411,7 +1376,6 @@ j21_end:
 	WORD $0xf940f805 // ldr x5, [x0, #496]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf900f803 // str x3, [x0, #496]
-	WORD $0xf940f803 // ldr x3, [x0, #496]
 	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0x8b050063 // add x3, x3, x5
 	WORD $0xf9012003 // str x3, [x0, #576]
@@ -1427,9 +1391,7 @@ j21_end:
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0x1a85b065 // csel w5, w3, w5, lt
 	WORD $0x93407ca5 // sxtw x5, w5
-	WORD $0xf9012405 // str x5, [x0, #584]
 	WORD $0xf940dc03 // ldr x3, [x0, #440]
-	WORD $0xf9412405 // ldr x5, [x0, #584]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -1437,7 +1399,6 @@ j21_end:
 	WORD $0x93407ca5 // sxtw x5, w5
 	WORD $0xf9012405 // str x5, [x0, #584]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9412405 // ldr x5, [x0, #584]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT j24_end
@@ -1594,19 +1555,16 @@ j24_end:
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9011003 // str x3, [x0, #544]
-	WORD $0xf9411003 // ldr x3, [x0, #544]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xf940e003 // ldr x3, [x0, #448]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9011403 // str x3, [x0, #552]
-	WORD $0xf9411403 // ldr x3, [x0, #552]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9011803 // str x3, [x0, #560]
-	WORD $0xf9411803 // ldr x3, [x0, #560]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0xf900d802 // str x2, [x0, #432]
 	WORD $0xf9410c02 // ldr x2, [x0, #536]
@@ -1810,7 +1768,6 @@ j27_end:
 	WORD $0xf940d402 // ldr x2, [x0, #424]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900d402 // str x2, [x0, #424]
-	WORD $0xf940d402 // ldr x2, [x0, #424]
 	WORD $0xf9409803 // ldr x3, [x0, #304]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j__panel14
@@ -1819,7 +1776,6 @@ j__panel14_end:
 	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900a002 // str x2, [x0, #320]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0xf9408c03 // ldr x3, [x0, #280]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT i13
@@ -1868,7 +1824,7 @@ i30:
 	WORD $0x9b027c82 // mul x2, x4, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0x910000c4 // add x4, x6, #0
 	WORD $0x8b020082 // add x2, x4, x2
 	WORD $0xf900a802 // str x2, [x0, #336]
 	WORD $0xd2800002 // movz x2, #0
@@ -1895,15 +1851,12 @@ j__panel31:
 	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0x8b020082 // add x2, x4, x2
 	WORD $0xd2800284 // movz x4, #20
-	WORD $0xf900b404 // str x4, [x0, #360]
-	WORD $0xf940b404 // ldr x4, [x0, #360]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0x1a84b044 // csel w4, w2, w4, lt
 	WORD $0x93407c84 // sxtw x4, w4
 	WORD $0xf900b404 // str x4, [x0, #360]
-	WORD $0xf940b402 // ldr x2, [x0, #360]
-	WORD $0xf940b404 // ldr x4, [x0, #360]
+	WORD $0x91000082 // add x2, x4, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01009f // cmp w4, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -2211,7 +2164,6 @@ j35_end:
 	WORD $0xd28000e1 // movz x1, #7
 	WORD $0x8a010042 // and x2, x2, x1
 	WORD $0xf900d802 // str x2, [x0, #432]
-	WORD $0xf940d802 // ldr x2, [x0, #432]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xf900d402 // str x2, [x0, #424]
@@ -2322,7 +2274,6 @@ l__rest40_end:
 	WORD $0x8b080084 // add x4, x4, x8
 	WORD $0x3d800080 // str q0, [x4, #0]
 	WORD $0xf940a804 // ldr x4, [x0, #336]
-	WORD $0xf940bc09 // ldr x9, [x0, #376]
 	WORD $0x8b090084 // add x4, x4, x9
 	WORD $0x8b060084 // add x4, x4, x6
 	WORD $0x8b070084 // add x4, x4, x7
@@ -2345,13 +2296,11 @@ j38_end:
 	WORD $0xf940bc07 // ldr x7, [x0, #376]
 	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0xf900dc06 // str x6, [x0, #440]
-	WORD $0xf940dc06 // ldr x6, [x0, #440]
 	WORD $0x8b0200c6 // add x6, x6, x2
 	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0xf940bc08 // ldr x8, [x0, #376]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf900bc07 // str x7, [x0, #376]
-	WORD $0xf940bc07 // ldr x7, [x0, #376]
 	WORD $0x8b0200e7 // add x7, x7, x2
 	WORD $0xf940d808 // ldr x8, [x0, #432]
 	WORD $0xd2800061 // movz x1, #3
@@ -2598,7 +2547,6 @@ j44_end:
 	WORD $0xf940ac02 // ldr x2, [x0, #344]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900ac02 // str x2, [x0, #344]
-	WORD $0xf940ac02 // ldr x2, [x0, #344]
 	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j__panel31
@@ -2607,7 +2555,6 @@ j__panel31_end:
 	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900a002 // str x2, [x0, #320]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0xf9408403 // ldr x3, [x0, #264]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT i30
@@ -3218,7 +3165,6 @@ j61_end:
 	WORD $0xf940a802 // ldr x2, [x0, #336]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900a802 // str x2, [x0, #336]
-	WORD $0xf940a802 // ldr x2, [x0, #336]
 	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j__panel48
@@ -3227,7 +3173,6 @@ j__panel48_end:
 	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900a002 // str x2, [x0, #320]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
 	WORD $0xf9408003 // ldr x3, [x0, #256]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT i47
@@ -3236,7 +3181,6 @@ i47_end:
 	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xeb03005f // cmp x2, x3
 	BLT j__block1
@@ -3267,7 +3211,6 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf900fc04 // str x4, [x0, #504]
-	WORD $0xf940fc04 // ldr x4, [x0, #504]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf900ac04 // str x4, [x0, #344]
@@ -3283,7 +3226,6 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800481 // movz x1, #36
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9009c04 // str x4, [x0, #312]
-	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9006c04 // str x4, [x0, #216]
@@ -3298,7 +3240,6 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12485 // lsr x5, x4, x1
 	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406c06 // ldr x6, [x0, #216]
@@ -3320,14 +3261,10 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800025 // movz x5, #1
-	WORD $0xf900a405 // str x5, [x0, #328]
-	WORD $0xf940a405 // ldr x5, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x6b01009f // cmp w4, w1
 	WORD $0x1a85b085 // csel w5, w4, w5, lt
 	WORD $0x93407ca5 // sxtw x5, w5
-	WORD $0xf900a405 // str x5, [x0, #328]
-	WORD $0xf940a405 // ldr x5, [x0, #328]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x6b01007f // cmp w3, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -3358,8 +3295,7 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x91000044 // add x4, x2, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b01005f // cmp w2, w1
 	WORD $0xd2800001 // movz x1, #0
@@ -3368,7 +3304,6 @@ TEXT ·gemm_neon_i_tile5_j_tile5_lanes4_l_unroll2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9008804 // str x4, [x0, #272]
 	WORD $0xd29999a2 // movz x2, #52429
 	WORD $0xf2b99982 // movk x2, #52428, lsl #16
-	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x9b047c42 // mul x2, x2, x4
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12442 // lsr x2, x2, x1
@@ -3739,7 +3674,6 @@ l__rest4_end:
 	WORD $0xf940f802 // ldr x2, [x0, #496]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900f802 // str x2, [x0, #496]
-	WORD $0xf940f802 // ldr x2, [x0, #496]
 	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j2
@@ -3931,7 +3865,6 @@ l__rest7_end:
 	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900dc02 // str x2, [x0, #440]
-	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j5
@@ -4095,7 +4028,6 @@ l__rest10_end:
 	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900dc02 // str x2, [x0, #440]
-	WORD $0xf940dc02 // ldr x2, [x0, #440]
 	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT j8
@@ -4450,7 +4382,6 @@ j14_end:
 	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf9009402 // str x2, [x0, #296]
-	WORD $0xf9409402 // ldr x2, [x0, #296]
 	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT i1
@@ -4468,10 +4399,8 @@ i1_end:
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0x92800081 // movn x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9408804 // ldr x4, [x0, #272]
 	WORD $0x8b020082 // add x2, x4, x2
 	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9408802 // ldr x2, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12442 // lsr x2, x2, x1
 	WORD $0xf9009402 // str x2, [x0, #296]
@@ -4945,7 +4874,7 @@ l28:
 	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940f40c // ldr x12, [x0, #488]
+	WORD $0x910001cc // add x12, x14, #0
 	WORD $0x8b0b018b // add x11, x12, x11
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b010161 // add x1, x11, x1
@@ -5119,7 +5048,6 @@ j30_end:
 	WORD $0xf940b402 // ldr x2, [x0, #360]
 	WORD $0x91000442 // add x2, x2, #1
 	WORD $0xf900b402 // str x2, [x0, #360]
-	WORD $0xf940b402 // ldr x2, [x0, #360]
 	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT i17
@@ -5500,7 +5428,7 @@ l44:
 	WORD $0x9b037d6b // mul x11, x11, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940f40c // ldr x12, [x0, #488]
+	WORD $0x910001cc // add x12, x14, #0
 	WORD $0x8b0b018b // add x11, x12, x11
 	WORD $0x928001e1 // movn x1, #15
 	WORD $0x8b010161 // add x1, x11, x1

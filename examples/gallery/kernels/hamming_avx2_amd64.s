@@ -36,31 +36,27 @@ TEXT ·hamming_avx2_i_lanes8_sums2_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
 	MOVQ         DX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         CX, 920(DI)
-	MOVQ         920(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 920(DI)
 	MOVQ         872(DI), CX
 	MOVQ         920(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 840(DI)
-	MOVQ         920(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $+2, CX, CX
 	MOVQ         872(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 864(DI)
 	MOVQ         920(DI), CX
 	IMUL3Q       $+3, CX, CX
-	MOVQ         872(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 880(DI)
 	MOVL         $0x0f0f0f0f, AX
@@ -75,8 +71,7 @@ TEXT ·hamming_avx2_i_lanes8_sums2_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         944(DI), DX
 	ANDQ         $+15, DX
-	MOVQ         DX, 936(DI)
-	MOVQ         936(DI), SI
+	MOVQ         DX, SI
 	SHRQ         $0x03, SI
 	MOVQ         SI, 936(DI)
 	ANDQ         $+7, DX
@@ -88,8 +83,6 @@ TEXT ·hamming_avx2_i_lanes8_sums2_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 224(DI)
 	MOVQ         $+1, SI
-	MOVQ         SI, 928(DI)
-	MOVQ         928(DI), SI
 	MOVL         $0x00000001, AX
 	CMPL         DX, AX
 	CMOVLLT      DX, SI

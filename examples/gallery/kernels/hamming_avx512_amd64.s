@@ -32,31 +32,27 @@ TEXT ·hamming_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), SI
 	IMUL3Q       $-1, SI, SI
 	ADDQ         SI, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), SI
+	MOVQ         DX, SI
 	MOVL         $0x00000000, AX
 	CMPL         DX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, SI
 	MOVLQSX      SI, SI
 	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         DX, 344(DI)
-	MOVQ         344(DI), DX
+	MOVQ         SI, DX
 	SHRQ         $0x02, DX
 	MOVQ         DX, 344(DI)
 	MOVQ         280(DI), DX
 	MOVQ         344(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 288(DI)
-	MOVQ         344(DI), DX
+	MOVQ         SI, DX
 	IMUL3Q       $+2, DX, DX
 	MOVQ         280(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVQ         DX, 296(DI)
 	MOVQ         344(DI), DX
 	IMUL3Q       $+3, DX, DX
-	MOVQ         280(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVQ         DX, 304(DI)
 	MOVL         $0x0f0f0f0f, AX
@@ -74,8 +70,6 @@ TEXT ·hamming_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xffffffff, AX
 	VPBROADCASTD AX, Z6
 	MOVQ         $+1, R8
-	MOVQ         R8, 352(DI)
-	MOVQ         352(DI), R8
 	MOVL         $0x00000001, AX
 	CMPL         SI, AX
 	CMOVLLT      SI, R8

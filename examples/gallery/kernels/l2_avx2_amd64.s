@@ -22,17 +22,14 @@ TEXT ·l2_avx2_i_lanes8_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), R8
 	IMUL3Q       $-1, R8, R8
 	ADDQ         R8, SI
-	MOVQ         SI, 240(DI)
-	MOVQ         240(DI), R8
+	MOVQ         SI, R8
 	MOVL         $0x00000000, AX
 	CMPL         SI, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, R8
 	MOVLQSX      R8, R8
 	MOVQ         R8, 240(DI)
-	MOVQ         240(DI), SI
-	MOVQ         SI, 272(DI)
-	MOVQ         272(DI), SI
+	MOVQ         R8, SI
 	SHRQ         $0x01, SI
 	MOVQ         SI, 272(DI)
 	MOVQ         248(DI), SI
@@ -43,8 +40,7 @@ TEXT ·l2_avx2_i_lanes8_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x05, SI
 	MOVQ         288(DI), R8
 	ANDQ         $+31, R8
-	MOVQ         R8, 304(DI)
-	MOVQ         304(DI), R9
+	MOVQ         R8, R9
 	SHRQ         $0x03, R9
 	MOVQ         R9, 304(DI)
 	ANDQ         $+7, R8
@@ -55,8 +51,6 @@ TEXT ·l2_avx2_i_lanes8_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X2, Y2
 	VPXOR        X3, X3, X3
 	MOVQ         $+1, R9
-	MOVQ         R9, 296(DI)
-	MOVQ         296(DI), R9
 	MOVL         $0x00000001, AX
 	CMPL         R8, AX
 	CMOVLLT      R8, R9

@@ -26,39 +26,34 @@ TEXT ·l2_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         88(DI), DX
 	IMUL3Q       $-1, DX, DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), DX
+	MOVQ         CX, DX
 	MOVL         $0x00000000, AX
 	CMPL         CX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, DX
 	MOVLQSX      DX, DX
 	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         352(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x02, CX
 	MOVQ         CX, 352(DI)
 	MOVQ         304(DI), CX
 	MOVQ         352(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 264(DI)
-	MOVQ         352(DI), CX
+	MOVQ         DX, CX
 	IMUL3Q       $+2, CX, CX
 	MOVQ         304(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 296(DI)
 	MOVQ         352(DI), CX
 	IMUL3Q       $+3, CX, CX
-	MOVQ         304(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVQ         CX, 312(DI)
 	MOVQ         376(DI), CX
 	SHRQ         $0x05, CX
 	MOVQ         376(DI), DX
 	ANDQ         $+31, DX
-	MOVQ         DX, 368(DI)
-	MOVQ         368(DI), SI
+	MOVQ         DX, SI
 	SHRQ         $0x04, SI
 	MOVQ         SI, 368(DI)
 	ANDQ         $+15, DX
@@ -67,8 +62,6 @@ TEXT ·l2_avx512_i_lanes16_vector_streams4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z2
 	VPXORD       X3, X3, X3
 	MOVQ         $+1, SI
-	MOVQ         SI, 360(DI)
-	MOVQ         360(DI), SI
 	MOVL         $0x00000001, AX
 	CMPL         DX, AX
 	CMOVLLT      DX, SI

@@ -29,15 +29,14 @@ TEXT ·l2_neon_i_lanes4_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x910000a6 // add x6, x5, #0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x6b0100bf // cmp w5, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x1a86b026 // csel w6, w1, w6, lt
 	WORD $0x93407cc6 // sxtw x6, w6
 	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x910000c5 // add x5, x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9008005 // str x5, [x0, #256]
@@ -51,7 +50,6 @@ TEXT ·l2_neon_i_lanes4_vector_streams2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0xf9007c06 // str x6, [x0, #248]
-	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0x8b0200c6 // add x6, x6, x2
 	WORD $0xf9009006 // str x6, [x0, #288]
 	WORD $0xf9407c06 // ldr x6, [x0, #248]

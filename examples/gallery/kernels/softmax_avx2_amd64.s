@@ -22,7 +22,6 @@ TEXT ·softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8(SB), NOSPLIT|NOFRAME,
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 352(DI)
-	MOVQ         720(DI), CX
 	SHRQ         $0x05, CX
 	MOVL         $0x807fffff, AX
 	VMOVD        AX, X2
@@ -41,8 +40,6 @@ TEXT ·softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8(SB), NOSPLIT|NOFRAME,
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 224(DI)
 	MOVQ         $+1, R8
-	MOVQ         R8, 744(DI)
-	MOVQ         744(DI), R8
 	MOVL         $0x00000001, AX
 	CMPL         DX, AX
 	CMOVLLT      DX, R8
@@ -109,13 +106,11 @@ TEXT ·softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8(SB), NOSPLIT|NOFRAME,
 	IMULQ        R10, R9
 	SHRQ         $0x25, R9
 	IMUL3Q       $-40, R9, R9
-	MOVQ         720(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	MOVQ         R9, R10
 	SHRQ         $0x04, R10
 	ANDQ         $+15, R9
-	MOVQ         R9, 736(DI)
-	MOVQ         736(DI), R11
+	MOVQ         R9, R11
 	SHRQ         $0x03, R11
 	MOVQ         R11, 736(DI)
 	ANDQ         $+7, R9
@@ -123,8 +118,6 @@ TEXT ·softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8(SB), NOSPLIT|NOFRAME,
 	VPBROADCASTD X7, Y7
 	VMOVUPS      Y7, 384(DI)
 	MOVQ         $+1, R11
-	MOVQ         R11, 728(DI)
-	MOVQ         728(DI), R11
 	MOVL         $0x00000001, AX
 	CMPL         R9, AX
 	CMOVLLT      R9, R11
@@ -598,7 +591,6 @@ k11_end:
 	MOVQ 752(DI), R9
 	ADDQ $+1, R9
 	MOVQ R9, 752(DI)
-	MOVQ 752(DI), R9
 	MOVQ 712(DI), R11
 	CMPQ R9, R11
 	JLT  row1

@@ -24,17 +24,14 @@ TEXT ·softmax_avx512_i_lanes16_sums2_j_lanes16_k_tile2_lanes16_row_streams2(SB)
 	MOVQ         88(DI), CX
 	IMUL3Q       $-1, CX, CX
 	ADDQ         CX, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), CX
+	MOVQ         BX, CX
 	MOVL         $0x00000000, AX
 	CMPL         BX, AX
 	MOVL         $0x00000000, AX
 	CMOVLLT      AX, CX
 	MOVLQSX      CX, CX
 	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), BX
-	MOVQ         BX, 416(DI)
-	MOVQ         416(DI), BX
+	MOVQ         CX, BX
 	SHRQ         $0x01, BX
 	MOVQ         BX, 416(DI)
 	MOVQ         392(DI), BX
@@ -53,8 +50,7 @@ TEXT ·softmax_avx512_i_lanes16_sums2_j_lanes16_k_tile2_lanes16_row_streams2(SB)
 	VMOVUPS      Z4, 320(DI)
 	MOVQ         408(DI), CX
 	ANDQ         $+31, CX
-	MOVQ         CX, 456(DI)
-	MOVQ         456(DI), DX
+	MOVQ         CX, DX
 	SHRQ         $0x04, DX
 	MOVQ         DX, 456(DI)
 	ANDQ         $+15, CX
@@ -63,8 +59,6 @@ TEXT ·softmax_avx512_i_lanes16_sums2_j_lanes16_k_tile2_lanes16_row_streams2(SB)
 	VPBROADCASTD AX, Z5
 	VMOVUPS      Z5, 256(DI)
 	MOVQ         $+1, DX
-	MOVQ         DX, 440(DI)
-	MOVQ         440(DI), DX
 	MOVL         $0x00000001, AX
 	CMPL         CX, AX
 	CMOVLLT      CX, DX
@@ -648,7 +642,6 @@ k10_end:
 	MOVQ 448(DI), CX
 	ADDQ $+1, CX
 	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
 	MOVQ 416(DI), DX
 	CMPQ CX, DX
 	JLT  row1

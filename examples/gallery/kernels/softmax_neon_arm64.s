@@ -24,7 +24,6 @@ TEXT ·softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4(SB), NOSPLIT|NOFRAME,
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0x92800001 // movn x1, #0
@@ -90,7 +89,6 @@ TEXT ·softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4(SB), NOSPLIT|NOFRAME,
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0xf9008406 // str x6, [x0, #264]
-	WORD $0xf9408406 // ldr x6, [x0, #264]
 	WORD $0x8b0200c6 // add x6, x6, x2
 	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xf9408406 // ldr x6, [x0, #264]
@@ -119,7 +117,6 @@ TEXT ·softmax_neon_i_lanes4_sums4_j_lanes4_k_tile6_lanes4(SB), NOSPLIT|NOFRAME,
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0x928002e1 // movn x1, #23
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2955568 // movz x8, #43691
 	WORD $0xf2b55548 // movk x8, #43690, lsl #16

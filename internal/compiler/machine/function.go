@@ -25,8 +25,6 @@ func (p *Program) SpillBytes() int {
 
 // InnerSpills counts the instructions that load or store a spilled value in a loop that holds no other loop.
 func (p *Program) InnerSpills() (total int) {
-	first := slot(p.staging, p.Lanes).Imm
-	isHome := func(o Operand) bool { return o.Memory && o.Reg == Args && o.Imm >= first && o.Imm < scratchAt }
 	count, innermost := 0, false
 	for _, in := range p.Insts {
 		switch {
@@ -34,7 +32,7 @@ func (p *Program) InnerSpills() (total int) {
 			count, innermost = 0, true
 		case in.Kind == Branch && in.loops() == 1 && innermost:
 			total, innermost = total+count, false
-		case isHome(in.Dst) || slices.ContainsFunc(in.Src, isHome):
+		case p.isHome(in.Dst) || slices.ContainsFunc(in.Src, p.isHome):
 			count++
 		}
 	}

@@ -118,7 +118,9 @@ type Program struct {
 	Insts  []*Inst
 	Spills int // how many values live in memory
 
-	exact   bool // see [ir.Kernel.Exact]
+	// An exact kernel has many short loops and is called for little work, so its scalars get more care. Other kernels' code
+	// stays as it is, since a change would make their crowns stale.
+	exact   bool
 	housed  int  // bytes that they take there
 	regs    int  // virtual registers are numbered below this
 	staging int  // how many slots come before the spilled values
@@ -139,6 +141,9 @@ func Compile(k *ir.Kernel, t Target) (*Program, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
+	}
+	if p.exact {
+		p.forward()
 	}
 	return p, nil
 }

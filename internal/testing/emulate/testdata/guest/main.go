@@ -53,7 +53,7 @@ func main() {
 func describe() {
 	type variant struct {
 		abi.Variant
-		Run *struct{} // hides the function, which JSON refuses
+		Run, Leaf *struct{} // hide the functions, which JSON refuses
 	}
 	var variants []variant
 	for _, v := range kernelsgen.Variants() {
