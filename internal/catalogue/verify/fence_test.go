@@ -3,16 +3,12 @@
 package verify
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/irtest"
@@ -26,42 +22,6 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// fence returns n bytes between two pages that cannot be touched, flush with the later one or else with the earlier.
-func fence(t *testing.T, n int, atEnd bool) unsafe.Pointer {
-	page := os.Getpagesize()
-	room := irtest.RoundUp(n, page)
-	all, err := mmap.AllocSparse(room + 2*page)
-	must(t, err)
-	t.Cleanup(func() { must(t, mmap.Free(all)) })
-	must(t, unix.Mprotect(all[:page], unix.PROT_NONE))
-	must(t, unix.Mprotect(all[page+room:], unix.PROT_NONE))
-	if atEnd {
-		return unsafe.Pointer(&all[page+room-n])
-	}
-	return unsafe.Pointer(&all[page])
-}
-
-// runFenced calls a kernel with its buffers and its argument block fenced. Unlike poison, that also shows a stray read
-// whose value is thrown away.
-func runFenced(t *testing.T, trial Trial, kernel func(*abi.Args), atEnd bool) (err error) {
-	args := (*abi.Args)(fence(t, int(unsafe.Sizeof(abi.Args{})), atEnd))
-	for i, data := range trial.Before {
-		args.Buffers[i] = fence(t, len(data), atEnd)
-		copy(unsafe.Slice((*byte)(args.Buffers[i]), len(data)), data)
-	}
-	for i, p := range trial.Params {
-		args.Params[i] = uint64(p)
-	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("with buffers at %v and the parameters %v: %#v", args.Buffers, trial.Params, p)
-		}
-	}()
-	kernel(args)
-	return nil
 }
 
 // ragged is [Draw] without the interpreter, which is most of its cost.
@@ -82,8 +42,8 @@ func TestVariantsStayBetweenGuardPages(t *testing.T) {
 		t.Run(v.Name, func(t *testing.T) {
 			for n := range trials {
 				trial := ragged(t, v, n)
-				must(t, runFenced(t, trial, v.Run, false))
-				must(t, runFenced(t, trial, v.Run, true))
+				must(t, trial.Guarded(v.Run, false))
+				must(t, trial.Guarded(v.Run, true))
 			}
 		})
 	}
@@ -102,7 +62,7 @@ func TestGuardPagesFindAStrayByte(t *testing.T) {
 	for _, v := range adders(t) {
 		for shift, atEnd := range map[int]bool{-1: false, 1: true} {
 			stray := func(a *abi.Args) { a.Buffers[0] = unsafe.Add(a.Buffers[0], shift); v.Run(a) }
-			if runFenced(t, ragged(t, v, 0), stray, atEnd) == nil {
+			if ragged(t, v, 0).Guarded(stray, atEnd) == nil {
 				t.Errorf("%s was not stopped with a buffer moved by %d", v.Name, shift)
 			}
 		}

@@ -3,6 +3,7 @@ package verify
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,6 +23,9 @@ type Trial struct {
 	Kernel        *ir.Kernel
 	Params        []uint32
 	Before, After [][]byte // the buffers
+
+	Truth string        // whose result After is, if not the interpreter's
+	Limit time.Duration // of a kernel's CPU time, if the call is too long for the interpreter
 
 	// Uncontained lets a crash end the process, whose signal then tells a bad instruction from a bad address.
 	Uncontained bool
@@ -109,6 +113,13 @@ func (t Trial) Run(kernel func(*abi.Args)) error {
 // It needs milliseconds, unless it is emulated.
 const patience = time.Second
 
+func (t Trial) limit(size int) time.Duration {
+	if t.After == nil {
+		return 0
+	}
+	return cmp.Or(t.Limit, patience*time.Duration(1+size>>20))
+}
+
 // Result calls the kernel on fresh copies of the buffers, and returns those. A kernel that crashes or does not return
 // gives an error, as far as [native.Contain] can see to that.
 func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
@@ -133,13 +144,9 @@ func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
 	for i, p := range t.Params {
 		args.Params[i] = uint64(p)
 	}
-	limit := patience * time.Duration(1+size>>20)
-	if t.After == nil {
-		limit = 0
-	}
 	if t.Uncontained {
 		kernel(args)
-	} else if err := native.Contain(limit, func() { kernel(args) }); err != nil {
+	} else if err := native.Contain(t.limit(size), func() { kernel(args) }); err != nil {
 		return nil, err
 	}
 
@@ -153,9 +160,38 @@ func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
 	return got, nil
 }
 
+// Guarded calls the kernel with its block and each buffer flush with a page that cannot be touched, at their ends or else at
+// their starts. Unlike poison, that also shows a stray read whose value is thrown away.
+func (t Trial) Guarded(kernel func(*abi.Args), atEnd bool) (err error) {
+	var pointers []unsafe.Pointer
+	size := 0
+	for _, data := range append([][]byte{make([]byte, unsafe.Sizeof(abi.Args{}))}, t.Before...) {
+		memory, free, failure := native.Fenced(len(data))
+		if failure != nil {
+			return failure
+		}
+		defer func() { err = errors.Join(err, free()) }()
+		start := unsafe.Pointer(unsafe.SliceData(memory))
+		if atEnd {
+			start = unsafe.Add(start, len(memory)-len(data))
+		}
+		size += copy(unsafe.Slice((*byte)(start), len(data)), data)
+		pointers = append(pointers, start)
+	}
+	args := (*abi.Args)(pointers[0])
+	copy(args.Buffers[:], pointers[1:])
+	for i, p := range t.Params {
+		args.Params[i] = uint64(p)
+	}
+	if err := native.Contain(t.limit(size), func() { kernel(args) }); err != nil {
+		return fmt.Errorf("between guard pages, with parameters %v: %w", t.Params, err)
+	}
+	return nil
+}
+
 // Compare reports the first byte in which the buffers differ from the interpreter's.
 func (t Trial) Compare(buffers [][]byte) error {
-	return t.compare(buffers, t.After, "the interpreter's")
+	return t.compare(buffers, t.After, cmp.Or(t.Truth, "the interpreter's"))
 }
 
 func (t Trial) compare(buffers, truth [][]byte, whose string) error {
