@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	goruntime "runtime"
 	"slices"
@@ -85,26 +84,10 @@ func dump(ctx context.Context, c *cli.Command, model *gguf.File) (err error) {
 	if len(d.files) == 0 {
 		return fmt.Errorf("no variant's name contains %q", d.match)
 	}
-	return d.write(c)
-}
-
-// write replaces no file that differs, since it may be someone's edit.
-func (d dumper) write(c *cli.Command) error {
-	dir := c.String("output")
-	for name, text := range d.files {
-		if old, err := os.ReadFile(filepath.Join(dir, name)); err == nil && string(old) != text {
-			return fmt.Errorf("%s exists and differs from the dump: move it away, or choose another folder", filepath.Join(dir, name))
-		}
-	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := override.Write(c.String("output"), d.files); err != nil {
 		return err
 	}
-	for name, text := range d.files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666); err != nil {
-			return err
-		}
-	}
-	fmt.Fprintf(stderr(c), "wrote %d files to %s\n", len(d.files), dir)
+	fmt.Fprintf(stderr(c), "wrote %d files to %s\n", len(d.files), c.String("output"))
 	return nil
 }
 

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/compiler/contract"
@@ -108,7 +106,7 @@ func (j *job) choose() error {
 
 // add makes a schedule's variant, or notes and returns why it cannot be had.
 func (j *job) add(s codegen.Schedule) error {
-	r := emit.Recipe{Name: variantName(j.Name, j.isa, s), Description: j.Name, Schedule: s, ISA: j.isa}
+	r := emit.Recipe{Name: emit.VariantName(j.Name, j.isa.Name, s), Description: j.Name, Schedule: s, ISA: j.isa}
 	if slices.ContainsFunc(j.members, func(m emit.Member) bool { return m.Row.Schedule == s.String() }) {
 		return nil
 	}
@@ -138,12 +136,4 @@ func has(k *ir.Kernel, op ir.Op) bool {
 		}
 	}
 	return false
-}
-
-var punctuation = regexp.MustCompile(`\W+`)
-
-// variantName spells the schedule out, so that a race's log says what won.
-func variantName(kernel string, isa emit.ISA, s codegen.Schedule) string {
-	words := strings.NewReplacer("(", "", ")", "").Replace(s.String())
-	return strings.ToLower(kernel) + "_" + isa.Name + "_" + punctuation.ReplaceAllString(words, "_")
 }

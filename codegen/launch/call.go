@@ -56,7 +56,7 @@ func (k *Kernel) Run(c *Call) error {
 	case r.direct != nil:
 		r.direct(OnStack(c))
 	default:
-		k.part(r.small, c, 0, 0)
+		k.RunPart(r.small, c, 0, 0)
 	}
 	return nil
 }
@@ -134,7 +134,7 @@ func (s *Signature) RunVariant(v *abi.Variant, c *Call) {
 	if run := direct(v); run != nil && v.Workspace == 0 && c.Work < smallWork {
 		run(OnStack(c))
 	} else {
-		s.part(v, c, 0, 0)
+		s.RunPart(v, c, 0, 0)
 	}
 }
 
@@ -151,7 +151,7 @@ func (k *Kernel) share(v *abi.Variant, c Call, threads int) {
 	var taken atomic.Int64
 	work := func() {
 		for part := taken.Add(1); part <= parts; part = taken.Add(1) {
-			k.part(v, &c, cut(part-1), c.Shared-cut(part))
+			k.RunPart(v, &c, cut(part-1), c.Shared-cut(part))
 		}
 	}
 	var group sync.WaitGroup
@@ -170,8 +170,8 @@ type block struct {
 
 var blocks = sync.Pool{New: func() any { return &block{args: new(abi.Args)} }}
 
-// part makes the call, less some iterations at each end of the shared loop.
-func (s *Signature) part(v *abi.Variant, c *Call, before, after int64) {
+// RunPart is [Signature.RunVariant], less some iterations at each end of the shared loop if the variant has a Grain.
+func (s *Signature) RunPart(v *abi.Variant, c *Call, before, after int64) {
 	b := blocks.Get().(*block)
 	b.args.Buffers, b.args.Params = c.Buffers, c.Params
 	if v.Grain > 0 {

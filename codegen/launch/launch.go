@@ -79,6 +79,19 @@ func (k *Kernel) Serving() (abi.Variant, error) {
 	return r.variants[0], nil
 }
 
+// Ranked returns the variants in the order in which a call is offered to them, up to the first that suits every call.
+func (k *Kernel) Ranked() ([]abi.Variant, error) {
+	r, err := k.ranking()
+	if err != nil {
+		return nil, err
+	}
+	last := slices.IndexFunc(r.variants, func(v abi.Variant) bool { return v.Workspace == 0 && len(v.Sizes) == 0 })
+	if last < 0 {
+		last = len(r.variants) - 1
+	}
+	return slices.Clone(r.variants[:last+1]), nil
+}
+
 func (k *Kernel) ranking() (*ranking, error) {
 	if k.serving.Load() == nil {
 		r, err := k.rank(nil)

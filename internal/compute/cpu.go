@@ -71,11 +71,7 @@ func (cpu) compile(k *Kernel, s codegen.Schedule, trace func(string, *ir.Kernel)
 			variants = append(variants, unstaged)
 		}
 	}
-	signature := launch.Signature{Name: k.description.Name, Buffers: len(k.description.Arguments())}
-	for _, p := range k.description.Params {
-		signature.Params = append(signature.Params, p.Name)
-	}
-	return &Program{Variant: v, cpu: launch.New(signature, variants)}, nil
+	return &Program{Variant: v, CPU: launch.New(contract.Signature(k.description), variants)}, nil
 }
 
 func loadVariant(k *ir.Kernel, s codegen.Schedule, trace func(string, *ir.Kernel)) (abi.Variant, error) {
@@ -83,7 +79,7 @@ func loadVariant(k *ir.Kernel, s codegen.Schedule, trace func(string, *ir.Kernel
 	if err != nil {
 		return abi.Variant{}, err
 	}
-	r := emit.Recipe{Name: k.Name + "_" + isa.Name, Description: k.Name, Schedule: s, ISA: isa}
+	r := emit.Recipe{Name: emit.VariantName(k.Name, isa.Name, s), Description: k.Name, Schedule: s, ISA: isa}
 	src, err := r.EmitFrom(k, trace)
 	if err != nil {
 		return abi.Variant{}, err
@@ -105,7 +101,7 @@ func (c cpu) run(k *Kernel, p *Program, args call, _ bool) (took time.Duration, 
 	checked.Threads = c.threads
 	err = c.Turn(func() error {
 		start := time.Now()
-		err := p.cpu.Run(&checked)
+		err := p.CPU.Run(&checked)
 		took = time.Since(start)
 		return err
 	})

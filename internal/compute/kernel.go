@@ -19,6 +19,7 @@ type Kernel struct {
 	description *ir.Kernel
 	bounds      *contract.Bounds
 	space       Space // for typical sizes
+	standard    codegen.Schedule
 
 	serving *Program // nil once it is closed
 	passed  receipt
@@ -30,8 +31,8 @@ type Program struct {
 
 	// GPU is nil on a CPU. An edit is a copy of the program and of this, with other Code and the gpuplan.Hash of that.
 	GPU *hal.Kernel
-
-	cpu *launch.Kernel
+	// CPU is nil on a GPU. It has the variant built in, and a tuner may install another.
+	CPU *launch.Kernel
 }
 
 var identifier = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`)
@@ -68,11 +69,10 @@ func (k *Kernel) prepare() (err error) {
 	if k.space, err = k.Space(nil); err != nil {
 		return err
 	}
-	s, err := k.space.Choose()
-	if err != nil {
+	if k.standard, err = k.space.Choose(); err != nil {
 		return err
 	}
-	k.serving, err = k.device.backend.compile(k, s, nil)
+	k.serving, err = k.device.backend.compile(k, k.standard, nil)
 	return err
 }
 
@@ -81,6 +81,9 @@ func (k *Kernel) Device() *Device { return k.device }
 
 // Description is what the kernel computes.
 func (k *Kernel) Description() *ir.Kernel { return k.description }
+
+// Default is the schedule that the kernel starts with.
+func (k *Kernel) Default() codegen.Schedule { return k.standard }
 
 // Space returns the kernel's schedules, in the order that suits calls of these sizes. Any that they lack are typical ones.
 func (k *Kernel) Space(sizes map[string]int) (Space, error) {
@@ -131,7 +134,11 @@ func (k *Kernel) String() string {
 	if p == nil {
 		return "a closed kernel"
 	}
-	return fmt.Sprintf("%s on %v: %s", k.description.Name, k.device.backend, p.Schedule)
+	v := p.Variant
+	if p.CPU != nil {
+		v, _ = p.CPU.Serving() // which has a variant for this CPU
+	}
+	return fmt.Sprintf("%s on %v: %s", k.description.Name, k.device.backend, v.Schedule)
 }
 
 // Install gives later calls to a program, which is trusted to be of this kernel.

@@ -2,6 +2,7 @@ package compute
 
 import (
 	"errors"
+	"reflect"
 	"slices"
 	"time"
 
@@ -51,10 +52,11 @@ func (t *Trial) copyOutputs() error {
 			t.outputs[i], t.call.buffers[i] = own, own
 		}
 	}
-	return t.reset()
+	return t.Reset()
 }
 
-func (t *Trial) reset() (err error) {
+// Reset gives the outputs the values of Before.
+func (t *Trial) Reset() (err error) {
 	for i, b := range t.outputs {
 		err = errors.Join(err, b.Write(t.Before[i]))
 	}
@@ -63,7 +65,7 @@ func (t *Trial) reset() (err error) {
 
 // Result returns the buffers as one call of a program leaves them. The inputs are those of Before.
 func (t *Trial) Result(p *Program) ([][]byte, error) {
-	err := t.reset()
+	err := t.Reset()
 	if err == nil {
 		_, err = t.run(p, false)
 	}
@@ -92,4 +94,18 @@ func (t *Trial) Close() (err error) {
 		err = errors.Join(err, b.Close())
 	}
 	return err
+}
+
+// Result makes one call of a program on uploads of some buffers, and returns them as it leaves them.
+func (k *Kernel) Result(p *Program, before [][]byte, params []uint32) (after [][]byte, err error) {
+	t := &Trial{Before: before, kernel: k, call: call{params: params}, outputs: map[int]*Buffer{}}
+	defer func() { err = errors.Join(err, t.Close()) }()
+	for i, data := range before {
+		b, err := k.device.Alloc(reflect.TypeFor[byte](), len(data))
+		if err != nil {
+			return nil, err
+		}
+		t.outputs[i], t.call.buffers = b, append(t.call.buffers, b)
+	}
+	return t.Result(p)
 }

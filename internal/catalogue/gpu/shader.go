@@ -45,9 +45,12 @@ func (t Target) Write(program *ir.Kernel) ([]byte, error) {
 
 // Launch says how a host calls the shader, for a file to go beside the binary.
 func (s Shader) Launch() string {
+	return fmt.Sprintf("variant   %s\nschedule  %v\nhash      %s\n", s.Name(), s.Schedule, s.Hash) + Interface(s.Program)
+}
+
+// Interface lists a lane program's workgroup, grid, bindings and parameters.
+func Interface(k *ir.Kernel) string {
 	var text strings.Builder
-	k := s.Program
-	fmt.Fprintf(&text, "variant   %s\nschedule  %v\nhash      %s\n", s.Name(), s.Schedule, s.Hash)
 	fmt.Fprintf(&text, "workgroup %d threads, %d bytes shared\n", k.Lanes, k.ScratchSize())
 	if k.Subgroup > 0 {
 		fmt.Fprintf(&text, "subgroups full, of %d threads\n", k.Subgroup)

@@ -3,6 +3,7 @@ package emit
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"strings"
 	"unsafe"
 
@@ -19,6 +20,15 @@ type Recipe struct {
 	Describe    func(*ir.Builder)
 	Schedule    codegen.Schedule
 	ISA         ISA
+}
+
+var punctuation = regexp.MustCompile(`\W+`)
+
+// VariantName names a variant of a user's kernel, for an instruction set or a GPU's language. It spells the schedule out,
+// so that a race's log says what won.
+func VariantName(kernel, set string, s codegen.Schedule) string {
+	words := strings.NewReplacer("(", "", ")", "").Replace(s.String())
+	return strings.ToLower(kernel) + "_" + set + "_" + punctuation.ReplaceAllString(words, "_")
 }
 
 // Source is a variant as text, and as machine code.

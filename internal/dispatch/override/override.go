@@ -6,6 +6,7 @@ package override
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -67,7 +68,14 @@ func (e Error) Unwrap() error { return e.error }
 func Errorf(format string, args ...any) error { return Error{fmt.Errorf(format, args...)} }
 
 // Read lists a folder, or returns nil for an empty name. It checks the files' names, and opens none.
-func Read(dir string, log io.Writer) (*Set, error) {
+func Read(dir string, log io.Writer) (*Set, error) { return list(dir, log, checkName) }
+
+// ReadAny is [Read] for a user's kernels, whose names it cannot know.
+func ReadAny(dir string, log io.Writer) (*Set, error) {
+	return list(dir, log, func(File) error { return nil })
+}
+
+func list(dir string, log io.Writer, checkName func(File) error) (*Set, error) {
 	if dir == "" {
 		return nil, nil
 	}
@@ -90,7 +98,7 @@ func Read(dir string, log io.Writer) (*Set, error) {
 		if strings.ContainsAny(name[:1], ".#~") || f.Language == "" && f.extension() != ".go" {
 			continue
 		}
-		if err := checkFile(f); err != nil {
+		if err := cmp.Or(checkFile(f), checkName(f)); err != nil {
 			return nil, err
 		}
 		s.files = append(s.files, f)
@@ -110,7 +118,7 @@ func checkFile(f File) error {
 	} else if !info.Mode().IsRegular() { // reading a pipe would block
 		return Errorf("%s is not a regular file", f.Path)
 	}
-	return checkName(f)
+	return nil
 }
 
 // Files returns the files, sorted by name. A variant has two if it is there as both .spv and .spvasm.
