@@ -12,9 +12,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/dispatch"
 	"github.com/crown/crown/internal/dispatch/race"
-	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/tune/sidecar"
 )
 
 // A tuner is a session at one model.
@@ -199,9 +197,11 @@ func (t *tuner) raceKnobs(ctx context.Context, knobs []*search, budget time.Dura
 	return t.conclude(knobs)
 }
 
-// searchKernels always goes on with the search that has had the least of its claim. The last part of the time is for finals.
+// finals is the last part of the searches' time, in which no other heat begins.
+const finals = 0.15
+
+// searchKernels always goes on with the search that has had the least of its claim.
 func (t *tuner) searchKernels(ctx context.Context, all []*search, budget time.Duration) error {
-	const finals = 0.15
 	deadline := time.Now().Add(budget)
 	claim := func(s *search) float64 { return s.share + floorShare }
 	for first := true; first || time.Now().Before(deadline); first = false {
@@ -229,34 +229,13 @@ func (t *tuner) searchKernels(ctx context.Context, all []*search, budget time.Du
 	return nil
 }
 
-// step goes on with a search, and saves and logs what that decides.
+// step goes on with a search, and saves what that decides.
 func (t *tuner) step(ctx context.Context, s *search, budget time.Duration, closing bool) error {
-	if !slices.Contains(t.searches, s) {
-		t.searches = append(t.searches, s)
-	}
-	first, before := !s.decided, s.best
-	h, err := s.step(ctx, budget, closing)
-	if err != nil || h == nil && !s.settled {
-		return err
-	}
-	if first || s.settled || s.best != before {
+	news, err := t.advance(ctx, s, budget, closing)
+	if news {
 		t.record(ctx, s, 0)
 	}
-	if s.best != before {
-		s.logged = len(s.times)
-		t.logf("%-22s %s is %v %s; %d tried", s.name, s.best, s.last.Gain, before, s.logged)
-	} else if s.settled {
-		t.logStay(s)
-	}
-	return nil
-}
-
-// logStay says how many candidates the best has stood against, unless the log has that already.
-func (t *tuner) logStay(s *search) {
-	if len(s.times) > s.logged {
-		s.logged = len(s.times)
-		t.logf("%-22s %s stays; %d tried, noise %.1f%%", s.name, s.best, s.logged, 100*s.last.Noise)
-	}
+	return err
 }
 
 // A loss takes changes back if it shows in confirmRounds or more.
@@ -314,14 +293,5 @@ func (t *tuner) confirm(ctx context.Context, p *phase, changes []*search, whole,
 
 // record saves a search's best, which the model has.
 func (t *tuner) record(ctx context.Context, s *search, passGain float64) {
-	t.save(ctx, s.crown(s.evidence(filepath.Base(t.Name), passGain)))
-}
-
-// save adds to the sidecar even if the context has ended, as the race has.
-func (t *tuner) save(ctx context.Context, results sidecar.Results) {
-	if t.unsaved == nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		t.unsaved = tunefile.Update(ctx, t.TuneFile, t.Log, func(f *sidecar.File) { f.Merge(results) })
-	}
+	t.save(ctx, t.TuneFile, s.crown(s.evidence(filepath.Base(t.Name), passGain)))
 }

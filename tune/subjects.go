@@ -133,7 +133,7 @@ func (k *kernel) admit(ctx context.Context, names []string) (sound []string) {
 		case wrong[i] != nil:
 			fmt.Fprintf(k.tuner.Log, "refused: %v\n", wrong[i])
 			if slices.Contains(k.known, v) { // any other is checked before each use in any case
-				k.tuner.save(ctx, sidecar.Results{Box: k.Table.Box, Refused: map[string]string{v.Name: v.Hash}})
+				k.tuner.save(ctx, k.tuner.TuneFile, sidecar.Results{Box: k.Table.Box, Refused: map[string]string{v.Name: v.Hash}})
 			}
 		case v != nil:
 			sound = append(sound, v.Name)

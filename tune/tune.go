@@ -1,6 +1,8 @@
 // Package tune searches this box for the fastest schedule of each of a model's kernels, races the runtime's knobs, and writes
 // the winners to the sidecar that the runtime dispatches from. A CPU's variants all give the same bits, so there tuning changes
 // only speed.
+//
+// [Kernel] runs the same search for a kernel of your own, and [Dump] writes its code for editing.
 package tune
 
 import (
@@ -9,16 +11,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/crown/crown/internal/dispatch/tunefile"
 	"github.com/crown/crown/runtime"
+	"github.com/crown/crown/tune/sidecar"
 )
 
 // DefaultBudget is the budget if none is given.
 const DefaultBudget = time.Minute
 
-// ErrNotSaved is in the error of a tune whose winners the model has, but the sidecar does not.
+// ErrNotSaved is in the error of a tune whose winners the model or the kernel has, but the sidecar does not.
 var ErrNotSaved = tunefile.ErrNotSaved
 
 // Options says how to tune.
@@ -29,9 +33,21 @@ type Options struct {
 	// OnlyMissing searches only for the crowns that `--tune require` would miss, and races no knob.
 	OnlyMissing bool
 	// FromScratch starts each search from the plain loops, and makes no use of the shipped defaults or of earlier crowns.
+	// For [Kernel] it only passes over the sidecar's crown.
 	FromScratch bool
 	// Log gets a line for each win; nil for none.
 	Log io.Writer
+
+	// Sidecar is for [Kernel], and names a .tune.json that keeps the winner, by the box, the kernel's name and the call's
+	// sizes. A crown there that still holds is checked and installed in place of a search. Without one nothing is saved.
+	Sidecar string
+	// Override is for [Kernel], and names a folder that [Dump] wrote. In place of a search, the kernel's edited file there
+	// is checked as a candidate is, raced against the variant that it was dumped from, and installed even if it is slower.
+	// One that fails is an error, and nothing is saved. Assembly needs Go on PATH.
+	//
+	// An override is code, and runs with your rights. It is checked at no larger sizes than the call's. A crash or an endless
+	// loop is an error only on a CPU under Linux.
+	Override string
 }
 
 // Model searches for what the model can use, at its own shapes and threads. It gives the model the winners and adds each to
@@ -98,6 +114,42 @@ func (s *session) spent() bool { return len(s.searches) > 0 && time.Now().After(
 // logf writes a line that starts with the time.
 func (s *session) logf(format string, args ...any) {
 	fmt.Fprintf(s.Log, "[%3.0f s] %s\n", time.Since(s.start).Seconds(), fmt.Sprintf(format, args...))
+}
+
+// advance goes on with a search and logs what that decides. It reports whether there is news for the sidecar.
+func (s *session) advance(ctx context.Context, search *search, budget time.Duration, closing bool) (bool, error) {
+	if !slices.Contains(s.searches, search) {
+		s.searches = append(s.searches, search)
+	}
+	first, before := !search.decided, search.best
+	h, err := search.step(ctx, budget, closing)
+	if err != nil || h == nil && !search.settled {
+		return false, err
+	}
+	if search.best != before {
+		search.logged = len(search.times)
+		s.logf("%-22s %s is %v %s; %d tried", search.name, search.best, search.last.Gain, before, search.logged)
+	} else if search.settled {
+		s.logStay(search)
+	}
+	return first || search.settled || search.best != before, nil
+}
+
+// logStay says how many candidates the best has stood against, unless the log has that already.
+func (s *session) logStay(search *search) {
+	if len(search.times) > search.logged {
+		search.logged = len(search.times)
+		s.logf("%-22s %s stays; %d tried, noise %.1f%%", search.name, search.best, search.logged, 100*search.last.Noise)
+	}
+}
+
+// save adds to the sidecar even if the context has ended, as the race has.
+func (s *session) save(ctx context.Context, path string, results sidecar.Results) {
+	if s.unsaved == nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		s.unsaved = tunefile.Update(ctx, path, s.Log, func(f *sidecar.File) { f.Merge(results) })
+	}
 }
 
 func (s *session) end() error {

@@ -1,25 +1,21 @@
 package tune
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"slices"
 	"time"
-	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/codegen/launch"
-	"github.com/crown/crown/internal/catalogue/irtest"
-	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/compiler/contract"
 	"github.com/crown/crown/internal/dispatch/race"
 	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/tune/internal/bench"
 )
 
 // Variants races the variants of a kernel of your own on one thread, and returns the winner. They are those that
@@ -131,7 +127,10 @@ func (w *Winner) choose(ctx context.Context, variants []abi.Variant, o Options, 
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	trial, err := interpret(w.description, bound)
+	b, err := bench.OnCPU(launch.New(w.signature), w.description, bound)
+	if err == nil {
+		b.Span, err = window, b.Interpret()
+	}
 	if err != nil {
 		return err
 	}
@@ -141,7 +140,11 @@ func (w *Winner) choose(ctx context.Context, variants []abi.Variant, o Options, 
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := w.vet(&v, call, trial); err != nil {
+		err := w.suits(&v, bound.Params, &call)
+		if err == nil {
+			err = b.CheckSmall(&bench.Program{Variant: v})
+		}
+		if err != nil {
 			refusal = fmt.Errorf("%s: %w", v.Name, err)
 			fmt.Fprintf(log, "refused: %v\n", refusal)
 		} else {
@@ -151,69 +154,14 @@ func (w *Winner) choose(ctx context.Context, variants []abi.Variant, o Options, 
 	if len(sound) == 0 {
 		return fmt.Errorf("every variant was refused, the last being %w", refusal)
 	}
-	result, err := race.Run(ctx, len(sound), cmp.Or(o.Budget, DefaultBudget), w.windows(trial, call, sound))
+	result, err := race.Run(ctx, len(sound), cmp.Or(o.Budget, DefaultBudget), func(i int) (time.Duration, error) {
+		return b.Window(&bench.Program{Variant: sound[i]})
+	})
 	if err != nil {
 		return err
 	}
 	w.rank(sound, result, log)
 	return nil
-}
-
-// interpret runs a call on copies of its outputs. Those that the kernel never reads start poisoned, or a variant that
-// skips a store could pass on what the caller left there.
-func interpret(k *ir.Kernel, call contract.Call) (verify.Trial, error) {
-	read := map[*ir.Buffer]bool{}
-	for n := range ir.Walk(k.Body) {
-		read[n.Buffer] = read[n.Buffer] || n.Op.Loads()
-	}
-	t := verify.Trial{Kernel: k, Params: call.Params, Before: slices.Clone(call.Buffers), After: slices.Clone(call.Buffers)}
-	for i, b := range k.Arguments() {
-		if b.Access == ir.Output {
-			if !read[b] {
-				t.Before[i] = irtest.Poison(len(t.Before[i]))
-			}
-			t.After[i] = bytes.Clone(t.Before[i])
-		}
-	}
-	return t, k.Run(t.After, t.Params)
-}
-
-// vet says why a variant may not race.
-func (w *Winner) vet(v *abi.Variant, call launch.Call, trial verify.Trial) (err error) {
-	if err := w.suits(v, trial.Params, &call); err != nil {
-		return err
-	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("it crashes: %v", p)
-		}
-	}()
-	return trial.Run(func(args *abi.Args) {
-		call.Buffers, call.Work = args.Buffers, 0
-		w.signature.RunVariant(v, &call)
-	})
-}
-
-// windows repeats the trial's call for a window's length, and gives the time of one. It writes over the interpreter's
-// outputs, which have served by now.
-func (w *Winner) windows(trial verify.Trial, call launch.Call, candidates []abi.Variant) race.Window {
-	return func(candidate int) (time.Duration, error) {
-		for i, b := range trial.Kernel.Arguments() {
-			if b.Access == ir.Output { // so that a kernel that updates it starts each window from the same values
-				copy(trial.After[i], trial.Before[i])
-				call.Buffers[i] = unsafe.Pointer(unsafe.SliceData(trial.After[i]))
-			}
-		}
-		calls, start := 0, time.Now()
-		for calls == 0 || time.Since(start) < window {
-			for range calls/8 + 1 { // a short call takes less time than a look at the clock
-				w.signature.RunVariant(&candidates[candidate], &call)
-				calls++
-			}
-		}
-		return time.Since(start) / time.Duration(calls), nil
-	}
 }
 
 func (w *Winner) rank(candidates []abi.Variant, r race.Result, log io.Writer) {

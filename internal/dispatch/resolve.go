@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"github.com/crown/crown/tune/sidecar"
@@ -98,10 +99,14 @@ func (t *Tunable) checkRefused(r sidecar.Results) {
 
 // otherBox explains why a sidecar that has crowns has none for this box, if that is so.
 func otherBox(f *sidecar.File, path string, box sidecar.Box) error {
-	others := slices.DeleteFunc(slices.Clone(f.Results), func(r sidecar.Results) bool { return len(r.Crowns) == 0 })
-	if len(f.Of(box).Crowns) > 0 || len(others) == 0 {
+	others := slices.DeleteFunc(slices.Clone(f.Results), func(r sidecar.Results) bool { return modelCrowns(r) == 0 })
+	if modelCrowns(f.Of(box)) > 0 || len(others) == 0 {
 		return nil
 	}
 	r := others[max(0, slices.IndexFunc(others, func(r sidecar.Results) bool { return r.Box.Device == box.Device }))]
-	return fmt.Errorf("%s: %d crowns are stale (raced on %.300q, this is %q)", path, len(r.Crowns), r.Box, box)
+	return fmt.Errorf("%s: %d crowns are stale (raced on %.300q, this is %q)", path, modelCrowns(r), r.Box, box)
+}
+
+func modelCrowns(r sidecar.Results) int {
+	return len(slices.DeleteFunc(slices.Collect(maps.Keys(r.Crowns)), isUsers))
 }

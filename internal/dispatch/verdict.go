@@ -144,8 +144,18 @@ func (t *Table) judgeISA(variant, set string) Verdict {
 	return v
 }
 
+// UserKey is the key of a crown for a user's kernel, as in "Gemm(m=64,n=64,k=32)". No tunable's has a parenthesis.
+func UserKey(kernel string, sizes []string) string {
+	return kernel + "(" + strings.Join(sizes, ",") + ")"
+}
+
+func isUsers(key string) bool { return strings.HasSuffix(key, ")") }
+
 // JudgeCrown says whether one of the results' crowns serves.
 func (t *Table) JudgeCrown(o Options, r sidecar.Results, key string) Verdict {
+	if isUsers(key) {
+		return Verdict{State: SetAside, Cause: "user", Reason: "it is of a program's own kernel, and only tune.Kernel loads it"}
+	}
 	if t.derive != nil {
 		t.derive(key)
 	}

@@ -30,7 +30,7 @@ type File struct {
 // Results is what was crowned on one box.
 type Results struct {
 	Box    Box              `json:"box"`
-	Crowns map[string]Crown `json:"crowns"` // by kernel, format and shape class, such as "MatMul/Q4_0/one"
+	Crowns map[string]Crown `json:"crowns"` // by kernel, format and shape class, such as "MatMul/Q4_0/one", or a user's "Sum(n=64)"
 
 	Knobs   map[string]Knob   `json:"knobs,omitempty"`   // the runtime's own numbers, such as "threads/one"
 	Refused map[string]string `json:"refused,omitempty"` // the hashes of the variants that gave wrong results, by name
