@@ -115,3 +115,16 @@ func (s Schedule) runsRows(k *ir.Kernel, n *ir.Node) bool {
 		return inner.Op == ir.OpLoop && s.Axes[inner.Loop.Axis].Lanes > 1
 	})
 }
+
+// addPrefetches adds a choice for each of the caller's buffers that the kernel reads.
+func (sp *Space) addPrefetches(k *ir.Kernel) {
+	read := map[*ir.Buffer]bool{}
+	for n := range ir.Walk(k.Body) {
+		read[n.Buffer] = read[n.Buffer] || n.Op.Loads()
+	}
+	for _, buf := range k.Arguments() {
+		if read[buf] {
+			sp.Add(buf.Name, Prefetch, 256, 1<<10, 4<<10)
+		}
+	}
+}

@@ -20,7 +20,7 @@ func legalize(k *ir.Kernel, _ Schedule, _ Target) ir.Rule {
 		args, first, last := r.Images(n.Args), n.Args[0].Range, n.Args[len(n.Args)-1].Range
 		unusual, shifts := !steering[n] && (first.Min < 0 || last.Min < 1), n.Op == ir.OpShl || n.Op == ir.OpShr
 		switch {
-		case n.Op == ir.OpLoop && !k.NaturalExtents && mayBeNegative(n.Args[0]):
+		case n.Op == ir.OpLoop && mayBeNegative(n.Args[0]):
 			r.BindAll(n.Loop.Results, r.Loop(*n.Loop, atLeastZero(r, args[0]), args[1:], func(i ir.Value, carried []ir.Value) []ir.Value {
 				return r.Iteration(n.Loop, i, carried)
 			}))

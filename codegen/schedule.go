@@ -26,7 +26,7 @@ type Schedule struct {
 // Split cuts an axis into parts. From the outside in they are Streams, a loop, Unroll or Tile, and Lanes. Zero means 1.
 type Split struct {
 	// Unroll writes the body out this many times, one copy after another, or whole if the axis is shorter.
-	// It must divide the extent.
+	// It must divide the extent, unless the target is exact.
 	Unroll int
 
 	// Streams cuts a parallel axis into this many equal runs, which advance side by side as a tile's copies do. A CPU
@@ -37,7 +37,8 @@ type Split struct {
 	// axis is computed once for all of them.
 	Tile int
 
-	// Lanes gives this many consecutive iterations of a parallel axis or a reduction a lane each.
+	// Lanes gives this many consecutive iterations of a parallel axis or a reduction a lane each, or of a fold that only adds
+	// integers or takes their extremes.
 	//
 	// On a GPU a lane is a thread of the workgroup, and nested axes share them out, the outermost varying fastest.
 	// There a fold that only adds, or only takes minima or maxima, may have lanes too. That is split-K: each lane
@@ -55,6 +56,8 @@ type Split struct {
 
 	// Stage runs a fold this many iterations at a time, after unrolling. What those iterations compute for just one
 	// of the enclosing axes that have tiles or lanes, the workgroup first computes once and writes to scratch.
+	//
+	// On an exact CPU target it is for the inner of two parallel axes around a fold, and packs this many steps at a time.
 	Stage int
 
 	// Dequantize multiplies a float sum out, so that each innermost term is one product of a float that belongs to
@@ -70,5 +73,6 @@ type Split struct {
 	Matrix bool
 }
 
-// Step is how many iterations of a parallel axis run together. The axis's extent is rounded up to a multiple of it.
+// Step is how many iterations of a parallel axis run together. Unless the target is exact, the extent is rounded
+// up to a multiple of it.
 func (s Split) Step() int { return max(s.Streams, 1) * max(s.Tile, 1) * max(s.Lanes, 1) }

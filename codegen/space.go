@@ -135,10 +135,8 @@ func SpaceOf(k *ir.Kernel, base Schedule, t Target, registers int, use Use) *Spa
 			sp.addAxis(k, loops[axis], t, use)
 		}
 	}
-	for _, buf := range k.Buffers {
-		if t.Exact && t.Lanes > 1 && buf.Access != ir.Scratch {
-			sp.Add(buf.Name, Prefetch, 256, 1<<10, 4<<10)
-		}
+	if t.Exact && t.Lanes > 1 {
+		sp.addPrefetches(k)
 	}
 	if use.Streamed != "" && t.Lanes > 1 { // portable Go has no prefetch
 		sp.Add(use.Streamed, Prefetch, distances...)

@@ -167,9 +167,6 @@ func (b *Builder) join(low, high Value) Value { return b.Emit(Node{Op: OpJoin}, 
 // Assume states that x equals known, which the caller has worked out already. A pass that needs x may use known.
 func (b *Builder) Assume(x, known Value) { b.Emit(Node{Op: OpAssume}, x, known) }
 
-// AssumeNaturalExtents states that the caller lets no loop's extent fall below 0, so that lowering need clamp none.
-func (b *Builder) AssumeNaturalExtents() { b.kernel.NaturalExtents = true }
-
 // operand turns a Value or one of Go's numbers into a Value. A number takes the type like, but a float64 stays a float.
 func (b *Builder) operand(x any, like Type) Value {
 	switch x := x.(type) {

@@ -164,9 +164,6 @@ func (m *machine) memory(buf *Buffer) []byte {
 
 func (m *machine) loop(n *Node) error {
 	loop, extent := n.Loop, int(int32(m.value(n.Args[0])[0]))
-	if extent < 0 && m.kernel.NaturalExtents {
-		return fmt.Errorf("axis %s has extent %d, but the description assumes that none is negative", loop.Axis, extent)
-	}
 	if s := m.spreadOf(loop, extent); s != nil {
 		return m.runSpread(s, loop, extent)
 	}

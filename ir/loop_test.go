@@ -73,12 +73,3 @@ func TestANegativeExtentHasNoIteration(t *testing.T) {
 	}
 	wantError(t, k.Run([][]byte{nil}, []uint32{3}), "byte 0 is outside out")
 }
-
-func TestANegativeExtentBreaksTheAssumptionOfNone(t *testing.T) {
-	k := mustBuild(t, func(b *ir.Builder) {
-		b.AssumeNaturalExtents()
-		out := b.Output("out").Array(ir.I32)
-		b.For("i", b.Size("n").Sub(1), func(i ir.Value) { out.Set(i, i) })
-	})
-	wantError(t, k.Run([][]byte{nil}, []uint32{0}), "axis i has extent -1")
-}

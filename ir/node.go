@@ -24,9 +24,6 @@ type Kernel struct {
 	// Exact keeps each load inside the loops that may be empty, so that no pass makes it read more than the description does.
 	Exact bool
 
-	// NaturalExtents is the description's word that no loop's extent is below 0. The interpreter checks it.
-	NaturalExtents bool
-
 	// A GPU's lane program sets these if it counts on them.
 	Subgroup int   // how many consecutive lanes can shuffle among themselves, and hold a fragment together
 	Matrix   Shape // of the fragments

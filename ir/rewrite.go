@@ -19,7 +19,6 @@ type Rule func(r *Rewriter, n *Node) bool
 func Rewrite(k *Kernel, lanes int, rule Rule) (*Kernel, error) {
 	out := &Kernel{Name: k.Name, Buffers: slices.Clone(k.Buffers), Params: slices.Clone(k.Params), Lanes: lanes}
 	out.Subgroup, out.Matrix, out.Exact = k.Subgroup, k.Matrix, k.Exact
-	out.NaturalExtents = k.NaturalExtents
 	return build(out, func(b *Builder) {
 		b.lowering = true
 		(&Rewriter{Builder: b, rule: rule, images: make(map[*Node]Value, k.Nodes)}).Body(k.Body)

@@ -46,7 +46,7 @@ type Kernel struct {
 //	func Variants() []abi.Variant
 //
 // which has a variant for each kernel, instruction set and schedule. An instruction set that adds only a product of
-// bytes gets just the variants that use it.
+// bytes, or a count of bits, gets just the variants that use it.
 //
 // Show the notes to the user. There is a line for each variant that is left out because its target cannot run it, and for
 // each of your own schedules that overflows the registers. It is an error if a kernel is left without portable Go.

@@ -44,7 +44,7 @@ type job struct {
 
 // jobs calls the user's Schedules, on the caller's goroutine.
 func (k *analysed) jobs() (all []*job, _ error) {
-	for _, isa := range emit.ISAs() {
+	for _, isa := range emit.UserISAs() {
 		isa.Target.Exact = true
 		j := &job{analysed: k, isa: isa}
 		if k.Schedules != nil {
@@ -98,7 +98,7 @@ func (j *job) choose() error {
 	}
 	if err == nil {
 		j.schedules = []codegen.Schedule{s}
-	} else if !j.isa.OnlyDot {
+	} else if j.isa.Adds == 0 {
 		j.notes = append(j.notes, fmt.Sprintf("left out %s for %s: %v", j.Name, j.isa.Name, err))
 	}
 	return err
@@ -110,9 +110,9 @@ func (j *job) add(s codegen.Schedule) error {
 	if slices.ContainsFunc(j.members, func(m emit.Member) bool { return m.Row.Schedule == s.String() }) {
 		return nil
 	}
-	dots := false
-	src, err := r.EmitFrom(j.description, func(_ string, k *ir.Kernel) { dots = dots || has(k, ir.OpDot4) })
-	if j.isa.OnlyDot && !dots { // it would repeat the plain instruction set's code, or its error
+	serves := j.isa.Adds == 0
+	src, err := r.EmitFrom(j.description, func(_ string, k *ir.Kernel) { serves = serves || j.isa.Serves(k) })
+	if !serves { // it would repeat the plain instruction set's code, or its error
 		return nil
 	}
 	if err != nil {

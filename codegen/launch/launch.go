@@ -54,6 +54,9 @@ func ISAs() ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("CROWN_ISA: %w", err)
 	}
+	if os.Getenv("CROWN_ISA") == "" && isa.Runs(isa.PopCount) {
+		usable = append(usable, isa.PopCount)
+	}
 	return usable, nil
 }
 
@@ -110,7 +113,7 @@ func (k *Kernel) rank(installed []abi.Variant) (*ranking, error) {
 			return nil, k.Errorf("variant %s has no code", v.Name)
 		case len(v.Steps) > 0:
 			return nil, k.Errorf("variant %s rounds its extents up to whole steps, so it cannot take any size", v.Name)
-		case !slices.Contains(isa.Usable(), v.ISA):
+		case !isa.Runs(v.ISA):
 			return nil, k.Errorf("variant %s needs %s, and this CPU has %v", v.Name, v.ISA, isa.Usable())
 		}
 	}

@@ -27,7 +27,7 @@ func blocks(t *testing.T, page, language string) (all []string) {
 	t.Helper()
 	text, err := os.ReadFile(page)
 	must(t, err)
-	for _, match := range regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$").FindAllStringSubmatch(string(text), -1) {
+	for _, match := range regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$").FindAllStringSubmatch(string(text), -1) {
 		if match[1] == language {
 			all = append(all, match[2])
 		}
@@ -58,18 +58,41 @@ func run(t *testing.T, dir, program string, args ...string) string {
 	return string(out)
 }
 
-func TestTheTutorialPrintsWhatItsPageSays(t *testing.T) {
-	dir, tutorial := outsider(t), filepath.Join(testenv.Root(), "examples")
-	for _, name := range []string{"go.mod", "main.go", "cosine/cosine.go", "gen/main.go"} {
-		text, err := os.ReadFile(filepath.Join(tutorial, name))
-		must(t, err)
-		must(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(name)), 0o777))
-		must(t, os.WriteFile(filepath.Join(dir, name), text, 0o666))
+func TestTheExamplesPrintWhatTheirPageSays(t *testing.T) {
+	examples := filepath.Join(testenv.Root(), "examples")
+	for i, files := range [][]string{
+		{"tutorial/go.mod", "tutorial/main.go", "tutorial/describe/describe.go", "tutorial/gen/main.go"},
+		{"schedules/go.mod", "schedules/main.go", "schedules/cosine/cosine.go", "schedules/gen/main.go"}, // the last release's tutorial
+	} {
+		dir := outsider(t)
+		for _, name := range files {
+			text, err := os.ReadFile(filepath.Join(examples, name))
+			must(t, err)
+			_, name, _ = strings.Cut(name, "/")
+			must(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(name)), 0o777))
+			must(t, os.WriteFile(filepath.Join(dir, name), text, 0o666))
+		}
+		run(t, dir, "go", "generate", "./...")
+		want := blocks(t, filepath.Join(examples, "README.md"), "")[i]
+		if got := run(t, dir, "go", "run", "."); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
-	run(t, dir, "go", "generate", "./...")
-	want := blocks(t, filepath.Join(tutorial, "README.md"), "")[0]
-	if got := run(t, dir, "go", "run", "."); !strings.Contains(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+}
+
+func TestThePagesQuoteTheTutorial(t *testing.T) {
+	var code strings.Builder
+	for _, name := range []string{"main.go", "describe/describe.go", "gen/main.go"} {
+		text, err := os.ReadFile(filepath.Join(testenv.Root(), "examples", "tutorial", name))
+		must(t, err)
+		code.Write(text)
+	}
+	for _, page := range []string{"README.md", "examples/README.md"} {
+		for line := range strings.Lines(strings.Join(blocks(t, filepath.Join(testenv.Root(), page), "go"), "")) {
+			if line = strings.TrimSpace(line); !strings.Contains(code.String(), line) {
+				t.Errorf("%s has a line that the tutorial lacks: %s", page, line)
+			}
+		}
 	}
 }
 

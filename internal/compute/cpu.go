@@ -40,7 +40,7 @@ func bestISA() (emit.ISA, error) {
 	if err != nil {
 		return emit.ISA{}, err
 	}
-	all := emit.ISAs()
+	all := emit.UserISAs()
 	isa := all[slices.IndexFunc(all, func(isa emit.ISA) bool { return isa.Name == usable[len(usable)-1] })]
 	isa.Target.Exact = true
 	if err = native.Available(); isa.Name == emit.Portable {

@@ -120,7 +120,6 @@ func attendBatch(b *ir.Builder, h Heads) {
 	s := segment{partial: b.Output("partial").Tensor(ir.F32, segments.Mul(tokens).Mul(queryHeads), Pitch), scale: b.Scalar("scale"), window: b.Size("window")}
 	s.scores = b.Scratch("scores", 4*h.Span*h.Group*WeightPitch).Tensor(ir.F32, h.Span*h.Group, WeightPitch)
 
-	b.AssumeNaturalExtents()
 	b.For("span", spanCount, func(span ir.Value) {
 		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span), i) }
 		first, count, table := field(0), b.Int(1), field(2)

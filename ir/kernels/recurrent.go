@@ -10,7 +10,6 @@ import "github.com/crown/crown/ir"
 const Taps = 4
 
 func eachRun(b *ir.Builder, runs ir.Tensor, count ir.Value, body func(first, tokens, own ir.Value)) {
-	b.AssumeNaturalExtents()
 	b.For("run", count, func(run ir.Value) { body(runs.At(run, 0), runs.At(run, 1), runs.At(run, 2)) })
 }
 

@@ -17,6 +17,7 @@ var native = []abi.Variant{
 	{Name: "l2_avx512_i_lanes16_vector_streams4", Kernel: "L2", Format: "", ISA: "avx512", Schedule: "i: lanes(16); vector: streams(4)", Hash: "7d41e4fc2572d393/8a3cc6daea9b492f", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 432, Grain: 4, Workspace: 0, Leaf: l2_avx512_i_lanes16_vector_streams4, Run: l2_avx512_i_lanes16_vector_streams4},
 	{Name: "hamming_avx2_i_lanes8_sums2_vector_streams4", Kernel: "Hamming", Format: "", ISA: "avx2", Schedule: "i: lanes(8) sums(2); vector: streams(4)", Hash: "5e64066b064f5339/17d8ea5d27e1818e", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 1000, Grain: 4, Workspace: 0, Leaf: hamming_avx2_i_lanes8_sums2_vector_streams4, Run: hamming_avx2_i_lanes8_sums2_vector_streams4},
 	{Name: "hamming_avx512_i_lanes16_vector_streams4", Kernel: "Hamming", Format: "", ISA: "avx512", Schedule: "i: lanes(16); vector: streams(4)", Hash: "9ffafcd0c28a84c6/17d8ea5d27e1818e", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 400, Grain: 4, Workspace: 0, Leaf: hamming_avx512_i_lanes16_vector_streams4, Run: hamming_avx512_i_lanes16_vector_streams4},
+	{Name: "hamming_avx512popcnt_i_lanes16_vector_streams4", Kernel: "Hamming", Format: "", ISA: "avx512popcnt", Schedule: "i: lanes(16); vector: streams(4)", Hash: "6b7c5aa326fdeff6/17d8ea5d27e1818e", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 400, Grain: 4, Workspace: 0, Leaf: hamming_avx512popcnt_i_lanes16_vector_streams4, Run: hamming_avx512popcnt_i_lanes16_vector_streams4},
 	{Name: "softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8", Kernel: "Softmax", Format: "", ISA: "avx2", Schedule: "i: lanes(8) sums(4); j: lanes(8); k: tile(5) lanes(8)", Hash: "d8de41a8d0a16171/35d7a7e0ac686e6f", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 760, Grain: 1, Workspace: 0, Leaf: softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8, Run: softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8},
 	{Name: "softmax_avx512_i_lanes16_sums2_j_lanes16_k_tile2_lanes16_row_streams2", Kernel: "Softmax", Format: "", ISA: "avx512", Schedule: "i: lanes(16) sums(2); j: lanes(16); k: tile(2) lanes(16); row: streams(2)", Hash: "07045b924e81550c/35d7a7e0ac686e6f", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 464, Grain: 2, Workspace: 0, Leaf: softmax_avx512_i_lanes16_sums2_j_lanes16_k_tile2_lanes16_row_streams2, Run: softmax_avx512_i_lanes16_sums2_j_lanes16_k_tile2_lanes16_row_streams2},
 	{Name: "blur_avx2_x_tile2_lanes8", Kernel: "Blur", Format: "", ISA: "avx2", Schedule: "x: tile(2) lanes(8)", Hash: "8f53443cf2b00131/f5188a5884670917", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 424, Grain: 1, Workspace: 0, Leaf: blur_avx2_x_tile2_lanes8, Run: blur_avx2_x_tile2_lanes8},
@@ -62,6 +63,9 @@ func hamming_avx2_i_lanes8_sums2_vector_streams4(args *abi.Args)
 
 //go:noescape
 func hamming_avx512_i_lanes16_vector_streams4(args *abi.Args)
+
+//go:noescape
+func hamming_avx512popcnt_i_lanes16_vector_streams4(args *abi.Args)
 
 //go:noescape
 func softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8(args *abi.Args)

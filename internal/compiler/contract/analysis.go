@@ -77,9 +77,6 @@ func union(a, b []*ir.Node) []*ir.Node {
 func (a *analysis) loop(n *ir.Node) loopWork {
 	extent := a.value(n.Args[0])
 	u := a.use(n.Args[0], n.Args[0], "the extent of axis "+n.Loop.Axis)
-	if a.kernel.NaturalExtents {
-		u.atLeast(n.Args[0], 0, negativeExtent)
-	}
 	most := u.bound(extent, above)
 	if n.Loop.Kind == ir.Fold && n.Args[0].KnownToCaller() {
 		a.folds = append(a.folds, most)

@@ -42,7 +42,6 @@ const (
 	wraps
 	badDivision
 	badShift
-	negativeExtent
 	beforeStart
 	tooShort
 	scratchTooShort

@@ -114,8 +114,6 @@ func message[T any](s step, unit string, index, value, limit T) (format string, 
 		return format + "an address or extent may divide a negative number, or divide by zero", args
 	case badShift:
 		return format + "an address or extent may shift by a count outside 0 to 31", args
-	case negativeExtent:
-		return format + "an extent may be negative, which the description rules out", args
 	case beforeStart:
 		return format + "the kernel can reach byte -%d of " + s.buffer.Name + ", which is before its start", append(args, value)
 	case tooShort:

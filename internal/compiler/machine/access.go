@@ -117,7 +117,7 @@ func (s *selector) storeHalf(n *ir.Node, half int) {
 		s.emit(s.here(), move(staged, value))
 		for i, at := range s.elements(n, half) {
 			s.emit(s.here(), move(at, s.fresh(s.here(), Scalar, element(staged, i))))
-			if to.Uniform && s.program.exact { // Other kernels store every lane, since crowns are tied to the hashes of their code.
+			if to.Uniform {
 				break
 			}
 		}

@@ -118,9 +118,6 @@ type Program struct {
 	Insts  []*Inst
 	Spills int // how many values live in memory
 
-	// An exact kernel has many short loops and is called for little work, so its scalars get more care. Other kernels' code
-	// stays as it is, since a change would make their crowns stale.
-	exact   bool
 	housed  int  // bytes that they take there
 	regs    int  // virtual registers are numbered below this
 	staging int  // how many slots come before the spilled values
@@ -142,9 +139,7 @@ func Compile(k *ir.Kernel, t Target) (*Program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 	}
-	if p.exact {
-		p.forward()
-	}
+	p.forward()
 	return p, nil
 }
 

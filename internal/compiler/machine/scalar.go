@@ -65,7 +65,7 @@ func (s *selector) computeScalar(n *ir.Node) Operand {
 	case ir.OpDiv:
 		return s.quotient(depth, a, b.Imm)
 	case ir.OpRem:
-		if s.program.exact && b.Imm&(b.Imm-1) == 0 {
+		if b.Imm&(b.Imm-1) == 0 {
 			return s.scalarOp(depth, ir.OpAnd, a, Operand{Imm: b.Imm - 1})
 		}
 		return s.scalarOp(depth, ir.OpAdd, a, s.scalarOp(depth, ir.OpMul, s.quotient(depth, a, b.Imm), Operand{Imm: -b.Imm}))

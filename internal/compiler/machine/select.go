@@ -38,7 +38,7 @@ const reach = 8
 
 func selectAll(k *ir.Kernel, t Target) (*Program, error) {
 	s := &selector{
-		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes, exact: k.Exact, staging: 1}, target: t,
+		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes, staging: 1}, target: t,
 		blocks: make([][]*Inst, 1), scalars: map[*ir.Node]Operand{}, vectors: map[part]Operand{}, masks: map[part]Operand{},
 		constants: map[int32]Operand{}, tables: map[string]Operand{}, ramps: map[int32]Operand{},
 	}
@@ -124,7 +124,7 @@ func (s *selector) loop(n *ir.Node) {
 		s.vectors[part{loop.Results[i], c.half}] = s.vectors[c]
 	}
 
-	s.blocks = append(s.blocks, []*Inst{{Kind: Label, Imm: label, Name: name, Heat: s.heat(n)}})
+	s.blocks = append(s.blocks, []*Inst{{Kind: Label, Imm: label, Name: name, Heat: heat(n)}})
 	s.body(loop.Body, loop.Next)
 	// Two rounds of copies hand on all values at once. Coalescing removes those that are not needed.
 	next := map[part]Operand{}
@@ -136,7 +136,7 @@ func (s *selector) loop(n *ir.Node) {
 	}
 	s.emit(outer+1, move(index, s.scalarOp(outer+1, ir.OpAdd, index, Operand{Imm: 1})))
 	extent := s.scalarOrImm(n.Args[0])
-	s.emit(outer+1, &Inst{Kind: Branch, Imm: label, Name: name, Heat: s.heat(n), Src: []Operand{index, extent}})
+	s.emit(outer+1, &Inst{Kind: Branch, Imm: label, Name: name, Heat: heat(n), Src: []Operand{index, extent}})
 	code := s.blocks[outer+1]
 	s.blocks = s.blocks[:outer+1]
 
@@ -152,8 +152,8 @@ func (s *selector) loop(n *ir.Node) {
 }
 
 // heat guesses eight iterations to a loop, or one if it only runs what another has left over.
-func (s *selector) heat(n *ir.Node) int {
-	if extent := n.Args[0]; extent.Op != ir.OpConst && extent.Range.Max < ir.Partials && s.program.exact {
+func heat(n *ir.Node) int {
+	if extent := n.Args[0]; extent.Op != ir.OpConst && extent.Range.Max < ir.Partials {
 		return 0
 	}
 	return 3

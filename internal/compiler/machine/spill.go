@@ -18,8 +18,8 @@ func slot(n, lanes int) Operand {
 	return Operand{Reg: Args, Imm: spillAt + int64(4*lanes*n), Memory: true}
 }
 
-// house finds each register a place in the spill area. An exact kernel has many short lives, and a small call keeps its
-// block on the stack, so there a scalar takes only its own size, and shares that with those that are never live with it.
+// house finds each register a place in the spill area. A small call keeps its block on the stack, so a scalar takes only
+// its own size, and shares that with those that are never live with it.
 func (p *Program) house(regs []Reg) map[Reg]Operand {
 	type place struct {
 		Operand
@@ -34,12 +34,12 @@ func (p *Program) house(regs []Reg) map[Reg]Operand {
 	}
 	homes, lives := map[Reg]Operand{}, p.lives()
 	for _, r := range regs {
-		if r.Class == Vector || !p.exact {
+		if r.Class == Vector {
 			homes[r] = next(4 * p.Lanes)
 		}
 	}
 	for _, r := range regs {
-		if _, housed := homes[r]; housed {
+		if r.Class == Vector {
 			continue
 		}
 		at := slices.IndexFunc(words, func(w *place) bool { return !w.taken.overlaps(lives[r.N].spans) })

@@ -55,10 +55,12 @@ func Usable() []string {
 	return usable
 }
 
-// Runs reports whether the CPU runs an instruction set. It also knows avx512popcnt, which only users' kernels have, and which
-// is therefore neither a ceiling nor part of a [Box].
+// PopCount is an instruction set that only users' kernels have. It is therefore neither a ceiling nor part of a [Box].
+const PopCount = "avx512popcnt"
+
+// Runs reports whether the CPU runs an instruction set.
 func Runs(name string) bool {
-	if name == "avx512popcnt" {
+	if name == PopCount {
 		return Runs("avx512vnni") && cpu.X86.HasAVX512VPOPCNTDQ
 	}
 	return slices.Contains(sets(), set{name, true})
