@@ -10,35 +10,34 @@ TEXT ·addexpertbias_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   96(DI), BX
 	IMUL3Q $+32, BX, CX
 	MOVQ   72(DI), DX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), SI
+	MOVQ   CX, SI
 	IMULQ  DX, SI
-	MOVQ   SI, 448(DI)
+	MOVQ   SI, 280(DI)
 	MOVQ   8(DI), SI
 	MOVQ   (DI), R8
-	MOVQ   R8, 320(DI)
+	MOVQ   R8, 264(DI)
 	MOVQ   88(DI), R8
-	MOVQ   R8, 384(DI)
+	MOVQ   R8, 272(DI)
 	MOVQ   64(DI), R8
-	MOVQ   R8, 512(DI)
+	MOVQ   R8, 288(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 576(DI)
-	MOVQ   512(DI), R8
+	MOVQ   R8, 296(DI)
+	MOVQ   288(DI), R8
 	CMPQ   R8, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   576(DI), R8
-	MOVQ   448(DI), R9
+	MOVQ   296(DI), R8
+	MOVQ   280(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
 	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   576(DI), R9
-	MOVQ   384(DI), R10
+	MOVQ   296(DI), R9
+	MOVQ   272(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   320(DI), R10
+	MOVQ   264(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
 	CMPQ   DX, $+1
@@ -79,11 +78,10 @@ column3_end:
 	JLT  slot2
 
 slot2_end:
-	MOVQ 576(DI), R8
+	MOVQ 296(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 576(DI)
-	MOVQ 576(DI), R8
-	MOVQ 512(DI), R9
+	MOVQ R8, 296(DI)
+	MOVQ 288(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 

@@ -12,12 +12,12 @@ TEXT ·addexpertbias_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017c43 // mul x3, x2, x1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0x9b047c65 // mul x5, x3, x4
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0xf9400006 // ldr x6, [x0, #0]
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xf9402c06 // ldr x6, [x0, #88]
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9007406 // str x6, [x0, #232]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -25,17 +25,17 @@ TEXT ·addexpertbias_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	BLT row1_end
 
 row1:
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0xf9406809 // ldr x9, [x0, #208]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0xf9407409 // ldr x9, [x0, #232]
 	WORD $0x9b097ce9 // mul x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940780a // ldr x10, [x0, #240]
+	WORD $0xf940700a // ldr x10, [x0, #224]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1

@@ -20,12 +20,12 @@ TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	VPBROADCASTD 104(DI), Z3
 	MOVQ         40(DI), CX
 	MOVL         $0xfeffffff, AX
@@ -33,44 +33,44 @@ TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         16(DI), DX
 	MOVQ         DX, 256(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         72(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         296(DI), DX
 	CMPQ         DX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         272(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+128, SI, SI
 	MOVQ         256(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         448(DI), R9
+	MOVQ         280(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+2112, R8, R9
-	MOVQ   640(DI), R10
+	MOVQ   304(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -122,16 +122,15 @@ part3_end:
 	VMOVUPS      Z9, (R9)
 	VMOVUPS      Z10, 64(R9)
 	ADDQ         $+1, R8
-	MOVQ         448(DI), R9
+	MOVQ         280(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 576(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 296(DI), SI
 	CMPQ DX, SI
 	JLT  page1
 
@@ -177,7 +176,7 @@ page1_end:
 	VPBROADCASTD AX, Z20
 	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         448(DI), DX
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax5_end
 
@@ -188,7 +187,7 @@ softmax5:
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -200,7 +199,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -232,7 +231,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       576(DI), R8
+	MOVQ       296(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -294,7 +293,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        576(DI), R8
+	MOVQ        296(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -313,7 +312,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       448(DI), DX
+	MOVQ       280(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax5
 
@@ -339,52 +338,51 @@ TEXT ·attend_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	VPBROADCASTD 104(DI), Z3
 	MOVQ         40(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+1, CX
 	SHRQ         $0x01, CX
 	MOVQ         72(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         576(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         296(DI), DX
 	CMPQ         DX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         272(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
 	CMPQ         CX, $+1
@@ -392,7 +390,7 @@ page1:
 
 query2:
 	IMUL3Q $+4224, R8, R9
-	MOVQ   640(DI), R10
+	MOVQ   304(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -436,7 +434,7 @@ part3_end:
 	VMULPS       Z3, Z11, Z11
 	VMULPS       Z3, Z12, Z12
 	IMUL3Q       $+8, R8, R9
-	MOVQ         704(DI), R10
+	MOVQ         312(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z13
 	VPCMPGTD     Z5, Z13, K1
@@ -467,11 +465,10 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 576(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 296(DI), SI
 	CMPQ DX, SI
 	JLT  page1
 
@@ -523,12 +520,12 @@ page1_end:
 
 softmax5:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    320(DI), SI
+	MOVQ    264(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -540,7 +537,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -572,7 +569,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       576(DI), R8
+	MOVQ       296(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -634,7 +631,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        576(DI), R8
+	MOVQ        296(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -679,54 +676,53 @@ TEXT ·attend_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z3
 	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+2, CX
 	MOVQ         $+2863311531, DX
 	IMULQ        CX, DX
 	SHRQ         $0x21, DX
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         312(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	LEAQ         (SI)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+2048, CX, CX
-	MOVQ         384(DI), SI
+	MOVQ         272(DI), SI
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
 	CMPQ         DX, $+1
@@ -734,7 +730,7 @@ page1:
 
 query2:
 	IMUL3Q $+6336, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   296(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -785,7 +781,7 @@ part3_end:
 	VMULPS       Z3, Z13, Z13
 	VMULPS       Z3, Z14, Z14
 	IMUL3Q       $+12, R8, R9
-	MOVQ         640(DI), R10
+	MOVQ         304(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z15
 	VPCMPGTD     Z5, Z15, K1
@@ -827,11 +823,10 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 704(DI), SI
+	MOVQ CX, 288(DI)
+	MOVQ 312(DI), SI
 	CMPQ CX, SI
 	JLT  page1
 
@@ -883,12 +878,12 @@ page1_end:
 
 softmax5:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    320(DI), SI
+	MOVQ    264(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -900,7 +895,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -932,7 +927,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       704(DI), R8
+	MOVQ       312(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -994,7 +989,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        704(DI), R8
+	MOVQ        312(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -1039,52 +1034,51 @@ TEXT ·attend_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z3
 	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+3, CX
 	SHRQ         $0x02, CX
 	MOVQ         72(DI), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         704(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         312(DI), DX
 	CMPQ         DX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         384(DI), SI
+	MOVQ         272(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
 	CMPQ         CX, $+1
@@ -1092,7 +1086,7 @@ page1:
 
 query2:
 	IMUL3Q $+8448, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   296(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -1150,7 +1144,7 @@ part3_end:
 	VMULPS       Z3, Z15, Z15
 	VMULPS       Z3, Z16, Z16
 	IMUL3Q       $+16, R8, R9
-	MOVQ         640(DI), R10
+	MOVQ         304(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z17
 	VPCMPGTD     Z5, Z17, K1
@@ -1203,11 +1197,10 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 704(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 312(DI), SI
 	CMPQ DX, SI
 	JLT  page1
 
@@ -1259,12 +1252,12 @@ page1_end:
 
 softmax5:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    320(DI), SI
+	MOVQ    264(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -1276,7 +1269,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -1308,7 +1301,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       704(DI), R8
+	MOVQ       312(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -1370,7 +1363,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        704(DI), R8
+	MOVQ        312(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -1407,78 +1400,74 @@ TEXT ·attend_avx512_32x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPMOVZXBD    X0, Z0
 	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 384(DI)
+	VMOVUPS      Z1, 256(DI)
 	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z1
 	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 768(DI)
+	VMOVUPS      Z0, 320(DI)
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 896(DI)
+	VMOVUPS      Z0, 384(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 520(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 528(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 552(DI)
 	VPBROADCASTD 104(DI), Z0
 	MOVQ         40(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 560(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 536(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
+	MOVQ         CX, 512(DI)
 	ADDQ         $+11, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         832(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         832(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x23, CX
-	MOVQ         CX, 832(DI)
+	MOVQ         CX, 568(DI)
 	MOVQ         72(DI), CX
 	MOVQ         $+0, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 544(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         576(DI), DX
+	MOVQ         544(DI), DX
 	IMUL3Q       $+32, DX, DX
 	VPBROADCASTD DX, Z2
-	VPADDD       384(DI), Z2, Z3
-	VPADDD       896(DI), Z3, Z4
-	VMOVUPS      Z4, 960(DI)
-	VPADDD       768(DI), Z2, Z2
-	VPADDD       896(DI), Z2, Z4
-	MOVQ         576(DI), DX
+	VPADDD       256(DI), Z2, Z3
+	VPADDD       384(DI), Z3, Z4
+	VMOVUPS      Z4, 448(DI)
+	VPADDD       320(DI), Z2, Z2
+	VPADDD       384(DI), Z2, Z4
+	MOVQ         544(DI), DX
 	IMUL3Q       $+4, DX, DX
-	MOVQ         448(DI), SI
+	MOVQ         528(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVLQSX      (DX), DX
 	IMULQ        BX, DX
 	IMUL3Q       $+2048, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         520(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         576(DI), SI
+	MOVQ         544(DI), SI
 	IMUL3Q       $+128, SI, SI
-	MOVQ         512(DI), R8
+	MOVQ         536(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVQ         $+0, R8
-	MOVQ         832(DI), R9
+	MOVQ         568(DI), R9
 	CMPQ         R9, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+25344, R8, R9
-	MOVQ   640(DI), R10
+	MOVQ   552(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -1592,7 +1581,7 @@ part3_end:
 	VMULPS       Z0, Z27, Z27
 	VMULPS       Z0, Z28, Z28
 	IMUL3Q       $+48, R8, R9
-	MOVQ         704(DI), R10
+	MOVQ         560(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z29
 	VPCMPGTD     Z2, Z29, K1
@@ -1657,73 +1646,73 @@ part3_end:
 	VPBROADCASTD (R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z5, Z1, K1, Z5
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z6, Z1, K1, Z6
 	VPBROADCASTD 4(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z7, Z1, K1, Z7
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z8, Z1, K1, Z8
 	VPBROADCASTD 8(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z9, Z1, K1, Z9
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z10, Z1, K1, Z10
 	VPBROADCASTD 12(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z11, Z1, K1, Z11
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z12, Z1, K1, Z12
 	VPBROADCASTD 16(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z13, Z1, K1, Z13
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z14, Z1, K1, Z14
 	VPBROADCASTD 20(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z15, Z1, K1, Z15
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z16, Z1, K1, Z16
 	VPBROADCASTD 24(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z17, Z1, K1, Z17
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z18, Z1, K1, Z18
 	VPBROADCASTD 28(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z19, Z1, K1, Z19
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z20, Z1, K1, Z20
 	VPBROADCASTD 32(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z21, Z1, K1, Z21
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z22, Z1, K1, Z22
 	VPBROADCASTD 36(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z23, Z1, K1, Z23
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z24, Z1, K1, Z24
 	VPBROADCASTD 40(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z25, Z1, K1, Z25
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z26, Z1, K1, Z26
 	VPBROADCASTD 44(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z27, Z1, K1, Z27
-	VMOVUPS      960(DI), Z30
+	VMOVUPS      448(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z28, Z1, K1, Z28
 	IMUL3Q       $+13056, R8, R9
@@ -1753,15 +1742,14 @@ part3_end:
 	VMOVUPS      Z27, 11968(R9)
 	VMOVUPS      Z28, 12032(R9)
 	ADDQ         $+1, R8
-	MOVQ         832(DI), R9
+	MOVQ         568(DI), R9
 	CMPQ         R8, R9
 	JLT          query2
 
 query2_end:
-	MOVQ 576(DI), DX
+	MOVQ 544(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
+	MOVQ DX, 544(DI)
 	CMPQ DX, CX
 	JLT  page1
 
@@ -1807,13 +1795,13 @@ page1_end:
 	VPBROADCASTD AX, Z20
 	MOVQ         24(DI), BX
 	MOVQ         $+0, DX
-	MOVQ         256(DI), SI
+	MOVQ         512(DI), SI
 	CMPQ         SI, $+1
 	JLT          softmax5_end
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    512(DI), R8
+	MOVQ    536(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z1, Z21
 	VMOVAPS Z1, Z22
@@ -1939,7 +1927,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(SI)
 	VMOVSS     X22, 2052(SI)
 	ADDQ       $+1, DX
-	MOVQ       256(DI), SI
+	MOVQ       512(DI), SI
 	CMPQ       DX, SI
 	JLT        softmax5
 
@@ -1965,9 +1953,9 @@ TEXT ·attend_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
 	VPBROADCASTD 104(DI), Z3
@@ -1977,38 +1965,38 @@ TEXT ·attend_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         16(DI), SI
 	MOVQ         SI, 256(DI)
 	MOVQ         64(DI), SI
-	MOVQ         SI, 448(DI)
+	MOVQ         SI, 280(DI)
 	MOVQ         72(DI), SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 296(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         576(DI), SI
+	MOVQ         SI, 288(DI)
+	MOVQ         296(DI), SI
 	CMPQ         SI, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+32, SI, SI
 	VPBROADCASTD SI, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVLQSX      (SI), SI
 	IMULQ        BX, SI
 	IMUL3Q       $+1088, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         512(DI), R8
+	MOVQ         288(DI), R8
 	IMUL3Q       $+128, R8, R8
 	MOVQ         256(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	MOVQ         $+0, R9
-	MOVQ         448(DI), R10
+	MOVQ         280(DI), R10
 	CMPQ         R10, $+1
 	JLT          query2_end
 
@@ -2072,16 +2060,15 @@ part3_end:
 	VMOVUPS      Z9, (R10)
 	VMOVUPS      Z10, 64(R10)
 	ADDQ         $+1, R9
-	MOVQ         448(DI), R10
+	MOVQ         280(DI), R10
 	CMPQ         R9, R10
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), SI
+	MOVQ 288(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
-	MOVQ 576(DI), R8
+	MOVQ SI, 288(DI)
+	MOVQ 296(DI), R8
 	CMPQ SI, R8
 	JLT  page1
 
@@ -2127,7 +2114,7 @@ page1_end:
 	VPBROADCASTD AX, Z20
 	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         448(DI), DX
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax5_end
 
@@ -2138,7 +2125,7 @@ softmax5:
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -2150,7 +2137,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -2182,7 +2169,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       576(DI), R8
+	MOVQ       296(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -2244,7 +2231,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        576(DI), R8
+	MOVQ        296(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -2263,7 +2250,7 @@ chunk7_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       448(DI), DX
+	MOVQ       280(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax5
 
@@ -2289,51 +2276,50 @@ TEXT ·attend_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z3
 	MOVQ         40(DI), CX
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         64(DI), DX
 	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
 	ADDQ         $+1, DX
 	SHRQ         $0x01, DX
 	MOVQ         72(DI), SI
-	MOVQ         SI, 640(DI)
+	MOVQ         SI, 304(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         640(DI), SI
+	MOVQ         SI, 288(DI)
+	MOVQ         304(DI), SI
 	CMPQ         SI, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+32, SI, SI
 	VPBROADCASTD SI, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         448(DI), R8
+	MOVQ         280(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVLQSX      (SI), SI
 	IMULQ        BX, SI
 	IMUL3Q       $+1088, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         512(DI), R8
+	MOVQ         288(DI), R8
 	IMUL3Q       $+128, R8, R8
-	MOVQ         320(DI), R9
+	MOVQ         264(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	MOVQ         $+0, R9
 	CMPQ         DX, $+1
@@ -2341,7 +2327,7 @@ page1:
 
 query2:
 	IMUL3Q $+4224, R9, R10
-	MOVQ   576(DI), R11
+	MOVQ   296(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -2422,11 +2408,10 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), SI
+	MOVQ 288(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
-	MOVQ 640(DI), R8
+	MOVQ SI, 288(DI)
+	MOVQ 304(DI), R8
 	CMPQ SI, R8
 	JLT  page1
 
@@ -2478,12 +2463,12 @@ page1_end:
 
 softmax5:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    320(DI), SI
+	MOVQ    264(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk6_end
 
@@ -2495,7 +2480,7 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk6
 
@@ -2527,7 +2512,7 @@ chunk6_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       640(DI), R8
+	MOVQ       304(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk7_end
 
@@ -2589,7 +2574,7 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        640(DI), R8
+	MOVQ        304(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk7
 
@@ -2634,52 +2619,51 @@ TEXT ·attend_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z3
 	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+2, CX
 	MOVQ         $+2863311531, DX
 	IMULQ        CX, DX
 	SHRQ         $0x21, DX
 	MOVQ         72(DI), CX
 	MOVQ         $+0, SI
-	MOVQ         SI, 512(DI)
+	MOVQ         SI, 288(DI)
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+32, SI, SI
 	VPBROADCASTD SI, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         448(DI), R8
+	MOVQ         280(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVLQSX      (SI), SI
 	IMULQ        BX, SI
 	IMUL3Q       $+1088, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         512(DI), R8
+	MOVQ         288(DI), R8
 	IMUL3Q       $+128, R8, R8
-	MOVQ         320(DI), R9
+	MOVQ         264(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	MOVQ         $+0, R9
 	CMPQ         DX, $+1
@@ -2687,7 +2671,7 @@ page1:
 
 query2:
 	IMUL3Q $+6336, R9, R10
-	MOVQ   576(DI), R11
+	MOVQ   296(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -2745,7 +2729,7 @@ part3_end:
 	VMULPS       Z3, Z13, Z13
 	VMULPS       Z3, Z14, Z14
 	IMUL3Q       $+12, R9, R10
-	MOVQ         640(DI), R11
+	MOVQ         304(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Z15
 	VPCMPGTD     Z5, Z15, K1
@@ -2787,10 +2771,9 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), SI
+	MOVQ 288(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
+	MOVQ SI, 288(DI)
 	CMPQ SI, CX
 	JLT  page1
 
@@ -2842,7 +2825,7 @@ page1_end:
 
 softmax5:
 	IMUL3Q  $+1088, DX, SI
-	MOVQ    320(DI), R8
+	MOVQ    264(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -2994,50 +2977,49 @@ TEXT ·attend_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z3
 	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+3, CX
 	SHRQ         $0x02, CX
 	MOVQ         72(DI), DX
 	MOVQ         $+0, SI
-	MOVQ         SI, 512(DI)
+	MOVQ         SI, 288(DI)
 	CMPQ         DX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+32, SI, SI
 	VPBROADCASTD SI, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         448(DI), R8
+	MOVQ         280(DI), R8
 	LEAQ         (R8)(SI*1), SI
 	MOVLQSX      (SI), SI
 	IMULQ        BX, SI
 	IMUL3Q       $+1088, SI, SI
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         512(DI), R8
+	MOVQ         288(DI), R8
 	IMUL3Q       $+128, R8, R8
-	MOVQ         320(DI), R9
+	MOVQ         264(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	MOVQ         $+0, R9
 	CMPQ         CX, $+1
@@ -3045,7 +3027,7 @@ page1:
 
 query2:
 	IMUL3Q $+8448, R9, R10
-	MOVQ   576(DI), R11
+	MOVQ   296(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
@@ -3110,7 +3092,7 @@ part3_end:
 	VMULPS       Z3, Z15, Z15
 	VMULPS       Z3, Z16, Z16
 	IMUL3Q       $+16, R9, R10
-	MOVQ         640(DI), R11
+	MOVQ         304(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Z17
 	VPCMPGTD     Z5, Z17, K1
@@ -3163,10 +3145,9 @@ part3_end:
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), SI
+	MOVQ 288(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
+	MOVQ SI, 288(DI)
 	CMPQ SI, DX
 	JLT  page1
 
@@ -3218,7 +3199,7 @@ page1_end:
 
 softmax5:
 	IMUL3Q  $+1088, CX, SI
-	MOVQ    320(DI), R8
+	MOVQ    264(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z21
 	VMOVAPS Z4, Z22
@@ -3368,73 +3349,72 @@ TEXT ·attend_q8_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD BX, Z2
 	VPADDD       Z0, Z2, Z0
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         32(DI), CX
-	MOVQ         CX, 832(DI)
+	MOVQ         CX, 328(DI)
 	VPBROADCASTD 104(DI), Z2
 	MOVQ         40(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 336(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+11, CX
 	MOVQ         $+2863311531, DX
 	IMULQ        CX, DX
 	SHRQ         $0x23, DX
 	MOVQ         72(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         304(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z4
 	VPADDD       Z4, Z1, Z5
 	VPADDD       Z4, Z0, Z4
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), SI
+	MOVQ         272(DI), SI
 	LEAQ         (SI)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+1088, CX, CX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         512(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         288(DI), CX
 	IMUL3Q       $+128, CX, CX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 
 key2:
-	MOVQ         768(DI), CX
+	MOVQ         320(DI), CX
 	IMUL3Q       $+16, CX, CX
 	VPBROADCASTD CX, Z6
 	VPADDD       Z6, Z5, Z7
 	VPADDD       Z6, Z4, Z6
-	MOVQ         704(DI), SI
+	MOVQ         312(DI), SI
 	LEAQ         (SI)(CX*1), CX
-	MOVQ         768(DI), SI
+	MOVQ         320(DI), SI
 	IMUL3Q       $+32, SI, SI
-	MOVQ         704(DI), R8
+	MOVQ         312(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         768(DI), R8
+	MOVQ         320(DI), R8
 	IMUL3Q       $+64, R8, R8
-	MOVQ         576(DI), R9
+	MOVQ         296(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	MOVQ         $+0, R9
 	CMPQ         DX, $+1
@@ -3442,7 +3422,7 @@ key2:
 
 query3:
 	IMUL3Q $+25344, R9, R10
-	MOVQ   832(DI), R11
+	MOVQ   328(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
@@ -3510,7 +3490,7 @@ part4_end:
 	VMULPS       Z2, Z18, Z18
 	VMULPS       Z2, Z19, Z19
 	IMUL3Q       $+48, R9, R10
-	MOVQ         896(DI), R11
+	MOVQ         336(DI), R11
 	LEAQ         (R11)(R10*1), R10
 	VPBROADCASTD (R10), Z20
 	VPCMPGTD     Z6, Z20, K1
@@ -3603,17 +3583,15 @@ part4_end:
 	JLT          query3
 
 query3_end:
-	MOVQ 768(DI), CX
+	MOVQ 320(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 768(DI)
-	MOVQ 768(DI), CX
+	MOVQ CX, 320(DI)
 	CMPQ CX, $+2
 	JLT  key2
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 640(DI), SI
+	MOVQ CX, 288(DI)
+	MOVQ 304(DI), SI
 	CMPQ CX, SI
 	JLT  page1
 
@@ -3665,12 +3643,12 @@ page1_end:
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    448(DI), SI
+	MOVQ    280(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z3, Z21
 	VMOVAPS Z3, Z22
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -3682,7 +3660,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -3714,7 +3692,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       640(DI), R8
+	MOVQ       304(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -3776,7 +3754,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        640(DI), R8
+	MOVQ        304(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -3821,9 +3799,9 @@ TEXT ·attend_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z3
@@ -3832,53 +3810,53 @@ TEXT ·attend_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z5
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z6
 	MOVQ         40(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z7
 	MOVQ         16(DI), CX
 	MOVQ         CX, 256(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         304(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z8
 	VPADDD       Z8, Z1, Z9
 	VPADDD       Z2, Z9, Z10
 	VPADDD       Z8, Z0, Z8
 	VPADDD       Z2, Z8, Z11
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+128, DX, DX
 	MOVQ         256(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVQ         $+0, SI
-	MOVQ         448(DI), R8
+	MOVQ         280(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+2112, SI, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -3940,7 +3918,7 @@ part3_end:
 	VMULPS       Z6, Z12, Z12
 	VMULPS       Z6, Z13, Z13
 	IMUL3Q       $+4, SI, R8
-	MOVQ         704(DI), R9
+	MOVQ         312(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD (R8), Z14
 	VPCMPGTD     Z8, Z14, K1
@@ -3956,16 +3934,15 @@ part3_end:
 	VMOVUPS      Z12, (R8)
 	VMOVUPS      Z13, 64(R8)
 	ADDQ         $+1, SI
-	MOVQ         448(DI), R8
+	MOVQ         280(DI), R8
 	CMPQ         SI, R8
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 640(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 304(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -4009,7 +3986,7 @@ page1_end:
 	VPBROADCASTD AX, Z20
 	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         448(DI), DX
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          softmax6_end
 
@@ -4020,7 +3997,7 @@ softmax6:
 	VMOVAPS Z7, Z21
 	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -4032,7 +4009,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -4064,7 +4041,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       640(DI), R8
+	MOVQ       304(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -4126,7 +4103,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        640(DI), R8
+	MOVQ        304(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -4145,7 +4122,7 @@ chunk8_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       448(DI), DX
+	MOVQ       280(DI), DX
 	CMPQ       CX, DX
 	JLT        softmax6
 
@@ -4171,9 +4148,9 @@ TEXT ·attend_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z3
@@ -4182,59 +4159,56 @@ TEXT ·attend_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z5
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z6
 	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z7
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 768(DI)
-	MOVQ         768(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         312(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z8
 	VPADDD       Z8, Z1, Z9
 	VPADDD       Z2, Z9, Z10
 	VPADDD       Z8, Z0, Z8
 	VPADDD       Z2, Z8, Z11
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         448(DI), DX
+	MOVQ         280(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVQ         $+0, SI
-	MOVQ         768(DI), R8
+	MOVQ         320(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+4224, SI, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -4303,7 +4277,7 @@ part3_end:
 	VMULPS       Z6, Z14, Z14
 	VMULPS       Z6, Z15, Z15
 	IMUL3Q       $+8, SI, R8
-	MOVQ         640(DI), R9
+	MOVQ         304(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD (R8), Z16
 	VPCMPGTD     Z8, Z16, K1
@@ -4330,16 +4304,15 @@ part3_end:
 	VMOVUPS      Z14, 1088(R8)
 	VMOVUPS      Z15, 1152(R8)
 	ADDQ         $+1, SI
-	MOVQ         768(DI), R8
+	MOVQ         320(DI), R8
 	CMPQ         SI, R8
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 704(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 312(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -4389,12 +4362,12 @@ page1_end:
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    320(DI), SI
+	MOVQ    264(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z7, Z21
 	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -4406,7 +4379,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -4438,7 +4411,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       704(DI), R8
+	MOVQ       312(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -4500,7 +4473,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        704(DI), R8
+	MOVQ        312(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -4545,9 +4518,9 @@ TEXT ·attend_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z3
@@ -4556,63 +4529,59 @@ TEXT ·attend_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z5
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z6
 	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z7
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+2, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 768(DI)
-	MOVQ         768(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 768(DI)
-	MOVQ         768(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x21, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         312(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z8
 	VPADDD       Z8, Z1, Z9
 	VPADDD       Z2, Z9, Z10
 	VPADDD       Z8, Z0, Z8
 	VPADDD       Z2, Z8, Z11
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         448(DI), DX
+	MOVQ         280(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVQ         $+0, SI
-	MOVQ         768(DI), R8
+	MOVQ         320(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+6336, SI, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -4688,7 +4657,7 @@ part3_end:
 	VMULPS       Z6, Z16, Z16
 	VMULPS       Z6, Z17, Z17
 	IMUL3Q       $+12, SI, R8
-	MOVQ         640(DI), R9
+	MOVQ         304(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD (R8), Z18
 	VPCMPGTD     Z8, Z18, K1
@@ -4726,16 +4695,15 @@ part3_end:
 	VMOVUPS      Z16, 2176(R8)
 	VMOVUPS      Z17, 2240(R8)
 	ADDQ         $+1, SI
-	MOVQ         768(DI), R8
+	MOVQ         320(DI), R8
 	CMPQ         SI, R8
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 704(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 312(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -4785,12 +4753,12 @@ page1_end:
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    320(DI), SI
+	MOVQ    264(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z7, Z21
 	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -4802,7 +4770,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -4834,7 +4802,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       704(DI), R8
+	MOVQ       312(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -4896,7 +4864,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        704(DI), R8
+	MOVQ        312(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -4941,9 +4909,9 @@ TEXT ·attend_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xbf700000, AX
 	VPBROADCASTD AX, Z3
@@ -4952,59 +4920,56 @@ TEXT ·attend_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z5
 	MOVQ         32(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	VPBROADCASTD 104(DI), Z6
 	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z7
 	MOVQ         16(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 704(DI)
-	MOVQ         704(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         768(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         320(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z8
 	VPADDD       Z8, Z1, Z9
 	VPADDD       Z2, Z9, Z10
 	VPADDD       Z8, Z0, Z8
 	VPADDD       Z2, Z8, Z11
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+128, DX, DX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	LEAQ         (SI)(DX*1), DX
 	MOVQ         $+0, SI
-	MOVQ         704(DI), R8
+	MOVQ         312(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+8448, SI, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
@@ -5087,7 +5052,7 @@ part3_end:
 	VMULPS       Z6, Z18, Z18
 	VMULPS       Z6, Z19, Z19
 	IMUL3Q       $+16, SI, R8
-	MOVQ         640(DI), R9
+	MOVQ         304(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD (R8), Z20
 	VPCMPGTD     Z8, Z20, K1
@@ -5136,16 +5101,15 @@ part3_end:
 	VMOVUPS      Z18, 3264(R8)
 	VMOVUPS      Z19, 3328(R8)
 	ADDQ         $+1, SI
-	MOVQ         704(DI), R8
+	MOVQ         312(DI), R8
 	CMPQ         SI, R8
 	JLT          query2
 
 query2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 768(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 320(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -5195,12 +5159,12 @@ page1_end:
 
 softmax6:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    448(DI), SI
+	MOVQ    280(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z7, Z21
 	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk7_end
 
@@ -5212,7 +5176,7 @@ chunk7:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk7
 
@@ -5244,7 +5208,7 @@ chunk7_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       768(DI), R8
+	MOVQ       320(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk8_end
 
@@ -5306,7 +5270,7 @@ chunk8:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        768(DI), R8
+	MOVQ        320(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk8
 
@@ -5353,90 +5317,86 @@ TEXT ·attend_q4_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         32(DI), CX
-	MOVQ         CX, 832(DI)
+	MOVQ         CX, 328(DI)
 	VPBROADCASTD 104(DI), Z5
 	MOVQ         40(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 336(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z6
 	MOVQ         16(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         64(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
 	ADDQ         $+11, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 960(DI)
-	MOVQ         960(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 960(DI)
-	MOVQ         960(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x23, CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         304(DI), CX
 	CMPQ         CX, $+1
 	JLT          page1_end
 
 page1:
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+32, CX, CX
 	VPBROADCASTD CX, Z7
 	VPADDD       Z7, Z1, Z8
 	VPADDD       Z7, Z0, Z7
-	MOVQ         512(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	LEAQ         (DX)(CX*1), CX
 	MOVLQSX      (CX), CX
 	IMULQ        BX, CX
 	IMUL3Q       $+576, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         512(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         288(DI), CX
 	IMUL3Q       $+128, CX, CX
-	MOVQ         448(DI), DX
+	MOVQ         280(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 
 key2:
-	MOVQ         768(DI), CX
+	MOVQ         320(DI), CX
 	IMUL3Q       $+16, CX, CX
 	VPBROADCASTD CX, Z9
 	VPADDD       Z9, Z8, Z10
 	VPADDD       Z9, Z7, Z9
-	MOVQ         704(DI), DX
+	MOVQ         312(DI), DX
 	LEAQ         (DX)(CX*1), CX
-	MOVQ         768(DI), DX
+	MOVQ         320(DI), DX
 	IMUL3Q       $+32, DX, DX
-	MOVQ         704(DI), SI
+	MOVQ         312(DI), SI
 	LEAQ         (SI)(DX*1), DX
-	MOVQ         768(DI), SI
+	MOVQ         320(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         576(DI), R8
+	MOVQ         296(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         SI, 1024(DI)
+	MOVQ         SI, 352(DI)
 	MOVQ         $+0, SI
-	MOVQ         960(DI), R8
+	MOVQ         344(DI), R8
 	CMPQ         R8, $+1
 	JLT          query3_end
 
 query3:
 	IMUL3Q $+25344, SI, R8
-	MOVQ   832(DI), R9
+	MOVQ   328(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X11, X11, X11
 	VPXORD X12, X12, X12
@@ -5520,7 +5480,7 @@ part4_end:
 	VMULPS       Z5, Z21, Z21
 	VMULPS       Z5, Z22, Z22
 	IMUL3Q       $+48, SI, R8
-	MOVQ         896(DI), R9
+	MOVQ         336(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VPBROADCASTD (R8), Z23
 	VPCMPGTD     Z9, Z23, K1
@@ -5595,7 +5555,7 @@ part4_end:
 	VPCMPGTD     Z10, Z23, K1
 	VBLENDMPS    Z22, Z6, K1, Z22
 	IMUL3Q       $+13056, SI, R8
-	MOVQ         1024(DI), R9
+	MOVQ         352(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	VMOVUPS      Z11, (R8)
 	VMOVUPS      Z12, 1088(R8)
@@ -5610,22 +5570,20 @@ part4_end:
 	VMOVUPS      Z21, 10880(R8)
 	VMOVUPS      Z22, 11968(R8)
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
+	MOVQ         344(DI), R8
 	CMPQ         SI, R8
 	JLT          query3
 
 query3_end:
-	MOVQ 768(DI), CX
+	MOVQ 320(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 768(DI)
-	MOVQ 768(DI), CX
+	MOVQ CX, 320(DI)
 	CMPQ CX, $+2
 	JLT  key2
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 640(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 304(DI), DX
 	CMPQ CX, DX
 	JLT  page1
 
@@ -5675,12 +5633,12 @@ page1_end:
 
 softmax7:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    448(DI), SI
+	MOVQ    280(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z6, Z21
 	VMOVAPS Z6, Z22
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    R8, $+1
 	JLT     chunk8_end
 
@@ -5692,7 +5650,7 @@ chunk8:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     chunk8
 
@@ -5724,7 +5682,7 @@ chunk8_end:
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       640(DI), R8
+	MOVQ       304(DI), R8
 	CMPQ       R8, $+1
 	JLT        chunk9_end
 
@@ -5786,7 +5744,7 @@ chunk9:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        640(DI), R8
+	MOVQ        304(DI), R8
 	CMPQ        SI, R8
 	JLT         chunk9
 

@@ -26,10 +26,10 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800281 // movz x1, #20
@@ -39,9 +39,9 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf901bc02 // str x2, [x0, #888]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9009002 // str x2, [x0, #288]
+	WORD $0xf901c002 // str x2, [x0, #896]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -51,13 +51,13 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf901b805 // str x5, [x0, #880]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf901c405 // str x5, [x0, #904]
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf901c805 // str x5, [x0, #912]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
@@ -70,9 +70,9 @@ page1:
 	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
 	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4ea884e8 // add v8.4s, v7.4s, v8.4s
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
 	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x4eaa84ea // add v10.4s, v7.4s, v10.4s
 	WORD $0x4ea084eb // add v11.4s, v7.4s, v0.4s
 	WORD $0x4ea184ec // add v12.4s, v7.4s, v1.4s
@@ -82,9 +82,9 @@ page1:
 	WORD $0x4ea685e6 // add v6.4s, v15.4s, v6.4s
 	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eaf84cf // add v15.4s, v6.4s, v15.4s
-	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3dc04010 // ldr q16, [x0, #256]
 	WORD $0x4eb084d0 // add v16.4s, v6.4s, v16.4s
-	WORD $0x3dc05811 // ldr q17, [x0, #352]
+	WORD $0x3dc04411 // ldr q17, [x0, #272]
 	WORD $0x4eb184d1 // add v17.4s, v6.4s, v17.4s
 	WORD $0x4ea084d2 // add v18.4s, v6.4s, v0.4s
 	WORD $0x4ea184d3 // add v19.4s, v6.4s, v1.4s
@@ -92,20 +92,20 @@ page1:
 	WORD $0x4ea384d5 // add v21.4s, v6.4s, v3.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf941c007 // ldr x7, [x0, #896]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf941bc07 // ldr x7, [x0, #888]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca7 // mul x7, x5, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf941b808 // ldr x8, [x0, #880]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0xf941c409 // ldr x9, [x0, #904]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT query2_end
@@ -250,13 +250,13 @@ part3_end:
 	WORD $0x3d80193c // str q28, [x9, #96]
 	WORD $0x3d801d3d // str q29, [x9, #112]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0xf941c409 // ldr x9, [x0, #904]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT query2
 
 query2_end:
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 
@@ -268,74 +268,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x3d80a402 // str q2, [x0, #656]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d80a802 // str q2, [x0, #672]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x3d80c803 // str q3, [x0, #800]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80d404 // str q4, [x0, #848]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80d804 // str q4, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xf941c404 // ldr x4, [x0, #904]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax5_end
@@ -343,7 +343,7 @@ page1_end:
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf941b805 // ldr x5, [x0, #880]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
 	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
@@ -354,7 +354,7 @@ softmax5:
 	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
 	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk6_end
@@ -396,7 +396,7 @@ chunk6:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk6
 
@@ -404,22 +404,22 @@ chunk6_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
 	WORD $0x3d806010 // str q16, [x0, #384]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d805c10 // str q16, [x0, #368]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x3d805010 // str q16, [x0, #320]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x3d805810 // str q16, [x0, #352]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc05c10 // ldr q16, [x0, #368]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -427,7 +427,7 @@ chunk6_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -435,8 +435,8 @@ chunk6_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -444,8 +444,8 @@ chunk6_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -453,8 +453,8 @@ chunk6_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -463,8 +463,8 @@ chunk6_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -473,8 +473,8 @@ chunk6_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x3dc05c0c // ldr q12, [x0, #368]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -484,8 +484,8 @@ chunk6_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -501,23 +501,23 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -535,116 +535,116 @@ chunk7:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
 	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
 	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
-	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0b80d // ldr q13, [x0, #736]
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x3dc0ac10 // ldr q16, [x0, #688]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0c011 // ldr q17, [x0, #768]
+	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0c012 // ldr q18, [x0, #768]
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0c013 // ldr q19, [x0, #768]
+	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0c014 // ldr q20, [x0, #768]
+	WORD $0x3dc0ac14 // ldr q20, [x0, #688]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0c015 // ldr q21, [x0, #768]
+	WORD $0x3dc0ac15 // ldr q21, [x0, #688]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0c016 // ldr q22, [x0, #768]
+	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -654,125 +654,125 @@ chunk7:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
-	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -806,21 +806,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0e40e // ldr q14, [x0, #912]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0e411 // ldr q17, [x0, #912]
+	WORD $0x3dc0d011 // ldr q17, [x0, #832]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0e412 // ldr q18, [x0, #912]
+	WORD $0x3dc0d012 // ldr q18, [x0, #832]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0e413 // ldr q19, [x0, #912]
+	WORD $0x3dc0d013 // ldr q19, [x0, #832]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0e414 // ldr q20, [x0, #912]
+	WORD $0x3dc0d014 // ldr q20, [x0, #832]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -838,91 +838,91 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641cf1 // bsl v17.16b, v7.16b, v4.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641dd1 // bsl v17.16b, v14.16b, v4.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d11 // bsl v17.16b, v8.16b, v4.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d31 // bsl v17.16b, v9.16b, v4.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d51 // bsl v17.16b, v10.16b, v4.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d71 // bsl v17.16b, v11.16b, v4.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d91 // bsl v17.16b, v12.16b, v4.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641db1 // bsl v17.16b, v13.16b, v4.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -934,48 +934,48 @@ chunk7:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0680f // ldr q15, [x0, #416]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d807c0f // str q15, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3d80680f // str q15, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
 chunk7_end:
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -989,7 +989,7 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xf941c404 // ldr x4, [x0, #904]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
 
@@ -1037,12 +1037,12 @@ TEXT ·attend_neon_32x2p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf900d002 // str x2, [x0, #416]
+	WORD $0xf9023802 // str x2, [x0, #1136]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf900d802 // str x2, [x0, #432]
+	WORD $0xf9023c02 // str x2, [x0, #1144]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf900f003 // str x3, [x0, #480]
+	WORD $0xf9024403 // str x3, [x0, #1160]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0xf9401403 // ldr x3, [x0, #40]
@@ -1050,22 +1050,21 @@ TEXT ·attend_neon_32x2p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf900c804 // str x4, [x0, #400]
+	WORD $0xf9023404 // str x4, [x0, #1128]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf900c004 // str x4, [x0, #384]
-	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0xf9023004 // str x4, [x0, #1120]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900e006 // str x6, [x0, #448]
+	WORD $0xf9024006 // str x6, [x0, #1152]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0xf9424006 // ldr x6, [x0, #1152]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
@@ -1079,54 +1078,54 @@ page1:
 	WORD $0x3d805c04 // str q4, [x0, #368]
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3d806004 // str q4, [x0, #384]
 	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3d806404 // str q4, [x0, #400]
 	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x3d806804 // str q4, [x0, #416]
 	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0x3d806c04 // str q4, [x0, #432]
 	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3d807004 // str q4, [x0, #448]
 	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
 	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d808c04 // str q4, [x0, #560]
+	WORD $0x3d807404 // str q4, [x0, #464]
 	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x3d807804 // str q4, [x0, #480]
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0x3d807c04 // str q4, [x0, #496]
 	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d809804 // str q4, [x0, #608]
+	WORD $0x3d808004 // str q4, [x0, #512]
 	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
 	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
-	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0xf9424006 // ldr x6, [x0, #1152]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940d807 // ldr x7, [x0, #432]
+	WORD $0xf9423c07 // ldr x7, [x0, #1144]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xf9423807 // ldr x7, [x0, #1136]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf9424007 // ldr x7, [x0, #1152]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf9423408 // ldr x8, [x0, #1128]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1136,7 +1135,7 @@ page1:
 query2:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940f00a // ldr x10, [x0, #480]
+	WORD $0xf942440a // ldr x10, [x0, #1160]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
@@ -1502,19 +1501,19 @@ part3_end:
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
 	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
 	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc08c18 // ldr q24, [x0, #560]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e681c39 // bsl v25.16b, v1.16b, v8.16b
 	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc09018 // ldr q24, [x0, #576]
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e691c39 // bsl v25.16b, v1.16b, v9.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc09418 // ldr q24, [x0, #592]
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e6a1c39 // bsl v25.16b, v1.16b, v10.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x3dc09818 // ldr q24, [x0, #608]
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e6b1c39 // bsl v25.16b, v1.16b, v11.16b
 	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
@@ -1532,19 +1531,19 @@ part3_end:
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
 	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
 	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc08c18 // ldr q24, [x0, #560]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e701c39 // bsl v25.16b, v1.16b, v16.16b
 	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc09018 // ldr q24, [x0, #576]
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e711c39 // bsl v25.16b, v1.16b, v17.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc09418 // ldr q24, [x0, #592]
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e721c39 // bsl v25.16b, v1.16b, v18.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x3dc09818 // ldr q24, [x0, #608]
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e731c39 // bsl v25.16b, v1.16b, v19.16b
 	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
@@ -1569,23 +1568,23 @@ part3_end:
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc06018 // ldr q24, [x0, #384]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d79 // bsl v25.16b, v11.16b, v1.16b
 	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
-	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
 	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc06c18 // ldr q24, [x0, #432]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
 	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
 	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
@@ -1602,23 +1601,23 @@ part3_end:
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc06018 // ldr q24, [x0, #384]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e79 // bsl v25.16b, v19.16b, v1.16b
 	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
-	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
 	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc06c18 // ldr q24, [x0, #432]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
 	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x3dc08818 // ldr q24, [x0, #544]
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
 	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
@@ -1646,10 +1645,9 @@ part3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0xf9424006 // ldr x6, [x0, #1152]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900e006 // str x6, [x0, #448]
-	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0xf9024006 // str x6, [x0, #1152]
 	WORD $0xeb0500df // cmp x6, x5
 	BLT page1
 
@@ -1661,74 +1659,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f803 // str q3, [x0, #992]
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80fc03 // str q3, [x0, #1008]
+	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810003 // str q3, [x0, #1024]
+	WORD $0x3d80e803 // str q3, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x3d80ec04 // str q4, [x0, #944]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0x3d80f004 // str q4, [x0, #960]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810c04 // str q4, [x0, #1072]
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811004 // str q4, [x0, #1088]
+	WORD $0x3d80f804 // str q4, [x0, #992]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811404 // str q4, [x0, #1104]
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811804 // str q4, [x0, #1120]
+	WORD $0x3d810004 // str q4, [x0, #1024]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811c04 // str q4, [x0, #1136]
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d812004 // str q4, [x0, #1152]
+	WORD $0x3d810804 // str q4, [x0, #1056]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812c05 // str q5, [x0, #1200]
+	WORD $0x3d811405 // str q5, [x0, #1104]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0xf9423004 // ldr x4, [x0, #1120]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax5_end
@@ -1736,7 +1734,7 @@ page1_end:
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf9423406 // ldr x6, [x0, #1128]
 	WORD $0x8b0400c4 // add x4, x6, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
@@ -1795,22 +1793,22 @@ chunk6_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80b410 // str q16, [x0, #720]
+	WORD $0x3d809c10 // str q16, [x0, #624]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80b010 // str q16, [x0, #704]
+	WORD $0x3d809810 // str q16, [x0, #608]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x3d808810 // str q16, [x0, #544]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x3d808c10 // str q16, [x0, #560]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x3d809010 // str q16, [x0, #576]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d80ac10 // str q16, [x0, #688]
+	WORD $0x3d809410 // str q16, [x0, #592]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -1818,7 +1816,7 @@ chunk6_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -1826,8 +1824,8 @@ chunk6_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -1835,8 +1833,8 @@ chunk6_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -1844,8 +1842,8 @@ chunk6_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -1854,8 +1852,8 @@ chunk6_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -1864,8 +1862,8 @@ chunk6_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x3dc09c0c // ldr q12, [x0, #624]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -1875,8 +1873,8 @@ chunk6_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -1892,21 +1890,21 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
@@ -1925,116 +1923,116 @@ chunk7:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
 	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x3dc0f807 // ldr q7, [x0, #992]
-	WORD $0x3dc0f408 // ldr q8, [x0, #976]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0f808 // ldr q8, [x0, #992]
-	WORD $0x3dc0f009 // ldr q9, [x0, #960]
+	WORD $0x3dc0e008 // ldr q8, [x0, #896]
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0f809 // ldr q9, [x0, #992]
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0f80a // ldr q10, [x0, #992]
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0f80b // ldr q11, [x0, #992]
-	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0f80c // ldr q12, [x0, #992]
-	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3dc0e00c // ldr q12, [x0, #896]
+	WORD $0x3dc0c80d // ldr q13, [x0, #800]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0f80d // ldr q13, [x0, #992]
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
+	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3dc0c40e // ldr q14, [x0, #784]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0f80e // ldr q14, [x0, #992]
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0e00e // ldr q14, [x0, #896]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc10011 // ldr q17, [x0, #1024]
+	WORD $0x3dc0e811 // ldr q17, [x0, #928]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc10012 // ldr q18, [x0, #1024]
+	WORD $0x3dc0e812 // ldr q18, [x0, #928]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc10014 // ldr q20, [x0, #1024]
+	WORD $0x3dc0e814 // ldr q20, [x0, #928]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc10015 // ldr q21, [x0, #1024]
+	WORD $0x3dc0e815 // ldr q21, [x0, #928]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc10016 // ldr q22, [x0, #1024]
+	WORD $0x3dc0e816 // ldr q22, [x0, #928]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -2044,125 +2042,125 @@ chunk7:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc11019 // ldr q25, [x0, #1088]
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1101a // ldr q26, [x0, #1088]
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1101b // ldr q27, [x0, #1088]
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1101c // ldr q28, [x0, #1088]
-	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1101d // ldr q29, [x0, #1088]
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1101e // ldr q30, [x0, #1088]
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x3dc0f81e // ldr q30, [x0, #992]
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -2196,21 +2194,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc12407 // ldr q7, [x0, #1168]
+	WORD $0x3dc10c07 // ldr q7, [x0, #1072]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1240e // ldr q14, [x0, #1168]
+	WORD $0x3dc10c0e // ldr q14, [x0, #1072]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1240f // ldr q15, [x0, #1168]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc12411 // ldr q17, [x0, #1168]
+	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc12412 // ldr q18, [x0, #1168]
+	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc12414 // ldr q20, [x0, #1168]
+	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -2228,91 +2226,91 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -2324,47 +2322,47 @@ chunk7:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80bc0f // str q15, [x0, #752]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3d80a40f // str q15, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk7
 
 chunk7_end:
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -2378,7 +2376,7 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0xf9423004 // ldr x4, [x0, #1120]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
 
@@ -2397,13 +2395,13 @@ TEXT ·attend_neon_16x3p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800101 // movz x1, #8
@@ -2411,9 +2409,9 @@ TEXT ·attend_neon_16x3p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901a802 // str x2, [x0, #848]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf901ac02 // str x2, [x0, #856]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -2423,10 +2421,9 @@ TEXT ·attend_neon_16x3p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf901a405 // str x5, [x0, #840]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf901a005 // str x5, [x0, #832]
 	WORD $0x910008a5 // add x5, x5, #2
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
@@ -2434,46 +2431,46 @@ TEXT ·attend_neon_16x3p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf901b406 // str x6, [x0, #872]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf901b006 // str x6, [x0, #864]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc5 // dup v5.4s, w6
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf941ac07 // ldr x7, [x0, #856]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf941a807 // ldr x7, [x0, #848]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf901b806 // str x6, [x0, #880]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf941a407 // ldr x7, [x0, #840]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf901bc06 // str x6, [x0, #888]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf901c006 // str x6, [x0, #896]
 
 key2:
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c006 // ldr x6, [x0, #896]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc7 // dup v7.4s, w6
@@ -2485,15 +2482,15 @@ key2:
 	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
 	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
 	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c006 // ldr x6, [x0, #896]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf941b807 // ldr x7, [x0, #880]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf941c007 // ldr x7, [x0, #896]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf941bc08 // ldr x8, [x0, #888]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2886,18 +2883,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c006 // ldr x6, [x0, #896]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf901c006 // str x6, [x0, #896]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf901b006 // str x6, [x0, #864]
+	WORD $0xf941b407 // ldr x7, [x0, #872]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -2909,74 +2904,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d809c02 // str q2, [x0, #624]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x3d80a002 // str q2, [x0, #640]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c803 // str q3, [x0, #800]
+	WORD $0x3d80a403 // str q3, [x0, #656]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e805 // str q5, [x0, #928]
+	WORD $0x3d80c405 // str q5, [x0, #784]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0x3d80c805 // str q5, [x0, #800]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0x3d80cc05 // str q5, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -2984,7 +2979,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941a405 // ldr x5, [x0, #840]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -2995,7 +2990,7 @@ softmax6:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -3037,7 +3032,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -3045,22 +3040,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x3d805010 // str q16, [x0, #320]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x3d804010 // str q16, [x0, #256]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d804410 // str q16, [x0, #272]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x3d804810 // str q16, [x0, #288]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -3068,7 +3063,7 @@ chunk7_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc03c0e // ldr q14, [x0, #240]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -3076,8 +3071,8 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -3085,8 +3080,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -3094,8 +3089,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0400e // ldr q14, [x0, #256]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -3104,8 +3099,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
+	WORD $0x3dc03c0e // ldr q14, [x0, #240]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -3114,8 +3109,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x3dc0600c // ldr q12, [x0, #384]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
+	WORD $0x3dc03c0c // ldr q12, [x0, #240]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -3125,8 +3120,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0700a // ldr q10, [x0, #448]
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -3142,23 +3137,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -3176,116 +3171,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0980d // ldr q13, [x0, #608]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x3dc0a013 // ldr q19, [x0, #640]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x3dc0a014 // ldr q20, [x0, #640]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0c415 // ldr q21, [x0, #784]
+	WORD $0x3dc0a015 // ldr q21, [x0, #640]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0c416 // ldr q22, [x0, #784]
+	WORD $0x3dc0a016 // ldr q22, [x0, #640]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -3295,125 +3290,125 @@ chunk8:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
+	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x3dc0b01c // ldr q28, [x0, #704]
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x3dc0b01d // ldr q29, [x0, #704]
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc0b41c // ldr q28, [x0, #720]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -3447,21 +3442,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc0c40e // ldr q14, [x0, #784]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0e811 // ldr q17, [x0, #928]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0e812 // ldr q18, [x0, #928]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0e814 // ldr q20, [x0, #928]
+	WORD $0x3dc0c414 // ldr q20, [x0, #784]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -3479,91 +3474,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -3575,48 +3570,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80800f // str q15, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3d805c0f // str q15, [x0, #368]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -3630,7 +3625,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -3649,25 +3644,25 @@ TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901c802 // str x2, [x0, #912]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf901cc02 // str x2, [x0, #920]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -3677,82 +3672,81 @@ TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf901c405 // str x5, [x0, #904]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf901c005 // str x5, [x0, #896]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf901d006 // str x6, [x0, #928]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf941cc07 // ldr x7, [x0, #920]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf941c807 // ldr x7, [x0, #912]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf901d806 // str x6, [x0, #944]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf941c407 // ldr x7, [x0, #904]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf901dc06 // str x6, [x0, #952]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900b806 // str x6, [x0, #368]
+	WORD $0xf901e006 // str x6, [x0, #960]
 
 key2:
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x3dc04405 // ldr q5, [x0, #272]
 	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
 	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
 	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf941d807 // ldr x7, [x0, #944]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0xf941e007 // ldr x7, [x0, #960]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf941dc08 // ldr x8, [x0, #952]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -3996,18 +3990,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900b806 // str x6, [x0, #368]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf901e006 // str x6, [x0, #960]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xf941d007 // ldr x7, [x0, #928]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -4019,74 +4011,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d804c03 // str q3, [x0, #304]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3d80b404 // str q4, [x0, #720]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3d80b804 // str q4, [x0, #736]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
+	WORD $0x3d80bc04 // str q4, [x0, #752]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3d80c004 // str q4, [x0, #768]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80c404 // str q4, [x0, #784]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80c804 // str q4, [x0, #800]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f805 // str q5, [x0, #992]
+	WORD $0x3d80d405 // str q5, [x0, #848]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80fc05 // str q5, [x0, #1008]
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0x3d80dc05 // str q5, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c004 // ldr x4, [x0, #896]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -4094,7 +4086,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941c405 // ldr x5, [x0, #904]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
 	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
@@ -4105,7 +4097,7 @@ softmax6:
 	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -4147,7 +4139,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -4155,22 +4147,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x3d805010 // str q16, [x0, #320]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x3d805810 // str q16, [x0, #352]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d808010 // str q16, [x0, #512]
+	WORD $0x3d805c10 // str q16, [x0, #368]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -4178,7 +4170,7 @@ chunk7_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -4186,8 +4178,8 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -4195,8 +4187,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -4204,8 +4196,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -4214,8 +4206,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -4224,8 +4216,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
-	WORD $0x3dc0700c // ldr q12, [x0, #448]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -4235,8 +4227,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -4252,23 +4244,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -4286,116 +4278,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
-	WORD $0x3dc0b40d // ldr q13, [x0, #720]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0b012 // ldr q18, [x0, #704]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0d414 // ldr q20, [x0, #848]
+	WORD $0x3dc0b014 // ldr q20, [x0, #704]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0d415 // ldr q21, [x0, #848]
+	WORD $0x3dc0b015 // ldr q21, [x0, #704]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0d416 // ldr q22, [x0, #848]
+	WORD $0x3dc0b016 // ldr q22, [x0, #704]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -4405,125 +4397,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -4557,21 +4549,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0f807 // ldr q7, [x0, #992]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0f80e // ldr q14, [x0, #992]
+	WORD $0x3dc0d40e // ldr q14, [x0, #848]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0f810 // ldr q16, [x0, #992]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0f811 // ldr q17, [x0, #992]
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0f814 // ldr q20, [x0, #992]
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -4589,91 +4581,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -4685,48 +4677,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d806c0f // str q15, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -4740,7 +4732,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c004 // ldr x4, [x0, #896]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -4759,20 +4751,20 @@ TEXT ·attend_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901c802 // str x2, [x0, #912]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf901cc02 // str x2, [x0, #920]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -4782,10 +4774,9 @@ TEXT ·attend_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf901c405 // str x5, [x0, #904]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf901c005 // str x5, [x0, #896]
 	WORD $0x91002ca5 // add x5, x5, #11
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
@@ -4793,69 +4784,69 @@ TEXT ·attend_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800461 // movz x1, #35
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf901d406 // str x6, [x0, #936]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf901d006 // str x6, [x0, #928]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf941cc07 // ldr x7, [x0, #920]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf941c807 // ldr x7, [x0, #912]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf901d806 // str x6, [x0, #944]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf941c407 // ldr x7, [x0, #904]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900b806 // str x6, [x0, #368]
+	WORD $0xf901dc06 // str x6, [x0, #952]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900c806 // str x6, [x0, #400]
+	WORD $0xf901e006 // str x6, [x0, #960]
 
 key2:
-	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf941d807 // ldr x7, [x0, #944]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940c807 // ldr x7, [x0, #400]
+	WORD $0xf941e007 // ldr x7, [x0, #960]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf941dc08 // ldr x8, [x0, #952]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -5107,7 +5098,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611cbe // bsl v30.16b, v5.16b, v1.16b
 	WORD $0x4ebe1fc5 // orr v5.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611cdf // bsl v31.16b, v6.16b, v1.16b
 	WORD $0x4ebf1fe6 // orr v6.16b, v31.16b, v31.16b
@@ -5116,7 +5107,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611cfe // bsl v30.16b, v7.16b, v1.16b
 	WORD $0x4ebe1fc7 // orr v7.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611d1f // bsl v31.16b, v8.16b, v1.16b
 	WORD $0x4ebf1fe8 // orr v8.16b, v31.16b, v31.16b
@@ -5125,7 +5116,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611d3e // bsl v30.16b, v9.16b, v1.16b
 	WORD $0x4ebe1fc9 // orr v9.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611d5f // bsl v31.16b, v10.16b, v1.16b
 	WORD $0x4ebf1fea // orr v10.16b, v31.16b, v31.16b
@@ -5134,7 +5125,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611d7e // bsl v30.16b, v11.16b, v1.16b
 	WORD $0x4ebe1fcb // orr v11.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611d9f // bsl v31.16b, v12.16b, v1.16b
 	WORD $0x4ebf1fec // orr v12.16b, v31.16b, v31.16b
@@ -5143,7 +5134,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611dbe // bsl v30.16b, v13.16b, v1.16b
 	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611ddf // bsl v31.16b, v14.16b, v1.16b
 	WORD $0x4ebf1fee // orr v14.16b, v31.16b, v31.16b
@@ -5152,7 +5143,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611dfe // bsl v30.16b, v15.16b, v1.16b
 	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611e1f // bsl v31.16b, v16.16b, v1.16b
 	WORD $0x4ebf1ff0 // orr v16.16b, v31.16b, v31.16b
@@ -5161,7 +5152,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611e3e // bsl v30.16b, v17.16b, v1.16b
 	WORD $0x4ebe1fd1 // orr v17.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611e5f // bsl v31.16b, v18.16b, v1.16b
 	WORD $0x4ebf1ff2 // orr v18.16b, v31.16b, v31.16b
@@ -5170,7 +5161,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611e7e // bsl v30.16b, v19.16b, v1.16b
 	WORD $0x4ebe1fd3 // orr v19.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611e9f // bsl v31.16b, v20.16b, v1.16b
 	WORD $0x4ebf1ff4 // orr v20.16b, v31.16b, v31.16b
@@ -5179,7 +5170,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611ebe // bsl v30.16b, v21.16b, v1.16b
 	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611edf // bsl v31.16b, v22.16b, v1.16b
 	WORD $0x4ebf1ff6 // orr v22.16b, v31.16b, v31.16b
@@ -5188,7 +5179,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611efe // bsl v30.16b, v23.16b, v1.16b
 	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611f1f // bsl v31.16b, v24.16b, v1.16b
 	WORD $0x4ebf1ff8 // orr v24.16b, v31.16b, v31.16b
@@ -5197,7 +5188,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611f3e // bsl v30.16b, v25.16b, v1.16b
 	WORD $0x4ebe1fd9 // orr v25.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611f5f // bsl v31.16b, v26.16b, v1.16b
 	WORD $0x4ebf1ffa // orr v26.16b, v31.16b, v31.16b
@@ -5206,7 +5197,7 @@ part4_end:
 	WORD $0x4ea337be // cmgt v30.4s, v29.4s, v3.4s
 	WORD $0x6e611f7e // bsl v30.16b, v27.16b, v1.16b
 	WORD $0x4ebe1fdb // orr v27.16b, v30.16b, v30.16b
-	WORD $0x3dc06c1e // ldr q30, [x0, #432]
+	WORD $0x3dc0481e // ldr q30, [x0, #288]
 	WORD $0x4ebe37bf // cmgt v31.4s, v29.4s, v30.4s
 	WORD $0x6e611f9f // bsl v31.16b, v28.16b, v1.16b
 	WORD $0x4ebf1ffc // orr v28.16b, v31.16b, v31.16b
@@ -5242,18 +5233,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900c806 // str x6, [x0, #400]
-	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf901e006 // str x6, [x0, #960]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf901d006 // str x6, [x0, #928]
+	WORD $0xf941d407 // ldr x7, [x0, #936]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -5265,74 +5254,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d804c03 // str q3, [x0, #304]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3d80b404 // str q4, [x0, #720]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3d80b804 // str q4, [x0, #736]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
+	WORD $0x3d80bc04 // str q4, [x0, #752]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3d80c004 // str q4, [x0, #768]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80c404 // str q4, [x0, #784]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80c804 // str q4, [x0, #800]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f805 // str q5, [x0, #992]
+	WORD $0x3d80d405 // str q5, [x0, #848]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80fc05 // str q5, [x0, #1008]
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0x3d80dc05 // str q5, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c004 // ldr x4, [x0, #896]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -5340,7 +5329,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941c405 // ldr x5, [x0, #904]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
@@ -5351,7 +5340,7 @@ softmax6:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -5393,7 +5382,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -5401,22 +5390,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x3d805010 // str q16, [x0, #320]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x3d805810 // str q16, [x0, #352]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d808010 // str q16, [x0, #512]
+	WORD $0x3d805c10 // str q16, [x0, #368]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -5424,7 +5413,7 @@ chunk7_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -5432,8 +5421,8 @@ chunk7_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -5441,8 +5430,8 @@ chunk7_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -5450,8 +5439,8 @@ chunk7_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -5460,8 +5449,8 @@ chunk7_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -5470,8 +5459,8 @@ chunk7_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
-	WORD $0x3dc0700c // ldr q12, [x0, #448]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -5481,8 +5470,8 @@ chunk7_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -5498,23 +5487,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -5532,116 +5521,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
-	WORD $0x3dc0b40d // ldr q13, [x0, #720]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0b012 // ldr q18, [x0, #704]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0d414 // ldr q20, [x0, #848]
+	WORD $0x3dc0b014 // ldr q20, [x0, #704]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0d415 // ldr q21, [x0, #848]
+	WORD $0x3dc0b015 // ldr q21, [x0, #704]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0d416 // ldr q22, [x0, #848]
+	WORD $0x3dc0b016 // ldr q22, [x0, #704]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -5651,125 +5640,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -5803,21 +5792,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0f807 // ldr q7, [x0, #992]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0f80e // ldr q14, [x0, #992]
+	WORD $0x3dc0d40e // ldr q14, [x0, #848]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0f810 // ldr q16, [x0, #992]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0f811 // ldr q17, [x0, #992]
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0f814 // ldr q20, [x0, #992]
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -5835,91 +5824,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -5931,48 +5920,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d806c0f // str q15, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -5986,7 +5975,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c004 // ldr x4, [x0, #896]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -6017,26 +6006,26 @@ TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9009002 // str x2, [x0, #288]
+	WORD $0xf9023402 // str x2, [x0, #1128]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf900d002 // str x2, [x0, #416]
+	WORD $0xf9023802 // str x2, [x0, #1136]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -6046,9 +6035,9 @@ TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9023005 // str x5, [x0, #1120]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf900d805 // str x5, [x0, #432]
+	WORD $0xf9023c05 // str x5, [x0, #1144]
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -6063,61 +6052,61 @@ page1:
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
 	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3d805804 // str q4, [x0, #352]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d805c04 // str q4, [x0, #368]
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d806404 // str q4, [x0, #400]
 	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3d806804 // str q4, [x0, #416]
 	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3d806c04 // str q4, [x0, #432]
 	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807804 // str q4, [x0, #480]
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x3d807004 // str q4, [x0, #448]
 	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
 	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d807804 // str q4, [x0, #480]
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
 	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d808c04 // str q4, [x0, #560]
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d809004 // str q4, [x0, #576]
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
 	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xf9423808 // ldr x8, [x0, #1136]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9423408 // ldr x8, [x0, #1128]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc8 // mul x8, x6, x1
-	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0xf9423009 // ldr x9, [x0, #1120]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf940d80a // ldr x10, [x0, #432]
+	WORD $0xf9423c0a // ldr x10, [x0, #1144]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01015f // cmp x10, x1
 	BLT query2_end
@@ -6246,19 +6235,19 @@ part3_end:
 	WORD $0x4ea235f0 // cmgt v16.4s, v15.4s, v2.4s
 	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x3dc07410 // ldr q16, [x0, #464]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc08810 // ldr q16, [x0, #544]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc08c10 // ldr q16, [x0, #560]
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
@@ -6274,31 +6263,31 @@ part3_end:
 	WORD $0x4ea335f0 // cmgt v16.4s, v15.4s, v3.4s
 	WORD $0x6e611cf0 // bsl v16.16b, v7.16b, v1.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc05810 // ldr q16, [x0, #352]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d11 // bsl v17.16b, v8.16b, v1.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d31 // bsl v17.16b, v9.16b, v1.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d51 // bsl v17.16b, v10.16b, v1.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x3dc06410 // ldr q16, [x0, #400]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d71 // bsl v17.16b, v11.16b, v1.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc07810 // ldr q16, [x0, #480]
+	WORD $0x3dc06810 // ldr q16, [x0, #416]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611d91 // bsl v17.16b, v12.16b, v1.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x3dc06c10 // ldr q16, [x0, #432]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611db1 // bsl v17.16b, v13.16b, v1.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
 	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
 	WORD $0x6e611dd1 // bsl v17.16b, v14.16b, v1.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
@@ -6314,7 +6303,7 @@ part3_end:
 	WORD $0x3d80194d // str q13, [x10, #96]
 	WORD $0x3d801d4e // str q14, [x10, #112]
 	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf940d80a // ldr x10, [x0, #432]
+	WORD $0xf9423c0a // ldr x10, [x0, #1144]
 	WORD $0xeb0a013f // cmp x9, x10
 	BLT query2
 
@@ -6331,74 +6320,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f003 // str q3, [x0, #960]
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f403 // str q3, [x0, #976]
+	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f803 // str q3, [x0, #992]
+	WORD $0x3d80e803 // str q3, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3d80ec04 // str q4, [x0, #944]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0x3d80f004 // str q4, [x0, #960]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0x3d80f804 // str q4, [x0, #992]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810c04 // str q4, [x0, #1072]
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811004 // str q4, [x0, #1088]
+	WORD $0x3d810004 // str q4, [x0, #1024]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811404 // str q4, [x0, #1104]
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d811804 // str q4, [x0, #1120]
+	WORD $0x3d810804 // str q4, [x0, #1056]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x3d811405 // str q5, [x0, #1104]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf9423c04 // ldr x4, [x0, #1144]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax5_end
@@ -6406,7 +6395,7 @@ page1_end:
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9423006 // ldr x6, [x0, #1120]
 	WORD $0x8b0400c4 // add x4, x6, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
@@ -6465,22 +6454,22 @@ chunk6_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80ac10 // str q16, [x0, #688]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80a810 // str q16, [x0, #672]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
 	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d808c10 // str q16, [x0, #560]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x3d809010 // str q16, [x0, #576]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x3d809410 // str q16, [x0, #592]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc09410 // ldr q16, [x0, #592]
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -6488,7 +6477,7 @@ chunk6_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -6496,8 +6485,8 @@ chunk6_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -6505,8 +6494,8 @@ chunk6_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -6514,8 +6503,8 @@ chunk6_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -6524,8 +6513,8 @@ chunk6_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -6534,8 +6523,8 @@ chunk6_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -6545,8 +6534,8 @@ chunk6_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -6562,6 +6551,14 @@ chunk6_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b807 // str q7, [x0, #736]
@@ -6569,14 +6566,6 @@ chunk6_end:
 	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
@@ -6595,116 +6584,116 @@ chunk7:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
 	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
 	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
 	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0f007 // ldr q7, [x0, #960]
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
+	WORD $0x3dc0e008 // ldr q8, [x0, #896]
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0f009 // ldr q9, [x0, #960]
-	WORD $0x3dc0e40a // ldr q10, [x0, #912]
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0f00a // ldr q10, [x0, #960]
-	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0f00b // ldr q11, [x0, #960]
-	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0f00c // ldr q12, [x0, #960]
-	WORD $0x3dc0d80d // ldr q13, [x0, #864]
+	WORD $0x3dc0e00c // ldr q12, [x0, #896]
+	WORD $0x3dc0c80d // ldr q13, [x0, #800]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0f00d // ldr q13, [x0, #960]
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3dc0c40e // ldr q14, [x0, #784]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0f00e // ldr q14, [x0, #960]
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0e00e // ldr q14, [x0, #896]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0f810 // ldr q16, [x0, #992]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0f811 // ldr q17, [x0, #992]
+	WORD $0x3dc0e811 // ldr q17, [x0, #928]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
+	WORD $0x3dc0e812 // ldr q18, [x0, #928]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0f814 // ldr q20, [x0, #992]
+	WORD $0x3dc0e814 // ldr q20, [x0, #928]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0f815 // ldr q21, [x0, #992]
+	WORD $0x3dc0e815 // ldr q21, [x0, #928]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0f816 // ldr q22, [x0, #992]
+	WORD $0x3dc0e816 // ldr q22, [x0, #928]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -6714,125 +6703,125 @@ chunk7:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1081d // ldr q29, [x0, #1056]
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1081e // ldr q30, [x0, #1056]
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x3dc0f81e // ldr q30, [x0, #992]
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1101b // ldr q27, [x0, #1088]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1101c // ldr q28, [x0, #1088]
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1181d // ldr q29, [x0, #1120]
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -6866,21 +6855,21 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc11c07 // ldr q7, [x0, #1136]
+	WORD $0x3dc10c07 // ldr q7, [x0, #1072]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc11c0e // ldr q14, [x0, #1136]
+	WORD $0x3dc10c0e // ldr q14, [x0, #1072]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc11c11 // ldr q17, [x0, #1136]
+	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc11c12 // ldr q18, [x0, #1136]
+	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc11c13 // ldr q19, [x0, #1136]
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc11c14 // ldr q20, [x0, #1136]
+	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -6898,91 +6887,91 @@ chunk7:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -6994,47 +6983,47 @@ chunk7:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80b40f // str q15, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d80a40f // str q15, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk7
 
 chunk7_end:
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
-	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -7048,7 +7037,7 @@ chunk7_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf9423c04 // ldr x4, [x0, #1144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
 
@@ -7067,13 +7056,13 @@ TEXT ·attend_q8_0_neon_16x2p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800101 // movz x1, #8
@@ -7081,12 +7070,12 @@ TEXT ·attend_q8_0_neon_16x2p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901a802 // str x2, [x0, #848]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf901ac02 // str x2, [x0, #856]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf901c403 // str x3, [x0, #904]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0xf9401403 // ldr x3, [x0, #40]
@@ -7094,54 +7083,53 @@ TEXT ·attend_q8_0_neon_16x2p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901a404 // str x4, [x0, #840]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf901a004 // str x4, [x0, #832]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf901b405 // str x5, [x0, #872]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf901b005 // str x5, [x0, #864]
+	WORD $0xf941b405 // ldr x5, [x0, #872]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf941b005 // ldr x5, [x0, #864]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x4e040ca5 // dup v5.4s, w5
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf941b005 // ldr x5, [x0, #864]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf941ac06 // ldr x6, [x0, #856]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf941a806 // ldr x6, [x0, #848]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900a005 // str x5, [x0, #320]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf901bc05 // str x5, [x0, #888]
+	WORD $0xf941b005 // ldr x5, [x0, #864]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf901b805 // str x5, [x0, #880]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf901c005 // str x5, [x0, #896]
 
 key2:
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf941c005 // ldr x5, [x0, #896]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x4e040ca7 // dup v7.4s, w5
@@ -7153,17 +7141,16 @@ key2:
 	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
 	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
 	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941c006 // ldr x6, [x0, #896]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf941bc07 // ldr x7, [x0, #888]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf941c007 // ldr x7, [x0, #896]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf941b808 // ldr x8, [x0, #880]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -7173,7 +7160,7 @@ key2:
 query3:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf941c40a // ldr x10, [x0, #904]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
@@ -7560,18 +7547,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf941c005 // ldr x5, [x0, #896]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900a805 // str x5, [x0, #336]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf901c005 // str x5, [x0, #896]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT key2
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf941b005 // ldr x5, [x0, #864]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf901b005 // str x5, [x0, #864]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 
@@ -7583,74 +7568,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x3d809c02 // str q2, [x0, #624]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x3d80a002 // str q2, [x0, #640]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80a403 // str q3, [x0, #656]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0x3d80c405 // str q5, [x0, #784]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0x3d80c805 // str q5, [x0, #800]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0x3d80cc05 // str q5, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -7658,7 +7643,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941a405 // ldr x5, [x0, #840]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -7669,7 +7654,7 @@ softmax6:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -7711,7 +7696,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -7719,22 +7704,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3d805010 // str q16, [x0, #320]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d804010 // str q16, [x0, #256]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x3d804410 // str q16, [x0, #272]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x3d804810 // str q16, [x0, #288]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -7742,7 +7727,7 @@ chunk7_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc03c0e // ldr q14, [x0, #240]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -7750,8 +7735,8 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -7759,8 +7744,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -7768,8 +7753,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x3dc0400e // ldr q14, [x0, #256]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -7778,8 +7763,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
+	WORD $0x3dc03c0e // ldr q14, [x0, #240]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -7788,8 +7773,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
-	WORD $0x3dc0640c // ldr q12, [x0, #400]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
+	WORD $0x3dc03c0c // ldr q12, [x0, #240]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -7799,8 +7784,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0740a // ldr q10, [x0, #464]
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -7816,23 +7801,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -7850,116 +7835,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0c00c // ldr q12, [x0, #768]
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0c00d // ldr q13, [x0, #768]
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0980d // ldr q13, [x0, #608]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x3dc0a011 // ldr q17, [x0, #640]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x3dc0a013 // ldr q19, [x0, #640]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0c814 // ldr q20, [x0, #800]
+	WORD $0x3dc0a014 // ldr q20, [x0, #640]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0c815 // ldr q21, [x0, #800]
+	WORD $0x3dc0a015 // ldr q21, [x0, #640]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0c816 // ldr q22, [x0, #800]
+	WORD $0x3dc0a016 // ldr q22, [x0, #640]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -7969,125 +7954,125 @@ chunk8:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
+	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x3dc0b01c // ldr q28, [x0, #704]
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x3dc0b01d // ldr q29, [x0, #704]
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x3dc0b41c // ldr q28, [x0, #720]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0e81e // ldr q30, [x0, #928]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -8121,21 +8106,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x3dc0c40e // ldr q14, [x0, #784]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0ec14 // ldr q20, [x0, #944]
+	WORD $0x3dc0c414 // ldr q20, [x0, #784]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -8153,91 +8138,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -8249,48 +8234,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80840f // str q15, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d805c0f // str q15, [x0, #368]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941b406 // ldr x6, [x0, #872]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -8304,7 +8289,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -8323,25 +8308,25 @@ TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901c802 // str x2, [x0, #912]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf901cc02 // str x2, [x0, #920]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -8351,10 +8336,9 @@ TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf901c405 // str x5, [x0, #904]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf901c005 // str x5, [x0, #896]
 	WORD $0x910008a5 // add x5, x5, #2
 	WORD $0xd2955566 // movz x6, #43691
 	WORD $0xf2b55546 // movk x6, #43690, lsl #16
@@ -8362,76 +8346,75 @@ TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf901d006 // str x6, [x0, #928]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf941cc07 // ldr x7, [x0, #920]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf941c807 // ldr x7, [x0, #912]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf901dc06 // str x6, [x0, #952]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf941c407 // ldr x7, [x0, #904]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf901d806 // str x6, [x0, #944]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf901e006 // str x6, [x0, #960]
 
 key2:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
+	WORD $0x3dc04405 // ldr q5, [x0, #272]
 	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
 	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
 	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf941e007 // ldr x7, [x0, #960]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf941dc08 // ldr x8, [x0, #952]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf941e008 // ldr x8, [x0, #960]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0xf941d809 // ldr x9, [x0, #944]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -8650,18 +8633,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf941e006 // ldr x6, [x0, #960]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf901e006 // str x6, [x0, #960]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xf941d007 // ldr x7, [x0, #928]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -8673,74 +8654,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d804c03 // str q3, [x0, #304]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80cc03 // str q3, [x0, #816]
+	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3d80b404 // str q4, [x0, #720]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3d80b804 // str q4, [x0, #736]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
+	WORD $0x3d80bc04 // str q4, [x0, #752]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3d80c004 // str q4, [x0, #768]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80c404 // str q4, [x0, #784]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80c804 // str q4, [x0, #800]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f805 // str q5, [x0, #992]
+	WORD $0x3d80d405 // str q5, [x0, #848]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80fc05 // str q5, [x0, #1008]
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0x3d80dc05 // str q5, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c004 // ldr x4, [x0, #896]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -8748,7 +8729,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941c405 // ldr x5, [x0, #904]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
 	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
@@ -8759,7 +8740,7 @@ softmax6:
 	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -8801,7 +8782,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -8809,22 +8790,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x3d805010 // str q16, [x0, #320]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x3d805810 // str q16, [x0, #352]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d808010 // str q16, [x0, #512]
+	WORD $0x3d805c10 // str q16, [x0, #368]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -8832,7 +8813,7 @@ chunk7_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -8840,8 +8821,8 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -8849,8 +8830,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -8858,8 +8839,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -8868,8 +8849,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -8878,8 +8859,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
-	WORD $0x3dc0700c // ldr q12, [x0, #448]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -8889,8 +8870,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -8906,23 +8887,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -8940,116 +8921,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
-	WORD $0x3dc0b40d // ldr q13, [x0, #720]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0b012 // ldr q18, [x0, #704]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0d414 // ldr q20, [x0, #848]
+	WORD $0x3dc0b014 // ldr q20, [x0, #704]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0d415 // ldr q21, [x0, #848]
+	WORD $0x3dc0b015 // ldr q21, [x0, #704]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0d416 // ldr q22, [x0, #848]
+	WORD $0x3dc0b016 // ldr q22, [x0, #704]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -9059,125 +9040,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -9211,21 +9192,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0f807 // ldr q7, [x0, #992]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0f80e // ldr q14, [x0, #992]
+	WORD $0x3dc0d40e // ldr q14, [x0, #848]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0f810 // ldr q16, [x0, #992]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0f811 // ldr q17, [x0, #992]
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0f814 // ldr q20, [x0, #992]
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -9243,91 +9224,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -9339,48 +9320,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d806c0f // str q15, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -9394,7 +9375,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c004 // ldr x4, [x0, #896]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -9413,26 +9394,26 @@ TEXT ·attend_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901e802 // str x2, [x0, #976]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf901ec02 // str x2, [x0, #984]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -9442,89 +9423,87 @@ TEXT ·attend_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf901e405 // str x5, [x0, #968]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf901e005 // str x5, [x0, #960]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf901f406 // str x6, [x0, #1000]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf901f006 // str x6, [x0, #992]
+	WORD $0xf941f406 // ldr x6, [x0, #1000]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941f006 // ldr x6, [x0, #992]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0xf941f006 // ldr x6, [x0, #992]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf941ec07 // ldr x7, [x0, #984]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf941e807 // ldr x7, [x0, #976]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900c806 // str x6, [x0, #400]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf901fc06 // str x6, [x0, #1016]
+	WORD $0xf941f006 // ldr x6, [x0, #992]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf941e407 // ldr x7, [x0, #968]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf901f806 // str x6, [x0, #1008]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xf9020006 // str x6, [x0, #1024]
 
 key2:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf9420006 // ldr x6, [x0, #1024]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
-	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807804 // str q4, [x0, #480]
-	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x3d805404 // str q4, [x0, #336]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x3d805804 // str q4, [x0, #352]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
 	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
-	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xf9420007 // ldr x7, [x0, #1024]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf941fc08 // ldr x8, [x0, #1016]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xf9420008 // ldr x8, [x0, #1024]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0xf941f809 // ldr x9, [x0, #1008]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -9715,15 +9694,15 @@ part4_end:
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
 	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
 	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
@@ -9732,15 +9711,15 @@ part4_end:
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611d78 // bsl v24.16b, v11.16b, v1.16b
 	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
 	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
 	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
 	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
@@ -9749,15 +9728,15 @@ part4_end:
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
 	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
 	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
@@ -9766,15 +9745,15 @@ part4_end:
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611e78 // bsl v24.16b, v19.16b, v1.16b
 	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
 	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
 	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc05818 // ldr q24, [x0, #352]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
 	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
@@ -9802,18 +9781,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf9420006 // ldr x6, [x0, #1024]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900d006 // str x6, [x0, #416]
-	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xf9020006 // str x6, [x0, #1024]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941f006 // ldr x6, [x0, #992]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf901f006 // str x6, [x0, #992]
+	WORD $0xf941f407 // ldr x7, [x0, #1000]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -9825,74 +9802,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80c404 // str q4, [x0, #784]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80c804 // str q4, [x0, #800]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0x3d80d404 // str q4, [x0, #848]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x3d80d804 // str q4, [x0, #864]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0x3d80dc04 // str q4, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x3d80e004 // str q4, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810805 // str q5, [x0, #1056]
+	WORD $0x3d80e405 // str q5, [x0, #912]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941e004 // ldr x4, [x0, #960]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -9900,7 +9877,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941e405 // ldr x5, [x0, #968]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
@@ -9911,7 +9888,7 @@ softmax6:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941f406 // ldr x6, [x0, #1000]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -9953,7 +9930,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941f406 // ldr x6, [x0, #1000]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -9961,22 +9938,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x3d807410 // str q16, [x0, #464]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x3d807010 // str q16, [x0, #448]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x3d806810 // str q16, [x0, #416]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x3d806c10 // str q16, [x0, #432]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -9984,7 +9961,7 @@ chunk7_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -9992,8 +9969,8 @@ chunk7_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -10001,8 +9978,8 @@ chunk7_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -10010,8 +9987,8 @@ chunk7_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -10020,8 +9997,8 @@ chunk7_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -10030,8 +10007,8 @@ chunk7_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc05c0c // ldr q12, [x0, #368]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -10041,8 +10018,8 @@ chunk7_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -10058,23 +10035,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941f406 // ldr x6, [x0, #1000]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -10092,116 +10069,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
-	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
-	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0a00d // ldr q13, [x0, #640]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
-	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x3dc0b80d // ldr q13, [x0, #736]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0e411 // ldr q17, [x0, #912]
+	WORD $0x3dc0c011 // ldr q17, [x0, #768]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0e412 // ldr q18, [x0, #912]
+	WORD $0x3dc0c012 // ldr q18, [x0, #768]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0e413 // ldr q19, [x0, #912]
+	WORD $0x3dc0c013 // ldr q19, [x0, #768]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0e414 // ldr q20, [x0, #912]
+	WORD $0x3dc0c014 // ldr q20, [x0, #768]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0e415 // ldr q21, [x0, #912]
+	WORD $0x3dc0c015 // ldr q21, [x0, #768]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0e416 // ldr q22, [x0, #912]
+	WORD $0x3dc0c016 // ldr q22, [x0, #768]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -10211,125 +10188,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
-	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -10363,21 +10340,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc10807 // ldr q7, [x0, #1056]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1080e // ldr q14, [x0, #1056]
+	WORD $0x3dc0e40e // ldr q14, [x0, #912]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc10811 // ldr q17, [x0, #1056]
+	WORD $0x3dc0e411 // ldr q17, [x0, #912]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc10812 // ldr q18, [x0, #1056]
+	WORD $0x3dc0e412 // ldr q18, [x0, #912]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
+	WORD $0x3dc0e413 // ldr q19, [x0, #912]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc10814 // ldr q20, [x0, #1056]
+	WORD $0x3dc0e414 // ldr q20, [x0, #912]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -10395,91 +10372,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -10491,48 +10468,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80a00f // str q15, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d807c0f // str q15, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941f406 // ldr x6, [x0, #1000]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -10546,7 +10523,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941e004 // ldr x4, [x0, #960]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -10571,9 +10548,9 @@ TEXT ·attend_q8_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c42 // dup v2.4s, w2
 	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9019802 // str x2, [x0, #816]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9019c02 // str x2, [x0, #824]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0x9101a001 // add x1, x0, #104
@@ -10583,68 +10560,67 @@ TEXT ·attend_q8_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9019405 // str x5, [x0, #808]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9019005 // str x5, [x0, #800]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf901a406 // str x6, [x0, #840]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf901a006 // str x6, [x0, #832]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941a006 // ldr x6, [x0, #832]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc4 // dup v4.4s, w6
 	WORD $0x4ea48425 // add v5.4s, v1.4s, v4.4s
 	WORD $0x4ea48404 // add v4.4s, v0.4s, v4.4s
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941a006 // ldr x6, [x0, #832]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9419c07 // ldr x7, [x0, #824]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9419807 // ldr x7, [x0, #816]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf901ac06 // str x6, [x0, #856]
+	WORD $0xf941a006 // ldr x6, [x0, #832]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9419407 // ldr x7, [x0, #808]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf901a806 // str x6, [x0, #848]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf901b006 // str x6, [x0, #864]
 
 key2:
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x4e040cc6 // dup v6.4s, w6
 	WORD $0x4ea684a7 // add v7.4s, v5.4s, v6.4s
 	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf941ac07 // ldr x7, [x0, #856]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf941b007 // ldr x7, [x0, #864]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf941ac08 // ldr x8, [x0, #856]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf941b008 // ldr x8, [x0, #864]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0xf941a809 // ldr x9, [x0, #848]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -10971,18 +10947,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf901b006 // str x6, [x0, #864]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0100df // cmp x6, x1
 	BLT key2
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941a006 // ldr x6, [x0, #832]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf901a006 // str x6, [x0, #832]
+	WORD $0xf941a407 // ldr x7, [x0, #840]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
 
@@ -10994,74 +10968,74 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x3d809402 // str q2, [x0, #592]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c004 // str q4, [x0, #768]
+	WORD $0x3d809c04 // str q4, [x0, #624]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c404 // str q4, [x0, #784]
+	WORD $0x3d80a004 // str q4, [x0, #640]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c804 // str q4, [x0, #800]
+	WORD $0x3d80a404 // str q4, [x0, #656]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80cc04 // str q4, [x0, #816]
+	WORD $0x3d80a804 // str q4, [x0, #672]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d004 // str q4, [x0, #832]
+	WORD $0x3d80ac04 // str q4, [x0, #688]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d404 // str q4, [x0, #848]
+	WORD $0x3d80b004 // str q4, [x0, #704]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3d80b404 // str q4, [x0, #720]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3d80b804 // str q4, [x0, #736]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e005 // str q5, [x0, #896]
+	WORD $0x3d80bc05 // str q5, [x0, #752]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e405 // str q5, [x0, #912]
+	WORD $0x3d80c005 // str q5, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e805 // str q5, [x0, #928]
+	WORD $0x3d80c405 // str q5, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9419004 // ldr x4, [x0, #800]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -11069,7 +11043,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9419405 // ldr x5, [x0, #808]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
 	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
@@ -11080,7 +11054,7 @@ softmax6:
 	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -11122,7 +11096,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -11130,22 +11104,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x3d804810 // str q16, [x0, #288]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d805c10 // str q16, [x0, #368]
+	WORD $0x3d803810 // str q16, [x0, #224]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806010 // str q16, [x0, #384]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x3d804010 // str q16, [x0, #256]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d804410 // str q16, [x0, #272]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc05810 // ldr q16, [x0, #352]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -11153,7 +11127,7 @@ chunk7_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0580e // ldr q14, [x0, #352]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -11161,8 +11135,8 @@ chunk7_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
-	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -11170,8 +11144,8 @@ chunk7_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc06c0e // ldr q14, [x0, #432]
-	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -11179,8 +11153,8 @@ chunk7_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
-	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc0380e // ldr q14, [x0, #224]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -11189,8 +11163,8 @@ chunk7_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
-	WORD $0x3dc0580e // ldr q14, [x0, #352]
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -11199,8 +11173,8 @@ chunk7_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
-	WORD $0x3dc0580c // ldr q12, [x0, #352]
+	WORD $0x3dc0400b // ldr q11, [x0, #256]
+	WORD $0x3dc0340c // ldr q12, [x0, #208]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -11210,8 +11184,8 @@ chunk7_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
+	WORD $0x3dc0340b // ldr q11, [x0, #208]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -11227,23 +11201,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -11261,116 +11235,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
-	WORD $0x3dc09c0d // ldr q13, [x0, #624]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0b40d // ldr q13, [x0, #720]
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
+	WORD $0x3dc09810 // ldr q16, [x0, #608]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
+	WORD $0x3dc09812 // ldr q18, [x0, #608]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
+	WORD $0x3dc09814 // ldr q20, [x0, #608]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc15 // ldr q21, [x0, #752]
+	WORD $0x3dc09815 // ldr q21, [x0, #608]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc16 // ldr q22, [x0, #752]
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -11380,125 +11354,125 @@ chunk8:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x3dc09c1f // ldr q31, [x0, #624]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x3dc0a419 // ldr q25, [x0, #656]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x3dc0a819 // ldr q25, [x0, #672]
+	WORD $0x3dc0a41a // ldr q26, [x0, #656]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x3dc0a81a // ldr q26, [x0, #672]
+	WORD $0x3dc0a41b // ldr q27, [x0, #656]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
-	WORD $0x3dc0c81c // ldr q28, [x0, #800]
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x3dc0a41c // ldr q28, [x0, #656]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
-	WORD $0x3dc0c81d // ldr q29, [x0, #800]
+	WORD $0x3dc0a81c // ldr q28, [x0, #672]
+	WORD $0x3dc0a41d // ldr q29, [x0, #656]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
-	WORD $0x3dc0c81e // ldr q30, [x0, #800]
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
+	WORD $0x3dc0a41e // ldr q30, [x0, #656]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x3dc0a81e // ldr q30, [x0, #672]
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x3dc0b01c // ldr q28, [x0, #704]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -11532,21 +11506,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0e00e // ldr q14, [x0, #896]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0e011 // ldr q17, [x0, #896]
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0e012 // ldr q18, [x0, #896]
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0e013 // ldr q19, [x0, #896]
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0e014 // ldr q20, [x0, #896]
+	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -11564,91 +11538,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -11660,48 +11634,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80780f // str q15, [x0, #480]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3d80540f // str q15, [x0, #336]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -11715,7 +11689,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9419004 // ldr x4, [x0, #800]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -11755,17 +11729,17 @@ TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf9025c02 // str x2, [x0, #1208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf900e802 // str x2, [x0, #464]
+	WORD $0xf9026002 // str x2, [x0, #1216]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -11784,103 +11758,103 @@ TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9025805 // str x5, [x0, #1200]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9010005 // str x5, [x0, #512]
+	WORD $0xf9026405 // str x5, [x0, #1224]
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf9011005 // str x5, [x0, #544]
+	WORD $0xf9026c05 // str x5, [x0, #1240]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9010805 // str x5, [x0, #528]
-	WORD $0xf9411005 // ldr x5, [x0, #544]
+	WORD $0xf9026805 // str x5, [x0, #1232]
+	WORD $0xf9426c05 // ldr x5, [x0, #1240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf9426805 // ldr x5, [x0, #1232]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x4e040ca5 // dup v5.4s, w5
 	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d80a806 // str q6, [x0, #672]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x3dc04407 // ldr q7, [x0, #272]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
 	WORD $0x3d807006 // str q6, [x0, #448]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d807806 // str q6, [x0, #480]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d80ac05 // str q5, [x0, #688]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3d809405 // str q5, [x0, #592]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d808c05 // str q5, [x0, #560]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3d807405 // str q5, [x0, #464]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d809405 // str q5, [x0, #592]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d809805 // str q5, [x0, #608]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
 	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d809c05 // str q5, [x0, #624]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d80a405 // str q5, [x0, #656]
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0xf9426805 // ldr x5, [x0, #1232]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940e806 // ldr x6, [x0, #464]
+	WORD $0xf9426006 // ldr x6, [x0, #1216]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9425c06 // ldr x6, [x0, #1208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf9426806 // ldr x6, [x0, #1232]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9425807 // ldr x7, [x0, #1200]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9410008 // ldr x8, [x0, #512]
+	WORD $0xf9426408 // ldr x8, [x0, #1224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT query2_end
@@ -12048,67 +12022,67 @@ part3_end:
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x4d40c90d // ld1r {v13.4s}, [x8]
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e651c8f // bsl v15.16b, v4.16b, v5.16b
 	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e661c8f // bsl v15.16b, v4.16b, v6.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e671c8f // bsl v15.16b, v4.16b, v7.16b
 	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e681c8f // bsl v15.16b, v4.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e691c8f // bsl v15.16b, v4.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6a1c8f // bsl v15.16b, v4.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6b1c8f // bsl v15.16b, v4.16b, v11.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6c1c8f // bsl v15.16b, v4.16b, v12.16b
 	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641caf // bsl v15.16b, v5.16b, v4.16b
 	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0580e // ldr q14, [x0, #352]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641ccf // bsl v15.16b, v6.16b, v4.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641cef // bsl v15.16b, v7.16b, v4.16b
 	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d0f // bsl v15.16b, v8.16b, v4.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d2f // bsl v15.16b, v9.16b, v4.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d4f // bsl v15.16b, v10.16b, v4.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d6f // bsl v15.16b, v11.16b, v4.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e641d8f // bsl v15.16b, v12.16b, v4.16b
 	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
@@ -12124,16 +12098,15 @@ part3_end:
 	WORD $0x3d80190b // str q11, [x8, #96]
 	WORD $0x3d801d0c // str q12, [x8, #112]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9410008 // ldr x8, [x0, #512]
+	WORD $0xf9426408 // ldr x8, [x0, #1224]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT query2
 
 query2_end:
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf9426805 // ldr x5, [x0, #1232]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9010805 // str x5, [x0, #528]
-	WORD $0xf9410805 // ldr x5, [x0, #528]
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9026805 // str x5, [x0, #1232]
+	WORD $0xf9426c06 // ldr x6, [x0, #1240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 
@@ -12145,71 +12118,71 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x3d809803 // str q3, [x0, #608]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810c03 // str q3, [x0, #1072]
+	WORD $0x3d80f403 // str q3, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811003 // str q3, [x0, #1088]
+	WORD $0x3d80f803 // str q3, [x0, #992]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d811403 // str q3, [x0, #1104]
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d810005 // str q5, [x0, #1024]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x3d810405 // str q5, [x0, #1040]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x3d810805 // str q5, [x0, #1056]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812c05 // str q5, [x0, #1200]
+	WORD $0x3d811405 // str q5, [x0, #1104]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d813005 // str q5, [x0, #1216]
+	WORD $0x3d811805 // str q5, [x0, #1120]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d813405 // str q5, [x0, #1232]
+	WORD $0x3d811c05 // str q5, [x0, #1136]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d813805 // str q5, [x0, #1248]
+	WORD $0x3d812005 // str q5, [x0, #1152]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d813c05 // str q5, [x0, #1264]
+	WORD $0x3d812405 // str q5, [x0, #1168]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d814005 // str q5, [x0, #1280]
+	WORD $0x3d812805 // str q5, [x0, #1184]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9410004 // ldr x4, [x0, #512]
+	WORD $0xf9426404 // ldr x4, [x0, #1224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax6_end
@@ -12217,7 +12190,7 @@ page1_end:
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9425805 // ldr x5, [x0, #1200]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -12228,7 +12201,7 @@ softmax6:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9426c06 // ldr x6, [x0, #1240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk7_end
@@ -12270,7 +12243,7 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9426c06 // ldr x6, [x0, #1240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
 
@@ -12278,22 +12251,22 @@ chunk7_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80c810 // str q16, [x0, #800]
+	WORD $0x3d80b010 // str q16, [x0, #704]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80c410 // str q16, [x0, #784]
+	WORD $0x3d80ac10 // str q16, [x0, #688]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d80b410 // str q16, [x0, #720]
+	WORD $0x3d809c10 // str q16, [x0, #624]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d80b810 // str q16, [x0, #736]
+	WORD $0x3d80a010 // str q16, [x0, #640]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d80bc10 // str q16, [x0, #752]
+	WORD $0x3d80a410 // str q16, [x0, #656]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d80c010 // str q16, [x0, #768]
+	WORD $0x3d80a810 // str q16, [x0, #672]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
+	WORD $0x3dc09810 // ldr q16, [x0, #608]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -12301,7 +12274,7 @@ chunk7_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -12309,8 +12282,8 @@ chunk7_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -12318,8 +12291,8 @@ chunk7_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0c40e // ldr q14, [x0, #784]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -12327,8 +12300,8 @@ chunk7_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -12337,8 +12310,8 @@ chunk7_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -12347,8 +12320,8 @@ chunk7_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x3dc0b00c // ldr q12, [x0, #704]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -12358,8 +12331,8 @@ chunk7_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -12375,23 +12348,23 @@ chunk7_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9426c06 // ldr x6, [x0, #1240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -12409,116 +12382,116 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d810807 // str q7, [x0, #1056]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d810407 // str q7, [x0, #1040]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
 	WORD $0x3d80f007 // str q7, [x0, #960]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x3dc10c07 // ldr q7, [x0, #1072]
-	WORD $0x3dc10808 // ldr q8, [x0, #1056]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0f407 // ldr q7, [x0, #976]
+	WORD $0x3dc0f008 // ldr q8, [x0, #960]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc10c08 // ldr q8, [x0, #1072]
-	WORD $0x3dc10409 // ldr q9, [x0, #1040]
+	WORD $0x3dc0f408 // ldr q8, [x0, #976]
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc10c09 // ldr q9, [x0, #1072]
-	WORD $0x3dc1000a // ldr q10, [x0, #1024]
+	WORD $0x3dc0f409 // ldr q9, [x0, #976]
+	WORD $0x3dc0e80a // ldr q10, [x0, #928]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc10c0a // ldr q10, [x0, #1072]
-	WORD $0x3dc0fc0b // ldr q11, [x0, #1008]
+	WORD $0x3dc0f40a // ldr q10, [x0, #976]
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc10c0b // ldr q11, [x0, #1072]
-	WORD $0x3dc0f80c // ldr q12, [x0, #992]
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x3dc0e00c // ldr q12, [x0, #896]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc10c0c // ldr q12, [x0, #1072]
-	WORD $0x3dc0f40d // ldr q13, [x0, #976]
+	WORD $0x3dc0f40c // ldr q12, [x0, #976]
+	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc10c0d // ldr q13, [x0, #1072]
-	WORD $0x3dc0f00e // ldr q14, [x0, #960]
+	WORD $0x3dc0f40d // ldr q13, [x0, #976]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc10c0e // ldr q14, [x0, #1072]
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0f40e // ldr q14, [x0, #976]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc11411 // ldr q17, [x0, #1104]
+	WORD $0x3dc0fc11 // ldr q17, [x0, #1008]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc11412 // ldr q18, [x0, #1104]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc11413 // ldr q19, [x0, #1104]
+	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc11414 // ldr q20, [x0, #1104]
+	WORD $0x3dc0fc14 // ldr q20, [x0, #1008]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc11415 // ldr q21, [x0, #1104]
+	WORD $0x3dc0fc15 // ldr q21, [x0, #1008]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc11416 // ldr q22, [x0, #1104]
+	WORD $0x3dc0fc16 // ldr q22, [x0, #1008]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -12528,125 +12501,125 @@ chunk8:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc12417 // ldr q23, [x0, #1168]
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc12419 // ldr q25, [x0, #1168]
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1241a // ldr q26, [x0, #1168]
-	WORD $0x3dc1201b // ldr q27, [x0, #1152]
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1241c // ldr q28, [x0, #1168]
-	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1241d // ldr q29, [x0, #1168]
-	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1241e // ldr q30, [x0, #1168]
-	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1281f // ldr q31, [x0, #1184]
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc12818 // ldr q24, [x0, #1184]
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc12819 // ldr q25, [x0, #1184]
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1281a // ldr q26, [x0, #1184]
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1281b // ldr q27, [x0, #1184]
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1281c // ldr q28, [x0, #1184]
+	WORD $0x3dc1101c // ldr q28, [x0, #1088]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1281d // ldr q29, [x0, #1184]
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1301d // ldr q29, [x0, #1216]
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1301e // ldr q30, [x0, #1216]
+	WORD $0x3dc1181e // ldr q30, [x0, #1120]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1301f // ldr q31, [x0, #1216]
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc13017 // ldr q23, [x0, #1216]
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc13018 // ldr q24, [x0, #1216]
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc13019 // ldr q25, [x0, #1216]
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1301a // ldr q26, [x0, #1216]
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1301b // ldr q27, [x0, #1216]
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1341c // ldr q28, [x0, #1232]
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1341d // ldr q29, [x0, #1232]
+	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1341e // ldr q30, [x0, #1232]
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1341f // ldr q31, [x0, #1232]
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc13418 // ldr q24, [x0, #1232]
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc13419 // ldr q25, [x0, #1232]
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1341a // ldr q26, [x0, #1232]
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -12680,21 +12653,21 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc13807 // ldr q7, [x0, #1248]
+	WORD $0x3dc12007 // ldr q7, [x0, #1152]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1380e // ldr q14, [x0, #1248]
+	WORD $0x3dc1200e // ldr q14, [x0, #1152]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1380f // ldr q15, [x0, #1248]
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc13810 // ldr q16, [x0, #1248]
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc13811 // ldr q17, [x0, #1248]
+	WORD $0x3dc12011 // ldr q17, [x0, #1152]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc12012 // ldr q18, [x0, #1152]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc13813 // ldr q19, [x0, #1248]
+	WORD $0x3dc12013 // ldr q19, [x0, #1152]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc13814 // ldr q20, [x0, #1248]
+	WORD $0x3dc12014 // ldr q20, [x0, #1152]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -12712,91 +12685,91 @@ chunk8:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x3dc13c10 // ldr q16, [x0, #1264]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12810 // ldr q16, [x0, #1184]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -12808,48 +12781,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80d00f // str q15, [x0, #832]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3d80b80f // str q15, [x0, #736]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf9426c06 // ldr x6, [x0, #1240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
 chunk8_end:
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x3dc0e008 // ldr q8, [x0, #896]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0d408 // ldr q8, [x0, #848]
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d809 // ldr q9, [x0, #864]
-	WORD $0x3dc0e80a // ldr q10, [x0, #928]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0c40a // ldr q10, [x0, #784]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -12863,7 +12836,7 @@ chunk8_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9410004 // ldr x4, [x0, #512]
+	WORD $0xf9426404 // ldr x4, [x0, #1224]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
 
@@ -12882,26 +12855,26 @@ TEXT ·attend_q4_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901d002 // str x2, [x0, #928]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf901d402 // str x2, [x0, #936]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -12913,95 +12886,93 @@ TEXT ·attend_q4_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf901ec03 // str x3, [x0, #984]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0xf901f003 // str x3, [x0, #992]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf901cc03 // str x3, [x0, #920]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf901c803 // str x3, [x0, #912]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf901d804 // str x4, [x0, #944]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf901dc04 // str x4, [x0, #952]
+	WORD $0xf941d804 // ldr x4, [x0, #944]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf941dc04 // ldr x4, [x0, #952]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c85 // dup v5.4s, w4
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0xf941dc04 // ldr x4, [x0, #952]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf941d405 // ldr x5, [x0, #936]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf941d005 // ldr x5, [x0, #928]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf901e404 // str x4, [x0, #968]
+	WORD $0xf941dc04 // ldr x4, [x0, #952]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941cc05 // ldr x5, [x0, #920]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf901e004 // str x4, [x0, #960]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900b804 // str x4, [x0, #368]
+	WORD $0xf901e804 // str x4, [x0, #976]
 
 key2:
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf941e804 // ldr x4, [x0, #976]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c85 // dup v5.4s, w4
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
 	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
 	WORD $0x4ea884c8 // add v8.4s, v6.4s, v8.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
 	WORD $0x4ea984c9 // add v9.4s, v6.4s, v9.4s
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
 	WORD $0x4ea58545 // add v5.4s, v10.4s, v5.4s
-	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x4eaa84aa // add v10.4s, v5.4s, v10.4s
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4eab84ab // add v11.4s, v5.4s, v11.4s
-	WORD $0x3dc0780c // ldr q12, [x0, #480]
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
 	WORD $0x4eac84ac // add v12.4s, v5.4s, v12.4s
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf941e805 // ldr x5, [x0, #976]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf941e406 // ldr x6, [x0, #968]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf941e806 // ldr x6, [x0, #976]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf941e007 // ldr x7, [x0, #960]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -13011,7 +12982,7 @@ key2:
 query3:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf941ec09 // ldr x9, [x0, #984]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
@@ -13133,7 +13104,7 @@ part4_end:
 	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c809 // ldr x9, [x0, #400]
+	WORD $0xf941f009 // ldr x9, [x0, #992]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x4d40c915 // ld1r {v21.4s}, [x8]
 	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
@@ -13202,18 +13173,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf941e804 // ldr x4, [x0, #976]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900b804 // str x4, [x0, #368]
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf901e804 // str x4, [x0, #976]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb01009f // cmp x4, x1
 	BLT key2
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf941dc04 // ldr x4, [x0, #952]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf901dc04 // str x4, [x0, #952]
+	WORD $0xf941d805 // ldr x5, [x0, #944]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT page1
 
@@ -13225,71 +13194,71 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3d805003 // str q3, [x0, #320]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e405 // str q5, [x0, #912]
+	WORD $0x3d80b805 // str q5, [x0, #736]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e805 // str q5, [x0, #928]
+	WORD $0x3d80bc05 // str q5, [x0, #752]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0x3d80c005 // str q5, [x0, #768]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0x3d80c405 // str q5, [x0, #784]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0x3d80c805 // str q5, [x0, #800]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f805 // str q5, [x0, #992]
+	WORD $0x3d80cc05 // str q5, [x0, #816]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80fc05 // str q5, [x0, #1008]
+	WORD $0x3d80d005 // str q5, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0x3d80d405 // str q5, [x0, #848]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810805 // str q5, [x0, #1056]
+	WORD $0x3d80dc05 // str q5, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x3d80e005 // str q5, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c804 // ldr x4, [x0, #912]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax7_end
@@ -13297,7 +13266,7 @@ page1_end:
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941cc05 // ldr x5, [x0, #920]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -13308,7 +13277,7 @@ softmax7:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d806 // ldr x6, [x0, #944]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -13350,7 +13319,7 @@ chunk8:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d806 // ldr x6, [x0, #944]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
@@ -13358,22 +13327,22 @@ chunk8_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x3d806810 // str q16, [x0, #416]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d808010 // str q16, [x0, #512]
+	WORD $0x3d805410 // str q16, [x0, #336]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x3d805810 // str q16, [x0, #352]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x3d805c10 // str q16, [x0, #368]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x3d806010 // str q16, [x0, #384]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -13381,7 +13350,7 @@ chunk8_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -13389,8 +13358,8 @@ chunk8_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -13398,8 +13367,8 @@ chunk8_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -13407,8 +13376,8 @@ chunk8_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -13417,8 +13386,8 @@ chunk8_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -13427,8 +13396,8 @@ chunk8_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0500c // ldr q12, [x0, #320]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -13438,8 +13407,8 @@ chunk8_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -13455,23 +13424,23 @@ chunk8_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d806 // ldr x6, [x0, #944]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk9_end
@@ -13489,116 +13458,116 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
-	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0d808 // ldr q8, [x0, #864]
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0d809 // ldr q9, [x0, #864]
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0d80a // ldr q10, [x0, #864]
-	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x3dc0c40c // ldr q12, [x0, #784]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0d80c // ldr q12, [x0, #864]
-	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0d80d // ldr q13, [x0, #864]
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0d80e // ldr q14, [x0, #864]
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x3dc0b410 // ldr q16, [x0, #720]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0e011 // ldr q17, [x0, #896]
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0e012 // ldr q18, [x0, #896]
+	WORD $0x3dc0b412 // ldr q18, [x0, #720]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0e013 // ldr q19, [x0, #896]
+	WORD $0x3dc0b413 // ldr q19, [x0, #720]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0e014 // ldr q20, [x0, #896]
+	WORD $0x3dc0b414 // ldr q20, [x0, #720]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0e015 // ldr q21, [x0, #896]
+	WORD $0x3dc0b415 // ldr q21, [x0, #720]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0e016 // ldr q22, [x0, #896]
+	WORD $0x3dc0b416 // ldr q22, [x0, #720]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -13608,125 +13577,125 @@ chunk9:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0f01c // ldr q28, [x0, #960]
-	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0f81e // ldr q30, [x0, #992]
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -13760,21 +13729,21 @@ chunk9:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc10407 // ldr q7, [x0, #1040]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1040e // ldr q14, [x0, #1040]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc10411 // ldr q17, [x0, #1040]
+	WORD $0x3dc0d811 // ldr q17, [x0, #864]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc10412 // ldr q18, [x0, #1040]
+	WORD $0x3dc0d812 // ldr q18, [x0, #864]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc10413 // ldr q19, [x0, #1040]
+	WORD $0x3dc0d813 // ldr q19, [x0, #864]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc10414 // ldr q20, [x0, #1040]
+	WORD $0x3dc0d814 // ldr q20, [x0, #864]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -13792,91 +13761,91 @@ chunk9:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -13888,48 +13857,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d809c0f // str q15, [x0, #624]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d80700f // str q15, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf941d806 // ldr x6, [x0, #944]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
 
 chunk9_end:
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -13943,7 +13912,7 @@ chunk9_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941c804 // ldr x4, [x0, #912]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
 
@@ -13962,26 +13931,26 @@ TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf901f002 // str x2, [x0, #992]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf901f402 // str x2, [x0, #1000]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -13993,19 +13962,18 @@ TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0xf9020c03 // str x3, [x0, #1048]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0xf9021003 // str x3, [x0, #1056]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf901ec03 // str x3, [x0, #984]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf901e803 // str x3, [x0, #976]
 	WORD $0x91000863 // add x3, x3, #2
 	WORD $0xd2955564 // movz x4, #43691
 	WORD $0xf2b55544 // movk x4, #43690, lsl #16
@@ -14013,82 +13981,81 @@ TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf901fc04 // str x4, [x0, #1016]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf901f804 // str x4, [x0, #1008]
+	WORD $0xf941fc04 // ldr x4, [x0, #1016]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf941f804 // ldr x4, [x0, #1008]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c85 // dup v5.4s, w4
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0xf941f804 // ldr x4, [x0, #1008]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf941f405 // ldr x5, [x0, #1000]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf941f005 // ldr x5, [x0, #992]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900c004 // str x4, [x0, #384]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9020404 // str x4, [x0, #1032]
+	WORD $0xf941f804 // ldr x4, [x0, #1008]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941ec05 // ldr x5, [x0, #984]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9020004 // str x4, [x0, #1024]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900d804 // str x4, [x0, #432]
+	WORD $0xf9020804 // str x4, [x0, #1040]
 
 key2:
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf9420804 // ldr x4, [x0, #1040]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c85 // dup v5.4s, w4
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
 	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
 	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
 	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
 	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4ea884a8 // add v8.4s, v5.4s, v8.4s
-	WORD $0xf940d805 // ldr x5, [x0, #432]
+	WORD $0xf9420805 // ldr x5, [x0, #1040]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf9420406 // ldr x6, [x0, #1032]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf9420806 // ldr x6, [x0, #1040]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9420007 // ldr x7, [x0, #1024]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -14098,7 +14065,7 @@ key2:
 query3:
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940e009 // ldr x9, [x0, #448]
+	WORD $0xf9420c09 // ldr x9, [x0, #1048]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
@@ -14235,13 +14202,13 @@ part4_end:
 	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940e809 // ldr x9, [x0, #464]
+	WORD $0xf9421009 // ldr x9, [x0, #1056]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x4d40c915 // ld1r {v21.4s}, [x8]
 	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
 	WORD $0x6e691c96 // bsl v22.16b, v4.16b, v9.16b
 	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6a1c97 // bsl v23.16b, v4.16b, v10.16b
 	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
@@ -14256,7 +14223,7 @@ part4_end:
 	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
 	WORD $0x6e6d1c96 // bsl v22.16b, v4.16b, v13.16b
 	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6e1c97 // bsl v23.16b, v4.16b, v14.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
@@ -14271,7 +14238,7 @@ part4_end:
 	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
 	WORD $0x6e711c96 // bsl v22.16b, v4.16b, v17.16b
 	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
@@ -14285,15 +14252,15 @@ part4_end:
 	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
 	WORD $0x6e641d36 // bsl v22.16b, v9.16b, v4.16b
 	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
-	WORD $0x3dc07c16 // ldr q22, [x0, #496]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d57 // bsl v23.16b, v10.16b, v4.16b
 	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
-	WORD $0x3dc08016 // ldr q22, [x0, #512]
+	WORD $0x3dc05416 // ldr q22, [x0, #336]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d77 // bsl v23.16b, v11.16b, v4.16b
 	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d97 // bsl v23.16b, v12.16b, v4.16b
 	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
@@ -14302,15 +14269,15 @@ part4_end:
 	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
 	WORD $0x6e641db6 // bsl v22.16b, v13.16b, v4.16b
 	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
-	WORD $0x3dc07c16 // ldr q22, [x0, #496]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x3dc08016 // ldr q22, [x0, #512]
+	WORD $0x3dc05416 // ldr q22, [x0, #336]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
 	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
 	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
@@ -14319,15 +14286,15 @@ part4_end:
 	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
 	WORD $0x6e641e36 // bsl v22.16b, v17.16b, v4.16b
 	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
-	WORD $0x3dc07c16 // ldr q22, [x0, #496]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e57 // bsl v23.16b, v18.16b, v4.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc08016 // ldr q22, [x0, #512]
+	WORD $0x3dc05416 // ldr q22, [x0, #336]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
 	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
 	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
@@ -14351,18 +14318,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf9420804 // ldr x4, [x0, #1040]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900d804 // str x4, [x0, #432]
-	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xf9020804 // str x4, [x0, #1040]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb01009f // cmp x4, x1
 	BLT key2
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf941f804 // ldr x4, [x0, #1008]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf901f804 // str x4, [x0, #1008]
+	WORD $0xf941fc05 // ldr x5, [x0, #1016]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT page1
 
@@ -14374,71 +14339,71 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80ec03 // str q3, [x0, #944]
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f003 // str q3, [x0, #960]
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0x3d80c805 // str q5, [x0, #800]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80f805 // str q5, [x0, #992]
+	WORD $0x3d80cc05 // str q5, [x0, #816]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80fc05 // str q5, [x0, #1008]
+	WORD $0x3d80d005 // str q5, [x0, #832]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0x3d80d405 // str q5, [x0, #848]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810805 // str q5, [x0, #1056]
+	WORD $0x3d80dc05 // str q5, [x0, #880]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x3d80e005 // str q5, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0x3d80e405 // str q5, [x0, #912]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x3d80f005 // str q5, [x0, #960]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941e804 // ldr x4, [x0, #976]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax7_end
@@ -14446,7 +14411,7 @@ page1_end:
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf941ec05 // ldr x5, [x0, #984]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -14457,7 +14422,7 @@ softmax7:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -14499,7 +14464,7 @@ chunk8:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
@@ -14507,22 +14472,22 @@ chunk8_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x3d807810 // str q16, [x0, #480]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x3d807410 // str q16, [x0, #464]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x3d806410 // str q16, [x0, #400]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x3d806810 // str q16, [x0, #416]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x3d806c10 // str q16, [x0, #432]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x3d807010 // str q16, [x0, #448]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc08c10 // ldr q16, [x0, #560]
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -14530,7 +14495,7 @@ chunk8_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -14538,8 +14503,8 @@ chunk8_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -14547,8 +14512,8 @@ chunk8_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -14556,8 +14521,8 @@ chunk8_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -14566,8 +14531,8 @@ chunk8_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -14576,8 +14541,8 @@ chunk8_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x3dc08c0c // ldr q12, [x0, #560]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0600c // ldr q12, [x0, #384]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -14587,8 +14552,8 @@ chunk8_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -14604,23 +14569,23 @@ chunk8_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk9_end
@@ -14638,116 +14603,116 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0e80a // ldr q10, [x0, #928]
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
-	WORD $0x3dc0d40c // ldr q12, [x0, #848]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0e80c // ldr q12, [x0, #928]
-	WORD $0x3dc0d00d // ldr q13, [x0, #832]
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
+	WORD $0x3dc0a40d // ldr q13, [x0, #656]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0e80d // ldr q13, [x0, #928]
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0f011 // ldr q17, [x0, #960]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0f012 // ldr q18, [x0, #960]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0f013 // ldr q19, [x0, #960]
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0f014 // ldr q20, [x0, #960]
+	WORD $0x3dc0c414 // ldr q20, [x0, #784]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0c415 // ldr q21, [x0, #784]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0c416 // ldr q22, [x0, #784]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -14757,125 +14722,125 @@ chunk9:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
-	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1081e // ldr q30, [x0, #1056]
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1101c // ldr q28, [x0, #1088]
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -14909,21 +14874,21 @@ chunk9:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc11407 // ldr q7, [x0, #1104]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1140e // ldr q14, [x0, #1104]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc11411 // ldr q17, [x0, #1104]
+	WORD $0x3dc0e811 // ldr q17, [x0, #928]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc11412 // ldr q18, [x0, #1104]
+	WORD $0x3dc0e812 // ldr q18, [x0, #928]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc11413 // ldr q19, [x0, #1104]
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc11414 // ldr q20, [x0, #1104]
+	WORD $0x3dc0e814 // ldr q20, [x0, #928]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -14941,91 +14906,91 @@ chunk9:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -15037,48 +15002,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80ac0f // str q15, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3d80800f // str q15, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941fc06 // ldr x6, [x0, #1016]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
 
 chunk9_end:
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x3dc0c40a // ldr q10, [x0, #784]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -15092,7 +15057,7 @@ chunk9_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf941e804 // ldr x4, [x0, #976]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
 
@@ -15111,26 +15076,26 @@ TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9021002 // str x2, [x0, #1056]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9021402 // str x2, [x0, #1064]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -15142,109 +15107,107 @@ TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9010003 // str x3, [x0, #512]
+	WORD $0xf9022c03 // str x3, [x0, #1112]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf9010803 // str x3, [x0, #528]
+	WORD $0xf9023003 // str x3, [x0, #1120]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9020c03 // str x3, [x0, #1048]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf9020803 // str x3, [x0, #1040]
 	WORD $0x91000c63 // add x3, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xf9021c04 // str x4, [x0, #1080]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xf940b004 // ldr x4, [x0, #352]
+	WORD $0xf9021804 // str x4, [x0, #1072]
+	WORD $0xf9421c04 // ldr x4, [x0, #1080]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf9421804 // ldr x4, [x0, #1072]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c85 // dup v5.4s, w4
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0xf9421804 // ldr x4, [x0, #1072]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9421405 // ldr x5, [x0, #1064]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9421005 // ldr x5, [x0, #1056]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900e004 // str x4, [x0, #448]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf9022404 // str x4, [x0, #1096]
+	WORD $0xf9421804 // ldr x4, [x0, #1072]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9420c05 // ldr x5, [x0, #1048]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900b804 // str x4, [x0, #368]
+	WORD $0xf9022004 // str x4, [x0, #1088]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900f804 // str x4, [x0, #496]
+	WORD $0xf9022804 // str x4, [x0, #1104]
 
 key2:
-	WORD $0xf940f804 // ldr x4, [x0, #496]
+	WORD $0xf9422804 // ldr x4, [x0, #1104]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c85 // dup v5.4s, w4
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3d809406 // str q6, [x0, #592]
-	WORD $0x3dc09406 // ldr q6, [x0, #592]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x3dc09406 // ldr q6, [x0, #592]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
-	WORD $0x3dc09406 // ldr q6, [x0, #592]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x3d807806 // str q6, [x0, #480]
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d809805 // str q5, [x0, #608]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d808c05 // str q5, [x0, #560]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d809005 // str q5, [x0, #576]
-	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0x3d805c05 // str q5, [x0, #368]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0xf9422805 // ldr x5, [x0, #1104]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0xf9422406 // ldr x6, [x0, #1096]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf940e006 // ldr x6, [x0, #448]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf9422806 // ldr x6, [x0, #1104]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0xf9422007 // ldr x7, [x0, #1088]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -15254,7 +15217,7 @@ key2:
 query3:
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9410009 // ldr x9, [x0, #512]
+	WORD $0xf9422c09 // ldr x9, [x0, #1112]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -15406,147 +15369,147 @@ part4_end:
 	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9410809 // ldr x9, [x0, #528]
+	WORD $0xf9423009 // ldr x9, [x0, #1120]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x4d40c915 // ld1r {v21.4s}, [x8]
-	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e651c97 // bsl v23.16b, v4.16b, v5.16b
 	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e661c97 // bsl v23.16b, v4.16b, v6.16b
 	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
-	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x3dc06016 // ldr q22, [x0, #384]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e671c97 // bsl v23.16b, v4.16b, v7.16b
 	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e681c97 // bsl v23.16b, v4.16b, v8.16b
 	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
 	WORD $0x91001101 // add x1, x8, #4
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e691c97 // bsl v23.16b, v4.16b, v9.16b
 	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6a1c97 // bsl v23.16b, v4.16b, v10.16b
 	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
-	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x3dc06016 // ldr q22, [x0, #384]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6b1c97 // bsl v23.16b, v4.16b, v11.16b
 	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6c1c97 // bsl v23.16b, v4.16b, v12.16b
 	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
 	WORD $0x91002101 // add x1, x8, #8
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6d1c97 // bsl v23.16b, v4.16b, v13.16b
 	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6e1c97 // bsl v23.16b, v4.16b, v14.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x3dc06016 // ldr q22, [x0, #384]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e6f1c97 // bsl v23.16b, v4.16b, v15.16b
 	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e701c97 // bsl v23.16b, v4.16b, v16.16b
 	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
 	WORD $0x91003101 // add x1, x8, #12
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e711c97 // bsl v23.16b, v4.16b, v17.16b
 	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
-	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc08c16 // ldr q22, [x0, #560]
+	WORD $0x3dc06016 // ldr q22, [x0, #384]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e731c97 // bsl v23.16b, v4.16b, v19.16b
 	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e741c97 // bsl v23.16b, v4.16b, v20.16b
 	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
 	WORD $0x4d40c915 // ld1r {v21.4s}, [x8]
-	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641cb7 // bsl v23.16b, v5.16b, v4.16b
 	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641cd7 // bsl v23.16b, v6.16b, v4.16b
 	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x3dc05416 // ldr q22, [x0, #336]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641cf7 // bsl v23.16b, v7.16b, v4.16b
 	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d17 // bsl v23.16b, v8.16b, v4.16b
 	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
 	WORD $0x91001101 // add x1, x8, #4
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d37 // bsl v23.16b, v9.16b, v4.16b
 	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d57 // bsl v23.16b, v10.16b, v4.16b
 	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x3dc05416 // ldr q22, [x0, #336]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d77 // bsl v23.16b, v11.16b, v4.16b
 	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641d97 // bsl v23.16b, v12.16b, v4.16b
 	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
 	WORD $0x91002101 // add x1, x8, #8
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641db7 // bsl v23.16b, v13.16b, v4.16b
 	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x3dc05416 // ldr q22, [x0, #336]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
 	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
 	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
 	WORD $0x91003101 // add x1, x8, #12
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x3dc09416 // ldr q22, [x0, #592]
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e37 // bsl v23.16b, v17.16b, v4.16b
 	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e57 // bsl v23.16b, v18.16b, v4.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x3dc05416 // ldr q22, [x0, #336]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
 	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x3dc05816 // ldr q22, [x0, #352]
 	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
 	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
 	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
@@ -15574,18 +15537,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940f804 // ldr x4, [x0, #496]
+	WORD $0xf9422804 // ldr x4, [x0, #1104]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900f804 // str x4, [x0, #496]
-	WORD $0xf940f804 // ldr x4, [x0, #496]
+	WORD $0xf9022804 // str x4, [x0, #1104]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0xeb01009f // cmp x4, x1
 	BLT key2
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf9421804 // ldr x4, [x0, #1072]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
-	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf9021804 // str x4, [x0, #1072]
+	WORD $0xf9421c05 // ldr x5, [x0, #1080]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT page1
 
@@ -15597,71 +15558,71 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80f803 // str q3, [x0, #992]
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80fc03 // str q3, [x0, #1008]
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d810003 // str q3, [x0, #1024]
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810805 // str q5, [x0, #1056]
+	WORD $0x3d80dc05 // str q5, [x0, #880]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x3d80e005 // str q5, [x0, #896]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0x3d80e405 // str q5, [x0, #912]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x3d80f005 // str q5, [x0, #960]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x3d80f405 // str q5, [x0, #976]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x3d80f805 // str q5, [x0, #992]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d812c05 // str q5, [x0, #1200]
+	WORD $0x3d810005 // str q5, [x0, #1024]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9420804 // ldr x4, [x0, #1040]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax7_end
@@ -15669,7 +15630,7 @@ page1_end:
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9420c05 // ldr x5, [x0, #1048]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -15680,7 +15641,7 @@ softmax7:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf9421c06 // ldr x6, [x0, #1080]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -15722,7 +15683,7 @@ chunk8:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf9421c06 // ldr x6, [x0, #1080]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
@@ -15730,22 +15691,22 @@ chunk8_end:
 	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d80b410 // str q16, [x0, #720]
+	WORD $0x3d808810 // str q16, [x0, #544]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d80b010 // str q16, [x0, #704]
+	WORD $0x3d808410 // str q16, [x0, #528]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x3d807410 // str q16, [x0, #464]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x3d807810 // str q16, [x0, #480]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x3d807c10 // str q16, [x0, #496]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d80ac10 // str q16, [x0, #688]
+	WORD $0x3d808010 // str q16, [x0, #512]
 	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
 	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
@@ -15753,7 +15714,7 @@ chunk8_end:
 	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -15761,8 +15722,8 @@ chunk8_end:
 	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -15770,8 +15731,8 @@ chunk8_end:
 	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -15779,8 +15740,8 @@ chunk8_end:
 	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -15789,8 +15750,8 @@ chunk8_end:
 	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -15799,8 +15760,8 @@ chunk8_end:
 	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x3dc09c0c // ldr q12, [x0, #624]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0700c // ldr q12, [x0, #448]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -15810,8 +15771,8 @@ chunk8_end:
 	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -15827,23 +15788,23 @@ chunk8_end:
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf9421c06 // ldr x6, [x0, #1080]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk9_end
@@ -15861,116 +15822,116 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x3dc0f807 // ldr q7, [x0, #992]
-	WORD $0x3dc0f408 // ldr q8, [x0, #976]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0f808 // ldr q8, [x0, #992]
-	WORD $0x3dc0f009 // ldr q9, [x0, #960]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0f809 // ldr q9, [x0, #992]
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0f80a // ldr q10, [x0, #992]
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0f80b // ldr q11, [x0, #992]
-	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0f80c // ldr q12, [x0, #992]
-	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
+	WORD $0x3dc0b40d // ldr q13, [x0, #720]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0f80d // ldr q13, [x0, #992]
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0f80e // ldr q14, [x0, #992]
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc10011 // ldr q17, [x0, #1024]
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc10012 // ldr q18, [x0, #1024]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc10014 // ldr q20, [x0, #1024]
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc10015 // ldr q21, [x0, #1024]
+	WORD $0x3dc0d415 // ldr q21, [x0, #848]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc10016 // ldr q22, [x0, #1024]
+	WORD $0x3dc0d416 // ldr q22, [x0, #848]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
 	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
@@ -15980,125 +15941,125 @@ chunk9:
 	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
 	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
 	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc11019 // ldr q25, [x0, #1088]
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1101a // ldr q26, [x0, #1088]
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1101b // ldr q27, [x0, #1088]
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1101c // ldr q28, [x0, #1088]
-	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1101d // ldr q29, [x0, #1088]
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1101e // ldr q30, [x0, #1088]
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -16132,21 +16093,21 @@ chunk9:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc12407 // ldr q7, [x0, #1168]
+	WORD $0x3dc0f807 // ldr q7, [x0, #992]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc1240e // ldr q14, [x0, #1168]
+	WORD $0x3dc0f80e // ldr q14, [x0, #992]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc1240f // ldr q15, [x0, #1168]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc12410 // ldr q16, [x0, #1168]
+	WORD $0x3dc0f810 // ldr q16, [x0, #992]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc12411 // ldr q17, [x0, #1168]
+	WORD $0x3dc0f811 // ldr q17, [x0, #992]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc12412 // ldr q18, [x0, #1168]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
+	WORD $0x3dc0f813 // ldr q19, [x0, #992]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc12414 // ldr q20, [x0, #1168]
+	WORD $0x3dc0f814 // ldr q20, [x0, #992]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -16164,91 +16125,91 @@ chunk9:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc12810 // ldr q16, [x0, #1184]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -16260,48 +16221,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80bc0f // str q15, [x0, #752]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf9421c06 // ldr x6, [x0, #1080]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
 
 chunk9_end:
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -16315,7 +16276,7 @@ chunk9_end:
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9420804 // ldr x4, [x0, #1040]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
 
@@ -16346,85 +16307,84 @@ TEXT ·attend_q4_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9019802 // str x2, [x0, #816]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9019c02 // str x2, [x0, #824]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf901b403 // str x3, [x0, #872]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf901b803 // str x3, [x0, #880]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c26 // dup v6.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9019403 // str x3, [x0, #808]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf9019003 // str x3, [x0, #800]
 	WORD $0x91003c63 // add x3, x3, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12463 // lsr x3, x3, x1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf901a404 // str x4, [x0, #840]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf901a004 // str x4, [x0, #832]
+	WORD $0xf941a404 // ldr x4, [x0, #840]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT page1_end
 
 page1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c87 // dup v7.4s, w4
 	WORD $0x4ea78428 // add v8.4s, v1.4s, v7.4s
 	WORD $0x4ea78407 // add v7.4s, v0.4s, v7.4s
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9419c05 // ldr x5, [x0, #824]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9419805 // ldr x5, [x0, #816]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf901ac04 // str x4, [x0, #856]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9419405 // ldr x5, [x0, #808]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf901a804 // str x4, [x0, #848]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf901b004 // str x4, [x0, #864]
 
 key2:
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf941b004 // ldr x4, [x0, #864]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x4e040c89 // dup v9.4s, w4
 	WORD $0x4ea9850a // add v10.4s, v8.4s, v9.4s
 	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf941ac05 // ldr x5, [x0, #856]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xf941b005 // ldr x5, [x0, #864]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf941ac06 // ldr x6, [x0, #856]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf941a807 // ldr x7, [x0, #848]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -16434,7 +16394,7 @@ key2:
 query3:
 	WORD $0xd2908001 // movz x1, #33792
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0xf941b409 // ldr x9, [x0, #872]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
@@ -16590,7 +16550,7 @@ part4_end:
 	WORD $0x6e25df5a // fmul v26.4s, v26.4s, v5.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf941b809 // ldr x9, [x0, #880]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x4d40c91b // ld1r {v27.4s}, [x8]
 	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
@@ -16774,18 +16734,16 @@ part4_end:
 	BLT query3
 
 query3_end:
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf941b004 // ldr x4, [x0, #864]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf901b004 // str x4, [x0, #864]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01009f // cmp x4, x1
 	BLT key2
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf941a004 // ldr x4, [x0, #832]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf901a004 // str x4, [x0, #832]
+	WORD $0xf941a405 // ldr x5, [x0, #840]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT page1
 
@@ -16797,71 +16755,71 @@ page1_end:
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d809402 // str q2, [x0, #592]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c804 // str q4, [x0, #800]
+	WORD $0x3d809c04 // str q4, [x0, #624]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80cc04 // str q4, [x0, #816]
+	WORD $0x3d80a004 // str q4, [x0, #640]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d004 // str q4, [x0, #832]
+	WORD $0x3d80a404 // str q4, [x0, #656]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d404 // str q4, [x0, #848]
+	WORD $0x3d80a804 // str q4, [x0, #672]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3d80ac04 // str q4, [x0, #688]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x3d80b004 // str q4, [x0, #704]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
+	WORD $0x3d80b404 // str q4, [x0, #720]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3d80b804 // str q4, [x0, #736]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3d80bc04 // str q4, [x0, #752]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x3d80c004 // str q4, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x3d80c404 // str q4, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9419004 // ldr x4, [x0, #800]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT softmax7_end
@@ -16869,7 +16827,7 @@ page1_end:
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9419405 // ldr x5, [x0, #808]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea61cc5 // orr v5.16b, v6.16b, v6.16b
 	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
@@ -16880,7 +16838,7 @@ softmax7:
 	WORD $0x4ea61ccc // orr v12.16b, v6.16b, v6.16b
 	WORD $0x4ea61ccd // orr v13.16b, v6.16b, v6.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk8_end
@@ -16922,7 +16880,7 @@ chunk8:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
 
@@ -16930,22 +16888,22 @@ chunk8_end:
 	WORD $0x4e201cae // and v14.16b, v5.16b, v0.16b
 	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
 	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x3d804810 // str q16, [x0, #288]
 	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x3d803810 // str q16, [x0, #224]
 	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x3d803c10 // str q16, [x0, #240]
 	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x3d804010 // str q16, [x0, #256]
 	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x3d804410 // str q16, [x0, #272]
 	WORD $0x6e201cb0 // eor v16.16b, v5.16b, v0.16b
 	WORD $0x4ea53431 // cmgt v17.4s, v1.4s, v5.4s
 	WORD $0x6e651e11 // bsl v17.16b, v16.16b, v5.16b
 	WORD $0x4eb11e25 // orr v5.16b, v17.16b, v17.16b
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
 	WORD $0x6e601cb1 // bsl v17.16b, v5.16b, v0.16b
 	WORD $0x4eb11e25 // orr v5.16b, v17.16b, v17.16b
@@ -16953,7 +16911,7 @@ chunk8_end:
 	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
@@ -16961,8 +16919,8 @@ chunk8_end:
 	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0780e // ldr q14, [x0, #480]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
@@ -16970,8 +16928,8 @@ chunk8_end:
 	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
@@ -16979,8 +16937,8 @@ chunk8_end:
 	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x3dc0380e // ldr q14, [x0, #224]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
@@ -16989,8 +16947,8 @@ chunk8_end:
 	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
 	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
@@ -16999,8 +16957,8 @@ chunk8_end:
 	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x3dc0600c // ldr q12, [x0, #384]
+	WORD $0x3dc0400b // ldr q11, [x0, #256]
+	WORD $0x3dc0340c // ldr q12, [x0, #208]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
@@ -17010,8 +16968,8 @@ chunk8_end:
 	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0700a // ldr q10, [x0, #448]
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
+	WORD $0x3dc0340b // ldr q11, [x0, #208]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
 	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
@@ -17027,23 +16985,23 @@ chunk8_end:
 	WORD $0x6e651ce8 // bsl v8.16b, v7.16b, v5.16b
 	WORD $0x4ea81d05 // orr v5.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT chunk9_end
@@ -17061,116 +17019,116 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea5d4e7 // fsub v7.4s, v7.4s, v5.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea5d507 // fsub v7.4s, v8.4s, v5.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x4ea5d527 // fsub v7.4s, v9.4s, v5.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x4ea5d547 // fsub v7.4s, v10.4s, v5.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x4ea5d567 // fsub v7.4s, v11.4s, v5.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x4ea5d587 // fsub v7.4s, v12.4s, v5.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x4ea5d5a7 // fsub v7.4s, v13.4s, v5.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x4ea5d5c7 // fsub v7.4s, v14.4s, v5.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
 	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
 	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
 	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
 	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
 	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
 	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
 	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
 	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
 	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
 	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
 	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
 	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
 	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
 	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
 	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
 	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
 	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x3dc09810 // ldr q16, [x0, #608]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
+	WORD $0x3dc09812 // ldr q18, [x0, #608]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x3dc09814 // ldr q20, [x0, #608]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0c415 // ldr q21, [x0, #784]
+	WORD $0x3dc09815 // ldr q21, [x0, #608]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0c416 // ldr q22, [x0, #784]
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
 	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
@@ -17180,125 +17138,125 @@ chunk9:
 	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
 	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
 	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x3dc09c1f // ldr q31, [x0, #624]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x3dc0a419 // ldr q25, [x0, #656]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x3dc0a819 // ldr q25, [x0, #672]
+	WORD $0x3dc0a41a // ldr q26, [x0, #656]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x3dc0a81a // ldr q26, [x0, #672]
+	WORD $0x3dc0a41b // ldr q27, [x0, #656]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x3dc0a41c // ldr q28, [x0, #656]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x3dc0a81c // ldr q28, [x0, #672]
+	WORD $0x3dc0a41d // ldr q29, [x0, #656]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
+	WORD $0x3dc0a41e // ldr q30, [x0, #656]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x3dc0a81e // ldr q30, [x0, #672]
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x3dc0b01c // ldr q28, [x0, #704]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -17332,21 +17290,21 @@ chunk9:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0e811 // ldr q17, [x0, #928]
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0e812 // ldr q18, [x0, #928]
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0e814 // ldr q20, [x0, #928]
+	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
 	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
@@ -17364,91 +17322,91 @@ chunk9:
 	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
 	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641cf1 // bsl v17.16b, v7.16b, v4.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641dd1 // bsl v17.16b, v14.16b, v4.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d11 // bsl v17.16b, v8.16b, v4.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d31 // bsl v17.16b, v9.16b, v4.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d51 // bsl v17.16b, v10.16b, v4.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d71 // bsl v17.16b, v11.16b, v4.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641d91 // bsl v17.16b, v12.16b, v4.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
 	WORD $0x6e641db1 // bsl v17.16b, v13.16b, v4.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
@@ -17460,48 +17418,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80800f // str q15, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3d80540f // str q15, [x0, #336]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
 
 chunk9_end:
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -17515,7 +17473,7 @@ chunk9_end:
 	WORD $0xbd080085 // str s5, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9419004 // ldr x4, [x0, #800]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
 

@@ -8,42 +8,42 @@ TEXT ·attendvalues_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
 	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
+	MOVQ BX, 232(DI)
 	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 384(DI)
+	MOVQ CX, 264(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 288(DI)
+	MOVQ DX, 240(DI)
 	MOVQ 64(DI), DX
-	MOVQ DX, 416(DI)
+	MOVQ DX, 272(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 248(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 352(DI)
-	MOVQ 320(DI), DX
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   256(DI), DX
+	MOVQ   232(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   240(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   272(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, R8, R9
-	MOVQ   384(DI), R10
+	MOVQ   264(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -93,16 +93,15 @@ past3_end:
 	VMOVUPS Y2, 64(R9)
 	VMOVUPS Y3, 96(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -116,46 +115,44 @@ TEXT ·attendvalues_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
 	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
+	MOVQ BX, 232(DI)
 	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 384(DI)
+	MOVQ CX, 264(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 288(DI)
+	MOVQ DX, 240(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 416(DI)
-	MOVQ 416(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 416(DI)
+	MOVQ DX, 272(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 248(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 352(DI)
-	MOVQ 320(DI), DX
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   256(DI), DX
+	MOVQ   232(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   240(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   272(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, R8, R9
-	MOVQ   384(DI), R10
+	MOVQ   264(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -218,16 +215,15 @@ past3_end:
 	VMOVUPS Y6, 2176(R9)
 	VMOVUPS Y7, 2208(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -241,46 +237,44 @@ TEXT ·attendvalues_avx2_32x2p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
 	MOVQ 88(DI), BX
-	MOVQ BX, 256(DI)
+	MOVQ BX, 232(DI)
 	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 384(DI)
+	MOVQ CX, 264(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 288(DI)
+	MOVQ DX, 240(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 416(DI)
-	MOVQ 416(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 416(DI)
+	MOVQ DX, 272(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 320(DI)
+	MOVQ DX, 248(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 352(DI)
-	MOVQ 320(DI), DX
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	MOVQ   256(DI), SI
+	MOVQ   256(DI), DX
+	MOVQ   232(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   240(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   272(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, R8, R9
-	MOVQ   384(DI), R10
+	MOVQ   264(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -448,16 +442,15 @@ past3_end:
 	VMOVUPS Y6, 2176(R9)
 	VMOVUPS Y7, 2208(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -471,59 +464,53 @@ TEXT ·attendvalues_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
+	MOVQ   BX, 232(DI)
 	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 288(DI)
+	MOVQ   DX, 240(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+2, DX
 	MOVQ   $+2863311531, SI
-	MOVQ   SI, 416(DI)
-	MOVQ   416(DI), SI
 	IMULQ  DX, SI
-	MOVQ   SI, 416(DI)
-	MOVQ   416(DI), DX
+	MOVQ   SI, DX
 	SHRQ   $0x21, DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 248(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   320(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   248(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	SHRQ   $0x01, DX
-	IMUL3Q $-2, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
+	MOVQ   256(DI), DX
+	ANDQ   $+1, DX
 	IMUL3Q $+32, DX, DX
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	SHRQ   $0x01, SI
-	MOVQ   256(DI), R8
+	MOVQ   232(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+2048, SI, SI
 	ADDQ   SI, DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   240(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   272(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, R8, R9
-	MOVQ   384(DI), R10
+	MOVQ   264(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -579,16 +566,15 @@ past3_end:
 	VMOVUPS Y4, 4224(R9)
 	VMOVUPS Y5, 4256(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -602,55 +588,50 @@ TEXT ·attendvalues_avx2_16x4p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
+	MOVQ   BX, 232(DI)
 	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 288(DI)
+	MOVQ   DX, 240(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+3, DX
-	MOVQ   DX, 416(DI)
-	MOVQ   416(DI), DX
 	SHRQ   $0x02, DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 248(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   320(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   248(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	SHRQ   $0x01, DX
-	IMUL3Q $-2, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
+	MOVQ   256(DI), DX
+	ANDQ   $+1, DX
 	IMUL3Q $+32, DX, DX
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	SHRQ   $0x01, SI
-	MOVQ   256(DI), R8
+	MOVQ   232(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+2048, SI, SI
 	ADDQ   SI, DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   240(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   272(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, R8, R9
-	MOVQ   384(DI), R10
+	MOVQ   264(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -818,16 +799,15 @@ past3_end:
 	VMOVUPS Y6, 6336(R9)
 	VMOVUPS Y7, 6368(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -841,59 +821,53 @@ TEXT ·attendvalues_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
+	MOVQ   BX, 232(DI)
 	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 288(DI)
+	MOVQ   DX, 240(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+5, DX
 	MOVQ   $+2863311531, SI
-	MOVQ   SI, 416(DI)
-	MOVQ   416(DI), SI
 	IMULQ  DX, SI
-	MOVQ   SI, 416(DI)
-	MOVQ   416(DI), DX
+	MOVQ   SI, DX
 	SHRQ   $0x22, DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 248(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   320(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   248(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	SHRQ   $0x01, DX
-	IMUL3Q $-2, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
+	MOVQ   256(DI), DX
+	ANDQ   $+1, DX
 	IMUL3Q $+32, DX, DX
 	MOVQ   224(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	SHRQ   $0x01, SI
-	MOVQ   256(DI), R8
+	MOVQ   232(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+2048, SI, SI
 	ADDQ   SI, DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   240(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   416(DI), R9
+	MOVQ   272(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+6528, R8, R9
-	MOVQ   384(DI), R10
+	MOVQ   264(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -969,16 +943,15 @@ past3_end:
 	VMOVUPS Y10, 10560(R9)
 	VMOVUPS Y11, 10592(R9)
 	ADDQ    $+1, R8
-	MOVQ    416(DI), R9
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -990,72 +963,69 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 248(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 480(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 384(DI)
-	MOVQ   72(DI), BX
-	MOVQ   24(DI), CX
-	MOVQ   CX, 256(DI)
-	MOVQ   64(DI), CX
-	MOVQ   CX, 416(DI)
-	MOVQ   80(DI), CX
-	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 288(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 352(DI)
-	MOVQ   288(DI), CX
-	CMPQ   CX, $+1
+	MOVQ   16(DI), CX
+	MOVQ   CX, 264(DI)
+	MOVQ   72(DI), CX
+	MOVQ   24(DI), DX
+	MOVQ   DX, 232(DI)
+	MOVQ   64(DI), DX
+	MOVQ   DX, 272(DI)
+	MOVQ   80(DI), DX
+	IMUL3Q $+2, DX, DX
+	MOVQ   DX, 240(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 256(DI)
+	MOVQ   240(DI), DX
+	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), CX
-	SHRQ   $0x01, CX
-	IMUL3Q $-2, CX, CX
-	MOVQ   352(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   352(DI), DX
-	SHRQ   $0x01, DX
-	MOVQ   224(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+1152, DX, DX
-	ADDQ   DX, CX
-	MOVQ   320(DI), SI
+	MOVQ   256(DI), DX
+	ANDQ   $+1, DX
+	IMUL3Q $+16, DX, DX
+	MOVQ   248(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   256(DI), SI
+	SHRQ   $0x01, SI
+	MOVQ   224(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	ADDQ   SI, DX
+	MOVQ   248(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
-	MOVQ   $+0, SI
-	MOVQ   416(DI), R8
+	MOVQ   256(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   232(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   R8, 280(DI)
+	MOVQ   $+0, R8
+	MOVQ   R8, 288(DI)
+	MOVQ   272(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	IMUL3Q $+1088, SI, R8
-	MOVQ   384(DI), R9
+	MOVQ   288(DI), R8
+	IMUL3Q $+1088, R8, R8
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	MOVQ   $+0, R9
-	CMPQ   BX, $+1
+	CMPQ   CX, $+1
 	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
-	MOVQ    480(DI), R11
-	LEAQ    (R11)(R10*1), R10
+	LEAQ    (BX)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+1152, R10, R10
-	LEAQ    (CX)(R10*1), R11
-	LEAQ    (DX)(R10*1), R10
+	LEAQ    (DX)(R10*1), R11
+	LEAQ    (SI)(R10*1), R10
 	IMUL3Q  $+128, R9, R12
 	LEAQ    (R8)(R12*1), R12
 	MOVQ    $+0, R13
@@ -1082,27 +1052,29 @@ offset4:
 	CMPQ         R13, $+32
 	JLT          offset4
 	ADDQ         $+1, R9
-	CMPQ         R9, BX
+	CMPQ         R9, CX
 	JLT          past3
 
 past3_end:
-	IMUL3Q  $+2112, SI, R8
-	MOVQ    448(DI), R9
+	MOVQ    288(DI), R8
+	IMUL3Q  $+2112, R8, R8
+	MOVQ    280(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
-	ADDQ    $+1, SI
-	MOVQ    416(DI), R8
-	CMPQ    SI, R8
+	MOVQ    288(DI), R8
+	ADDQ    $+1, R8
+	MOVQ    R8, 288(DI)
+	MOVQ    272(DI), R9
+	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 288(DI), DX
-	CMPQ CX, DX
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 240(DI), SI
+	CMPQ DX, SI
 	JLT  channel1
 
 channel1_end:
@@ -1113,62 +1085,57 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 248(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 256(DI)
+	MOVQ   DX, 232(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+1, DX
-	MOVQ   DX, 416(DI)
-	MOVQ   416(DI), DX
 	SHRQ   $0x01, DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 288(DI)
+	MOVQ   DX, 240(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   288(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   240(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	SHRQ   $0x01, DX
-	IMUL3Q $-2, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
+	MOVQ   256(DI), DX
+	ANDQ   $+1, DX
 	IMUL3Q $+16, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   248(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	SHRQ   $0x01, SI
 	MOVQ   224(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1152, SI, SI
 	ADDQ   SI, DX
-	MOVQ   320(DI), R8
+	MOVQ   248(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
+	MOVQ   256(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   232(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 448(DI)
+	MOVQ   R8, 280(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 480(DI)
-	MOVQ   416(DI), R8
+	MOVQ   R8, 288(DI)
+	MOVQ   272(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   480(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+2176, R8, R8
-	MOVQ   384(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1218,28 +1185,26 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    480(DI), R8
+	MOVQ    288(DI), R8
 	IMUL3Q  $+4224, R8, R8
-	MOVQ    448(DI), R9
+	MOVQ    280(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
 	VMOVUPS Y2, 2112(R8)
 	VMOVUPS Y3, 2144(R8)
-	MOVQ    480(DI), R8
+	MOVQ    288(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 480(DI)
-	MOVQ    480(DI), R8
-	MOVQ    416(DI), R9
+	MOVQ    R8, 288(DI)
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 240(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1251,66 +1216,60 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 248(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 256(DI)
+	MOVQ   DX, 232(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+2, DX
 	MOVQ   $+2863311531, SI
-	MOVQ   SI, 416(DI)
-	MOVQ   416(DI), SI
 	IMULQ  DX, SI
-	MOVQ   SI, 416(DI)
-	MOVQ   416(DI), DX
+	MOVQ   SI, DX
 	SHRQ   $0x21, DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 288(DI)
+	MOVQ   DX, 240(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   288(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   240(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	SHRQ   $0x01, DX
-	IMUL3Q $-2, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
+	MOVQ   256(DI), DX
+	ANDQ   $+1, DX
 	IMUL3Q $+16, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   248(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	SHRQ   $0x01, SI
 	MOVQ   224(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1152, SI, SI
 	ADDQ   SI, DX
-	MOVQ   320(DI), R8
+	MOVQ   248(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
+	MOVQ   256(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   232(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 448(DI)
+	MOVQ   R8, 280(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 480(DI)
-	MOVQ   416(DI), R8
+	MOVQ   R8, 288(DI)
+	MOVQ   272(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   480(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+3264, R8, R8
-	MOVQ   384(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1365,9 +1324,9 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    480(DI), R8
+	MOVQ    288(DI), R8
 	IMUL3Q  $+6336, R8, R8
-	MOVQ    448(DI), R9
+	MOVQ    280(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
@@ -1375,20 +1334,18 @@ past3_end:
 	VMOVUPS Y3, 2144(R8)
 	VMOVUPS Y4, 4224(R8)
 	VMOVUPS Y5, 4256(R8)
-	MOVQ    480(DI), R8
+	MOVQ    288(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 480(DI)
-	MOVQ    480(DI), R8
-	MOVQ    416(DI), R9
+	MOVQ    R8, 288(DI)
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 240(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1400,62 +1357,57 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx2_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 248(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 256(DI)
+	MOVQ   DX, 232(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+3, DX
-	MOVQ   DX, 416(DI)
-	MOVQ   416(DI), DX
 	SHRQ   $0x02, DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   DX, 288(DI)
+	MOVQ   DX, 240(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 352(DI)
-	MOVQ   288(DI), DX
+	MOVQ   DX, 256(DI)
+	MOVQ   240(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), DX
-	SHRQ   $0x02, DX
-	IMUL3Q $-4, DX, DX
-	MOVQ   352(DI), SI
-	LEAQ   (SI)(DX*1), DX
+	MOVQ   256(DI), DX
+	ANDQ   $+3, DX
 	IMUL3Q $+8, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   248(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	SHRQ   $0x02, SI
 	MOVQ   224(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1152, SI, SI
 	ADDQ   SI, DX
-	MOVQ   320(DI), R8
+	MOVQ   248(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
+	MOVQ   256(DI), R8
 	IMUL3Q $+32, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   232(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 448(DI)
+	MOVQ   R8, 280(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 480(DI)
-	MOVQ   416(DI), R8
+	MOVQ   R8, 288(DI)
+	MOVQ   272(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   480(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+4352, R8, R8
-	MOVQ   384(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1504,28 +1456,26 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    480(DI), R8
+	MOVQ    288(DI), R8
 	IMUL3Q  $+8448, R8, R8
-	MOVQ    448(DI), R9
+	MOVQ    280(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 2112(R8)
 	VMOVUPS Y2, 4224(R8)
 	VMOVUPS Y3, 6336(R8)
-	MOVQ    480(DI), R8
+	MOVQ    288(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 480(DI)
-	MOVQ    480(DI), R8
-	MOVQ    416(DI), R9
+	MOVQ    R8, 288(DI)
+	MOVQ    272(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 288(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 240(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1537,63 +1487,58 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx2_8x8_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 248(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 512(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   16(DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 264(DI)
 	MOVQ   72(DI), BX
 	MOVQ   24(DI), CX
-	MOVQ   CX, 256(DI)
+	MOVQ   CX, 232(DI)
 	MOVQ   64(DI), CX
 	ADDQ   $+7, CX
-	MOVQ   CX, 416(DI)
-	MOVQ   416(DI), CX
 	SHRQ   $0x03, CX
-	MOVQ   CX, 416(DI)
+	MOVQ   CX, 272(DI)
 	MOVQ   80(DI), CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   CX, 288(DI)
+	MOVQ   CX, 240(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 352(DI)
-	MOVQ   288(DI), CX
+	MOVQ   CX, 256(DI)
+	MOVQ   240(DI), CX
 	CMPQ   CX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   352(DI), CX
-	SHRQ   $0x02, CX
-	IMUL3Q $-4, CX, CX
-	MOVQ   352(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   256(DI), CX
+	ANDQ   $+3, CX
 	IMUL3Q $+8, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   248(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   352(DI), DX
+	MOVQ   256(DI), DX
 	SHRQ   $0x02, DX
 	MOVQ   224(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
 	ADDQ   DX, CX
-	MOVQ   320(DI), SI
+	MOVQ   248(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   352(DI), SI
+	MOVQ   256(DI), SI
 	IMUL3Q $+32, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   232(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 448(DI)
+	MOVQ   SI, 280(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 480(DI)
-	MOVQ   416(DI), SI
+	MOVQ   SI, 288(DI)
+	MOVQ   272(DI), SI
 	CMPQ   SI, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   480(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+8704, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -1609,7 +1554,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R8, R9
-	MOVQ    512(DI), R10
+	MOVQ    296(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVLQSX (R9), R9
 	IMUL3Q  $+1152, R9, R9
@@ -1793,9 +1738,9 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    480(DI), SI
+	MOVQ    288(DI), SI
 	IMUL3Q  $+16896, SI, SI
-	MOVQ    448(DI), R8
+	MOVQ    280(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 2112(SI)
@@ -1805,20 +1750,18 @@ past3_end:
 	VMOVUPS Y5, 10560(SI)
 	VMOVUPS Y6, 12672(SI)
 	VMOVUPS Y7, 14784(SI)
-	MOVQ    480(DI), SI
+	MOVQ    288(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 480(DI)
-	MOVQ    480(DI), SI
-	MOVQ    416(DI), R8
+	MOVQ    SI, 288(DI)
+	MOVQ    272(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), CX
+	MOVQ 256(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 352(DI)
-	MOVQ 352(DI), CX
-	MOVQ 288(DI), DX
+	MOVQ CX, 256(DI)
+	MOVQ 240(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -1838,40 +1781,37 @@ TEXT ·attendvalues_q4_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 232(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 240(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 248(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         248(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         352(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         352(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         256(DI), DX
+	ANDQ         $+1, DX
 	VMOVD        DX, X3
 	VPBROADCASTD X3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y3
-	MOVQ         352(DI), SI
+	MOVQ         256(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         256(DI), R8
+	MOVQ         232(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         224(DI), R8
@@ -1880,19 +1820,19 @@ channel1:
 	ADDQ         $+15, DX
 	VMOVD        DX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         352(DI), DX
+	MOVQ         256(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         288(DI), R8
+	MOVQ         240(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         416(DI), R8
+	MOVQ         272(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+1088, DX, R8
-	MOVQ   384(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -1941,21 +1881,20 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+2112, DX, R8
-	MOVQ    448(DI), R9
+	MOVQ    280(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, 32(R8)
 	ADDQ    $+1, DX
-	MOVQ    416(DI), R8
+	MOVQ    272(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1975,44 +1914,39 @@ TEXT ·attendvalues_q4_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 232(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 240(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+1, DX
-	MOVQ         DX, 416(DI)
-	MOVQ         416(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 248(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         248(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         352(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         352(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         256(DI), DX
+	ANDQ         $+1, DX
 	VMOVD        DX, X3
 	VPBROADCASTD X3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y3
-	MOVQ         352(DI), SI
+	MOVQ         256(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         256(DI), R8
+	MOVQ         232(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         224(DI), R8
@@ -2021,19 +1955,19 @@ channel1:
 	ADDQ         $+15, DX
 	VMOVD        DX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         352(DI), DX
+	MOVQ         256(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         288(DI), R8
+	MOVQ         240(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         416(DI), R8
+	MOVQ         272(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+2176, DX, R8
-	MOVQ   384(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -2087,23 +2021,22 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+4224, DX, R8
-	MOVQ    448(DI), R9
+	MOVQ    280(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, 32(R8)
 	VMOVUPS Y7, 2112(R8)
 	VMOVUPS Y8, 2144(R8)
 	ADDQ    $+1, DX
-	MOVQ    416(DI), R8
+	MOVQ    272(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2123,48 +2056,42 @@ TEXT ·attendvalues_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 232(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 240(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+2, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 416(DI)
-	MOVQ         416(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 416(DI)
-	MOVQ         416(DI), DX
+	MOVQ         SI, DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 248(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         248(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         352(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         352(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         256(DI), DX
+	ANDQ         $+1, DX
 	VMOVD        DX, X3
 	VPBROADCASTD X3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y3
-	MOVQ         352(DI), SI
+	MOVQ         256(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         256(DI), R8
+	MOVQ         232(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         224(DI), R8
@@ -2173,19 +2100,19 @@ channel1:
 	ADDQ         $+15, DX
 	VMOVD        DX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         352(DI), DX
+	MOVQ         256(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         288(DI), R8
+	MOVQ         240(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         416(DI), R8
+	MOVQ         272(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+3264, DX, R8
-	MOVQ   384(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -2244,7 +2171,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+6336, DX, R8
-	MOVQ    448(DI), R9
+	MOVQ    280(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, 32(R8)
@@ -2253,16 +2180,15 @@ past3_end:
 	VMOVUPS Y9, 4224(R8)
 	VMOVUPS Y10, 4256(R8)
 	ADDQ    $+1, DX
-	MOVQ    416(DI), R8
+	MOVQ    272(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -2280,80 +2206,72 @@ TEXT ·attendvalues_q4_0_avx2_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 248(DI)
 	MOVQ         88(DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 480(DI)
+	MOVQ         BX, 288(DI)
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         72(DI), BX
 	MOVQ         24(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 232(DI)
 	MOVQ         64(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 416(DI)
-	MOVQ         416(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         80(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 240(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         288(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         240(DI), CX
 	CMPQ         CX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         384(DI), CX
+	MOVQ         256(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	ADDQ         DX, CX
+	ANDQ         $+1, CX
 	VMOVD        CX, X3
 	VPBROADCASTD X3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  Y1, Y0, Y3
-	MOVQ         384(DI), DX
+	MOVQ         256(DI), DX
 	SHRQ         $0x02, DX
 	MOVQ         224(DI), SI
 	IMULQ        SI, DX
 	IMUL3Q       $+640, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         248(DI), SI
 	ADDQ         DX, SI
-	MOVQ         384(DI), R8
-	SHRQ         $0x01, R8
-	IMUL3Q       $-2, R8, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
+	MOVQ         256(DI), R8
+	ANDQ         $+1, R8
 	IMUL3Q       $+8, R8, R8
-	MOVQ         320(DI), R9
+	MOVQ         248(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	LEAQ         (R8)(DX*1), DX
 	IMUL3Q       $+225, CX, CX
 	ADDQ         $+15, CX
 	VMOVD        CX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         384(DI), CX
+	MOVQ         256(DI), CX
 	IMUL3Q       $+32, CX, CX
-	MOVQ         256(DI), R8
+	MOVQ         232(DI), R8
 	LEAQ         (R8)(CX*1), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         416(DI), CX
+	MOVQ         CX, 296(DI)
+	MOVQ         272(DI), CX
 	CMPQ         CX, $+1
 	JLT          query2_end
 
 query2:
-	MOVQ   512(DI), CX
+	MOVQ   296(DI), CX
 	IMUL3Q $+4352, CX, CX
-	MOVQ   352(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(CX*1), CX
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
@@ -2365,7 +2283,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R8, R9
-	MOVQ    480(DI), R10
+	MOVQ    288(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVLQSX (R9), R9
 	IMUL3Q  $+640, R9, R9
@@ -2405,28 +2323,26 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    512(DI), CX
+	MOVQ    296(DI), CX
 	IMUL3Q  $+8448, CX, CX
-	MOVQ    448(DI), R8
+	MOVQ    280(DI), R8
 	LEAQ    (R8)(CX*1), CX
 	VMOVUPS Y5, (CX)
 	VMOVUPS Y6, 2112(CX)
 	VMOVUPS Y7, 4224(CX)
 	VMOVUPS Y8, 6336(CX)
-	MOVQ    512(DI), CX
+	MOVQ    296(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 512(DI)
-	MOVQ    512(DI), CX
-	MOVQ    416(DI), R8
+	MOVQ    CX, 296(DI)
+	MOVQ    272(DI), R8
 	CMPQ    CX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 384(DI), CX
+	MOVQ 256(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 384(DI)
-	MOVQ 384(DI), CX
-	MOVQ 288(DI), DX
+	MOVQ CX, 256(DI)
+	MOVQ 240(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -2440,92 +2356,83 @@ TEXT ·attendvalues_q4_0_avx2_8x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf700000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 288(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 576(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 344(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 320(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 544(DI)
+	MOVQ         BX, 392(DI)
 	MOVL         $0xc1000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 608(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 360(DI)
 	MOVQ         72(DI), BX
 	MOVQ         24(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 328(DI)
 	MOVQ         64(DI), CX
 	ADDQ         $+11, CX
 	MOVQ         $+2863311531, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
 	IMULQ        CX, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), CX
+	MOVQ         DX, CX
 	SHRQ         $0x23, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 368(DI)
 	MOVQ         80(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 336(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 416(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 352(DI)
+	MOVQ         336(DI), CX
 	CMPQ         CX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         416(DI), CX
+	MOVQ         352(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	ADDQ         DX, CX
+	ANDQ         $+1, CX
 	VMOVD        CX, X0
 	VPBROADCASTD X0, Y0
 	VCVTDQ2PS    Y0, Y0
-	VMOVUPS      576(DI), Y1
-	VFMADD132PS  288(DI), Y1, Y0
-	MOVQ         416(DI), DX
+	VMOVUPS      256(DI), Y1
+	VFMADD132PS  224(DI), Y1, Y0
+	MOVQ         352(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         224(DI), SI
+	MOVQ         320(DI), SI
 	IMULQ        SI, DX
 	IMUL3Q       $+640, DX, DX
-	MOVQ         352(DI), SI
+	MOVQ         344(DI), SI
 	ADDQ         DX, SI
-	MOVQ         416(DI), R8
-	SHRQ         $0x01, R8
-	IMUL3Q       $-2, R8, R8
-	MOVQ         416(DI), R9
-	LEAQ         (R9)(R8*1), R8
+	MOVQ         352(DI), R8
+	ANDQ         $+1, R8
 	IMUL3Q       $+8, R8, R8
-	MOVQ         352(DI), R9
+	MOVQ         344(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	LEAQ         (R8)(DX*1), DX
 	IMUL3Q       $+225, CX, CX
 	ADDQ         $+15, CX
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         416(DI), CX
+	MOVQ         352(DI), CX
 	IMUL3Q       $+32, CX, CX
-	MOVQ         256(DI), R8
+	MOVQ         328(DI), R8
 	LEAQ         (R8)(CX*1), CX
-	MOVQ         CX, 480(DI)
+	MOVQ         CX, 376(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         368(DI), CX
 	CMPQ         CX, $+1
 	JLT          query2_end
 
 query2:
-	MOVQ   512(DI), CX
+	MOVQ   384(DI), CX
 	IMUL3Q $+13056, CX, CX
-	MOVQ   384(DI), R8
+	MOVQ   360(DI), R8
 	LEAQ   (R8)(CX*1), CX
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -2545,7 +2452,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R8, R9
-	MOVQ    544(DI), R10
+	MOVQ    392(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVLQSX (R9), R9
 	IMUL3Q  $+640, R9, R9
@@ -2565,7 +2472,7 @@ offset4:
 	VPMOVZXBD    (R15), Y14
 	VPAND        Y1, Y14, Y14
 	VCVTDQ2PS    Y14, Y14
-	VFMADD213PS  608(DI), Y0, Y14
+	VFMADD213PS  288(DI), Y0, Y14
 	VPBROADCASTD 512(R14), Y15
 	VMULPS       Y15, Y14, Y14
 	LEAQ         (R11)(R13*1), R13
@@ -2601,9 +2508,9 @@ offset4:
 	JLT          past3
 
 past3_end:
-	MOVQ    512(DI), CX
+	MOVQ    384(DI), CX
 	IMUL3Q  $+25344, CX, CX
-	MOVQ    480(DI), R8
+	MOVQ    376(DI), R8
 	LEAQ    (R8)(CX*1), CX
 	VMOVUPS Y2, (CX)
 	VMOVUPS Y3, 2112(CX)
@@ -2617,20 +2524,18 @@ past3_end:
 	VMOVUPS Y11, 19008(CX)
 	VMOVUPS Y12, 21120(CX)
 	VMOVUPS Y13, 23232(CX)
-	MOVQ    512(DI), CX
+	MOVQ    384(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 512(DI)
-	MOVQ    512(DI), CX
-	MOVQ    448(DI), R8
+	MOVQ    CX, 384(DI)
+	MOVQ    368(DI), R8
 	CMPQ    CX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 416(DI), CX
+	MOVQ 352(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 416(DI)
-	MOVQ 416(DI), CX
-	MOVQ 320(DI), DX
+	MOVQ CX, 352(DI)
+	MOVQ 336(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 

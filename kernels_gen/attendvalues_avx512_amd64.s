@@ -8,42 +8,42 @@ TEXT ·attendvalues_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
 	MOVQ 88(DI), BX
-	MOVQ BX, 320(DI)
+	MOVQ BX, 264(DI)
 	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 576(DI)
+	MOVQ CX, 296(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 384(DI)
+	MOVQ DX, 272(DI)
 	MOVQ 64(DI), DX
-	MOVQ DX, 640(DI)
+	MOVQ DX, 304(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 448(DI)
+	MOVQ DX, 280(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 512(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	MOVQ   288(DI), DX
+	MOVQ   264(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
+	MOVQ   304(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   296(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -85,16 +85,15 @@ past3_end:
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -108,46 +107,44 @@ TEXT ·attendvalues_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
 	MOVQ 88(DI), BX
-	MOVQ BX, 320(DI)
+	MOVQ BX, 264(DI)
 	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 576(DI)
+	MOVQ CX, 296(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 384(DI)
+	MOVQ DX, 272(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 640(DI)
-	MOVQ 640(DI), DX
 	SHRQ $0x01, DX
-	MOVQ DX, 640(DI)
+	MOVQ DX, 304(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 448(DI)
+	MOVQ DX, 280(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 512(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	MOVQ   288(DI), DX
+	MOVQ   264(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
+	MOVQ   304(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   296(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -196,16 +193,15 @@ past3_end:
 	VMOVUPS Z2, 2112(R9)
 	VMOVUPS Z3, 2176(R9)
 	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -219,50 +215,47 @@ TEXT ·attendvalues_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  (DI), BX
 	MOVQ  BX, 256(DI)
 	MOVQ  88(DI), BX
-	MOVQ  BX, 320(DI)
+	MOVQ  BX, 264(DI)
 	MOVQ  8(DI), BX
 	MOVQ  16(DI), CX
-	MOVQ  CX, 576(DI)
+	MOVQ  CX, 296(DI)
 	MOVQ  72(DI), CX
 	MOVQ  24(DI), DX
-	MOVQ  DX, 384(DI)
+	MOVQ  DX, 272(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+2, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), DX
+	MOVQ  SI, DX
 	SHRQ  $0x21, DX
-	MOVQ  DX, 640(DI)
+	MOVQ  DX, 304(DI)
 	MOVQ  80(DI), DX
-	MOVQ  DX, 448(DI)
+	MOVQ  DX, 280(DI)
 	MOVQ  $+0, DX
-	MOVQ  DX, 512(DI)
-	MOVQ  448(DI), DX
+	MOVQ  DX, 288(DI)
+	MOVQ  280(DI), DX
 	CMPQ  DX, $+1
 	JLT   channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	MOVQ   288(DI), DX
+	MOVQ   264(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
+	MOVQ   304(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   296(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -318,16 +311,15 @@ past3_end:
 	VMOVUPS Z4, 4224(R9)
 	VMOVUPS Z5, 4288(R9)
 	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -341,46 +333,44 @@ TEXT ·attendvalues_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 256(DI)
 	MOVQ 88(DI), BX
-	MOVQ BX, 320(DI)
+	MOVQ BX, 264(DI)
 	MOVQ 8(DI), BX
 	MOVQ 16(DI), CX
-	MOVQ CX, 576(DI)
+	MOVQ CX, 296(DI)
 	MOVQ 72(DI), CX
 	MOVQ 24(DI), DX
-	MOVQ DX, 384(DI)
+	MOVQ DX, 272(DI)
 	MOVQ 64(DI), DX
 	ADDQ $+3, DX
-	MOVQ DX, 640(DI)
-	MOVQ 640(DI), DX
 	SHRQ $0x02, DX
-	MOVQ DX, 640(DI)
+	MOVQ DX, 304(DI)
 	MOVQ 80(DI), DX
-	MOVQ DX, 448(DI)
+	MOVQ DX, 280(DI)
 	MOVQ $+0, DX
-	MOVQ DX, 512(DI)
-	MOVQ 448(DI), DX
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ DX, $+1
 	JLT  channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	MOVQ   288(DI), DX
+	MOVQ   264(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
+	MOVQ   304(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   296(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -443,16 +433,15 @@ past3_end:
 	VMOVUPS Z6, 6336(R9)
 	VMOVUPS Z7, 6400(R9)
 	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -466,50 +455,47 @@ TEXT ·attendvalues_avx512_32x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  (DI), BX
 	MOVQ  BX, 256(DI)
 	MOVQ  88(DI), BX
-	MOVQ  BX, 320(DI)
+	MOVQ  BX, 264(DI)
 	MOVQ  8(DI), BX
 	MOVQ  16(DI), CX
-	MOVQ  CX, 576(DI)
+	MOVQ  CX, 296(DI)
 	MOVQ  72(DI), CX
 	MOVQ  24(DI), DX
-	MOVQ  DX, 384(DI)
+	MOVQ  DX, 272(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+11, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 640(DI)
-	MOVQ  640(DI), DX
+	MOVQ  SI, DX
 	SHRQ  $0x23, DX
-	MOVQ  DX, 640(DI)
+	MOVQ  DX, 304(DI)
 	MOVQ  80(DI), DX
-	MOVQ  DX, 448(DI)
+	MOVQ  DX, 280(DI)
 	MOVQ  $+0, DX
-	MOVQ  DX, 512(DI)
-	MOVQ  448(DI), DX
+	MOVQ  DX, 288(DI)
+	MOVQ  280(DI), DX
 	CMPQ  DX, $+1
 	JLT   channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	MOVQ   320(DI), SI
+	MOVQ   288(DI), DX
+	MOVQ   264(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   640(DI), R9
+	MOVQ   304(DI), R9
 	CMPQ   R9, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+13056, R8, R9
-	MOVQ   576(DI), R10
+	MOVQ   296(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -628,16 +614,15 @@ past3_end:
 	VMOVUPS Z22, 23232(R9)
 	VMOVUPS Z23, 23296(R9)
 	ADDQ    $+1, R8
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -649,57 +634,54 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 256(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 768(DI)
+	MOVQ   BX, 320(DI)
 	MOVQ   16(DI), BX
-	MOVQ   BX, 576(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   72(DI), BX
 	MOVQ   24(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   64(DI), CX
-	MOVQ   CX, 640(DI)
+	MOVQ   CX, 304(DI)
 	MOVQ   80(DI), CX
 	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 272(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 288(DI)
+	MOVQ   272(DI), CX
 	CMPQ   CX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   512(DI), CX
-	SHRQ   $0x01, CX
-	IMUL3Q $-2, CX, CX
-	MOVQ   512(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   288(DI), CX
+	ANDQ   $+1, CX
 	IMUL3Q $+16, CX, CX
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	SHRQ   $0x01, DX
 	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
 	ADDQ   DX, CX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R9
@@ -708,7 +690,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R9, R10
-	MOVQ    768(DI), R11
+	MOVQ    320(DI), R11
 	LEAQ    (R11)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+1152, R10, R10
@@ -739,20 +721,19 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+2112, SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -764,61 +745,56 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 256(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 768(DI)
+	MOVQ   BX, 320(DI)
 	MOVQ   16(DI), BX
-	MOVQ   BX, 576(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   72(DI), BX
 	MOVQ   24(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   64(DI), CX
 	ADDQ   $+1, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   640(DI), CX
 	SHRQ   $0x01, CX
-	MOVQ   CX, 640(DI)
+	MOVQ   CX, 304(DI)
 	MOVQ   80(DI), CX
 	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 272(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 288(DI)
+	MOVQ   272(DI), CX
 	CMPQ   CX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   512(DI), CX
-	SHRQ   $0x01, CX
-	IMUL3Q $-2, CX, CX
-	MOVQ   512(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   288(DI), CX
+	ANDQ   $+1, CX
 	IMUL3Q $+16, CX, CX
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	SHRQ   $0x01, DX
 	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
 	ADDQ   DX, CX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -828,7 +804,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R9, R10
-	MOVQ    768(DI), R11
+	MOVQ    320(DI), R11
 	LEAQ    (R11)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+1152, R10, R10
@@ -860,21 +836,20 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+4224, SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 2112(R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -886,65 +861,59 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 256(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 768(DI)
+	MOVQ   BX, 320(DI)
 	MOVQ   16(DI), BX
-	MOVQ   BX, 512(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   72(DI), BX
 	MOVQ   24(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   64(DI), CX
 	ADDQ   $+2, CX
 	MOVQ   $+2863311531, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), DX
 	IMULQ  CX, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), CX
+	MOVQ   DX, CX
 	SHRQ   $0x21, CX
-	MOVQ   CX, 640(DI)
+	MOVQ   CX, 304(DI)
 	MOVQ   80(DI), CX
 	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 272(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 576(DI)
-	MOVQ   384(DI), CX
+	MOVQ   CX, 288(DI)
+	MOVQ   272(DI), CX
 	CMPQ   CX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   576(DI), CX
-	SHRQ   $0x01, CX
-	IMUL3Q $-2, CX, CX
-	MOVQ   576(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   288(DI), CX
+	ANDQ   $+1, CX
 	IMUL3Q $+16, CX, CX
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   576(DI), DX
+	MOVQ   288(DI), DX
 	SHRQ   $0x01, DX
 	MOVQ   256(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+1152, DX, DX
 	ADDQ   DX, CX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   576(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -955,7 +924,7 @@ query2:
 
 past3:
 	IMUL3Q  $+4, R9, R10
-	MOVQ    768(DI), R11
+	MOVQ    320(DI), R11
 	LEAQ    (R11)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+1152, R10, R10
@@ -988,22 +957,21 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+6336, SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 2112(R8)
 	VMOVUPS Z2, 4224(R8)
 	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 576(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 576(DI)
-	MOVQ 576(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  channel1
 
@@ -1015,78 +983,73 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 256(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   72(DI), BX
-	MOVQ   24(DI), CX
-	MOVQ   CX, 320(DI)
-	MOVQ   64(DI), CX
-	ADDQ   $+3, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   640(DI), CX
-	SHRQ   $0x02, CX
-	MOVQ   CX, 640(DI)
-	MOVQ   80(DI), CX
-	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 384(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   384(DI), CX
-	CMPQ   CX, $+1
+	MOVQ   16(DI), CX
+	MOVQ   CX, 296(DI)
+	MOVQ   72(DI), CX
+	MOVQ   24(DI), DX
+	MOVQ   DX, 264(DI)
+	MOVQ   64(DI), DX
+	ADDQ   $+3, DX
+	SHRQ   $0x02, DX
+	MOVQ   DX, 304(DI)
+	MOVQ   80(DI), DX
+	IMUL3Q $+2, DX, DX
+	MOVQ   DX, 272(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 288(DI)
+	MOVQ   272(DI), DX
+	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   512(DI), CX
-	SHRQ   $0x01, CX
-	IMUL3Q $-2, CX, CX
-	MOVQ   512(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   448(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
-	SHRQ   $0x01, DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+1152, DX, DX
-	ADDQ   DX, CX
-	MOVQ   448(DI), SI
+	MOVQ   288(DI), DX
+	ANDQ   $+1, DX
+	IMUL3Q $+16, DX, DX
+	MOVQ   280(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   288(DI), SI
+	SHRQ   $0x01, SI
+	MOVQ   256(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1152, SI, SI
+	ADDQ   SI, DX
+	MOVQ   280(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 704(DI)
-	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
+	MOVQ   288(DI), R8
+	IMUL3Q $+64, R8, R8
+	MOVQ   264(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   R8, 312(DI)
+	MOVQ   $+0, R8
+	MOVQ   R8, 320(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	IMUL3Q $+4352, SI, R8
-	MOVQ   576(DI), R9
+	MOVQ   320(DI), R8
+	IMUL3Q $+4352, R8, R8
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R9
-	CMPQ   BX, $+1
+	CMPQ   CX, $+1
 	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
-	MOVQ    768(DI), R11
-	LEAQ    (R11)(R10*1), R10
+	LEAQ    (BX)(R10*1), R10
 	MOVLQSX (R10), R10
 	IMUL3Q  $+1152, R10, R10
-	LEAQ    (CX)(R10*1), R11
-	LEAQ    (DX)(R10*1), R10
+	LEAQ    (DX)(R10*1), R11
+	LEAQ    (SI)(R10*1), R10
 	IMUL3Q  $+128, R9, R12
 	LEAQ    (R8)(R12*1), R12
 	MOVQ    $+0, R13
@@ -1110,29 +1073,31 @@ offset4:
 	CMPQ             R13, $+32
 	JLT              offset4
 	ADDQ             $+1, R9
-	CMPQ             R9, BX
+	CMPQ             R9, CX
 	JLT              past3
 
 past3_end:
-	IMUL3Q  $+8448, SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    320(DI), R8
+	IMUL3Q  $+8448, R8, R8
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 2112(R8)
 	VMOVUPS Z2, 4224(R8)
 	VMOVUPS Z3, 6336(R8)
-	ADDQ    $+1, SI
-	MOVQ    640(DI), R8
-	CMPQ    SI, R8
+	MOVQ    320(DI), R8
+	ADDQ    $+1, R8
+	MOVQ    R8, 320(DI)
+	MOVQ    304(DI), R9
+	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 384(DI), DX
-	CMPQ CX, DX
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 272(DI), SI
+	CMPQ DX, SI
 	JLT  channel1
 
 channel1_end:
@@ -1143,66 +1108,60 @@ channel1_end:
 TEXT ·attendvalues_q8_0_avx512_16x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   88(DI), BX
 	MOVQ   BX, 256(DI)
 	MOVQ   8(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 296(DI)
 	MOVQ   72(DI), CX
 	MOVQ   24(DI), DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 264(DI)
 	MOVQ   64(DI), DX
 	ADDQ   $+11, DX
 	MOVQ   $+2863311531, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   640(DI), SI
 	IMULQ  DX, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   640(DI), DX
+	MOVQ   SI, DX
 	SHRQ   $0x23, DX
-	MOVQ   DX, 640(DI)
+	MOVQ   DX, 304(DI)
 	MOVQ   80(DI), DX
 	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 384(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
-	MOVQ   384(DI), DX
+	MOVQ   DX, 288(DI)
+	MOVQ   272(DI), DX
 	CMPQ   DX, $+1
 	JLT    channel1_end
 
 channel1:
-	MOVQ   512(DI), DX
-	SHRQ   $0x01, DX
-	IMUL3Q $-2, DX, DX
-	MOVQ   512(DI), SI
-	LEAQ   (SI)(DX*1), DX
+	MOVQ   288(DI), DX
+	ANDQ   $+1, DX
 	IMUL3Q $+16, DX, DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	SHRQ   $0x01, SI
 	MOVQ   256(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1152, SI, SI
 	ADDQ   SI, DX
-	MOVQ   448(DI), R8
+	MOVQ   280(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 704(DI)
+	MOVQ   R8, 312(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 320(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    query2_end
 
 query2:
-	MOVQ   768(DI), R8
+	MOVQ   320(DI), R8
 	IMUL3Q $+13056, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -1262,9 +1221,9 @@ offset4:
 	JLT              past3
 
 past3_end:
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	IMUL3Q  $+25344, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 2112(R8)
@@ -1278,20 +1237,18 @@ past3_end:
 	VMOVUPS Z9, 19008(R8)
 	VMOVUPS Z10, 21120(R8)
 	VMOVUPS Z11, 23232(R8)
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 768(DI)
-	MOVQ    768(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 320(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1309,38 +1266,35 @@ TEXT ·attendvalues_q4_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         512(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         512(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         288(DI), DX
+	ANDQ         $+1, DX
 	VPBROADCASTD DX, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z3
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         256(DI), R8
@@ -1348,19 +1302,19 @@ channel1:
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VPBROADCASTD DX, Z4
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), R8
+	MOVQ         304(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+1088, DX, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R9
@@ -1400,20 +1354,19 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+2112, DX, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	ADDQ    $+1, DX
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1431,42 +1384,37 @@ TEXT ·attendvalues_q4_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+1, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         512(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         512(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         288(DI), DX
+	ANDQ         $+1, DX
 	VPBROADCASTD DX, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z3
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         256(DI), R8
@@ -1474,19 +1422,19 @@ channel1:
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VPBROADCASTD DX, Z4
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), R8
+	MOVQ         304(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+2176, DX, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -1528,21 +1476,20 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+4224, DX, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 2112(R8)
 	ADDQ    $+1, DX
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1560,46 +1507,40 @@ TEXT ·attendvalues_q4_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+2, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), DX
+	MOVQ         SI, DX
 	SHRQ         $0x21, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         576(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         576(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         288(DI), DX
+	ANDQ         $+1, DX
 	VPBROADCASTD DX, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z3
-	MOVQ         576(DI), SI
+	MOVQ         288(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         256(DI), R8
@@ -1607,19 +1548,19 @@ channel1:
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VPBROADCASTD DX, Z4
-	MOVQ         576(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), R8
+	MOVQ         304(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+3264, DX, R8
-	MOVQ   512(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -1663,22 +1604,21 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+6336, DX, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 2112(R8)
 	VMOVUPS Z7, 4224(R8)
 	ADDQ    $+1, DX
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 576(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1696,42 +1636,37 @@ TEXT ·attendvalues_q4_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+3, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         512(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         512(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         288(DI), DX
+	ANDQ         $+1, DX
 	VPBROADCASTD DX, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z3
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         256(DI), R8
@@ -1739,19 +1674,19 @@ channel1:
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VPBROADCASTD DX, Z4
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), R8
+	MOVQ         304(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+4352, DX, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -1797,23 +1732,22 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+8448, DX, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 2112(R8)
 	VMOVUPS Z7, 4224(R8)
 	VMOVUPS Z8, 6336(R8)
 	ADDQ    $+1, DX
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 
@@ -1831,46 +1765,40 @@ TEXT ·attendvalues_q4_0_avx512_16x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
 	MOVL         $0xc1000000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         24(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+11, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), DX
+	MOVQ         SI, DX
 	SHRQ         $0x23, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         80(DI), DX
 	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          channel1_end
 
 channel1:
-	MOVQ         512(DI), DX
-	SHRQ         $0x01, DX
-	IMUL3Q       $-2, DX, DX
-	MOVQ         512(DI), SI
-	LEAQ         (SI)(DX*1), DX
+	MOVQ         288(DI), DX
+	ANDQ         $+1, DX
 	VPBROADCASTD DX, Z3
 	VCVTDQ2PS    Z3, Z3
 	VFMADD213PS  Z1, Z0, Z3
-	MOVQ         512(DI), SI
+	MOVQ         288(DI), SI
 	SHRQ         $0x01, SI
-	MOVQ         320(DI), R8
+	MOVQ         264(DI), R8
 	IMULQ        R8, SI
 	IMUL3Q       $+640, SI, SI
 	MOVQ         256(DI), R8
@@ -1878,19 +1806,19 @@ channel1:
 	IMUL3Q       $+225, DX, DX
 	ADDQ         $+15, DX
 	VPBROADCASTD DX, Z4
-	MOVQ         512(DI), DX
+	MOVQ         288(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         384(DI), R8
+	MOVQ         272(DI), R8
 	LEAQ         (R8)(DX*1), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         640(DI), R8
+	MOVQ         304(DI), R8
 	CMPQ         R8, $+1
 	JLT          query2_end
 
 query2:
 	IMUL3Q $+13056, DX, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -1952,7 +1880,7 @@ offset4:
 
 past3_end:
 	IMUL3Q  $+25344, DX, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, 2112(R8)
@@ -1967,16 +1895,15 @@ past3_end:
 	VMOVUPS Z15, 21120(R8)
 	VMOVUPS Z16, 23232(R8)
 	ADDQ    $+1, DX
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	CMPQ    DX, R8
 	JLT     query2
 
 query2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  channel1
 

@@ -8,34 +8,34 @@ TEXT ·attendvalues_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9402806 // ldr x6, [x0, #80]
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9007406 // str x6, [x0, #232]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -130,11 +130,10 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
@@ -147,37 +146,37 @@ TEXT ·attendvalues_neon_32x2p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9402806 // ldr x6, [x0, #80]
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9007406 // str x6, [x0, #232]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -557,11 +556,10 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
@@ -574,12 +572,12 @@ TEXT ·attendvalues_neon_16x3p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x910008a5 // add x5, x5, #2
 	WORD $0xd2955566 // movz x6, #43691
@@ -590,38 +588,34 @@ TEXT ·attendvalues_neon_16x3p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402806 // ldr x6, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9007406 // str x6, [x0, #232]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8a0100c6 // and x6, x6, x1
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -913,11 +907,10 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
@@ -930,12 +923,12 @@ TEXT ·attendvalues_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91000ca5 // add x5, x5, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -943,38 +936,34 @@ TEXT ·attendvalues_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402806 // ldr x6, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9007406 // str x6, [x0, #232]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0x8a0100c6 // and x6, x6, x1
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1091,11 +1080,10 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
@@ -1108,12 +1096,12 @@ TEXT ·attendvalues_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400c05 // ldr x5, [x0, #24]
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91002ca5 // add x5, x5, #11
 	WORD $0xd2955566 // movz x6, #43691
@@ -1124,38 +1112,34 @@ TEXT ·attendvalues_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402806 // ldr x6, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9007406 // str x6, [x0, #232]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100c6 // and x6, x6, x1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1315,11 +1299,10 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
 
@@ -1330,41 +1313,37 @@ channel1_end:
 TEXT ·attendvalues_q8_0_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -1372,15 +1351,15 @@ channel1:
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT query2_end
@@ -1388,7 +1367,7 @@ channel1:
 query2:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9407c09 // ldr x9, [x0, #248]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1467,16 +1446,15 @@ past3_end:
 	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3d800d03 // str q3, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT query2
 
 query2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -1487,44 +1465,40 @@ channel1_end:
 TEXT ·attendvalues_q8_0_neon_8x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -1532,15 +1506,15 @@ channel1:
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT query2_end
@@ -1548,7 +1522,7 @@ channel1:
 query2:
 	WORD $0xd2811001 // movz x1, #2176
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9407c09 // ldr x9, [x0, #248]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1619,16 +1593,15 @@ past3_end:
 	WORD $0x3d821102 // str q2, [x8, #2112]
 	WORD $0x3d821503 // str q3, [x8, #2128]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT query2
 
 query2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -1639,15 +1612,15 @@ channel1_end:
 TEXT ·attendvalues_q8_0_neon_8x3p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000884 // add x4, x4, #2
 	WORD $0xd2955565 // movz x5, #43691
@@ -1655,31 +1628,27 @@ TEXT ·attendvalues_q8_0_neon_8x3p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b047ca4 // mul x4, x5, x4
 	WORD $0xd2800421 // movz x1, #33
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -1687,16 +1656,16 @@ channel1:
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a006 // str x6, [x0, #320]
+	WORD $0xf9008406 // str x6, [x0, #264]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -1704,7 +1673,7 @@ channel1:
 query2:
 	WORD $0xd2819801 // movz x1, #3264
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1946,7 +1915,7 @@ offset4:
 past3_end:
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e0 // str q0, [x7, #0]
 	WORD $0x3d8004e1 // str q1, [x7, #16]
@@ -1955,16 +1924,15 @@ past3_end:
 	WORD $0x3d8420e4 // str q4, [x7, #4224]
 	WORD $0x3d8424e5 // str q5, [x7, #4240]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -1975,44 +1943,40 @@ channel1_end:
 TEXT ·attendvalues_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000c84 // add x4, x4, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -2020,15 +1984,15 @@ channel1:
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT query2_end
@@ -2036,7 +2000,7 @@ channel1:
 query2:
 	WORD $0xd2822001 // movz x1, #4352
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9407c09 // ldr x9, [x0, #248]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2157,16 +2121,15 @@ past3_end:
 	WORD $0x3d86390e // str q14, [x8, #6368]
 	WORD $0x3d863d0f // str q15, [x8, #6384]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT query2
 
 query2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -2177,15 +2140,15 @@ channel1_end:
 TEXT ·attendvalues_q8_0_neon_8x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91002c84 // add x4, x4, #11
 	WORD $0xd2955565 // movz x5, #43691
@@ -2193,31 +2156,27 @@ TEXT ·attendvalues_q8_0_neon_8x12p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b047ca4 // mul x4, x5, x4
 	WORD $0xd2800461 // movz x1, #35
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -2225,15 +2184,15 @@ channel1:
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT query2_end
@@ -2241,7 +2200,7 @@ channel1:
 query2:
 	WORD $0xd2866001 // movz x1, #13056
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9407c09 // ldr x9, [x0, #248]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2400,16 +2359,15 @@ past3_end:
 	WORD $0x3d96b116 // str q22, [x8, #23232]
 	WORD $0x3d96b517 // str q23, [x8, #23248]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT query2
 
 query2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -2426,7 +2384,7 @@ TEXT ·attendvalues_q4_0_neon_8x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
@@ -2434,69 +2392,62 @@ TEXT ·attendvalues_q4_0_neon_8x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0x4e040c83 // dup v3.4s, w4
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
 	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x8a0100e7 // and x7, x7, x1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf9407408 // ldr x8, [x0, #232]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0x4e040c83 // dup v3.4s, w4
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9008404 // str x4, [x0, #264]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -2504,7 +2455,7 @@ channel1:
 query2:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c87 // mul x7, x4, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -2569,21 +2520,20 @@ offset4:
 past3_end:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017c87 // mul x7, x4, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e5 // str q5, [x7, #0]
 	WORD $0x3d8004e6 // str q6, [x7, #16]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb07009f // cmp x4, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -2600,7 +2550,7 @@ TEXT ·attendvalues_q4_0_neon_8x2p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
@@ -2608,72 +2558,65 @@ TEXT ·attendvalues_q4_0_neon_8x2p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0x4e040c83 // dup v3.4s, w4
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
 	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x8a0100e7 // and x7, x7, x1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf9407408 // ldr x8, [x0, #232]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0x4e040c83 // dup v3.4s, w4
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9008404 // str x4, [x0, #264]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -2681,7 +2624,7 @@ channel1:
 query2:
 	WORD $0xd2811001 // movz x1, #2176
 	WORD $0x9b017c87 // mul x7, x4, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -2935,23 +2878,22 @@ offset4:
 past3_end:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017c87 // mul x7, x4, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e5 // str q5, [x7, #0]
 	WORD $0x3d8004e6 // str q6, [x7, #16]
 	WORD $0x3d8210e7 // str q7, [x7, #2112]
 	WORD $0x3d8214e8 // str q8, [x7, #2128]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb07009f // cmp x4, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -2970,16 +2912,16 @@ TEXT ·attendvalues_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000884 // add x4, x4, #2
 	WORD $0xd2955565 // movz x5, #43691
@@ -2990,30 +2932,26 @@ TEXT ·attendvalues_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9007405 // str x5, [x0, #232]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x8a0100a5 // and x5, x5, x1
 	WORD $0x4e040ca3 // dup v3.4s, w5
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
 	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -3023,10 +2961,10 @@ channel1:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0x4e040ca3 // dup v3.4s, w5
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -3036,7 +2974,7 @@ channel1:
 query2:
 	WORD $0xd2819801 // movz x1, #3264
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9407c09 // ldr x9, [x0, #248]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -3158,11 +3096,10 @@ past3_end:
 	BLT query2
 
 query2_end:
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
 
@@ -3179,7 +3116,7 @@ TEXT ·attendvalues_q4_0_neon_8x4p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
@@ -3187,72 +3124,65 @@ TEXT ·attendvalues_q4_0_neon_8x4p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91000c84 // add x4, x4, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0x4e040c83 // dup v3.4s, w4
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
 	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x8a0100e7 // and x7, x7, x1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf9407408 // ldr x8, [x0, #232]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0x4e040c83 // dup v3.4s, w4
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9008404 // str x4, [x0, #264]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT query2_end
@@ -3260,7 +3190,7 @@ channel1:
 query2:
 	WORD $0xd2822001 // movz x1, #4352
 	WORD $0x9b017c87 // mul x7, x4, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -3582,7 +3512,7 @@ offset4:
 past3_end:
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x9b017c87 // mul x7, x4, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e5 // str q5, [x7, #0]
 	WORD $0x3d8004e6 // str q6, [x7, #16]
@@ -3593,16 +3523,15 @@ past3_end:
 	WORD $0x3d8630eb // str q11, [x7, #6336]
 	WORD $0x3d8634ec // str q12, [x7, #6352]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb07009f // cmp x4, x7
 	BLT query2
 
 query2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 
@@ -3619,7 +3548,7 @@ TEXT ·attendvalues_q4_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9007402 // str x2, [x0, #232]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
@@ -3627,51 +3556,44 @@ TEXT ·attendvalues_q4_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b82001 // movk x1, #49408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT channel1_end
 
 channel1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12485 // lsr x5, x4, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x8a010084 // and x4, x4, x1
 	WORD $0x4e040c83 // dup v3.4s, w4
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
 	WORD $0x4e20cc64 // fmla v4.4s, v3.4s, v0.4s
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0x92800061 // movn x1, #3
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a0100a5 // and x5, x5, x1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
@@ -3683,15 +3605,15 @@ channel1:
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0x4e040c83 // dup v3.4s, w4
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x8b060084 // add x4, x4, x6
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT query2_end
@@ -3699,7 +3621,7 @@ channel1:
 query2:
 	WORD $0xd2888001 // movz x1, #17408
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0xf9407c09 // ldr x9, [x0, #248]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -3842,16 +3764,15 @@ past3_end:
 	WORD $0x3d9ce113 // str q19, [x8, #29568]
 	WORD $0x3d9ef114 // str q20, [x8, #31680]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT query2
 
 query2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
 

@@ -8,60 +8,58 @@ TEXT ·combineexperts_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   16(DI), BX
 	MOVQ   BX, 224(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
+	MOVQ   BX, 232(DI)
 	MOVQ   24(DI), BX
 	MOVQ   (DI), CX
-	MOVQ   CX, 288(DI)
+	MOVQ   CX, 240(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 248(DI)
 	MOVQ   96(DI), CX
-	MOVQ   CX, 480(DI)
-	MOVQ   480(DI), CX
+	MOVQ   CX, 288(DI)
 	IMUL3Q $+32, CX, CX
 	MOVQ   72(DI), DX
-	MOVQ   CX, 416(DI)
-	MOVQ   416(DI), SI
+	MOVQ   CX, SI
 	IMULQ  DX, SI
-	MOVQ   SI, 416(DI)
+	MOVQ   SI, 272(DI)
 	MOVQ   32(DI), SI
-	MOVQ   SI, 352(DI)
+	MOVQ   SI, 256(DI)
 	MOVQ   64(DI), SI
-	MOVQ   SI, 384(DI)
+	MOVQ   SI, 264(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 448(DI)
-	MOVQ   384(DI), SI
+	MOVQ   SI, 280(DI)
+	MOVQ   264(DI), SI
 	CMPQ   SI, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), SI
-	MOVQ   256(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   232(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   224(DI), R8
 	ADDQ   SI, R8
-	MOVQ   288(DI), R9
+	MOVQ   240(DI), R9
 	LEAQ   (R9)(SI*1), SI
-	MOVQ   448(DI), R9
-	MOVQ   416(DI), R10
+	MOVQ   280(DI), R9
+	MOVQ   272(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   320(DI), R10
+	MOVQ   248(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 512(DI)
-	MOVQ   448(DI), R9
+	MOVQ   R9, 296(DI)
+	MOVQ   280(DI), R9
 	IMULQ  CX, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   352(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
-	MOVQ   480(DI), R11
+	MOVQ   288(DI), R11
 	CMPQ   R11, $+1
 	JLT    column2_end
 
 column2:
 	IMUL3Q $+128, R10, R11
-	MOVQ   512(DI), R12
+	MOVQ   296(DI), R12
 	ADDQ   R11, R12
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
@@ -100,16 +98,15 @@ rank3_end:
 	VMOVUPS Y2, 64(R11)
 	VMOVUPS Y3, 96(R11)
 	ADDQ    $+1, R10
-	MOVQ    480(DI), R11
+	MOVQ    288(DI), R11
 	CMPQ    R10, R11
 	JLT     column2
 
 column2_end:
-	MOVQ 448(DI), SI
+	MOVQ 280(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 280(DI)
+	MOVQ 264(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 

@@ -8,60 +8,58 @@ TEXT ·combineexperts_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   16(DI), BX
 	MOVQ   BX, 256(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 320(DI)
+	MOVQ   BX, 264(DI)
 	MOVQ   24(DI), BX
 	MOVQ   (DI), CX
-	MOVQ   CX, 384(DI)
+	MOVQ   CX, 272(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 280(DI)
 	MOVQ   96(DI), CX
-	MOVQ   CX, 768(DI)
-	MOVQ   768(DI), CX
+	MOVQ   CX, 320(DI)
 	IMUL3Q $+32, CX, CX
 	MOVQ   72(DI), DX
-	MOVQ   CX, 640(DI)
-	MOVQ   640(DI), SI
+	MOVQ   CX, SI
 	IMULQ  DX, SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 304(DI)
 	MOVQ   32(DI), SI
-	MOVQ   SI, 512(DI)
+	MOVQ   SI, 288(DI)
 	MOVQ   64(DI), SI
-	MOVQ   SI, 576(DI)
+	MOVQ   SI, 296(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 704(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 312(DI)
+	MOVQ   296(DI), SI
 	CMPQ   SI, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   704(DI), SI
-	MOVQ   320(DI), R8
+	MOVQ   312(DI), SI
+	MOVQ   264(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	ADDQ   SI, R8
-	MOVQ   384(DI), R9
+	MOVQ   272(DI), R9
 	LEAQ   (R9)(SI*1), SI
-	MOVQ   704(DI), R9
-	MOVQ   640(DI), R10
+	MOVQ   312(DI), R9
+	MOVQ   304(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   448(DI), R10
+	MOVQ   280(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   R9, 832(DI)
-	MOVQ   704(DI), R9
+	MOVQ   R9, 328(DI)
+	MOVQ   312(DI), R9
 	IMULQ  CX, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   512(DI), R10
+	MOVQ   288(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
-	MOVQ   768(DI), R11
+	MOVQ   320(DI), R11
 	CMPQ   R11, $+1
 	JLT    column2_end
 
 column2:
 	IMUL3Q $+128, R10, R11
-	MOVQ   832(DI), R12
+	MOVQ   328(DI), R12
 	ADDQ   R11, R12
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -93,16 +91,15 @@ rank3_end:
 	VMOVUPS Z0, (R11)
 	VMOVUPS Z1, 64(R11)
 	ADDQ    $+1, R10
-	MOVQ    768(DI), R11
+	MOVQ    320(DI), R11
 	CMPQ    R10, R11
 	JLT     column2
 
 column2_end:
-	MOVQ 704(DI), SI
+	MOVQ 312(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 704(DI)
-	MOVQ 704(DI), SI
-	MOVQ 576(DI), R8
+	MOVQ SI, 312(DI)
+	MOVQ 296(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 

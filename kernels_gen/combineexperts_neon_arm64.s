@@ -8,51 +8,51 @@ TEXT ·combineexperts_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c64 // mul x4, x3, x1
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0x9b057c86 // mul x6, x4, x5
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xf9401006 // ldr x6, [x0, #32]
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9007c06 // str x6, [x0, #248]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9008406 // str x6, [x0, #264]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408406 // ldr x6, [x0, #264]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xf940a008 // ldr x8, [x0, #320]
-	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0xf9407409 // ldr x9, [x0, #232]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0xf9408409 // ldr x9, [x0, #264]
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940900a // ldr x10, [x0, #288]
+	WORD $0xf9407c0a // ldr x10, [x0, #248]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -127,11 +127,10 @@ rank3_end:
 	BLT column2
 
 column2_end:
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf9408406 // ldr x6, [x0, #264]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900a006 // str x6, [x0, #320]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9008406 // str x6, [x0, #264]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -6,143 +6,148 @@
 TEXT ·convolve_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9009002 // str x2, [x0, #288]
+	WORD $0xf9028402 // str x2, [x0, #1288]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9027002 // str x2, [x0, #1248]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9027403 // str x3, [x0, #1256]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9428404 // ldr x4, [x0, #1288]
 	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9027804 // str x4, [x0, #1264]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9428405 // ldr x5, [x0, #1288]
 	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9027c05 // str x5, [x0, #1272]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf9029c05 // str x5, [x0, #1336]
 	WORD $0x8b050063 // add x3, x3, x5
-	WORD $0xf900a003 // str x3, [x0, #320]
-	WORD $0xf9410003 // ldr x3, [x0, #512]
+	WORD $0xf9028c03 // str x3, [x0, #1304]
+	WORD $0x910000a3 // add x3, x5, #0
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0xf9029003 // str x3, [x0, #1312]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf9029403 // str x3, [x0, #1320]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9410004 // ldr x4, [x0, #512]
+	WORD $0x910000a4 // add x4, x5, #0
 	WORD $0x8b040042 // add x2, x2, x4
-	WORD $0xf900b802 // str x2, [x0, #368]
+	WORD $0xf9029802 // str x2, [x0, #1328]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d813000 // str q0, [x0, #1216]
+	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a84401 // movk x1, #16928, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d813400 // str q0, [x0, #1232]
+	WORD $0x3d80f800 // str q0, [x0, #992]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d813800 // str q0, [x0, #1248]
+	WORD $0x3d80fc00 // str q0, [x0, #1008]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d813c00 // str q0, [x0, #1264]
+	WORD $0x3d810000 // str q0, [x0, #1024]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d814000 // str q0, [x0, #1280]
+	WORD $0x3d810400 // str q0, [x0, #1040]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d814401 // str q1, [x0, #1296]
+	WORD $0x3d810801 // str q1, [x0, #1056]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d814801 // str q1, [x0, #1312]
+	WORD $0x3d810c01 // str q1, [x0, #1072]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d814c01 // str q1, [x0, #1328]
+	WORD $0x3d811001 // str q1, [x0, #1088]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d815001 // str q1, [x0, #1344]
+	WORD $0x3d811401 // str q1, [x0, #1104]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d815401 // str q1, [x0, #1360]
+	WORD $0x3d811801 // str q1, [x0, #1120]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d815801 // str q1, [x0, #1376]
+	WORD $0x3d811c01 // str q1, [x0, #1136]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d815c01 // str q1, [x0, #1392]
+	WORD $0x3d812001 // str q1, [x0, #1152]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d816001 // str q1, [x0, #1408]
+	WORD $0x3d812401 // str q1, [x0, #1168]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d816402 // str q2, [x0, #1424]
+	WORD $0x3d812802 // str q2, [x0, #1184]
 	WORD $0xf9401002 // ldr x2, [x0, #32]
-	WORD $0xf901c802 // str x2, [x0, #912]
+	WORD $0xf902a002 // str x2, [x0, #1344]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9021802 // str x2, [x0, #1072]
+	WORD $0xf902a402 // str x2, [x0, #1352]
 	WORD $0xf9402002 // ldr x2, [x0, #64]
-	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9028002 // str x2, [x0, #1280]
 	WORD $0xd2800002 // movz x2, #0
-	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf9408802 // ldr x2, [x0, #272]
+	WORD $0xf9028802 // str x2, [x0, #1296]
+	WORD $0xf9428002 // ldr x2, [x0, #1280]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT run1_end
 
 run1:
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf9428802 // ldr x2, [x0, #1296]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9427004 // ldr x4, [x0, #1248]
 	WORD $0x8b020082 // add x2, x4, x2
 	WORD $0xb9800844 // ldrsw x4, [x2, #8]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9427405 // ldr x5, [x0, #1256]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9428405 // ldr x5, [x0, #1288]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9022005 // str x5, [x0, #1088]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf902a805 // str x5, [x0, #1360]
+	WORD $0xf9427805 // ldr x5, [x0, #1264]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9427c06 // ldr x6, [x0, #1272]
 	WORD $0x8b0400c4 // add x4, x6, x4
 	WORD $0xb9800046 // ldrsw x6, [x2, #0]
 	WORD $0xb9800442 // ldrsw x2, [x2, #4]
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9421808 // ldr x8, [x0, #1072]
+	WORD $0x91000047 // add x7, x2, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01005f // cmp w2, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a87b027 // csel w7, w1, w7, lt
+	WORD $0x93407ce7 // sxtw x7, w7
+	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf942a408 // ldr x8, [x0, #1352]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT channel2_end
 
 channel2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9422009 // ldr x9, [x0, #1088]
+	WORD $0x9b017c48 // mul x8, x2, x1
+	WORD $0xf942a809 // ldr x9, [x0, #1360]
 	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0x3dc00122 // ldr q2, [x9, #0]
 	WORD $0x3dc00523 // ldr q3, [x9, #16]
@@ -154,191 +159,191 @@ channel2:
 	WORD $0x3dc01d29 // ldr q9, [x9, #112]
 	WORD $0x8b0800aa // add x10, x5, x8
 	WORD $0x3dc0014a // ldr q10, [x10, #0]
-	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x3d80340a // str q10, [x0, #208]
 	WORD $0x3dc0054a // ldr q10, [x10, #16]
-	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x3d80380a // str q10, [x0, #224]
 	WORD $0x3dc0094a // ldr q10, [x10, #32]
-	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3d803c0a // str q10, [x0, #240]
 	WORD $0x3dc00d4a // ldr q10, [x10, #48]
-	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x3d80400a // str q10, [x0, #256]
 	WORD $0x3dc0114a // ldr q10, [x10, #64]
-	WORD $0x3d80700a // str q10, [x0, #448]
+	WORD $0x3d80440a // str q10, [x0, #272]
 	WORD $0x3dc0154a // ldr q10, [x10, #80]
-	WORD $0x3d80740a // str q10, [x0, #464]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0x3dc0194a // ldr q10, [x10, #96]
-	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x3dc01d4a // ldr q10, [x10, #112]
-	WORD $0x3d807c0a // str q10, [x0, #496]
+	WORD $0x3d80500a // str q10, [x0, #320]
 	WORD $0x8b08008b // add x11, x4, x8
 	WORD $0x3dc0016a // ldr q10, [x11, #0]
-	WORD $0x3d81080a // str q10, [x0, #1056]
-	WORD $0x3dc0056a // ldr q10, [x11, #16]
-	WORD $0x3d81140a // str q10, [x0, #1104]
-	WORD $0x3dc0096a // ldr q10, [x11, #32]
-	WORD $0x3d81180a // str q10, [x0, #1120]
-	WORD $0x3dc00d6a // ldr q10, [x11, #48]
-	WORD $0x3d811c0a // str q10, [x0, #1136]
-	WORD $0x3dc0116a // ldr q10, [x11, #64]
-	WORD $0x3d81200a // str q10, [x0, #1152]
-	WORD $0x3dc0156a // ldr q10, [x11, #80]
-	WORD $0x3d81240a // str q10, [x0, #1168]
-	WORD $0x3dc0196a // ldr q10, [x11, #96]
-	WORD $0x3d81280a // str q10, [x0, #1184]
-	WORD $0x3dc01d6a // ldr q10, [x11, #112]
-	WORD $0x3d812c0a // str q10, [x0, #1200]
-	WORD $0xf941000c // ldr x12, [x0, #512]
-	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc0018a // ldr q10, [x12, #0]
-	WORD $0x3d80840a // str q10, [x0, #528]
-	WORD $0x3dc0058a // ldr q10, [x12, #16]
-	WORD $0x3d80880a // str q10, [x0, #544]
-	WORD $0x3dc0098a // ldr q10, [x12, #32]
-	WORD $0x3d808c0a // str q10, [x0, #560]
-	WORD $0x3dc00d8a // ldr q10, [x12, #48]
-	WORD $0x3d80900a // str q10, [x0, #576]
-	WORD $0x3dc0118a // ldr q10, [x12, #64]
-	WORD $0x3d80940a // str q10, [x0, #592]
-	WORD $0x3dc0158a // ldr q10, [x12, #80]
-	WORD $0x3d80980a // str q10, [x0, #608]
-	WORD $0x3dc0198a // ldr q10, [x12, #96]
-	WORD $0x3d809c0a // str q10, [x0, #624]
-	WORD $0x3dc01d8a // ldr q10, [x12, #112]
-	WORD $0x3d80a00a // str q10, [x0, #640]
-	WORD $0xf940a00c // ldr x12, [x0, #320]
-	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc0018a // ldr q10, [x12, #0]
-	WORD $0x3d80a40a // str q10, [x0, #656]
-	WORD $0x3dc0058a // ldr q10, [x12, #16]
-	WORD $0x3d80a80a // str q10, [x0, #672]
-	WORD $0x3dc0098a // ldr q10, [x12, #32]
-	WORD $0x3d80ac0a // str q10, [x0, #688]
-	WORD $0x3dc00d8a // ldr q10, [x12, #48]
-	WORD $0x3d80b00a // str q10, [x0, #704]
-	WORD $0x3dc0118a // ldr q10, [x12, #64]
-	WORD $0x3d80b40a // str q10, [x0, #720]
-	WORD $0x3dc0158a // ldr q10, [x12, #80]
-	WORD $0x3d80b80a // str q10, [x0, #736]
-	WORD $0x3dc0198a // ldr q10, [x12, #96]
-	WORD $0x3d80bc0a // str q10, [x0, #752]
-	WORD $0x3dc01d8a // ldr q10, [x12, #112]
-	WORD $0x3d80c00a // str q10, [x0, #768]
-	WORD $0xf940a80c // ldr x12, [x0, #336]
-	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc0018a // ldr q10, [x12, #0]
-	WORD $0x3d80c40a // str q10, [x0, #784]
-	WORD $0x3dc0058a // ldr q10, [x12, #16]
-	WORD $0x3d80c80a // str q10, [x0, #800]
-	WORD $0x3dc0098a // ldr q10, [x12, #32]
-	WORD $0x3d80cc0a // str q10, [x0, #816]
-	WORD $0x3dc00d8a // ldr q10, [x12, #48]
-	WORD $0x3d80d00a // str q10, [x0, #832]
-	WORD $0x3dc0118a // ldr q10, [x12, #64]
 	WORD $0x3d80d40a // str q10, [x0, #848]
-	WORD $0x3dc0158a // ldr q10, [x12, #80]
+	WORD $0x3dc0056a // ldr q10, [x11, #16]
 	WORD $0x3d80d80a // str q10, [x0, #864]
-	WORD $0x3dc0198a // ldr q10, [x12, #96]
+	WORD $0x3dc0096a // ldr q10, [x11, #32]
 	WORD $0x3d80dc0a // str q10, [x0, #880]
-	WORD $0x3dc01d8a // ldr q10, [x12, #112]
+	WORD $0x3dc00d6a // ldr q10, [x11, #48]
 	WORD $0x3d80e00a // str q10, [x0, #896]
-	WORD $0xf940b00c // ldr x12, [x0, #352]
+	WORD $0x3dc0116a // ldr q10, [x11, #64]
+	WORD $0x3d80e40a // str q10, [x0, #912]
+	WORD $0x3dc0156a // ldr q10, [x11, #80]
+	WORD $0x3d80e80a // str q10, [x0, #928]
+	WORD $0x3dc0196a // ldr q10, [x11, #96]
+	WORD $0x3d80ec0a // str q10, [x0, #944]
+	WORD $0x3dc01d6a // ldr q10, [x11, #112]
+	WORD $0x3d80f00a // str q10, [x0, #960]
+	WORD $0xf9429c0c // ldr x12, [x0, #1336]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0xf940b80d // ldr x13, [x0, #368]
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3d80540a // str q10, [x0, #336]
+	WORD $0x3dc0058a // ldr q10, [x12, #16]
+	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x3dc0098a // ldr q10, [x12, #32]
+	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x3dc00d8a // ldr q10, [x12, #48]
+	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x3dc0118a // ldr q10, [x12, #64]
+	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x3dc0158a // ldr q10, [x12, #80]
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3dc0198a // ldr q10, [x12, #96]
+	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x3dc01d8a // ldr q10, [x12, #112]
+	WORD $0x3d80700a // str q10, [x0, #448]
+	WORD $0xf9428c0c // ldr x12, [x0, #1304]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3d80740a // str q10, [x0, #464]
+	WORD $0x3dc0058a // ldr q10, [x12, #16]
+	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0x3dc0098a // ldr q10, [x12, #32]
+	WORD $0x3d807c0a // str q10, [x0, #496]
+	WORD $0x3dc00d8a // ldr q10, [x12, #48]
+	WORD $0x3d80800a // str q10, [x0, #512]
+	WORD $0x3dc0118a // ldr q10, [x12, #64]
+	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3dc0158a // ldr q10, [x12, #80]
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3dc0198a // ldr q10, [x12, #96]
+	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x3dc01d8a // ldr q10, [x12, #112]
+	WORD $0x3d80900a // str q10, [x0, #576]
+	WORD $0xf942900c // ldr x12, [x0, #1312]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3d80940a // str q10, [x0, #592]
+	WORD $0x3dc0058a // ldr q10, [x12, #16]
+	WORD $0x3d80980a // str q10, [x0, #608]
+	WORD $0x3dc0098a // ldr q10, [x12, #32]
+	WORD $0x3d809c0a // str q10, [x0, #624]
+	WORD $0x3dc00d8a // ldr q10, [x12, #48]
+	WORD $0x3d80a00a // str q10, [x0, #640]
+	WORD $0x3dc0118a // ldr q10, [x12, #64]
+	WORD $0x3d80a40a // str q10, [x0, #656]
+	WORD $0x3dc0158a // ldr q10, [x12, #80]
+	WORD $0x3d80a80a // str q10, [x0, #672]
+	WORD $0x3dc0198a // ldr q10, [x12, #96]
+	WORD $0x3d80ac0a // str q10, [x0, #688]
+	WORD $0x3dc01d8a // ldr q10, [x12, #112]
+	WORD $0x3d80b00a // str q10, [x0, #704]
+	WORD $0xf942940c // ldr x12, [x0, #1320]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0xf942980d // ldr x13, [x0, #1328]
 	WORD $0x8b0801ad // add x13, x13, x8
 	WORD $0x3dc001aa // ldr q10, [x13, #0]
-	WORD $0x3d80e80a // str q10, [x0, #928]
+	WORD $0x3d80b40a // str q10, [x0, #720]
 	WORD $0x3dc005aa // ldr q10, [x13, #16]
-	WORD $0x3d80ec0a // str q10, [x0, #944]
+	WORD $0x3d80b80a // str q10, [x0, #736]
 	WORD $0x3dc009aa // ldr q10, [x13, #32]
-	WORD $0x3d80f00a // str q10, [x0, #960]
+	WORD $0x3d80bc0a // str q10, [x0, #752]
 	WORD $0x3dc00daa // ldr q10, [x13, #48]
-	WORD $0x3d80f40a // str q10, [x0, #976]
+	WORD $0x3d80c00a // str q10, [x0, #768]
 	WORD $0x3dc011aa // ldr q10, [x13, #64]
-	WORD $0x3d80f80a // str q10, [x0, #992]
+	WORD $0x3d80c40a // str q10, [x0, #784]
 	WORD $0x3dc015aa // ldr q10, [x13, #80]
-	WORD $0x3d80fc0a // str q10, [x0, #1008]
+	WORD $0x3d80c80a // str q10, [x0, #800]
 	WORD $0x3dc019aa // ldr q10, [x13, #96]
-	WORD $0x3d81000a // str q10, [x0, #1024]
+	WORD $0x3d80cc0a // str q10, [x0, #816]
 	WORD $0x3dc01daa // ldr q10, [x13, #112]
-	WORD $0x3d81040a // str q10, [x0, #1040]
-	WORD $0xf941c80d // ldr x13, [x0, #912]
+	WORD $0x3d80d00a // str q10, [x0, #832]
+	WORD $0xf942a00d // ldr x13, [x0, #1344]
 	WORD $0x8b0801a8 // add x8, x13, x8
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT time3_end
 
 time3:
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
 	WORD $0x4e2bcc4a // fmla v10.4s, v2.4s, v11.4s
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4e2bcc62 // fmla v2.4s, v3.4s, v11.4s
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4e2bcc83 // fmla v3.4s, v4.4s, v11.4s
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
 	WORD $0x4e2bcca4 // fmla v4.4s, v5.4s, v11.4s
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
 	WORD $0x4e2bccc5 // fmla v5.4s, v6.4s, v11.4s
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2bcce6 // fmla v6.4s, v7.4s, v11.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
 	WORD $0x4e2bcd07 // fmla v7.4s, v8.4s, v11.4s
 	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
+	WORD $0x3dc03409 // ldr q9, [x0, #208]
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
+	WORD $0x3dc03809 // ldr q9, [x0, #224]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
 	WORD $0x3dc0a00b // ldr q11, [x0, #640]
-	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
+	WORD $0x3dc0e409 // ldr q9, [x0, #912]
 	WORD $0x3dc0a40b // ldr q11, [x0, #656]
-	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
+	WORD $0x3dc0e809 // ldr q9, [x0, #928]
 	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
 	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
-	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
+	WORD $0x3dc0f009 // ldr q9, [x0, #960]
 	WORD $0x3dc0b00b // ldr q11, [x0, #704]
-	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
-	WORD $0x3dc10809 // ldr q9, [x0, #1056]
-	WORD $0x3dc0c40b // ldr q11, [x0, #784]
-	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
-	WORD $0x3dc11409 // ldr q9, [x0, #1104]
-	WORD $0x3dc0c80b // ldr q11, [x0, #800]
-	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
-	WORD $0x3dc11809 // ldr q9, [x0, #1120]
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
-	WORD $0x3dc11c09 // ldr q9, [x0, #1136]
-	WORD $0x3dc0d00b // ldr q11, [x0, #832]
-	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
-	WORD $0x3dc12009 // ldr q9, [x0, #1152]
-	WORD $0x3dc0d40b // ldr q11, [x0, #848]
-	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
-	WORD $0x3dc12409 // ldr q9, [x0, #1168]
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
-	WORD $0x3dc12809 // ldr q9, [x0, #1184]
-	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
-	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
-	WORD $0x3dc12c09 // ldr q9, [x0, #1200]
-	WORD $0x3dc0e00b // ldr q11, [x0, #896]
 	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
 	WORD $0x8b0d00ce // add x14, x6, x13
 	WORD $0x9b037dce // mul x14, x14, x3
@@ -346,301 +351,301 @@ time3:
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e018f // add x15, x12, x14
 	WORD $0x3dc001e9 // ldr q9, [x15, #0]
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
 	WORD $0x4e2bcd2a // fmla v10.4s, v9.4s, v11.4s
 	WORD $0x3dc005e9 // ldr q9, [x15, #16]
-	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
 	WORD $0x4e2bcd22 // fmla v2.4s, v9.4s, v11.4s
 	WORD $0x3dc009e9 // ldr q9, [x15, #32]
-	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x4e2bcd23 // fmla v3.4s, v9.4s, v11.4s
 	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
 	WORD $0x4e2bcd24 // fmla v4.4s, v9.4s, v11.4s
 	WORD $0x3dc011e9 // ldr q9, [x15, #64]
-	WORD $0x3dc0f80b // ldr q11, [x0, #992]
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
 	WORD $0x4e2bcd25 // fmla v5.4s, v9.4s, v11.4s
 	WORD $0x3dc015e9 // ldr q9, [x15, #80]
-	WORD $0x3dc0fc0b // ldr q11, [x0, #1008]
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
 	WORD $0x4e2bcd26 // fmla v6.4s, v9.4s, v11.4s
 	WORD $0x3dc019e9 // ldr q9, [x15, #96]
-	WORD $0x3dc1000b // ldr q11, [x0, #1024]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
 	WORD $0x4e2bcd27 // fmla v7.4s, v9.4s, v11.4s
 	WORD $0x3dc01de9 // ldr q9, [x15, #112]
-	WORD $0x3dc1040b // ldr q11, [x0, #1040]
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
 	WORD $0x4e2bcd28 // fmla v8.4s, v9.4s, v11.4s
-	WORD $0x3dc13009 // ldr q9, [x0, #1216]
+	WORD $0x3dc0f409 // ldr q9, [x0, #976]
 	WORD $0x6e29dd49 // fmul v9.4s, v10.4s, v9.4s
-	WORD $0x3dc1300b // ldr q11, [x0, #1216]
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
 	WORD $0x6e2bdc4b // fmul v11.4s, v2.4s, v11.4s
-	WORD $0x3dc1300c // ldr q12, [x0, #1216]
+	WORD $0x3dc0f40c // ldr q12, [x0, #976]
 	WORD $0x6e2cdc6c // fmul v12.4s, v3.4s, v12.4s
-	WORD $0x3dc1300d // ldr q13, [x0, #1216]
+	WORD $0x3dc0f40d // ldr q13, [x0, #976]
 	WORD $0x6e2ddc8d // fmul v13.4s, v4.4s, v13.4s
-	WORD $0x3dc1300e // ldr q14, [x0, #1216]
+	WORD $0x3dc0f40e // ldr q14, [x0, #976]
 	WORD $0x6e2edcae // fmul v14.4s, v5.4s, v14.4s
-	WORD $0x3dc1300f // ldr q15, [x0, #1216]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x6e2fdccf // fmul v15.4s, v6.4s, v15.4s
-	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
 	WORD $0x6e30dcf0 // fmul v16.4s, v7.4s, v16.4s
-	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x3dc0f411 // ldr q17, [x0, #976]
 	WORD $0x6e31dd11 // fmul v17.4s, v8.4s, v17.4s
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6ea9e653 // fcmgt v19.4s, v18.4s, v9.4s
 	WORD $0x6e721d33 // bsl v19.16b, v9.16b, v18.16b
 	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
 	WORD $0x6e721d73 // bsl v19.16b, v11.16b, v18.16b
 	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
 	WORD $0x6e721d93 // bsl v19.16b, v12.16b, v18.16b
 	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6eade653 // fcmgt v19.4s, v18.4s, v13.4s
 	WORD $0x6e721db3 // bsl v19.16b, v13.16b, v18.16b
 	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
 	WORD $0x6e721dd3 // bsl v19.16b, v14.16b, v18.16b
 	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6eafe653 // fcmgt v19.4s, v18.4s, v15.4s
 	WORD $0x6e721df3 // bsl v19.16b, v15.16b, v18.16b
 	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6eb0e653 // fcmgt v19.4s, v18.4s, v16.4s
 	WORD $0x6e721e13 // bsl v19.16b, v16.16b, v18.16b
 	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
 	WORD $0x6eb1e653 // fcmgt v19.4s, v18.4s, v17.4s
 	WORD $0x6e721e33 // bsl v19.16b, v17.16b, v18.16b
 	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6ea9e653 // fcmgt v19.4s, v18.4s, v9.4s
 	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
 	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6eabe653 // fcmgt v19.4s, v18.4s, v11.4s
 	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
 	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6eace653 // fcmgt v19.4s, v18.4s, v12.4s
 	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
 	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6eade653 // fcmgt v19.4s, v18.4s, v13.4s
 	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
 	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6eaee653 // fcmgt v19.4s, v18.4s, v14.4s
 	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
 	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6eafe653 // fcmgt v19.4s, v18.4s, v15.4s
 	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
 	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6eb0e653 // fcmgt v19.4s, v18.4s, v16.4s
 	WORD $0x6e701e53 // bsl v19.16b, v18.16b, v16.16b
 	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
-	WORD $0x3dc13812 // ldr q18, [x0, #1248]
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
 	WORD $0x6eb1e653 // fcmgt v19.4s, v18.4s, v17.4s
 	WORD $0x6e711e53 // bsl v19.16b, v18.16b, v17.16b
 	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e533 // fcmgt v19.4s, v9.4s, v18.4s
 	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
 	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e573 // fcmgt v19.4s, v11.4s, v18.4s
 	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
 	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e593 // fcmgt v19.4s, v12.4s, v18.4s
 	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
 	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e5b3 // fcmgt v19.4s, v13.4s, v18.4s
 	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
 	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e5d3 // fcmgt v19.4s, v14.4s, v18.4s
 	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
 	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e5f3 // fcmgt v19.4s, v15.4s, v18.4s
 	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
 	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e613 // fcmgt v19.4s, v16.4s, v18.4s
 	WORD $0x6e701e53 // bsl v19.16b, v18.16b, v16.16b
 	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
-	WORD $0x3dc13c12 // ldr q18, [x0, #1264]
+	WORD $0x3dc10012 // ldr q18, [x0, #1024]
 	WORD $0x6eb2e633 // fcmgt v19.4s, v17.4s, v18.4s
 	WORD $0x6e711e53 // bsl v19.16b, v18.16b, v17.16b
 	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
-	WORD $0x3d816800 // str q0, [x0, #1440]
-	WORD $0x3dc14012 // ldr q18, [x0, #1280]
-	WORD $0x3dc16813 // ldr q19, [x0, #1440]
+	WORD $0x3d812c00 // str q0, [x0, #1200]
+	WORD $0x3dc10412 // ldr q18, [x0, #1040]
+	WORD $0x3dc12c13 // ldr q19, [x0, #1200]
 	WORD $0x4e32cd33 // fmla v19.4s, v9.4s, v18.4s
-	WORD $0x3d816813 // str q19, [x0, #1440]
-	WORD $0x3d816c00 // str q0, [x0, #1456]
-	WORD $0x3dc14012 // ldr q18, [x0, #1280]
-	WORD $0x3dc16c13 // ldr q19, [x0, #1456]
+	WORD $0x3d812c13 // str q19, [x0, #1200]
+	WORD $0x3d813000 // str q0, [x0, #1216]
+	WORD $0x3dc10412 // ldr q18, [x0, #1040]
+	WORD $0x3dc13013 // ldr q19, [x0, #1216]
 	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	WORD $0x3d816c13 // str q19, [x0, #1456]
-	WORD $0x3d817000 // str q0, [x0, #1472]
-	WORD $0x3dc14012 // ldr q18, [x0, #1280]
-	WORD $0x3dc17013 // ldr q19, [x0, #1472]
+	WORD $0x3d813013 // str q19, [x0, #1216]
+	WORD $0x3d813400 // str q0, [x0, #1232]
+	WORD $0x3dc10412 // ldr q18, [x0, #1040]
+	WORD $0x3dc13413 // ldr q19, [x0, #1232]
 	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d817013 // str q19, [x0, #1472]
+	WORD $0x3d813413 // str q19, [x0, #1232]
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc14013 // ldr q19, [x0, #1280]
+	WORD $0x3dc10413 // ldr q19, [x0, #1040]
 	WORD $0x4e33cdb2 // fmla v18.4s, v13.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc14014 // ldr q20, [x0, #1280]
+	WORD $0x3dc10414 // ldr q20, [x0, #1040]
 	WORD $0x4e34cdd3 // fmla v19.4s, v14.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc14015 // ldr q21, [x0, #1280]
+	WORD $0x3dc10415 // ldr q21, [x0, #1040]
 	WORD $0x4e35cdf4 // fmla v20.4s, v15.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc14016 // ldr q22, [x0, #1280]
+	WORD $0x3dc10416 // ldr q22, [x0, #1040]
 	WORD $0x4e36ce15 // fmla v21.4s, v16.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc14017 // ldr q23, [x0, #1280]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e37ce36 // fmla v22.4s, v17.4s, v23.4s
-	WORD $0x3dc16817 // ldr q23, [x0, #1440]
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
 	WORD $0x4ea0d6f7 // fsub v23.4s, v23.4s, v0.4s
-	WORD $0x3dc16c18 // ldr q24, [x0, #1456]
+	WORD $0x3dc13018 // ldr q24, [x0, #1216]
 	WORD $0x4ea0d718 // fsub v24.4s, v24.4s, v0.4s
-	WORD $0x3dc17019 // ldr q25, [x0, #1472]
+	WORD $0x3dc13419 // ldr q25, [x0, #1232]
 	WORD $0x4ea0d739 // fsub v25.4s, v25.4s, v0.4s
 	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
 	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc1441f // ldr q31, [x0, #1296]
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
 	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
-	WORD $0x3dc1481f // ldr q31, [x0, #1312]
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
 	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e37cf0b // fmla v11.4s, v24.4s, v23.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e37cf0b // fmla v11.4s, v24.4s, v23.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e37cf2c // fmla v12.4s, v25.4s, v23.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e37cf2c // fmla v12.4s, v25.4s, v23.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e37cf4d // fmla v13.4s, v26.4s, v23.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e37cf4d // fmla v13.4s, v26.4s, v23.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e37cf6e // fmla v14.4s, v27.4s, v23.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e37cf6e // fmla v14.4s, v27.4s, v23.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e37cf8f // fmla v15.4s, v28.4s, v23.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e37cf8f // fmla v15.4s, v28.4s, v23.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e37cfb0 // fmla v16.4s, v29.4s, v23.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e37cfb0 // fmla v16.4s, v29.4s, v23.4s
-	WORD $0x3dc14417 // ldr q23, [x0, #1296]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e37cfd1 // fmla v17.4s, v30.4s, v23.4s
-	WORD $0x3dc14817 // ldr q23, [x0, #1312]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e37cfd1 // fmla v17.4s, v30.4s, v23.4s
-	WORD $0x3dc15017 // ldr q23, [x0, #1344]
-	WORD $0x3dc14c18 // ldr q24, [x0, #1328]
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc15018 // ldr q24, [x0, #1344]
-	WORD $0x3dc14c19 // ldr q25, [x0, #1328]
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc15019 // ldr q25, [x0, #1344]
-	WORD $0x3dc14c1a // ldr q26, [x0, #1328]
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1501a // ldr q26, [x0, #1344]
-	WORD $0x3dc14c1b // ldr q27, [x0, #1328]
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1501b // ldr q27, [x0, #1344]
-	WORD $0x3dc14c1c // ldr q28, [x0, #1328]
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x3dc1101c // ldr q28, [x0, #1088]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1501c // ldr q28, [x0, #1344]
-	WORD $0x3dc14c1d // ldr q29, [x0, #1328]
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
 	WORD $0x4e2fcfbc // fmla v28.4s, v29.4s, v15.4s
-	WORD $0x3dc1501d // ldr q29, [x0, #1344]
-	WORD $0x3dc14c1e // ldr q30, [x0, #1328]
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
 	WORD $0x4e30cfdd // fmla v29.4s, v30.4s, v16.4s
-	WORD $0x3dc1501e // ldr q30, [x0, #1344]
-	WORD $0x3dc14c1f // ldr q31, [x0, #1328]
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
 	WORD $0x4e31cffe // fmla v30.4s, v31.4s, v17.4s
-	WORD $0x3dc1541f // ldr q31, [x0, #1360]
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc15417 // ldr q23, [x0, #1360]
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc15418 // ldr q24, [x0, #1360]
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc15419 // ldr q25, [x0, #1360]
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1541a // ldr q26, [x0, #1360]
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x3dc1541b // ldr q27, [x0, #1360]
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
 	WORD $0x4e2fcf9b // fmla v27.4s, v28.4s, v15.4s
-	WORD $0x3dc1541c // ldr q28, [x0, #1360]
+	WORD $0x3dc1181c // ldr q28, [x0, #1120]
 	WORD $0x4e30cfbc // fmla v28.4s, v29.4s, v16.4s
-	WORD $0x3dc1541d // ldr q29, [x0, #1360]
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
 	WORD $0x4e31cfdd // fmla v29.4s, v30.4s, v17.4s
-	WORD $0x3dc1581e // ldr q30, [x0, #1376]
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1581f // ldr q31, [x0, #1376]
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
 	WORD $0x4e2bceff // fmla v31.4s, v23.4s, v11.4s
-	WORD $0x3dc15817 // ldr q23, [x0, #1376]
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
 	WORD $0x4e2ccf17 // fmla v23.4s, v24.4s, v12.4s
-	WORD $0x3dc15818 // ldr q24, [x0, #1376]
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
 	WORD $0x4e2dcf38 // fmla v24.4s, v25.4s, v13.4s
-	WORD $0x3dc15819 // ldr q25, [x0, #1376]
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
 	WORD $0x4e2ecf59 // fmla v25.4s, v26.4s, v14.4s
-	WORD $0x3dc1581a // ldr q26, [x0, #1376]
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
 	WORD $0x4e2fcf7a // fmla v26.4s, v27.4s, v15.4s
-	WORD $0x3dc1581b // ldr q27, [x0, #1376]
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
 	WORD $0x4e30cf9b // fmla v27.4s, v28.4s, v16.4s
-	WORD $0x3dc1581c // ldr q28, [x0, #1376]
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
 	WORD $0x4e31cfbc // fmla v28.4s, v29.4s, v17.4s
-	WORD $0x3dc15c1d // ldr q29, [x0, #1392]
+	WORD $0x3dc1201d // ldr q29, [x0, #1152]
 	WORD $0x4e29cfdd // fmla v29.4s, v30.4s, v9.4s
-	WORD $0x3dc15c1e // ldr q30, [x0, #1392]
+	WORD $0x3dc1201e // ldr q30, [x0, #1152]
 	WORD $0x4e2bcffe // fmla v30.4s, v31.4s, v11.4s
-	WORD $0x3dc15c1f // ldr q31, [x0, #1392]
+	WORD $0x3dc1201f // ldr q31, [x0, #1152]
 	WORD $0x4e2cceff // fmla v31.4s, v23.4s, v12.4s
-	WORD $0x3dc15c17 // ldr q23, [x0, #1392]
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
 	WORD $0x4e2dcf17 // fmla v23.4s, v24.4s, v13.4s
-	WORD $0x3dc15c18 // ldr q24, [x0, #1392]
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
 	WORD $0x4e2ecf38 // fmla v24.4s, v25.4s, v14.4s
-	WORD $0x3dc15c19 // ldr q25, [x0, #1392]
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
 	WORD $0x4e2fcf59 // fmla v25.4s, v26.4s, v15.4s
-	WORD $0x3dc15c1a // ldr q26, [x0, #1392]
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
 	WORD $0x4e30cf7a // fmla v26.4s, v27.4s, v16.4s
-	WORD $0x3dc15c1b // ldr q27, [x0, #1392]
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
 	WORD $0x4e31cf9b // fmla v27.4s, v28.4s, v17.4s
-	WORD $0x3dc1601c // ldr q28, [x0, #1408]
+	WORD $0x3dc1241c // ldr q28, [x0, #1168]
 	WORD $0x4e29cfbc // fmla v28.4s, v29.4s, v9.4s
-	WORD $0x3dc1601d // ldr q29, [x0, #1408]
+	WORD $0x3dc1241d // ldr q29, [x0, #1168]
 	WORD $0x4e2bcfdd // fmla v29.4s, v30.4s, v11.4s
-	WORD $0x3dc1601e // ldr q30, [x0, #1408]
+	WORD $0x3dc1241e // ldr q30, [x0, #1168]
 	WORD $0x4e2ccffe // fmla v30.4s, v31.4s, v12.4s
-	WORD $0x3dc1601f // ldr q31, [x0, #1408]
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
 	WORD $0x4e2dceff // fmla v31.4s, v23.4s, v13.4s
-	WORD $0x3dc16017 // ldr q23, [x0, #1408]
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
 	WORD $0x4e2ecf17 // fmla v23.4s, v24.4s, v14.4s
-	WORD $0x3dc16018 // ldr q24, [x0, #1408]
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
 	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
-	WORD $0x3dc16019 // ldr q25, [x0, #1408]
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
 	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
-	WORD $0x3dc1601a // ldr q26, [x0, #1408]
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
 	WORD $0x4e31cf7a // fmla v26.4s, v27.4s, v17.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e29cf9b // fmla v27.4s, v28.4s, v9.4s
@@ -674,24 +679,24 @@ time3:
 	WORD $0x4e31cf49 // fmla v9.4s, v26.4s, v17.4s
 	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
 	WORD $0x4e31cd30 // fmla v16.4s, v9.4s, v17.4s
-	WORD $0x3dc16809 // ldr q9, [x0, #1440]
-	WORD $0x3dc16411 // ldr q17, [x0, #1424]
+	WORD $0x3dc12c09 // ldr q9, [x0, #1200]
+	WORD $0x3dc12811 // ldr q17, [x0, #1184]
 	WORD $0x4eb18529 // add v9.4s, v9.4s, v17.4s
-	WORD $0x3dc16c11 // ldr q17, [x0, #1456]
-	WORD $0x3dc16417 // ldr q23, [x0, #1424]
+	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
 	WORD $0x4eb78631 // add v17.4s, v17.4s, v23.4s
-	WORD $0x3dc17017 // ldr q23, [x0, #1472]
-	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4eb886f7 // add v23.4s, v23.4s, v24.4s
-	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
-	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4eb88673 // add v19.4s, v19.4s, v24.4s
-	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
-	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4eb886b5 // add v21.4s, v21.4s, v24.4s
-	WORD $0x3dc16418 // ldr q24, [x0, #1424]
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4eb886d6 // add v22.4s, v22.4s, v24.4s
 	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
 	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
@@ -742,40 +747,40 @@ time3:
 	WORD $0x3dc015ef // ldr q15, [x15, #80]
 	WORD $0x3dc019f0 // ldr q16, [x15, #96]
 	WORD $0x3dc01df1 // ldr q17, [x15, #112]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x3dc10812 // ldr q18, [x0, #1056]
-	WORD $0x3d806012 // str q18, [x0, #384]
-	WORD $0x3dc11412 // ldr q18, [x0, #1104]
-	WORD $0x3d806412 // str q18, [x0, #400]
-	WORD $0x3dc11812 // ldr q18, [x0, #1120]
-	WORD $0x3d806812 // str q18, [x0, #416]
-	WORD $0x3dc11c12 // ldr q18, [x0, #1136]
-	WORD $0x3d806c12 // str q18, [x0, #432]
-	WORD $0x3dc12012 // ldr q18, [x0, #1152]
-	WORD $0x3d807012 // str q18, [x0, #448]
-	WORD $0x3dc12412 // ldr q18, [x0, #1168]
-	WORD $0x3d807412 // str q18, [x0, #464]
-	WORD $0x3dc12812 // ldr q18, [x0, #1184]
-	WORD $0x3d807812 // str q18, [x0, #480]
-	WORD $0x3dc12c12 // ldr q18, [x0, #1200]
-	WORD $0x3d807c12 // str q18, [x0, #496]
-	WORD $0x3d81080a // str q10, [x0, #1056]
-	WORD $0x3d81140b // str q11, [x0, #1104]
-	WORD $0x3d81180c // str q12, [x0, #1120]
-	WORD $0x3d811c0d // str q13, [x0, #1136]
-	WORD $0x3d81200e // str q14, [x0, #1152]
-	WORD $0x3d81240f // str q15, [x0, #1168]
-	WORD $0x3d812810 // str q16, [x0, #1184]
-	WORD $0x3d812c11 // str q17, [x0, #1200]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3d803412 // str q18, [x0, #208]
+	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x3d803812 // str q18, [x0, #224]
+	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x3d803c12 // str q18, [x0, #240]
+	WORD $0x3dc0e012 // ldr q18, [x0, #896]
+	WORD $0x3d804012 // str q18, [x0, #256]
+	WORD $0x3dc0e412 // ldr q18, [x0, #912]
+	WORD $0x3d804412 // str q18, [x0, #272]
+	WORD $0x3dc0e812 // ldr q18, [x0, #928]
+	WORD $0x3d804812 // str q18, [x0, #288]
+	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
+	WORD $0x3d804c12 // str q18, [x0, #304]
+	WORD $0x3dc0f012 // ldr q18, [x0, #960]
+	WORD $0x3d805012 // str q18, [x0, #320]
+	WORD $0x3d80d40a // str q10, [x0, #848]
+	WORD $0x3d80d80b // str q11, [x0, #864]
+	WORD $0x3d80dc0c // str q12, [x0, #880]
+	WORD $0x3d80e00d // str q13, [x0, #896]
+	WORD $0x3d80e40e // str q14, [x0, #912]
+	WORD $0x3d80e80f // str q15, [x0, #928]
+	WORD $0x3d80ec10 // str q16, [x0, #944]
+	WORD $0x3d80f011 // str q17, [x0, #960]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
+	WORD $0xeb0701bf // cmp x13, x7
 	BLT time3
 
 time3_end:
@@ -787,49 +792,48 @@ time3_end:
 	WORD $0x3d801527 // str q7, [x9, #80]
 	WORD $0x3d801928 // str q8, [x9, #96]
 	WORD $0x3d801d29 // str q9, [x9, #112]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d801142 // str q2, [x10, #64]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d801542 // str q2, [x10, #80]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d801942 // str q2, [x10, #96]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d801d42 // str q2, [x10, #112]
-	WORD $0x3dc10802 // ldr q2, [x0, #1056]
+	WORD $0x3dc0d402 // ldr q2, [x0, #848]
 	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc11402 // ldr q2, [x0, #1104]
+	WORD $0x3dc0d802 // ldr q2, [x0, #864]
 	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3dc11802 // ldr q2, [x0, #1120]
+	WORD $0x3dc0dc02 // ldr q2, [x0, #880]
 	WORD $0x3d800962 // str q2, [x11, #32]
-	WORD $0x3dc11c02 // ldr q2, [x0, #1136]
+	WORD $0x3dc0e002 // ldr q2, [x0, #896]
 	WORD $0x3d800d62 // str q2, [x11, #48]
-	WORD $0x3dc12002 // ldr q2, [x0, #1152]
+	WORD $0x3dc0e402 // ldr q2, [x0, #912]
 	WORD $0x3d801162 // str q2, [x11, #64]
-	WORD $0x3dc12402 // ldr q2, [x0, #1168]
+	WORD $0x3dc0e802 // ldr q2, [x0, #928]
 	WORD $0x3d801562 // str q2, [x11, #80]
-	WORD $0x3dc12802 // ldr q2, [x0, #1184]
+	WORD $0x3dc0ec02 // ldr q2, [x0, #944]
 	WORD $0x3d801962 // str q2, [x11, #96]
-	WORD $0x3dc12c02 // ldr q2, [x0, #1200]
+	WORD $0x3dc0f002 // ldr q2, [x0, #960]
 	WORD $0x3d801d62 // str q2, [x11, #112]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9421808 // ldr x8, [x0, #1072]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0x91000442 // add x2, x2, #1
+	WORD $0xf942a408 // ldr x8, [x0, #1352]
+	WORD $0xeb08005f // cmp x2, x8
 	BLT channel2
 
 channel2_end:
-	WORD $0xf9409802 // ldr x2, [x0, #304]
+	WORD $0xf9428802 // ldr x2, [x0, #1296]
 	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf9409802 // ldr x2, [x0, #304]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9028802 // str x2, [x0, #1296]
+	WORD $0xf9428004 // ldr x4, [x0, #1280]
 	WORD $0xeb04005f // cmp x2, x4
 	BLT run1
 

@@ -6,112 +6,108 @@
 TEXT ·delta_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         48(DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 776(DI)
 	MOVQ         136(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 784(DI)
 	MOVQ         96(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 792(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 864(DI)
-	MOVQ         864(DI), BX
+	MOVQ         BX, 904(DI)
 	IMUL3Q       $+1024, BX, BX
-	MOVQ         BX, 800(DI)
-	MOVQ         800(DI), BX
-	MOVQ         BX, 480(DI)
-	MOVQ         480(DI), BX
-	MOVQ         864(DI), CX
+	MOVQ         BX, 888(DI)
+	MOVQ         904(DI), CX
 	IMULQ        CX, BX
-	MOVQ         BX, 480(DI)
+	MOVQ         BX, 808(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 448(DI)
-	MOVQ         864(DI), BX
+	MOVQ         BX, 800(DI)
+	MOVQ         CX, BX
 	IMUL3Q       $+32, BX, BX
 	MOVQ         112(DI), CX
-	MOVQ         CX, 1024(DI)
-	MOVQ         320(DI), CX
+	MOVQ         CX, 944(DI)
+	MOVQ         792(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         32(DI), DX
 	LEAQ         (CX)(DX*1), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 832(DI)
 	MOVQ         128(DI), DX
-	MOVQ         DX, 1056(DI)
+	MOVQ         DX, 952(DI)
 	MOVQ         24(DI), DX
-	MOVQ         DX, 608(DI)
+	MOVQ         DX, 840(DI)
 	MOVQ         120(DI), DX
-	MOVQ         DX, 1088(DI)
+	MOVQ         DX, 960(DI)
 	MOVQ         40(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 848(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 352(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 384(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 416(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1184(DI)
+	VMOVUPS      Y0, 320(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1216(DI)
+	VMOVUPS      Y0, 352(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1664(DI)
+	VMOVUPS      Y0, 704(DI)
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1248(DI)
+	VMOVUPS      Y0, 384(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1280(DI)
+	VMOVUPS      Y0, 416(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1408(DI)
+	VMOVUPS      Y0, 448(DI)
 	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1440(DI)
+	VMOVUPS      Y0, 480(DI)
 	MOVL         $0x3c088889, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1472(DI)
+	VMOVUPS      Y0, 512(DI)
 	MOVL         $0x3d2aaaab, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1504(DI)
+	VMOVUPS      Y0, 544(DI)
 	MOVL         $0x3e2aaaab, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1536(DI)
+	VMOVUPS      Y0, 576(DI)
 	MOVL         $0x3f000000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1568(DI)
+	VMOVUPS      Y0, 608(DI)
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1728(DI)
+	VMOVUPS      Y0, 736(DI)
 	MOVL         $0x0000007f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1600(DI)
+	VMOVUPS      Y0, 640(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1632(DI)
+	VMOVUPS      Y0, 672(DI)
 	MOVL         $0x7f800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -119,109 +115,115 @@ TEXT ·delta_avx2_columntile4(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 672(DI)
+	MOVQ         CX, 856(DI)
 	MOVQ         56(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 864(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 736(DI)
+	MOVQ         CX, 872(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 816(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 544(DI)
-	MOVQ         512(DI), CX
+	MOVQ         CX, 824(DI)
+	MOVQ         816(DI), CX
 	CMPQ         CX, $+1
 	JLT          run1_end
 
 run1:
-	MOVQ    544(DI), CX
+	MOVQ    824(DI), CX
 	IMUL3Q  $+12, CX, CX
-	MOVQ    256(DI), DX
+	MOVQ    776(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX 8(CX), DX
-	MOVQ    288(DI), SI
+	MOVQ    784(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    224(DI), SI
+	MOVQ    768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 768(DI)
+	MOVQ    DX, 880(DI)
 	MOVLQSX (CX), DX
-	MOVQ    DX, 1120(DI)
+	MOVQ    DX, 968(DI)
 	MOVLQSX 4(CX), CX
-	MOVQ    CX, 1312(DI)
+	MOVQ    CX, DX
+	MOVL    $0x00000000, AX
+	CMPL    CX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    DX, 984(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 832(DI)
-	MOVQ    736(DI), CX
+	MOVQ    CX, 896(DI)
+	MOVQ    872(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   320(DI), CX
-	MOVQ   832(DI), DX
+	MOVQ   792(DI), CX
+	MOVQ   896(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, DX
-	MOVQ   480(DI), SI
+	MOVQ   808(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   768(DI), SI
+	MOVQ   880(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 896(DI)
-	MOVQ   832(DI), DX
+	MOVQ   DX, 912(DI)
+	MOVQ   896(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   448(DI), SI
+	MOVQ   800(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 1152(DI)
-	MOVQ   832(DI), SI
+	MOVQ   SI, 976(DI)
+	MOVQ   896(DI), SI
 	IMUL3Q $+4, SI, SI
-	MOVQ   576(DI), R8
+	MOVQ   832(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 1344(DI)
+	MOVQ   R8, 992(DI)
 	IMULQ  BX, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   608(DI), R8
+	MOVQ   840(DI), R8
 	ADDQ   CX, R8
-	MOVQ   R8, 928(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 920(DI)
+	MOVQ   848(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 1376(DI)
-	MOVQ   672(DI), SI
+	MOVQ   SI, 1000(DI)
+	MOVQ   856(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1696(DI)
-	MOVQ   704(DI), DX
+	MOVQ   DX, 1008(DI)
+	MOVQ   864(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
+	MOVQ   CX, 928(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 992(DI)
-	MOVQ   864(DI), CX
+	MOVQ   CX, 936(DI)
+	MOVQ   904(DI), CX
 	CMPQ   CX, $+1
 	JLT    column3_end
 
 column3:
-	MOVQ   992(DI), CX
-	MOVQ   800(DI), DX
+	MOVQ   936(DI), CX
+	MOVQ   888(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   896(DI), DX
+	MOVQ   912(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   992(DI), DX
+	MOVQ   936(DI), DX
 	IMUL3Q $+128, DX, DX
-	MOVQ   928(DI), SI
+	MOVQ   920(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   928(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   1312(DI), R9
+	MOVQ   984(DI), R9
 	CMPQ   R9, $+1
 	JLT    time4_end
 
 time4:
-	MOVQ   1120(DI), R9
+	MOVQ   968(DI), R9
 	ADDQ   R8, R9
 	MOVQ   R9, R10
-	MOVQ   1024(DI), R11
+	MOVQ   944(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
-	MOVQ   1152(DI), R11
+	MOVQ   976(DI), R11
 	ADDQ   R10, R11
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -247,17 +249,17 @@ depth5:
 
 depth5_end:
 	MOVQ         R9, R12
-	MOVQ         1056(DI), R13
+	MOVQ         952(DI), R13
 	IMULQ        R13, R12
 	IMUL3Q       $+4, R12, R12
-	MOVQ         1344(DI), R13
+	MOVQ         992(DI), R13
 	ADDQ         R12, R13
 	VPBROADCASTD (R13), Y6
 	VMULPS       Y6, Y2, Y2
 	VMULPS       Y6, Y3, Y3
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y6, Y5, Y5
-	MOVQ         1088(DI), R14
+	MOVQ         960(DI), R14
 	IMULQ        R14, R9
 	IMUL3Q       $+4, R9, R9
 	LEAQ         (SI)(R9*1), R14
@@ -269,38 +271,38 @@ depth5_end:
 	VSUBPS       Y4, Y6, Y4
 	VMOVUPS      96(R14), Y6
 	VSUBPS       Y5, Y6, Y5
-	MOVQ         1376(DI), R14
+	MOVQ         1000(DI), R14
 	LEAQ         (R14)(R12*1), R12
 	VPBROADCASTD (R12), Y6
-	VMULPS       352(DI), Y6, Y6
-	VMINPS       384(DI), Y6, Y6
-	VMOVUPS      416(DI), Y7
+	VMULPS       224(DI), Y6, Y6
+	VMINPS       256(DI), Y6, Y6
+	VMOVUPS      288(DI), Y7
 	VMAXPS       Y6, Y7, Y6
-	VMOVUPS      1184(DI), Y7
+	VMOVUPS      320(DI), Y7
 	VMINPS       Y6, Y7, Y6
-	VMOVUPS      1664(DI), Y7
-	VFMADD231PS  1216(DI), Y6, Y7
-	VSUBPS       1664(DI), Y7, Y8
-	VFMADD231PS  1248(DI), Y8, Y6
-	VFMADD231PS  1280(DI), Y8, Y6
-	VMOVUPS      1440(DI), Y8
-	VFMADD231PS  1408(DI), Y6, Y8
-	VFMADD213PS  1472(DI), Y6, Y8
-	VFMADD213PS  1504(DI), Y6, Y8
-	VFMADD213PS  1536(DI), Y6, Y8
-	VFMADD213PS  1568(DI), Y6, Y8
-	VFMADD213PS  1728(DI), Y6, Y8
-	VFMADD213PS  1728(DI), Y6, Y8
-	VPADDD       1600(DI), Y7, Y6
+	VMOVUPS      704(DI), Y7
+	VFMADD231PS  352(DI), Y6, Y7
+	VSUBPS       704(DI), Y7, Y8
+	VFMADD231PS  384(DI), Y8, Y6
+	VFMADD231PS  416(DI), Y8, Y6
+	VMOVUPS      480(DI), Y8
+	VFMADD231PS  448(DI), Y6, Y8
+	VFMADD213PS  512(DI), Y6, Y8
+	VFMADD213PS  544(DI), Y6, Y8
+	VFMADD213PS  576(DI), Y6, Y8
+	VFMADD213PS  608(DI), Y6, Y8
+	VFMADD213PS  736(DI), Y6, Y8
+	VFMADD213PS  736(DI), Y6, Y8
+	VPADDD       640(DI), Y7, Y6
 	VPSLLD       $0x17, Y6, Y6
 	VMULPS       Y6, Y8, Y6
-	VADDPS       1728(DI), Y6, Y6
+	VADDPS       736(DI), Y6, Y6
 	VDIVPS       Y6, Y2, Y2
 	VDIVPS       Y6, Y3, Y3
 	VDIVPS       Y6, Y4, Y4
 	VDIVPS       Y6, Y5, Y5
 	VPBROADCASTD (R12), Y6
-	VPAND        1632(DI), Y6, Y6
+	VPAND        672(DI), Y6, Y6
 	VPCMPGTD     Y6, Y0, Y7
 	VBLENDVPS    Y7, Y2, Y1, Y2
 	VPCMPGTD     Y6, Y0, Y7
@@ -310,7 +312,7 @@ depth5_end:
 	VPCMPGTD     Y6, Y0, Y7
 	VBLENDVPS    Y7, Y5, Y1, Y5
 	VPBROADCASTD (R13), Y6
-	MOVQ         1696(DI), R12
+	MOVQ         1008(DI), R12
 	LEAQ         (R12)(R10*1), R10
 	VPXOR        X7, X7, X7
 	VPXOR        X8, X8, X8
@@ -359,34 +361,31 @@ depth6_end:
 	VMOVUPS Y9, 64(R9)
 	VMOVUPS Y10, 96(R9)
 	ADDQ    $+1, R8
-	MOVQ    1312(DI), R9
+	MOVQ    984(DI), R9
 	CMPQ    R8, R9
 	JLT     time4
 
 time4_end:
-	MOVQ 992(DI), CX
+	MOVQ 936(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 992(DI)
-	MOVQ 992(DI), CX
-	MOVQ 864(DI), DX
+	MOVQ CX, 936(DI)
+	MOVQ 904(DI), DX
 	CMPQ CX, DX
 	JLT  column3
 
 column3_end:
-	MOVQ 832(DI), CX
+	MOVQ 896(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 832(DI)
-	MOVQ 832(DI), CX
-	MOVQ 736(DI), DX
+	MOVQ CX, 896(DI)
+	MOVQ 872(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 544(DI), CX
+	MOVQ 824(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 544(DI)
-	MOVQ 544(DI), CX
-	MOVQ 512(DI), DX
+	MOVQ CX, 824(DI)
+	MOVQ 816(DI), DX
 	CMPQ CX, DX
 	JLT  run1
 

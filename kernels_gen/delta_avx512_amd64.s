@@ -8,42 +8,38 @@ TEXT ·delta_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         48(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         136(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         96(DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 1344(DI)
-	MOVQ         1344(DI), BX
+	MOVQ         BX, 392(DI)
 	IMUL3Q       $+1024, BX, BX
-	MOVQ         BX, 1216(DI)
-	MOVQ         1216(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	MOVQ         1344(DI), CX
+	MOVQ         BX, 376(DI)
+	MOVQ         392(DI), CX
 	IMULQ        CX, BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         1344(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         CX, BX
 	IMUL3Q       $+32, BX, BX
 	MOVQ         112(DI), CX
-	MOVQ         CX, 1600(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 424(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         32(DI), DX
 	LEAQ         (CX)(DX*1), DX
-	MOVQ         DX, 768(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         128(DI), DX
-	MOVQ         DX, 1664(DI)
+	MOVQ         DX, 432(DI)
 	MOVQ         24(DI), DX
-	MOVQ         DX, 832(DI)
+	MOVQ         DX, 328(DI)
 	MOVQ         120(DI), DX
-	MOVQ         DX, 1728(DI)
+	MOVQ         DX, 440(DI)
 	MOVQ         40(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 336(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x42200000, AX
@@ -83,109 +79,115 @@ TEXT ·delta_avx512_columntile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7fc00000, AX
 	VPBROADCASTD AX, Z18
 	MOVQ         8(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVQ         56(DI), CX
-	MOVQ         CX, 1024(DI)
+	MOVQ         CX, 352(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 1088(DI)
+	MOVQ         CX, 360(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 704(DI)
-	MOVQ         640(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         304(DI), CX
 	CMPQ         CX, $+1
 	JLT          run1_end
 
 run1:
-	MOVQ    704(DI), CX
+	MOVQ    312(DI), CX
 	IMUL3Q  $+12, CX, CX
-	MOVQ    320(DI), DX
+	MOVQ    264(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX 8(CX), DX
-	MOVQ    384(DI), SI
+	MOVQ    272(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 1152(DI)
+	MOVQ    DX, 368(DI)
 	MOVLQSX (CX), DX
-	MOVQ    DX, 1856(DI)
+	MOVQ    DX, 456(DI)
 	MOVLQSX 4(CX), CX
-	MOVQ    CX, 1920(DI)
+	MOVQ    CX, DX
+	MOVL    $0x00000000, AX
+	CMPL    CX, AX
+	MOVL    $0x00000000, AX
+	CMOVLLT AX, DX
+	MOVLQSX DX, DX
+	MOVQ    DX, 464(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 1280(DI)
-	MOVQ    1088(DI), CX
+	MOVQ    CX, 384(DI)
+	MOVQ    360(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   448(DI), CX
-	MOVQ   1280(DI), DX
+	MOVQ   280(DI), CX
+	MOVQ   384(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, DX
-	MOVQ   576(DI), SI
+	MOVQ   296(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   1152(DI), SI
+	MOVQ   368(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1408(DI)
-	MOVQ   1280(DI), DX
+	MOVQ   DX, 400(DI)
+	MOVQ   384(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 1984(DI)
-	MOVQ   1280(DI), SI
+	MOVQ   SI, 472(DI)
+	MOVQ   384(DI), SI
 	IMUL3Q $+4, SI, SI
-	MOVQ   768(DI), R8
+	MOVQ   320(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 2048(DI)
+	MOVQ   R8, 480(DI)
 	IMULQ  BX, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   832(DI), R8
+	MOVQ   328(DI), R8
 	ADDQ   CX, R8
-	MOVQ   R8, 1472(DI)
-	MOVQ   896(DI), R8
+	MOVQ   R8, 408(DI)
+	MOVQ   336(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 2112(DI)
-	MOVQ   960(DI), SI
+	MOVQ   SI, 488(DI)
+	MOVQ   344(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 2176(DI)
-	MOVQ   1024(DI), DX
+	MOVQ   DX, 496(DI)
+	MOVQ   352(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1536(DI)
+	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 1792(DI)
-	MOVQ   1344(DI), CX
+	MOVQ   CX, 448(DI)
+	MOVQ   392(DI), CX
 	CMPQ   CX, $+1
 	JLT    column3_end
 
 column3:
-	MOVQ   1792(DI), CX
-	MOVQ   1216(DI), DX
+	MOVQ   448(DI), CX
+	MOVQ   376(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   1408(DI), DX
+	MOVQ   400(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   1792(DI), DX
+	MOVQ   448(DI), DX
 	IMUL3Q $+128, DX, DX
-	MOVQ   1472(DI), SI
+	MOVQ   408(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1536(DI), R8
+	MOVQ   416(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   1920(DI), R9
+	MOVQ   464(DI), R9
 	CMPQ   R9, $+1
 	JLT    time4_end
 
 time4:
-	MOVQ   1856(DI), R9
+	MOVQ   456(DI), R9
 	ADDQ   R8, R9
 	MOVQ   R9, R10
-	MOVQ   1600(DI), R11
+	MOVQ   424(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
-	MOVQ   1984(DI), R11
+	MOVQ   472(DI), R11
 	ADDQ   R10, R11
 	VPXORD X19, X19, X19
 	VPXORD X20, X20, X20
@@ -207,15 +209,15 @@ depth5:
 
 depth5_end:
 	MOVQ         R9, R12
-	MOVQ         1664(DI), R13
+	MOVQ         432(DI), R13
 	IMULQ        R13, R12
 	IMUL3Q       $+4, R12, R12
-	MOVQ         2048(DI), R13
+	MOVQ         480(DI), R13
 	ADDQ         R12, R13
 	VPBROADCASTD (R13), Z21
 	VMULPS       Z21, Z19, Z19
 	VMULPS       Z21, Z20, Z20
-	MOVQ         1728(DI), R14
+	MOVQ         440(DI), R14
 	IMULQ        R14, R9
 	IMUL3Q       $+4, R9, R9
 	LEAQ         (SI)(R9*1), R14
@@ -223,7 +225,7 @@ depth5_end:
 	VSUBPS       Z19, Z21, Z19
 	VMOVUPS      64(R14), Z21
 	VSUBPS       Z20, Z21, Z20
-	MOVQ         2112(DI), R14
+	MOVQ         488(DI), R14
 	LEAQ         (R14)(R12*1), R12
 	VMULPS.BCST  (R12), Z0, Z21
 	VMINPS       Z1, Z21, Z21
@@ -255,7 +257,7 @@ depth5_end:
 	VPCMPGTD     Z21, Z17, K1
 	VBLENDMPS    Z20, Z18, K1, Z20
 	VPBROADCASTD (R13), Z21
-	MOVQ         2176(DI), R12
+	MOVQ         496(DI), R12
 	LEAQ         (R12)(R10*1), R10
 	VPXORD       X22, X22, X22
 	VPXORD       X23, X23, X23
@@ -290,34 +292,31 @@ depth6_end:
 	VMOVUPS Z22, (R9)
 	VMOVUPS Z23, 64(R9)
 	ADDQ    $+1, R8
-	MOVQ    1920(DI), R9
+	MOVQ    464(DI), R9
 	CMPQ    R8, R9
 	JLT     time4
 
 time4_end:
-	MOVQ 1792(DI), CX
+	MOVQ 448(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1792(DI)
-	MOVQ 1792(DI), CX
-	MOVQ 1344(DI), DX
+	MOVQ CX, 448(DI)
+	MOVQ 392(DI), DX
 	CMPQ CX, DX
 	JLT  column3
 
 column3_end:
-	MOVQ 1280(DI), CX
+	MOVQ 384(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1280(DI)
-	MOVQ 1280(DI), CX
-	MOVQ 1088(DI), DX
+	MOVQ CX, 384(DI)
+	MOVQ 360(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 704(DI), CX
+	MOVQ 312(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 704(DI)
-	MOVQ 704(DI), CX
-	MOVQ 640(DI), DX
+	MOVQ CX, 312(DI)
+	MOVQ 304(DI), DX
 	CMPQ CX, DX
 	JLT  run1
 

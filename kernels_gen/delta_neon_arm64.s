@@ -6,100 +6,98 @@
 TEXT ·delta_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9401802 // ldr x2, [x0, #48]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900d002 // str x2, [x0, #416]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf900d402 // str x2, [x0, #424]
 	WORD $0xf9404402 // ldr x2, [x0, #136]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf900d802 // str x2, [x0, #432]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf900ec02 // str x2, [x0, #472]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf900f002 // str x2, [x0, #480]
-	WORD $0xf940f002 // ldr x2, [x0, #480]
+	WORD $0xf9011402 // str x2, [x0, #552]
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf900e802 // str x2, [x0, #464]
-	WORD $0xf940e802 // ldr x2, [x0, #464]
-	WORD $0xf940f003 // ldr x3, [x0, #480]
+	WORD $0xf9011002 // str x2, [x0, #544]
+	WORD $0xf9411403 // ldr x3, [x0, #552]
 	WORD $0x9b037c42 // mul x2, x2, x3
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf900dc02 // str x2, [x0, #440]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9009802 // str x2, [x0, #304]
-	WORD $0xf940f002 // ldr x2, [x0, #480]
+	WORD $0xf900e802 // str x2, [x0, #464]
+	WORD $0x91000062 // add x2, x3, #0
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0xf9011803 // str x3, [x0, #560]
-	WORD $0xf940a003 // ldr x3, [x0, #320]
+	WORD $0xf9012803 // str x3, [x0, #592]
+	WORD $0xf940ec03 // ldr x3, [x0, #472]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9401004 // ldr x4, [x0, #32]
 	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf900f004 // str x4, [x0, #480]
 	WORD $0xf9404004 // ldr x4, [x0, #128]
-	WORD $0xf9012004 // str x4, [x0, #576]
+	WORD $0xf9012c04 // str x4, [x0, #600]
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xf900f404 // str x4, [x0, #488]
 	WORD $0xf9403c04 // ldr x4, [x0, #120]
-	WORD $0xf9012804 // str x4, [x0, #592]
+	WORD $0xf9013004 // str x4, [x0, #608]
 	WORD $0xf9401404 // ldr x4, [x0, #40]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf900f803 // str x3, [x0, #496]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x3d803400 // str q0, [x0, #208]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a84401 // movk x1, #16928, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b400 // str q0, [x0, #720]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c801 // str q1, [x0, #800]
+	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80cc01 // str q1, [x0, #816]
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80d001 // str q1, [x0, #832]
+	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80d801 // str q1, [x0, #864]
+	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -115,113 +113,119 @@ TEXT ·delta_neon_columntile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf900fc03 // str x3, [x0, #504]
 	WORD $0xf9401c03 // ldr x3, [x0, #56]
-	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0xf9010003 // str x3, [x0, #512]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf900d003 // str x3, [x0, #416]
+	WORD $0xf9010403 // str x3, [x0, #520]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xf900e403 // str x3, [x0, #456]
+	WORD $0xf940e003 // ldr x3, [x0, #448]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT run1_end
 
 run1:
-	WORD $0xf9409003 // ldr x3, [x0, #288]
+	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf940d404 // ldr x4, [x0, #424]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xb9800864 // ldrsw x4, [x3, #8]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf940d805 // ldr x5, [x0, #432]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf940d005 // ldr x5, [x0, #416]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900d804 // str x4, [x0, #432]
+	WORD $0xf9010804 // str x4, [x0, #528]
 	WORD $0xb9800064 // ldrsw x4, [x3, #0]
-	WORD $0xf9013004 // str x4, [x0, #608]
+	WORD $0xf9013404 // str x4, [x0, #616]
 	WORD $0xb9800463 // ldrsw x3, [x3, #4]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900e004 // str x4, [x0, #448]
-	WORD $0xf940d004 // ldr x4, [x0, #416]
+	WORD $0x91000064 // add x4, x3, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x6b01007f // cmp w3, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x1a84b024 // csel w4, w1, w4, lt
+	WORD $0x93407c84 // sxtw x4, w4
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9010c03 // str x3, [x0, #536]
+	WORD $0xf9410403 // ldr x3, [x0, #520]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0xf940e005 // ldr x5, [x0, #448]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x9b057c85 // mul x5, x4, x5
+	WORD $0xf940ec03 // ldr x3, [x0, #472]
+	WORD $0xf9410c05 // ldr x5, [x0, #536]
+	WORD $0x8b050063 // add x3, x3, x5
+	WORD $0xf940dc05 // ldr x5, [x0, #440]
+	WORD $0x9b057c65 // mul x5, x3, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xf9410806 // ldr x6, [x0, #528]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900f805 // str x5, [x0, #496]
-	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xf9011805 // str x5, [x0, #560]
+	WORD $0xf9410c05 // ldr x5, [x0, #536]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf940e806 // ldr x6, [x0, #464]
 	WORD $0x8b0500c6 // add x6, x6, x5
 	WORD $0xf9013806 // str x6, [x0, #624]
-	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0xf9410c06 // ldr x6, [x0, #536]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf940f007 // ldr x7, [x0, #480]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9014007 // str x7, [x0, #640]
-	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xf9013c07 // str x7, [x0, #632]
+	WORD $0x9b027c63 // mul x3, x3, x2
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0x8b0400e7 // add x7, x7, x4
-	WORD $0xf9010007 // str x7, [x0, #512]
-	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf940f407 // ldr x7, [x0, #488]
+	WORD $0x8b0300e7 // add x7, x7, x3
+	WORD $0xf9011c07 // str x7, [x0, #568]
+	WORD $0xf940f807 // ldr x7, [x0, #496]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901a806 // str x6, [x0, #848]
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf9014006 // str x6, [x0, #640]
+	WORD $0xf940fc06 // ldr x6, [x0, #504]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0xf9010804 // str x4, [x0, #528]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9011004 // str x4, [x0, #544]
-	WORD $0xf940f004 // ldr x4, [x0, #480]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0x8b0300c3 // add x3, x6, x3
+	WORD $0xf9012003 // str x3, [x0, #576]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9012403 // str x3, [x0, #584]
+	WORD $0xf9411403 // ldr x3, [x0, #552]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
+	WORD $0xeb01007f // cmp x3, x1
 	BLT column3_end
 
 column3:
-	WORD $0xf9411004 // ldr x4, [x0, #544]
-	WORD $0xf940e806 // ldr x6, [x0, #464]
-	WORD $0x9b067c84 // mul x4, x4, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940f806 // ldr x6, [x0, #496]
-	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0xf9412403 // ldr x3, [x0, #584]
 	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0x9b067c63 // mul x3, x3, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9411806 // ldr x6, [x0, #560]
+	WORD $0x8b0300c3 // add x3, x6, x3
+	WORD $0xf9412406 // ldr x6, [x0, #584]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0xf9411c07 // ldr x7, [x0, #568]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9410808 // ldr x8, [x0, #528]
+	WORD $0xf9412008 // ldr x8, [x0, #576]
 	WORD $0x8b060106 // add x6, x8, x6
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
+	WORD $0xeb01009f // cmp x4, x1
 	BLT time4_end
 
 time4:
-	WORD $0xf9413009 // ldr x9, [x0, #608]
+	WORD $0xf9413409 // ldr x9, [x0, #616]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf941180a // ldr x10, [x0, #560]
+	WORD $0xf941280a // ldr x10, [x0, #592]
 	WORD $0x9b0a7d2a // mul x10, x9, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -243,7 +247,7 @@ time4:
 depth5:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d008d // add x13, x4, x13
+	WORD $0x8b0d006d // add x13, x3, x13
 	WORD $0x3dc001ae // ldr q14, [x13, #0]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8e // mul x14, x12, x1
@@ -269,11 +273,11 @@ depth5:
 	BLT depth5
 
 depth5_end:
-	WORD $0xf941200c // ldr x12, [x0, #576]
+	WORD $0xf9412c0c // ldr x12, [x0, #600]
 	WORD $0x9b0c7d2c // mul x12, x9, x12
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0xf941400d // ldr x13, [x0, #640]
+	WORD $0xf9413c0d // ldr x13, [x0, #632]
 	WORD $0x8b0c01ad // add x13, x13, x12
 	WORD $0x4d40c9ae // ld1r {v14.4s}, [x13]
 	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
@@ -284,7 +288,7 @@ depth5_end:
 	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
 	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
 	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-	WORD $0xf941280e // ldr x14, [x0, #592]
+	WORD $0xf941300e // ldr x14, [x0, #608]
 	WORD $0x9b0e7d29 // mul x9, x9, x14
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -305,41 +309,41 @@ depth5_end:
 	WORD $0x4eacd5cc // fsub v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01dce // ldr q14, [x14, #112]
 	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	WORD $0xf941a80e // ldr x14, [x0, #848]
+	WORD $0xf941400e // ldr x14, [x0, #640]
 	WORD $0x8b0c01cc // add x12, x14, x12
 	WORD $0x4d40c98e // ld1r {v14.4s}, [x12]
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0b410 // ldr q16, [x0, #720]
+	WORD $0x3dc04410 // ldr q16, [x0, #272]
 	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
 	WORD $0x4ea0d5f0 // fsub v16.4s, v15.4s, v0.4s
-	WORD $0x3dc0b811 // ldr q17, [x0, #736]
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
 	WORD $0x4e31ce0e // fmla v14.4s, v16.4s, v17.4s
-	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
 	WORD $0x4e31ce0e // fmla v14.4s, v16.4s, v17.4s
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
-	WORD $0x3dc0c011 // ldr q17, [x0, #768]
+	WORD $0x3dc05410 // ldr q16, [x0, #336]
+	WORD $0x3dc05011 // ldr q17, [x0, #320]
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x3dc05811 // ldr q17, [x0, #352]
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	WORD $0x3dc0d011 // ldr q17, [x0, #832]
+	WORD $0x3dc06011 // ldr q17, [x0, #384]
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x3dc06410 // ldr q16, [x0, #400]
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
 	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
@@ -401,7 +405,7 @@ depth5_end:
 depth6:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d008d // add x13, x4, x13
+	WORD $0x8b0d006d // add x13, x3, x13
 	WORD $0x3dc001b7 // ldr q23, [x13, #0]
 	WORD $0x3dc005b8 // ldr q24, [x13, #16]
 	WORD $0x3dc009b9 // ldr q25, [x13, #32]
@@ -463,33 +467,30 @@ depth6_end:
 	WORD $0x3d801935 // str q21, [x9, #96]
 	WORD $0x3d801d36 // str q22, [x9, #112]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
+	WORD $0xeb04011f // cmp x8, x4
 	BLT time4
 
 time4_end:
-	WORD $0xf9411004 // ldr x4, [x0, #544]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9011004 // str x4, [x0, #544]
-	WORD $0xf9411004 // ldr x4, [x0, #544]
-	WORD $0xf940f006 // ldr x6, [x0, #480]
-	WORD $0xeb06009f // cmp x4, x6
+	WORD $0xf9412403 // ldr x3, [x0, #584]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9012403 // str x3, [x0, #584]
+	WORD $0xf9411406 // ldr x6, [x0, #552]
+	WORD $0xeb06007f // cmp x3, x6
 	BLT column3
 
 column3_end:
-	WORD $0xf940e004 // ldr x4, [x0, #448]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900e004 // str x4, [x0, #448]
-	WORD $0xf940e004 // ldr x4, [x0, #448]
-	WORD $0xf940d005 // ldr x5, [x0, #416]
-	WORD $0xeb05009f // cmp x4, x5
+	WORD $0xf9410c03 // ldr x3, [x0, #536]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9010c03 // str x3, [x0, #536]
+	WORD $0xf9410405 // ldr x5, [x0, #520]
+	WORD $0xeb05007f // cmp x3, x5
 	BLT head2
 
 head2_end:
-	WORD $0xf9409003 // ldr x3, [x0, #288]
+	WORD $0xf940e403 // ldr x3, [x0, #456]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9009003 // str x3, [x0, #288]
-	WORD $0xf9409003 // ldr x3, [x0, #288]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf900e403 // str x3, [x0, #456]
+	WORD $0xf940e004 // ldr x4, [x0, #448]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT run1
 

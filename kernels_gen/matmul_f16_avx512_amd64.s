@@ -6,62 +6,60 @@
 TEXT ·matmul_f16_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), CX
 	SHRQ   $0x05, CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 280(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 296(DI)
 	MOVQ   72(DI), CX
 	MOVQ   16(DI), DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 264(DI)
 	MOVQ   88(DI), DX
-	MOVQ   DX, 640(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 304(DI)
+	MOVQ   280(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   SI, DX
 	MOVQ   DX, 256(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 288(DI)
+	MOVQ   280(DI), DX
 	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+1024, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
-	MOVQ   R9, 704(DI)
+	MOVQ   R9, 312(DI)
 	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 768(DI)
+	MOVQ   R8, 320(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 832(DI)
+	MOVQ   R8, 328(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), R8
+	MOVQ   328(DI), R8
 	IMUL3Q $+128, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -100,29 +98,27 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    328(DI), R8
+	MOVQ    304(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z0, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z1, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    328(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 832(DI)
-	MOVQ    832(DI), R8
+	MOVQ    R8, 328(DI)
 	CMPQ    R8, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -134,71 +130,67 @@ row1_end:
 TEXT ·matmul_f16_avx512_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 896(DI)
+	MOVQ   BX, 336(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+31, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   448(DI), BX
 	SHRQ   $0x05, BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 576(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   72(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   16(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 264(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   448(DI), BX
+	MOVQ   BX, 328(DI)
+	MOVQ   280(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 256(DI)
-	MOVQ   768(DI), BX
+	MOVQ   320(DI), BX
 	ADDQ   $+7, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   640(DI), BX
 	SHRQ   $0x03, BX
-	MOVQ   BX, 640(DI)
+	MOVQ   BX, 304(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   448(DI), BX
+	MOVQ   BX, 288(DI)
+	MOVQ   280(DI), BX
 	CMPQ   BX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   896(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   336(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1024, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
-	MOVQ   896(DI), DX
+	MOVQ   336(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 312(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   704(DI), R8
+	MOVQ   312(DI), R8
 	IMUL3Q $+1024, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -217,7 +209,7 @@ token2:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	MOVQ   $+0, R9
-	MOVQ   896(DI), R10
+	MOVQ   336(DI), R10
 	CMPQ   R10, $+1
 	JLT    block3_end
 
@@ -226,7 +218,7 @@ block3:
 	LEAQ   (BX)(R10*1), R11
 	LEAQ   (CX)(R10*1), R10
 	MOVQ   R9, R12
-	MOVQ   768(DI), R13
+	MOVQ   320(DI), R13
 	IMULQ  R13, R12
 	IMUL3Q $+128, R12, R12
 	LEAQ   (R8)(R12*1), R12
@@ -270,15 +262,15 @@ column4:
 	CMPQ         R13, $+32
 	JLT          column4
 	ADDQ         $+1, R9
-	MOVQ         896(DI), R10
+	MOVQ         336(DI), R10
 	CMPQ         R9, R10
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMUL3Q  $+8, R8, R8
 	MOVQ    R8, R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -286,7 +278,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z1, (R9)
 	LEAQ    1(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -294,7 +286,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z3, (R9)
 	LEAQ    2(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -302,7 +294,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z5, (R9)
 	LEAQ    3(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -310,7 +302,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z7, (R9)
 	LEAQ    4(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -318,7 +310,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z9, (R9)
 	LEAQ    5(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -326,7 +318,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z11, (R9)
 	LEAQ    6(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -334,27 +326,25 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z13, (R9)
 	ADDQ    $+7, R8
-	MOVQ    832(DI), R9
+	MOVQ    328(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (SI)(R8*1), R9
 	VMOVUPS Z14, (R9)
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z15, (R8)
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 704(DI)
-	MOVQ    704(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 312(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -366,65 +356,60 @@ row1_end:
 TEXT ·matmul_f16_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  args+0(FP), DI
 	MOVQ  (DI), BX
-	MOVQ  BX, 384(DI)
+	MOVQ  BX, 272(DI)
 	MOVQ  80(DI), BX
 	MOVQ  8(DI), CX
-	MOVQ  CX, 512(DI)
+	MOVQ  CX, 288(DI)
 	MOVQ  72(DI), CX
-	MOVQ  CX, 704(DI)
+	MOVQ  CX, 312(DI)
 	MOVQ  16(DI), CX
 	MOVQ  CX, 256(DI)
 	MOVQ  88(DI), CX
-	MOVQ  704(DI), DX
+	MOVQ  312(DI), DX
 	ADDQ  $+11, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), DX
+	MOVQ  SI, DX
 	SHRQ  $0x23, DX
-	MOVQ  DX, 576(DI)
+	MOVQ  DX, 296(DI)
 	MOVQ  64(DI), DX
 	ADDQ  $+31, DX
-	MOVQ  DX, 320(DI)
-	MOVQ  320(DI), DX
 	SHRQ  $0x05, DX
-	MOVQ  DX, 320(DI)
+	MOVQ  DX, 264(DI)
 	MOVQ  $+0, DX
-	MOVQ  DX, 448(DI)
-	MOVQ  320(DI), DX
+	MOVQ  DX, 280(DI)
+	MOVQ  264(DI), DX
 	CMPQ  DX, $+1
 	JLT   row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMUL3Q $+2, DX, DX
 	MOVQ   DX, SI
 	IMULQ  BX, SI
 	IMUL3Q $+1024, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
+	MOVQ   SI, 320(DI)
 	ADDQ   $+1, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   R8, SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMUL3Q $+128, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   576(DI), R8
+	MOVQ   R8, 304(DI)
+	MOVQ   296(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	IMUL3Q $+1536, R8, R8
-	MOVQ   512(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -456,10 +441,10 @@ token2:
 
 block3:
 	IMUL3Q $+1024, R9, R10
-	MOVQ   768(DI), R11
+	MOVQ   320(DI), R11
 	ADDQ   R10, R11
 	MOVQ   R9, R12
-	MOVQ   704(DI), R13
+	MOVQ   312(DI), R13
 	IMULQ  R13, R12
 	IMUL3Q $+128, R12, R12
 	LEAQ   (R8)(R12*1), R12
@@ -518,7 +503,7 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	IMUL3Q  $+12, R8, R8
 	MOVQ    R8, R9
 	IMULQ   CX, R9
@@ -592,20 +577,18 @@ block3_end:
 	LEAQ    (SI)(R8*1), R8
 	VMOVUPS Z22, (R8)
 	VMOVUPS Z23, 64(R8)
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 640(DI)
-	MOVQ    640(DI), R8
-	MOVQ    576(DI), R9
+	MOVQ    R8, 304(DI)
+	MOVQ    296(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 264(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -617,68 +600,64 @@ row1_end:
 TEXT ·matmul_f16_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), CX
 	SHRQ   $0x05, CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 280(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 296(DI)
 	MOVQ   72(DI), CX
 	MOVQ   16(DI), DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 264(DI)
 	MOVQ   88(DI), DX
-	MOVQ   DX, 704(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 312(DI)
+	MOVQ   280(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   SI, DX
 	MOVQ   DX, 256(DI)
 	LEAQ   1(CX), DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), DX
 	SHRQ   $0x01, DX
-	MOVQ   DX, 640(DI)
+	MOVQ   DX, 304(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 288(DI)
+	MOVQ   280(DI), DX
 	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+1024, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
-	MOVQ   R9, 768(DI)
+	MOVQ   R9, 320(DI)
 	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 832(DI)
+	MOVQ   R8, 328(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 896(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 336(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), R8
+	MOVQ   336(DI), R8
 	IMUL3Q $+256, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -722,42 +701,40 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	IMUL3Q  $+2, R8, R8
 	MOVQ    R8, R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z0, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z1, (R9)
 	ADDQ    $+1, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z2, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    R10, R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 896(DI)
-	MOVQ    896(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 336(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -769,68 +746,64 @@ row1_end:
 TEXT ·matmul_f16_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), CX
 	SHRQ   $0x05, CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 280(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 296(DI)
 	MOVQ   72(DI), CX
 	MOVQ   16(DI), DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 264(DI)
 	MOVQ   88(DI), DX
-	MOVQ   DX, 704(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 312(DI)
+	MOVQ   280(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   SI, DX
 	MOVQ   DX, 256(DI)
 	LEAQ   3(CX), DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), DX
 	SHRQ   $0x02, DX
-	MOVQ   DX, 640(DI)
+	MOVQ   DX, 304(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 288(DI)
+	MOVQ   280(DI), DX
 	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1024, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+1024, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
-	MOVQ   R9, 768(DI)
+	MOVQ   R9, 320(DI)
 	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 832(DI)
+	MOVQ   R8, 328(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 896(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 336(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), R8
+	MOVQ   336(DI), R8
 	IMUL3Q $+512, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -884,62 +857,60 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	IMUL3Q  $+4, R8, R8
 	MOVQ    R8, R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z0, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z1, (R9)
 	LEAQ    1(R8), R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z2, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z3, (R9)
 	LEAQ    2(R8), R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z4, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z5, (R9)
 	ADDQ    $+3, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z6, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    R10, R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z7, (R8)
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 896(DI)
-	MOVQ    896(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 336(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

@@ -6,57 +6,57 @@
 TEXT ·matmul_f16_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xf9006804 // str x4, [x0, #208]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
+	WORD $0xf9008407 // str x7, [x0, #264]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -65,7 +65,7 @@ row1:
 token2:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -135,17 +135,17 @@ column4:
 	BLT block3
 
 block3_end:
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x3d800100 // str q0, [x8, #0]
 	WORD $0x3d800501 // str q1, [x8, #16]
 	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000e4 // str q4, [x7, #0]
 	WORD $0x3d8004e5 // str q5, [x7, #16]
@@ -156,11 +156,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -174,10 +173,10 @@ TEXT ·matmul_f16_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -186,25 +185,25 @@ TEXT ·matmul_f16_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -214,7 +213,7 @@ row1:
 token2:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0xf940780a // ldr x10, [x0, #240]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -337,11 +336,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -355,10 +353,10 @@ TEXT ·matmul_f16_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -370,25 +368,25 @@ TEXT ·matmul_f16_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -398,7 +396,7 @@ row1:
 token2:
 	WORD $0xd2806001 // movz x1, #768
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0xf940780a // ldr x10, [x0, #240]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -558,11 +556,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -573,63 +570,63 @@ row1_end:
 TEXT ·matmul_f16_neon_32x2p1_column8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9008404 // str x4, [x0, #264]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
 	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xf9006804 // str x4, [x0, #208]
 	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a807 // str x7, [x0, #336]
+	WORD $0xf9008807 // str x7, [x0, #272]
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf9008c06 // str x6, [x0, #280]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -637,7 +634,7 @@ row1:
 token2:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -985,50 +982,49 @@ column4:
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940a809 // ldr x9, [x0, #336]
+	WORD $0xf9408809 // ldr x9, [x0, #272]
 	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0x3d800120 // str q0, [x9, #0]
 	WORD $0x3d800521 // str q1, [x9, #16]
 	WORD $0x3d800922 // str q2, [x9, #32]
 	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0xf9408c09 // ldr x9, [x0, #280]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x3d800104 // str q4, [x8, #0]
 	WORD $0x3d800505 // str q5, [x8, #16]
 	WORD $0x3d800906 // str q6, [x8, #32]
 	WORD $0x3d800d07 // str q7, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9408408 // ldr x8, [x0, #264]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x3d800108 // str q8, [x8, #0]
 	WORD $0x3d800509 // str q9, [x8, #16]
 	WORD $0x3d80090a // str q10, [x8, #32]
 	WORD $0x3d800d0b // str q11, [x8, #48]
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0x91000128 // add x8, x9, #0
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3d8000ec // str q12, [x7, #0]
 	WORD $0x3d8004ed // str q13, [x7, #16]
 	WORD $0x3d8008ee // str q14, [x7, #32]
 	WORD $0x3d800cef // str q15, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

@@ -6,70 +6,68 @@
 TEXT ·matmul_f32_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 896(DI)
+	MOVQ   BX, 336(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+31, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   448(DI), BX
 	SHRQ   $0x05, BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 576(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   72(DI), BX
 	MOVQ   16(DI), CX
-	MOVQ   CX, 320(DI)
+	MOVQ   CX, 264(DI)
 	MOVQ   88(DI), CX
-	MOVQ   CX, 640(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 304(DI)
+	MOVQ   280(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   264(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, 256(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 288(DI)
+	MOVQ   280(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), CX
-	MOVQ   896(DI), DX
+	MOVQ   288(DI), CX
+	MOVQ   336(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2048, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
+	MOVQ   R8, 312(DI)
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
+	MOVQ   SI, 320(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 328(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   328(DI), SI
 	IMUL3Q $+128, SI, SI
-	MOVQ   576(DI), R8
+	MOVQ   296(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R8
-	MOVQ   896(DI), R9
+	MOVQ   336(DI), R9
 	CMPQ   R9, $+1
 	JLT    block3_end
 
@@ -98,34 +96,32 @@ column4:
 	CMPQ         R12, $+32
 	JLT          column4
 	ADDQ         $+1, R8
-	MOVQ         896(DI), R9
+	MOVQ         336(DI), R9
 	CMPQ         R8, R9
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
-	MOVQ    640(DI), R8
+	MOVQ    328(DI), SI
+	MOVQ    304(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z0, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z1, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
+	MOVQ    SI, 328(DI)
 	CMPQ    SI, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -137,71 +133,67 @@ row1_end:
 TEXT ·matmul_f32_avx512_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 896(DI)
+	MOVQ   BX, 336(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+31, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   448(DI), BX
 	SHRQ   $0x05, BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 576(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   72(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   16(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 264(DI)
 	MOVQ   88(DI), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   448(DI), BX
+	MOVQ   BX, 328(DI)
+	MOVQ   280(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   CX, BX
 	MOVQ   BX, 256(DI)
-	MOVQ   768(DI), BX
+	MOVQ   320(DI), BX
 	ADDQ   $+7, BX
-	MOVQ   BX, 640(DI)
-	MOVQ   640(DI), BX
 	SHRQ   $0x03, BX
-	MOVQ   BX, 640(DI)
+	MOVQ   BX, 304(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 512(DI)
-	MOVQ   448(DI), BX
+	MOVQ   BX, 288(DI)
+	MOVQ   280(DI), BX
 	CMPQ   BX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   896(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   336(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2048, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
-	MOVQ   896(DI), DX
+	MOVQ   336(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2048, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 312(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   704(DI), R8
+	MOVQ   312(DI), R8
 	IMUL3Q $+1024, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -220,7 +212,7 @@ token2:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	MOVQ   $+0, R9
-	MOVQ   896(DI), R10
+	MOVQ   336(DI), R10
 	CMPQ   R10, $+1
 	JLT    block3_end
 
@@ -229,7 +221,7 @@ block3:
 	LEAQ   (BX)(R10*1), R11
 	LEAQ   (CX)(R10*1), R10
 	MOVQ   R9, R12
-	MOVQ   768(DI), R13
+	MOVQ   320(DI), R13
 	IMULQ  R13, R12
 	IMUL3Q $+128, R12, R12
 	LEAQ   (R8)(R12*1), R12
@@ -273,15 +265,15 @@ column4:
 	CMPQ         R13, $+32
 	JLT          column4
 	ADDQ         $+1, R9
-	MOVQ         896(DI), R10
+	MOVQ         336(DI), R10
 	CMPQ         R9, R10
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMUL3Q  $+8, R8, R8
 	MOVQ    R8, R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -289,7 +281,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z1, (R9)
 	LEAQ    1(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -297,7 +289,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z3, (R9)
 	LEAQ    2(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -305,7 +297,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z5, (R9)
 	LEAQ    3(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -313,7 +305,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z7, (R9)
 	LEAQ    4(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -321,7 +313,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z9, (R9)
 	LEAQ    5(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -329,7 +321,7 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z11, (R9)
 	LEAQ    6(R8), R9
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R10
@@ -337,27 +329,25 @@ block3_end:
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z13, (R9)
 	ADDQ    $+7, R8
-	MOVQ    832(DI), R9
+	MOVQ    328(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (SI)(R8*1), R9
 	VMOVUPS Z14, (R9)
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z15, (R8)
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 704(DI)
-	MOVQ    704(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 312(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -369,75 +359,70 @@ row1_end:
 TEXT ·matmul_f32_avx512_32x12p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 896(DI)
+	MOVQ   BX, 336(DI)
 	MOVQ   64(DI), BX
 	ADDQ   $+31, BX
-	MOVQ   BX, 448(DI)
-	MOVQ   448(DI), BX
 	SHRQ   $0x05, BX
-	MOVQ   BX, 448(DI)
+	MOVQ   BX, 280(DI)
 	MOVQ   8(DI), BX
-	MOVQ   BX, 576(DI)
+	MOVQ   BX, 296(DI)
 	MOVQ   72(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   16(DI), BX
 	MOVQ   BX, 320(DI)
+	MOVQ   16(DI), BX
+	MOVQ   BX, 264(DI)
 	MOVQ   88(DI), BX
-	MOVQ   448(DI), CX
+	MOVQ   280(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   264(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, 256(DI)
-	MOVQ   768(DI), CX
+	MOVQ   320(DI), CX
 	ADDQ   $+11, CX
 	MOVQ   $+2863311531, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), DX
 	IMULQ  CX, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), CX
+	MOVQ   DX, CX
 	SHRQ   $0x23, CX
-	MOVQ   CX, 640(DI)
+	MOVQ   CX, 304(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 512(DI)
-	MOVQ   448(DI), CX
+	MOVQ   CX, 288(DI)
+	MOVQ   280(DI), CX
 	CMPQ   CX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), CX
-	MOVQ   896(DI), DX
+	MOVQ   288(DI), CX
+	MOVQ   336(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2048, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 328(DI)
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
-	MOVQ   896(DI), DX
+	MOVQ   336(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2048, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
-	MOVQ   R8, 704(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 312(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   704(DI), R8
+	MOVQ   312(DI), R8
 	IMUL3Q $+1536, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -464,17 +449,17 @@ token2:
 	VPXORD X22, X22, X22
 	VPXORD X23, X23, X23
 	MOVQ   $+0, R9
-	MOVQ   896(DI), R10
+	MOVQ   336(DI), R10
 	CMPQ   R10, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R9, R10
-	MOVQ   832(DI), R11
+	MOVQ   328(DI), R11
 	ADDQ   R10, R11
 	LEAQ   (CX)(R10*1), R10
 	MOVQ   R9, R12
-	MOVQ   768(DI), R13
+	MOVQ   320(DI), R13
 	IMULQ  R13, R12
 	IMUL3Q $+128, R12, R12
 	LEAQ   (R8)(R12*1), R12
@@ -530,12 +515,12 @@ column4:
 	CMPQ         R13, $+32
 	JLT          column4
 	ADDQ         $+1, R9
-	MOVQ         896(DI), R10
+	MOVQ         336(DI), R10
 	CMPQ         R9, R10
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMUL3Q  $+12, R8, R8
 	MOVQ    R8, R9
 	IMULQ   BX, R9
@@ -621,20 +606,18 @@ block3_end:
 	VMOVUPS Z22, (R9)
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z23, (R8)
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 704(DI)
-	MOVQ    704(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 312(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -646,68 +629,64 @@ row1_end:
 TEXT ·matmul_f32_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), CX
 	SHRQ   $0x05, CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 280(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 296(DI)
 	MOVQ   72(DI), CX
 	MOVQ   16(DI), DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 264(DI)
 	MOVQ   88(DI), DX
-	MOVQ   DX, 704(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 312(DI)
+	MOVQ   280(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   SI, DX
 	MOVQ   DX, 256(DI)
 	LEAQ   1(CX), DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), DX
 	SHRQ   $0x01, DX
-	MOVQ   DX, 640(DI)
+	MOVQ   DX, 304(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 288(DI)
+	MOVQ   280(DI), DX
 	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+2048, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
-	MOVQ   R9, 768(DI)
+	MOVQ   R9, 320(DI)
 	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 832(DI)
+	MOVQ   R8, 328(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 896(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 336(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), R8
+	MOVQ   336(DI), R8
 	IMUL3Q $+256, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -751,42 +730,40 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	IMUL3Q  $+2, R8, R8
 	MOVQ    R8, R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z0, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z1, (R9)
 	ADDQ    $+1, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z2, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    R10, R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z3, (R8)
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 896(DI)
-	MOVQ    896(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 336(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -798,68 +775,64 @@ row1_end:
 TEXT ·matmul_f32_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 384(DI)
+	MOVQ   BX, 272(DI)
 	MOVQ   80(DI), BX
 	MOVQ   64(DI), CX
 	ADDQ   $+31, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   448(DI), CX
 	SHRQ   $0x05, CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 280(DI)
 	MOVQ   8(DI), CX
-	MOVQ   CX, 576(DI)
+	MOVQ   CX, 296(DI)
 	MOVQ   72(DI), CX
 	MOVQ   16(DI), DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 264(DI)
 	MOVQ   88(DI), DX
-	MOVQ   DX, 704(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 312(DI)
+	MOVQ   280(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   SI, DX
 	MOVQ   DX, 256(DI)
 	LEAQ   3(CX), DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), DX
 	SHRQ   $0x02, DX
-	MOVQ   DX, 640(DI)
+	MOVQ   DX, 304(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 288(DI)
+	MOVQ   280(DI), DX
 	CMPQ   DX, $+1
 	JLT    row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+2048, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
-	MOVQ   R9, 768(DI)
+	MOVQ   R9, 320(DI)
 	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 832(DI)
+	MOVQ   R8, 328(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 896(DI)
-	MOVQ   640(DI), R8
+	MOVQ   R8, 336(DI)
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), R8
+	MOVQ   336(DI), R8
 	IMUL3Q $+512, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
@@ -913,62 +886,60 @@ column4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	IMUL3Q  $+4, R8, R8
 	MOVQ    R8, R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z0, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z1, (R9)
 	LEAQ    1(R8), R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z2, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z3, (R9)
 	LEAQ    2(R8), R9
-	MOVQ    704(DI), R10
+	MOVQ    312(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	ADDQ    R9, R10
 	VMOVUPS Z4, (R10)
-	MOVQ    832(DI), R10
+	MOVQ    328(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VMOVUPS Z5, (R9)
 	ADDQ    $+3, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z6, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    R10, R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z7, (R8)
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 896(DI)
-	MOVQ    896(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    R8, 336(DI)
+	MOVQ    304(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

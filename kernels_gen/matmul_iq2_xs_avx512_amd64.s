@@ -6,15 +6,13 @@
 TEXT ·matmul_iq2_xs_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
@@ -25,79 +23,79 @@ TEXT ·matmul_iq2_xs_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 360(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 304(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   1024(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   352(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 896(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 336(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1024(DI), CX
+	MOVQ   352(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   512(DI), BX
+	MOVQ   BX, 344(DI)
+	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 704(DI)
+	MOVQ   CX, 312(DI)
 	MOVQ   256(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
+	MOVQ   BX, 320(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 832(DI)
-	MOVQ   1088(DI), BX
+	MOVQ   BX, 328(DI)
+	MOVQ   360(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), BX
+	MOVQ   328(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   576(DI), CX
+	MOVQ   296(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, CX
-	MOVQ   1024(DI), DX
+	MOVQ   352(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   344(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1088(DI), R9
+	MOVQ   360(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -328,35 +326,33 @@ group4:
 	VMULPS       Z4, Z7, Z7
 	VFMADD231PS  Z7, Z8, Z6
 	ADDQ         $+1, CX
-	MOVQ         1024(DI), DX
+	MOVQ         352(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), BX
-	MOVQ    640(DI), CX
+	MOVQ    328(DI), BX
+	MOVQ    304(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    704(DI), CX
+	MOVQ    312(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z5, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    320(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z6, (BX)
-	MOVQ    832(DI), BX
+	MOVQ    328(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 832(DI)
-	MOVQ    832(DI), BX
-	MOVQ    1088(DI), CX
+	MOVQ    BX, 328(DI)
+	MOVQ    360(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -368,7 +364,7 @@ row1_end:
 TEXT ·matmul_iq2_xs_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
@@ -380,70 +376,66 @@ TEXT ·matmul_iq2_xs_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 672(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 696(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z4
-	VMOVUPS      Z4, 832(DI)
+	VMOVUPS      Z4, 256(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 648(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         696(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 680(DI)
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 656(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 664(DI)
+	MOVQ         656(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   664(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+1824, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   640(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   664(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   648(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 688(DI)
+	MOVQ   680(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    688(DI), SI
 	IMUL3Q  $+2592, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    672(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXORD  X4, X4, X4
 	VPXORD  X5, X5, X5
 	VPXORD  X6, X6, X6
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 1152(DI)
+	VMOVUPS Z7, 576(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 1088(DI)
+	VMOVUPS Z7, 512(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 1024(DI)
+	VMOVUPS Z7, 448(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 960(DI)
+	VMOVUPS Z7, 384(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 896(DI)
+	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -452,7 +444,7 @@ block3:
 	IMUL3Q $+1824, R8, R9
 	LEAQ   (CX)(R9*1), R9
 	MOVQ   R8, R10
-	MOVQ   704(DI), R11
+	MOVQ   696(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+324, R10, R10
 	LEAQ   (SI)(R10*1), R10
@@ -841,94 +833,86 @@ group4:
 	VMULPS.BCST  2524(R10), Z14, Z14
 	PREFETCHT0   2048(R9)
 	VCVTPH2PS    (R9), Z15
-	VMULPS       832(DI), Z15, Z15
+	VMULPS       256(DI), Z15, Z15
 	VFMADD231PS  Z15, Z7, Z4
 	VFMADD231PS  Z15, Z8, Z5
 	VFMADD231PS  Z15, Z9, Z6
-	VFMADD213PS  1152(DI), Z15, Z10
-	VMOVUPS      Z10, 1152(DI)
-	VFMADD213PS  1088(DI), Z15, Z11
-	VMOVUPS      Z11, 1088(DI)
-	VFMADD213PS  1024(DI), Z15, Z12
-	VMOVUPS      Z12, 1024(DI)
-	VFMADD213PS  960(DI), Z15, Z13
-	VMOVUPS      Z13, 960(DI)
-	VFMADD213PS  896(DI), Z15, Z14
-	VMOVUPS      Z14, 896(DI)
+	VFMADD213PS  576(DI), Z15, Z10
+	VMOVUPS      Z10, 576(DI)
+	VFMADD213PS  512(DI), Z15, Z11
+	VMOVUPS      Z11, 512(DI)
+	VFMADD213PS  448(DI), Z15, Z12
+	VMOVUPS      Z12, 448(DI)
+	VFMADD213PS  384(DI), Z15, Z13
+	VMOVUPS      Z13, 384(DI)
+	VFMADD213PS  320(DI), Z15, Z14
+	VMOVUPS      Z14, 320(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    688(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    704(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z6, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 1152(DI), Z4
+	VMOVUPS 576(DI), Z4
 	VMOVUPS Z4, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 1088(DI), Z4
+	VMOVUPS 512(DI), Z4
 	VMOVUPS Z4, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 1024(DI), Z4
+	VMOVUPS 448(DI), Z4
 	VMOVUPS Z4, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 960(DI), Z4
+	VMOVUPS 384(DI), Z4
 	VMOVUPS Z4, (R8)
 	ADDQ    $+7, SI
-	MOVQ    768(DI), R8
+	MOVQ    R9, R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), SI
-	VMOVUPS 896(DI), Z4
+	VMOVUPS 320(DI), Z4
 	VMOVUPS Z4, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    688(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 688(DI)
+	MOVQ    680(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 664(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 664(DI)
+	MOVQ 656(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

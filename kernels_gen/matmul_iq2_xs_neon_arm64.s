@@ -22,38 +22,38 @@ TEXT ·matmul_iq2_xs_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c22 // mov v2.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9007c04 // str x4, [x0, #248]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9406c06 // ldr x6, [x0, #216]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -63,7 +63,7 @@ row1:
 token2:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
@@ -606,7 +606,7 @@ group4:
 	BLT block3
 
 block3_end:
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
@@ -620,11 +620,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -635,7 +634,7 @@ row1_end:
 TEXT ·matmul_iq2_xs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9026002 // str x2, [x0, #1216]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
@@ -651,46 +650,46 @@ TEXT ·matmul_iq2_xs_neon_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c22 // mov v2.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0xf9027003 // str x3, [x0, #1248]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9026404 // str x4, [x0, #1224]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9014804 // str x4, [x0, #656]
+	WORD $0xf9027804 // str x4, [x0, #1264]
 	WORD $0x91000c64 // add x4, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900f004 // str x4, [x0, #480]
+	WORD $0xf9027404 // str x4, [x0, #1256]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9026804 // str x4, [x0, #1232]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf9409804 // ldr x4, [x0, #304]
+	WORD $0xf9026c04 // str x4, [x0, #1240]
+	WORD $0xf9426804 // ldr x4, [x0, #1232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf9426c04 // ldr x4, [x0, #1240]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9426005 // ldr x5, [x0, #1216]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf9426c05 // ldr x5, [x0, #1240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9426406 // ldr x6, [x0, #1224]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xf9427407 // ldr x7, [x0, #1256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -698,16 +697,8 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940e808 // ldr x8, [x0, #464]
+	WORD $0xf9427008 // ldr x8, [x0, #1248]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -725,13 +716,21 @@ token2:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -746,37 +745,37 @@ block3:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80cc03 // str q3, [x0, #816]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80d003 // str q3, [x0, #832]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80b803 // str q3, [x0, #736]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80a803 // str q3, [x0, #672]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d809803 // str q3, [x0, #608]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0xd280000b // movz x11, #0
 
 group4:
@@ -906,17 +905,17 @@ group4:
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4eac866c // add v12.4s, v19.4s, v12.4s
-	WORD $0x3d80e00c // str q12, [x0, #896]
+	WORD $0x3d80c40c // str q12, [x0, #784]
 	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4ea38583 // add v3.4s, v12.4s, v3.4s
-	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x3d80c803 // str q3, [x0, #800]
 	WORD $0x4ea48583 // add v3.4s, v12.4s, v4.4s
-	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0x4ea58583 // add v3.4s, v12.4s, v5.4s
-	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0x4ea68583 // add v3.4s, v12.4s, v6.4s
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0x3dc04983 // ldr q3, [x12, #288]
 	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
 	WORD $0x3dc04d84 // ldr q4, [x12, #304]
@@ -1011,18 +1010,18 @@ group4:
 	WORD $0x4eb4854a // add v10.4s, v10.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
 	WORD $0x4eb4856b // add v11.4s, v11.4s, v20.4s
-	WORD $0x3d80ec0b // str q11, [x0, #944]
+	WORD $0x3d80d00b // str q11, [x0, #832]
 	WORD $0x4e60298b // saddlp v11.4s, v12.8h
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
 	WORD $0x4e602b0b // saddlp v11.4s, v24.8h
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
-	WORD $0x3d80f40b // str q11, [x0, #976]
+	WORD $0x3d80d80b // str q11, [x0, #864]
 	WORD $0x4e602b2b // saddlp v11.4s, v25.8h
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x3d80f80b // str q11, [x0, #992]
+	WORD $0x3d80dc0b // str q11, [x0, #880]
 	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
 	WORD $0x4eab85eb // add v11.4s, v15.4s, v11.4s
-	WORD $0x3d80e80b // str q11, [x0, #928]
+	WORD $0x3d80cc0b // str q11, [x0, #816]
 	WORD $0x4e602a6b // saddlp v11.4s, v19.8h
 	WORD $0x4eab8508 // add v8.4s, v8.4s, v11.4s
 	WORD $0x4e602b8b // saddlp v11.4s, v28.8h
@@ -1031,21 +1030,21 @@ group4:
 	WORD $0x4eac862c // add v12.4s, v17.4s, v12.4s
 	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
-	WORD $0x3d80f00d // str q13, [x0, #960]
+	WORD $0x3d80d40d // str q13, [x0, #848]
 	WORD $0x4e602aed // saddlp v13.4s, v23.8h
-	WORD $0x3dc0e00e // ldr q14, [x0, #896]
+	WORD $0x3dc0c40e // ldr q14, [x0, #784]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0e40e // ldr q14, [x0, #912]
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
 	WORD $0x4ea385c3 // add v3.4s, v14.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
 	WORD $0x4ea485c4 // add v4.4s, v14.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0d80e // ldr q14, [x0, #864]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4ea585c5 // add v5.4s, v14.4s, v5.4s
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
 	WORD $0x4ea685c6 // add v6.4s, v14.4s, v6.4s
 	WORD $0x3dc0498e // ldr q14, [x12, #288]
 	WORD $0x6f3c05ce // ushr v14.4s, v14.4s, #4
@@ -1133,35 +1132,35 @@ group4:
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x3d810c09 // str q9, [x0, #1072]
+	WORD $0x3d80f009 // str q9, [x0, #960]
 	WORD $0x4e602aa9 // saddlp v9.4s, v21.8h
 	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
 	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc0ec14 // ldr q20, [x0, #944]
+	WORD $0x3dc0d014 // ldr q20, [x0, #832]
 	WORD $0x4eaa868a // add v10.4s, v20.4s, v10.4s
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x3dc0f414 // ldr q20, [x0, #976]
+	WORD $0x3dc0d814 // ldr q20, [x0, #864]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
-	WORD $0x3dc0f815 // ldr q21, [x0, #992]
+	WORD $0x3dc0dc15 // ldr q21, [x0, #880]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e602b55 // saddlp v21.4s, v26.8h
-	WORD $0x3dc0e816 // ldr q22, [x0, #928]
+	WORD $0x3dc0cc16 // ldr q22, [x0, #816]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
 	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
 	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
-	WORD $0x3d81000b // str q11, [x0, #1024]
+	WORD $0x3d80e40b // str q11, [x0, #912]
 	WORD $0x4e602bab // saddlp v11.4s, v29.8h
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d81040b // str q11, [x0, #1040]
+	WORD $0x3d80e80b // str q11, [x0, #928]
 	WORD $0x4e602bcb // saddlp v11.4s, v30.8h
-	WORD $0x3dc0f00c // ldr q12, [x0, #960]
+	WORD $0x3dc0d40c // ldr q12, [x0, #848]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
-	WORD $0x3d81080b // str q11, [x0, #1056]
+	WORD $0x3d80ec0b // str q11, [x0, #944]
 	WORD $0x4e602aeb // saddlp v11.4s, v23.8h
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
@@ -1172,7 +1171,7 @@ group4:
 	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
 	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
 	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x3d80fc06 // str q6, [x0, #1008]
+	WORD $0x3d80e006 // str q6, [x0, #896]
 	WORD $0x3dc04986 // ldr q6, [x12, #288]
 	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
 	WORD $0x3dc04d8c // ldr q12, [x12, #304]
@@ -1262,7 +1261,7 @@ group4:
 	WORD $0x4e3bc1ce // smull2 v14.8h, v14.16b, v27.16b
 	WORD $0x4e6ebfee // addp v14.8h, v31.8h, v14.8h
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
 	WORD $0x4eb18771 // add v17.4s, v27.4s, v17.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb38529 // add v9.4s, v9.4s, v19.4s
@@ -1279,13 +1278,13 @@ group4:
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
 	WORD $0x4e602b90 // saddlp v16.4s, v28.8h
-	WORD $0x3dc10014 // ldr q20, [x0, #1024]
+	WORD $0x3dc0e414 // ldr q20, [x0, #912]
 	WORD $0x4eb08690 // add v16.4s, v20.4s, v16.4s
 	WORD $0x4e602bb4 // saddlp v20.4s, v29.8h
-	WORD $0x3dc10415 // ldr q21, [x0, #1040]
+	WORD $0x3dc0e815 // ldr q21, [x0, #928]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc10816 // ldr q22, [x0, #1056]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
 	WORD $0x4eb6856b // add v11.4s, v11.4s, v22.4s
@@ -1296,7 +1295,7 @@ group4:
 	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
-	WORD $0x3dc0fc0c // ldr q12, [x0, #1008]
+	WORD $0x3dc0e00c // ldr q12, [x0, #896]
 	WORD $0x4ea68586 // add v6.4s, v12.4s, v6.4s
 	WORD $0x4e21da2c // scvtf v12.4s, v17.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1319,66 +1318,66 @@ group4:
 	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
 	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x3dc0a814 // ldr q20, [x0, #672]
 	WORD $0x4e33cd94 // fmla v20.4s, v12.4s, v19.4s
-	WORD $0x3d80c414 // str q20, [x0, #784]
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
+	WORD $0x3d80a814 // str q20, [x0, #672]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
 	WORD $0x4e33cdac // fmla v12.4s, v13.4s, v19.4s
-	WORD $0x3d80b40c // str q12, [x0, #720]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x3d80980c // str q12, [x0, #608]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x4e33ce0c // fmla v12.4s, v16.4s, v19.4s
-	WORD $0x3d80a00c // str q12, [x0, #640]
-	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x3d80880c // str q12, [x0, #544]
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
 	WORD $0x4e33cc6c // fmla v12.4s, v3.4s, v19.4s
-	WORD $0x3d80900c // str q12, [x0, #576]
+	WORD $0x3d80780c // str q12, [x0, #480]
 	WORD $0xbd4025a3 // ldr s3, [x13, #36]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
 	WORD $0x4e23cd2c // fmla v12.4s, v9.4s, v3.4s
-	WORD $0x3d80c80c // str q12, [x0, #800]
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3d80ac0c // str q12, [x0, #688]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
 	WORD $0x4e23cdc9 // fmla v9.4s, v14.4s, v3.4s
-	WORD $0x3d80b809 // str q9, [x0, #736]
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3d809c09 // str q9, [x0, #624]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
 	WORD $0x4e23ce29 // fmla v9.4s, v17.4s, v3.4s
-	WORD $0x3d80a809 // str q9, [x0, #672]
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
 	WORD $0x4e23cc89 // fmla v9.4s, v4.4s, v3.4s
-	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x3d807c09 // str q9, [x0, #496]
 	WORD $0xbd4029a3 // ldr s3, [x13, #40]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0cc04 // ldr q4, [x0, #816]
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
 	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
-	WORD $0x3d80cc04 // str q4, [x0, #816]
-	WORD $0x3dc0bc04 // ldr q4, [x0, #752]
+	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
 	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
-	WORD $0x3d80bc04 // str q4, [x0, #752]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x3d80a004 // str q4, [x0, #640]
+	WORD $0x3dc09004 // ldr q4, [x0, #576]
 	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
-	WORD $0x3d80ac04 // str q4, [x0, #688]
-	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d809804 // str q4, [x0, #608]
+	WORD $0x3d808004 // str q4, [x0, #512]
 	WORD $0xbd402da3 // ldr s3, [x13, #44]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0d004 // ldr q4, [x0, #832]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
 	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
-	WORD $0x3d80d004 // str q4, [x0, #832]
-	WORD $0x3dc0c004 // ldr q4, [x0, #768]
+	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x3dc0a404 // ldr q4, [x0, #656]
 	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
-	WORD $0x3d80c004 // str q4, [x0, #768]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x3d80a404 // str q4, [x0, #656]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
-	WORD $0x3d80b004 // str q4, [x0, #704]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0x3dc08404 // ldr q4, [x0, #528]
 	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
-	WORD $0x3d809c04 // str q4, [x0, #624]
+	WORD $0x3d808404 // str q4, [x0, #528]
 	WORD $0x3dc05983 // ldr q3, [x12, #352]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
 	WORD $0x3dc05d84 // ldr q4, [x12, #368]
@@ -1497,17 +1496,17 @@ group4:
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4eac866c // add v12.4s, v19.4s, v12.4s
-	WORD $0x3d81200c // str q12, [x0, #1152]
+	WORD $0x3d81040c // str q12, [x0, #1040]
 	WORD $0x911351e1 // add x1, x15, #1236
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x4ea38583 // add v3.4s, v12.4s, v3.4s
-	WORD $0x3d811c03 // str q3, [x0, #1136]
+	WORD $0x3d810003 // str q3, [x0, #1024]
 	WORD $0x4ea48583 // add v3.4s, v12.4s, v4.4s
-	WORD $0x3d811803 // str q3, [x0, #1120]
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
 	WORD $0x4ea58583 // add v3.4s, v12.4s, v5.4s
-	WORD $0x3d811403 // str q3, [x0, #1104]
+	WORD $0x3d80f803 // str q3, [x0, #992]
 	WORD $0x4ea68583 // add v3.4s, v12.4s, v6.4s
-	WORD $0x3d811003 // str q3, [x0, #1088]
+	WORD $0x3d80f403 // str q3, [x0, #976]
 	WORD $0x3dc05983 // ldr q3, [x12, #352]
 	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
 	WORD $0x3dc05d84 // ldr q4, [x12, #368]
@@ -1604,7 +1603,7 @@ group4:
 	WORD $0x4eb4856b // add v11.4s, v11.4s, v20.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x3d813407 // str q7, [x0, #1232]
+	WORD $0x3d811807 // str q7, [x0, #1120]
 	WORD $0x4e602b07 // saddlp v7.4s, v24.8h
 	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
 	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
@@ -1615,29 +1614,29 @@ group4:
 	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
 	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3d812c0e // str q14, [x0, #1200]
+	WORD $0x3d81100e // str q14, [x0, #1088]
 	WORD $0x4e602bae // saddlp v14.4s, v29.8h
 	WORD $0x4eae862e // add v14.4s, v17.4s, v14.4s
-	WORD $0x3d81280e // str q14, [x0, #1184]
+	WORD $0x3d810c0e // str q14, [x0, #1072]
 	WORD $0x4e602bce // saddlp v14.4s, v30.8h
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
-	WORD $0x3d81240e // str q14, [x0, #1168]
+	WORD $0x3d81080e // str q14, [x0, #1056]
 	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
 	WORD $0x4ea385e3 // add v3.4s, v15.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
 	WORD $0x4ea485e4 // add v4.4s, v15.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
 	WORD $0x4ea585e5 // add v5.4s, v15.4s, v5.4s
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
 	WORD $0x4ea685e6 // add v6.4s, v15.4s, v6.4s
-	WORD $0x3d813006 // str q6, [x0, #1216]
+	WORD $0x3d811406 // str q6, [x0, #1104]
 	WORD $0x3dc05986 // ldr q6, [x12, #352]
 	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
 	WORD $0x3dc05d8f // ldr q15, [x12, #368]
@@ -1728,13 +1727,13 @@ group4:
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb48529 // add v9.4s, v9.4s, v20.4s
-	WORD $0x3d814809 // str q9, [x0, #1312]
+	WORD $0x3d812c09 // str q9, [x0, #1200]
 	WORD $0x4e602aa9 // saddlp v9.4s, v21.8h
 	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
 	WORD $0x4e602aca // saddlp v10.4s, v22.8h
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
-	WORD $0x3dc13412 // ldr q18, [x0, #1232]
+	WORD $0x3dc11812 // ldr q18, [x0, #1120]
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
 	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
@@ -1745,17 +1744,17 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc12c13 // ldr q19, [x0, #1200]
+	WORD $0x3dc11013 // ldr q19, [x0, #1088]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813c12 // str q18, [x0, #1264]
+	WORD $0x3d812012 // str q18, [x0, #1152]
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc12813 // ldr q19, [x0, #1184]
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d814012 // str q18, [x0, #1280]
+	WORD $0x3d812412 // str q18, [x0, #1168]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
+	WORD $0x3dc10813 // ldr q19, [x0, #1056]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d814412 // str q18, [x0, #1296]
+	WORD $0x3d812812 // str q18, [x0, #1184]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb285ce // add v14.4s, v14.4s, v18.4s
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
@@ -1765,9 +1764,9 @@ group4:
 	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
-	WORD $0x3dc1300f // ldr q15, [x0, #1216]
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
 	WORD $0x4ea685e6 // add v6.4s, v15.4s, v6.4s
-	WORD $0x3d813806 // str q6, [x0, #1248]
+	WORD $0x3d811c06 // str q6, [x0, #1136]
 	WORD $0x3dc05986 // ldr q6, [x12, #352]
 	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
 	WORD $0x3dc05d8f // ldr q15, [x12, #368]
@@ -1857,7 +1856,7 @@ group4:
 	WORD $0x4e3bc231 // smull2 v17.8h, v17.16b, v27.16b
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1481b // ldr q27, [x0, #1312]
+	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb58529 // add v9.4s, v9.4s, v21.4s
@@ -1874,13 +1873,13 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc13c13 // ldr q19, [x0, #1264]
+	WORD $0x3dc12013 // ldr q19, [x0, #1152]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc14015 // ldr q21, [x0, #1280]
+	WORD $0x3dc12415 // ldr q21, [x0, #1168]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
 	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc14416 // ldr q22, [x0, #1296]
+	WORD $0x3dc12816 // ldr q22, [x0, #1184]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
 	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
@@ -1891,7 +1890,7 @@ group4:
 	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
 	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
-	WORD $0x3dc1380f // ldr q15, [x0, #1248]
+	WORD $0x3dc11c0f // ldr q15, [x0, #1136]
 	WORD $0x4ea685e6 // add v6.4s, v15.4s, v6.4s
 	WORD $0x4e21da8f // scvtf v15.4s, v20.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1913,174 +1912,174 @@ group4:
 	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
 	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x3dc0a814 // ldr q20, [x0, #672]
 	WORD $0x4e33cdf4 // fmla v20.4s, v15.4s, v19.4s
-	WORD $0x3d80c414 // str q20, [x0, #784]
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3d80a814 // str q20, [x0, #672]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4e33ccef // fmla v15.4s, v7.4s, v19.4s
-	WORD $0x3d80b40f // str q15, [x0, #720]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e33ce07 // fmla v7.4s, v16.4s, v19.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e33cc67 // fmla v7.4s, v3.4s, v19.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0xbd4035a3 // ldr s3, [x13, #52]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e23cd27 // fmla v7.4s, v9.4s, v3.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e23cd87 // fmla v7.4s, v12.4s, v3.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e23ce27 // fmla v7.4s, v17.4s, v3.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e23cc87 // fmla v7.4s, v4.4s, v3.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0xbd4039a3 // ldr s3, [x13, #56]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0cc04 // ldr q4, [x0, #816]
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
 	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
-	WORD $0x3d80cc04 // str q4, [x0, #816]
-	WORD $0x3dc0bc04 // ldr q4, [x0, #752]
+	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
 	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
-	WORD $0x3d80bc04 // str q4, [x0, #752]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x3d80a004 // str q4, [x0, #640]
+	WORD $0x3dc09004 // ldr q4, [x0, #576]
 	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
-	WORD $0x3d80ac04 // str q4, [x0, #688]
-	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d809804 // str q4, [x0, #608]
+	WORD $0x3d808004 // str q4, [x0, #512]
 	WORD $0xbd403da3 // ldr s3, [x13, #60]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0d004 // ldr q4, [x0, #832]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
 	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
-	WORD $0x3d80d004 // str q4, [x0, #832]
-	WORD $0x3dc0c004 // ldr q4, [x0, #768]
+	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x3dc0a404 // ldr q4, [x0, #656]
 	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
-	WORD $0x3d80c004 // str q4, [x0, #768]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x3d80a404 // str q4, [x0, #656]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
-	WORD $0x3d80b004 // str q4, [x0, #704]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0x3dc08404 // ldr q4, [x0, #528]
 	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
-	WORD $0x3d809c04 // str q4, [x0, #624]
+	WORD $0x3d808404 // str q4, [x0, #528]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
 	WORD $0x91040141 // add x1, x10, #256
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3dc0c404 // ldr q4, [x0, #784]
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
 	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
-	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
 	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x6e23dce3 // fmul v3.4s, v7.4s, v3.4s
 	WORD $0x91091141 // add x1, x10, #580
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
 	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
 	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
 	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
 	WORD $0x6e27dd67 // fmul v7.4s, v11.4s, v7.4s
 	WORD $0x910e2141 // add x1, x10, #904
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
 	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6e2bddeb // fmul v11.4s, v15.4s, v11.4s
 	WORD $0x91133141 // add x1, x10, #1228
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
 	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x3dc09812 // ldr q18, [x0, #608]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
-	WORD $0x3dc09c13 // ldr q19, [x0, #624]
+	WORD $0x3dc08413 // ldr q19, [x0, #528]
 	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
 	WORD $0xfd400133 // ldr d19, [x9, #0]
 	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc08c14 // ldr q20, [x0, #560]
+	WORD $0x3dc07414 // ldr q20, [x0, #464]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x3dc07c14 // ldr q20, [x0, #496]
+	WORD $0x3dc06414 // ldr q20, [x0, #400]
 	WORD $0x4e33cc94 // fmla v20.4s, v4.4s, v19.4s
-	WORD $0x3d807c14 // str q20, [x0, #496]
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
-	WORD $0x4e33cd04 // fmla v4.4s, v8.4s, v19.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3d806414 // str q20, [x0, #400]
 	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4e33cd84 // fmla v4.4s, v12.4s, v19.4s
+	WORD $0x4e33cd04 // fmla v4.4s, v8.4s, v19.4s
 	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4e33cd84 // fmla v4.4s, v12.4s, v19.4s
+	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x4e33ce04 // fmla v4.4s, v16.4s, v19.4s
-	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3d803404 // str q4, [x0, #208]
 	WORD $0xfd400524 // ldr d4, [x9, #8]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
 	WORD $0x4e24cca8 // fmla v8.4s, v5.4s, v4.4s
-	WORD $0x3d808008 // str q8, [x0, #512]
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e24cd25 // fmla v5.4s, v9.4s, v4.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x3d806808 // str q8, [x0, #416]
 	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e24cda5 // fmla v5.4s, v13.4s, v4.4s
+	WORD $0x4e24cd25 // fmla v5.4s, v9.4s, v4.4s
 	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x4e24cda5 // fmla v5.4s, v13.4s, v4.4s
+	WORD $0x3d804805 // str q5, [x0, #288]
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
 	WORD $0x4e24ce25 // fmla v5.4s, v17.4s, v4.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3d803805 // str q5, [x0, #224]
 	WORD $0xfd400924 // ldr d4, [x9, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
-	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
-	WORD $0x3d808405 // str q5, [x0, #528]
 	WORD $0x3dc06c05 // ldr q5, [x0, #432]
-	WORD $0x4e24cd45 // fmla v5.4s, v10.4s, v4.4s
+	WORD $0x4e24ccc5 // fmla v5.4s, v6.4s, v4.4s
 	WORD $0x3d806c05 // str q5, [x0, #432]
 	WORD $0x3dc05c05 // ldr q5, [x0, #368]
-	WORD $0x4e24cdc5 // fmla v5.4s, v14.4s, v4.4s
+	WORD $0x4e24cd45 // fmla v5.4s, v10.4s, v4.4s
 	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x4e24cdc5 // fmla v5.4s, v14.4s, v4.4s
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e24ce45 // fmla v5.4s, v18.4s, v4.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
+	WORD $0x3d803c05 // str q5, [x0, #240]
 	WORD $0xfd400d24 // ldr d4, [x9, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x3dc07405 // ldr q5, [x0, #464]
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d807005 // str q5, [x0, #448]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e24cd63 // fmla v3.4s, v11.4s, v4.4s
+	WORD $0x4e24cce3 // fmla v3.4s, v7.4s, v4.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e24cd63 // fmla v3.4s, v11.4s, v4.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e24cde3 // fmla v3.4s, v15.4s, v4.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
@@ -2088,22 +2087,8 @@ group4:
 block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9414808 // ldr x8, [x0, #656]
+	WORD $0xf9427808 // ldr x8, [x0, #1264]
 	WORD $0x9b087ce8 // mul x8, x7, x8
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x3d800103 // str q3, [x8, #0]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x3d800503 // str q3, [x8, #16]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x3d800903 // str q3, [x8, #32]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x910004e8 // add x8, x7, #1
-	WORD $0xf9414809 // ldr x9, [x0, #656]
-	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
@@ -2115,8 +2100,8 @@ block3_end:
 	WORD $0x3d800903 // str q3, [x8, #32]
 	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x910008e8 // add x8, x7, #2
-	WORD $0xf9414809 // ldr x9, [x0, #656]
+	WORD $0x910004e8 // add x8, x7, #1
+	WORD $0xf9427809 // ldr x9, [x0, #1264]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -2129,31 +2114,43 @@ block3_end:
 	WORD $0x3d800903 // str q3, [x8, #32]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
 	WORD $0x3d800d03 // str q3, [x8, #48]
+	WORD $0x910008e8 // add x8, x7, #2
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3d800103 // str q3, [x8, #0]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3d800503 // str q3, [x8, #16]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x3d800903 // str q3, [x8, #32]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3d800d03 // str q3, [x8, #48]
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0xf9414808 // ldr x8, [x0, #656]
+	WORD $0x91000128 // add x8, x9, #0
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x3d8000e3 // str q3, [x7, #0]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x3d8004e3 // str q3, [x7, #16]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x3d8008e3 // str q3, [x7, #32]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x3d800ce3 // str q3, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xf9427407 // ldr x7, [x0, #1256]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf9426c04 // ldr x4, [x0, #1240]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9026c04 // str x4, [x0, #1240]
+	WORD $0xf9426805 // ldr x5, [x0, #1232]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

@@ -6,14 +6,12 @@
 TEXT ·matmul_iq2_xxs_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
@@ -24,59 +22,59 @@ TEXT ·matmul_iq2_xxs_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 896(DI)
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   DX, 336(DI)
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 960(DI)
-	MOVQ   512(DI), DX
+	MOVQ   DX, 344(DI)
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 832(DI)
+	MOVQ   DX, 328(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), DX
+	MOVQ   328(DI), DX
 	IMUL3Q $+292, DX, DX
-	MOVQ   576(DI), SI
+	MOVQ   296(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -86,9 +84,9 @@ token2:
 
 block3:
 	IMUL3Q $+1696, SI, R8
-	MOVQ   896(DI), R9
+	MOVQ   336(DI), R9
 	ADDQ   R8, R9
-	MOVQ   960(DI), R10
+	MOVQ   344(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   SI, R10
 	IMULQ  CX, R10
@@ -317,29 +315,27 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
-	MOVQ    640(DI), SI
+	MOVQ    328(DI), DX
+	MOVQ    304(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z5, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z6, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
+	MOVQ    DX, 328(DI)
 	CMPQ    DX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -351,7 +347,7 @@ row1_end:
 TEXT ·matmul_iq2_xxs_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
@@ -363,69 +359,65 @@ TEXT ·matmul_iq2_xxs_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 672(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 696(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z4
-	VMOVUPS      Z4, 768(DI)
+	VMOVUPS      Z4, 256(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 648(DI)
 	MOVQ         88(DI), CX
-	MOVQ         704(DI), DX
+	MOVQ         696(DI), DX
 	ADDQ         $+7, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
 	SHRQ         $0x03, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 680(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 656(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 664(DI)
+	MOVQ         656(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   664(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   640(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   664(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   648(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   576(DI), R8
+	MOVQ   R8, 688(DI)
+	MOVQ   680(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R8
+	MOVQ    688(DI), R8
 	IMUL3Q  $+2336, R8, R8
-	MOVQ    512(DI), R9
+	MOVQ    672(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VPXORD  X4, X4, X4
 	VPXORD  X5, X5, X5
 	VPXORD  X6, X6, X6
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 1088(DI)
+	VMOVUPS Z7, 576(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 1024(DI)
+	VMOVUPS Z7, 512(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 960(DI)
+	VMOVUPS Z7, 448(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 896(DI)
+	VMOVUPS Z7, 384(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 832(DI)
+	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -434,7 +426,7 @@ block3:
 	IMUL3Q $+1696, R9, R10
 	LEAQ   (DX)(R10*1), R10
 	MOVQ   R9, R11
-	MOVQ   704(DI), R12
+	MOVQ   696(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (R8)(R11*1), R11
@@ -806,26 +798,26 @@ group4:
 	VMULPS.BCST  2300(R11), Z14, Z14
 	PREFETCHT0   2048(R10)
 	VCVTPH2PS    (R10), Z15
-	VMULPS       768(DI), Z15, Z15
+	VMULPS       256(DI), Z15, Z15
 	VFMADD231PS  Z15, Z7, Z4
 	VFMADD231PS  Z15, Z8, Z5
 	VFMADD231PS  Z15, Z9, Z6
-	VFMADD213PS  1088(DI), Z15, Z10
-	VMOVUPS      Z10, 1088(DI)
-	VFMADD213PS  1024(DI), Z15, Z11
-	VMOVUPS      Z11, 1024(DI)
-	VFMADD213PS  960(DI), Z15, Z12
-	VMOVUPS      Z12, 960(DI)
-	VFMADD213PS  896(DI), Z15, Z13
-	VMOVUPS      Z13, 896(DI)
-	VFMADD213PS  832(DI), Z15, Z14
-	VMOVUPS      Z14, 832(DI)
+	VFMADD213PS  576(DI), Z15, Z10
+	VMOVUPS      Z10, 576(DI)
+	VFMADD213PS  512(DI), Z15, Z11
+	VMOVUPS      Z11, 512(DI)
+	VFMADD213PS  448(DI), Z15, Z12
+	VMOVUPS      Z12, 448(DI)
+	VFMADD213PS  384(DI), Z15, Z13
+	VMOVUPS      Z13, 384(DI)
+	VFMADD213PS  320(DI), Z15, Z14
+	VMOVUPS      Z14, 320(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R8
+	MOVQ    688(DI), R8
 	IMUL3Q  $+8, R8, R8
 	MOVQ    R8, R9
 	IMULQ   CX, R9
@@ -846,46 +838,44 @@ block3_end:
 	IMULQ   CX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 1088(DI), Z4
+	VMOVUPS 576(DI), Z4
 	VMOVUPS Z4, (R9)
 	LEAQ    4(R8), R9
 	IMULQ   CX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 1024(DI), Z4
+	VMOVUPS 512(DI), Z4
 	VMOVUPS Z4, (R9)
 	LEAQ    5(R8), R9
 	IMULQ   CX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 960(DI), Z4
+	VMOVUPS 448(DI), Z4
 	VMOVUPS Z4, (R9)
 	LEAQ    6(R8), R9
 	IMULQ   CX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 896(DI), Z4
+	VMOVUPS 384(DI), Z4
 	VMOVUPS Z4, (R9)
 	ADDQ    $+7, R8
 	IMULQ   CX, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (SI)(R8*1), R8
-	VMOVUPS 832(DI), Z4
+	VMOVUPS 320(DI), Z4
 	VMOVUPS Z4, (R8)
-	MOVQ    640(DI), R8
+	MOVQ    688(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 640(DI)
-	MOVQ    640(DI), R8
-	MOVQ    576(DI), R9
+	MOVQ    R8, 688(DI)
+	MOVQ    680(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 664(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 664(DI)
+	MOVQ 656(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

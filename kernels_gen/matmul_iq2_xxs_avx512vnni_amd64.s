@@ -6,14 +6,12 @@
 TEXT ·matmul_iq2_xxs_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
@@ -24,57 +22,57 @@ TEXT ·matmul_iq2_xxs_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 896(DI)
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   DX, 336(DI)
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 960(DI)
-	MOVQ   512(DI), DX
+	MOVQ   DX, 344(DI)
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 832(DI)
+	MOVQ   DX, 328(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), DX
+	MOVQ   328(DI), DX
 	IMUL3Q $+292, DX, DX
-	MOVQ   576(DI), SI
+	MOVQ   296(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -84,9 +82,9 @@ token2:
 
 block3:
 	IMUL3Q $+1696, SI, R8
-	MOVQ   896(DI), R9
+	MOVQ   336(DI), R9
 	ADDQ   R8, R9
-	MOVQ   960(DI), R10
+	MOVQ   344(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   SI, R10
 	IMULQ  CX, R10
@@ -284,29 +282,27 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
-	MOVQ    640(DI), SI
+	MOVQ    328(DI), DX
+	MOVQ    304(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z4, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z5, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
+	MOVQ    DX, 328(DI)
 	CMPQ    DX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -330,44 +326,42 @@ TEXT ·matmul_iq2_xxs_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 304(DI)
 	MOVQ   $+0, SI
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X4, X4, X4
 	MOVQ   $+0, R9
@@ -467,10 +461,10 @@ group4:
 
 block3_end:
 	MOVQ    SI, R8
-	MOVQ    576(DI), R9
+	MOVQ    296(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	ADDQ    $+1, SI
@@ -478,11 +472,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -506,52 +499,48 @@ TEXT ·matmul_iq2_xxs_avx512vnni_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X2, X2
 	VSHUFI32X4   $0x00, Z2, Z2, Z2
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         704(DI), DX
+	MOVQ         312(DI), DX
 	ADDQ         $+7, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
 	SHRQ         $0x03, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1696, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   576(DI), R8
+	MOVQ   R8, 304(DI)
+	MOVQ   296(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	IMUL3Q $+2336, R8, R8
-	MOVQ   512(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -569,7 +558,7 @@ block3:
 	IMUL3Q $+1696, R9, R10
 	LEAQ   (DX)(R10*1), R10
 	MOVQ   R9, R11
-	MOVQ   704(DI), R12
+	MOVQ   312(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (R8)(R11*1), R11
@@ -771,7 +760,7 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	IMUL3Q  $+8, R8, R8
 	MOVQ    R8, R9
 	IMULQ   CX, R9
@@ -813,20 +802,18 @@ block3_end:
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (SI)(R8*1), R8
 	VMOVUPS Z11, (R8)
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 640(DI)
-	MOVQ    640(DI), R8
-	MOVQ    576(DI), R9
+	MOVQ    R8, 304(DI)
+	MOVQ    296(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

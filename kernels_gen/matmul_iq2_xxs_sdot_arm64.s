@@ -22,37 +22,37 @@ TEXT ·matmul_iq2_xxs_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c22 // mov v2.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007405 // str x5, [x0, #232]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280d401 // movz x1, #1696
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -62,7 +62,7 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
@@ -472,11 +472,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007405 // str x5, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
@@ -487,7 +486,7 @@ row1_end:
 TEXT ·matmul_iq2_xxs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9014802 // str x2, [x0, #656]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
@@ -503,45 +502,45 @@ TEXT ·matmul_iq2_xxs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0x4e181c22 // mov v2.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0xf9015803 // str x3, [x0, #688]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9014c04 // str x4, [x0, #664]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900f005 // str x5, [x0, #480]
+	WORD $0xf9015c05 // str x5, [x0, #696]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9015005 // str x5, [x0, #672]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900a005 // str x5, [x0, #320]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9015405 // str x5, [x0, #680]
+	WORD $0xf9415005 // ldr x5, [x0, #672]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf9415405 // ldr x5, [x0, #680]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280d401 // movz x1, #1696
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9414806 // ldr x6, [x0, #656]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf9415406 // ldr x6, [x0, #680]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9414c07 // ldr x7, [x0, #664]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940f008 // ldr x8, [x0, #480]
+	WORD $0xf9415c08 // ldr x8, [x0, #696]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -549,16 +548,8 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940e809 // ldr x9, [x0, #464]
+	WORD $0xf9415809 // ldr x9, [x0, #688]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -576,13 +567,21 @@ token2:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -601,28 +600,28 @@ block3:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a008 // str q8, [x0, #640]
+	WORD $0x3d808808 // str q8, [x0, #544]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a408 // str q8, [x0, #656]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a808 // str q8, [x0, #672]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x3d808c08 // str q8, [x0, #560]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809008 // str q8, [x0, #576]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809408 // str q8, [x0, #592]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d809808 // str q8, [x0, #608]
+	WORD $0x3d807808 // str q8, [x0, #480]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808408 // str q8, [x0, #528]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -1130,55 +1129,55 @@ group4:
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e38cd63 // fmla v3.4s, v11.4s, v24.4s
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x4e38cdeb // fmla v11.4s, v15.4s, v24.4s
-	WORD $0x3d80b00b // str q11, [x0, #704]
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d80a00b // str q11, [x0, #640]
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0xbd4025ab // ldr s11, [x13, #36]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bcd84 // fmla v4.4s, v12.4s, v11.4s
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
+	WORD $0x3dc09c0c // ldr q12, [x0, #624]
 	WORD $0x4e2bce0c // fmla v12.4s, v16.4s, v11.4s
-	WORD $0x3d80b40c // str q12, [x0, #720]
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3d809c0c // str q12, [x0, #624]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e2bce8c // fmla v12.4s, v20.4s, v11.4s
-	WORD $0x3d80a40c // str q12, [x0, #656]
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
+	WORD $0x3d807c0c // str q12, [x0, #496]
 	WORD $0xbd4029a8 // ldr s8, [x13, #40]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cda5 // fmla v5.4s, v13.4s, v8.4s
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
 	WORD $0x4e28ce2b // fmla v11.4s, v17.4s, v8.4s
-	WORD $0x3d80b80b // str q11, [x0, #736]
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3d80a00b // str q11, [x0, #640]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
 	WORD $0x4e28ceab // fmla v11.4s, v21.4s, v8.4s
-	WORD $0x3d80a80b // str q11, [x0, #672]
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3d80800b // str q11, [x0, #512]
 	WORD $0xbd402da8 // ldr s8, [x13, #44]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cdc6 // fmla v6.4s, v14.4s, v8.4s
 	WORD $0x4e28ce47 // fmla v7.4s, v18.4s, v8.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e28cec9 // fmla v9.4s, v22.4s, v8.4s
-	WORD $0x3d80ac09 // str q9, [x0, #688]
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d809c09 // str q9, [x0, #624]
+	WORD $0x3d808409 // str q9, [x0, #528]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
@@ -1191,98 +1190,98 @@ group4:
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
 	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
 	WORD $0x910d2161 // add x1, x11, #840
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
 	WORD $0x6e28ddad // fmul v13.4s, v13.4s, v8.4s
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x6e28ddce // fmul v14.4s, v14.4s, v8.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
 	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x3dc09812 // ldr q18, [x0, #608]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
-	WORD $0x3dc09c13 // ldr q19, [x0, #624]
+	WORD $0x3dc08413 // ldr q19, [x0, #528]
 	WORD $0x6e2fde6f // fmul v15.4s, v19.4s, v15.4s
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xfd400153 // ldr d19, [x10, #0]
 	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc08c14 // ldr q20, [x0, #560]
+	WORD $0x3dc07414 // ldr q20, [x0, #464]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x3dc07c14 // ldr q20, [x0, #496]
+	WORD $0x3dc06414 // ldr q20, [x0, #400]
 	WORD $0x4e33cc74 // fmla v20.4s, v3.4s, v19.4s
-	WORD $0x3d807c14 // str q20, [x0, #496]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e33cd23 // fmla v3.4s, v9.4s, v19.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3d806414 // str q20, [x0, #400]
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e33cd83 // fmla v3.4s, v12.4s, v19.4s
+	WORD $0x4e33cd23 // fmla v3.4s, v9.4s, v19.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e33cd83 // fmla v3.4s, v12.4s, v19.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e33ce03 // fmla v3.4s, v16.4s, v19.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3d803403 // str q3, [x0, #208]
 	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
 	WORD $0x4e23cc89 // fmla v9.4s, v4.4s, v3.4s
-	WORD $0x3d808009 // str q9, [x0, #512]
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
-	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
+	WORD $0x3d806809 // str q9, [x0, #416]
 	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	WORD $0x4e23cd44 // fmla v4.4s, v10.4s, v3.4s
 	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
-	WORD $0x3d804004 // str q4, [x0, #256]
+	WORD $0x3d803804 // str q4, [x0, #224]
 	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc08404 // ldr q4, [x0, #528]
-	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d808404 // str q4, [x0, #528]
 	WORD $0x3dc06c04 // ldr q4, [x0, #432]
-	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
+	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
 	WORD $0x3d806c04 // str q4, [x0, #432]
 	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	WORD $0x4e23cd64 // fmla v4.4s, v11.4s, v3.4s
 	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4e23cdc4 // fmla v4.4s, v14.4s, v3.4s
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e23ce44 // fmla v4.4s, v18.4s, v3.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x3d803c04 // str q4, [x0, #240]
 	WORD $0xfd400d43 // ldr d3, [x10, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
-	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
-	WORD $0x3d808804 // str q4, [x0, #544]
 	WORD $0x3dc07004 // ldr q4, [x0, #448]
-	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
+	WORD $0x4e23ccc4 // fmla v4.4s, v6.4s, v3.4s
 	WORD $0x3d807004 // str q4, [x0, #448]
 	WORD $0x3dc06004 // ldr q4, [x0, #384]
-	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	WORD $0x4e23cce4 // fmla v4.4s, v7.4s, v3.4s
 	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e23cde4 // fmla v4.4s, v15.4s, v3.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1294,19 +1293,6 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x3d800123 // str q3, [x9, #0]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x3d800523 // str q3, [x9, #16]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x3d800923 // str q3, [x9, #32]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
 	WORD $0x3d800123 // str q3, [x9, #0]
 	WORD $0x3dc06803 // ldr q3, [x0, #416]
@@ -1315,7 +1301,7 @@ block3_end:
 	WORD $0x3d800923 // str q3, [x9, #32]
 	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x91000509 // add x9, x8, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -1328,30 +1314,42 @@ block3_end:
 	WORD $0x3d800923 // str q3, [x9, #32]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
 	WORD $0x3d800d23 // str q3, [x9, #48]
+	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3d800123 // str q3, [x9, #0]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3d800523 // str q3, [x9, #16]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x3d800923 // str q3, [x9, #32]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3d800d23 // str q3, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x3d800103 // str q3, [x8, #0]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x3d800503 // str q3, [x8, #16]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x3d800903 // str q3, [x8, #32]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x3d800d03 // str q3, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940f008 // ldr x8, [x0, #480]
+	WORD $0xf9415c08 // ldr x8, [x0, #696]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf9415405 // ldr x5, [x0, #680]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900a005 // str x5, [x0, #320]
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9015405 // str x5, [x0, #680]
+	WORD $0xf9415006 // ldr x6, [x0, #672]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

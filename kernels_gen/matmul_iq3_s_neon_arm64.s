@@ -22,34 +22,34 @@ TEXT ·matmul_iq3_s_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e023e1 // movk x1, #287, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007405 // str x5, [x0, #232]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -59,7 +59,7 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -432,11 +432,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007405 // str x5, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
@@ -447,7 +446,7 @@ row1_end:
 TEXT ·matmul_iq3_s_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901b002 // str x2, [x0, #864]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -463,41 +462,41 @@ TEXT ·matmul_iq3_s_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e023e1 // movk x1, #287, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf901c003 // str x3, [x0, #896]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901b404 // str x4, [x0, #872]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9015805 // str x5, [x0, #688]
+	WORD $0xf901c405 // str x5, [x0, #904]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf901b805 // str x5, [x0, #880]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009005 // str x5, [x0, #288]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf901bc05 // str x5, [x0, #888]
+	WORD $0xf941b805 // ldr x5, [x0, #880]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf941bc05 // ldr x5, [x0, #888]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf941b006 // ldr x6, [x0, #864]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf941bc06 // ldr x6, [x0, #888]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf941b407 // ldr x7, [x0, #872]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9415808 // ldr x8, [x0, #688]
+	WORD $0xf941c408 // ldr x8, [x0, #904]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -505,16 +504,10 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf941c009 // ldr x9, [x0, #896]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -522,23 +515,29 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -553,19 +552,9 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80a802 // str q2, [x0, #672]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -584,6 +573,16 @@ block3:
 	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -953,27 +952,27 @@ group4:
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x910d31e1 // add x1, x15, #844
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ef // add v15.4s, v7.4s, v15.4s
-	WORD $0x3d80ec0f // str q15, [x0, #944]
+	WORD $0x3d80d40f // str q15, [x0, #848]
 	WORD $0x4eb084ef // add v15.4s, v7.4s, v16.4s
-	WORD $0x3d80e40f // str q15, [x0, #912]
+	WORD $0x3d80cc0f // str q15, [x0, #816]
 	WORD $0x4eb184ef // add v15.4s, v7.4s, v17.4s
-	WORD $0x3d80e00f // str q15, [x0, #896]
+	WORD $0x3d80c80f // str q15, [x0, #800]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
-	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x3d80c402 // str q2, [x0, #784]
 	WORD $0x4ea384e2 // add v2.4s, v7.4s, v3.4s
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x4ea484e2 // add v2.4s, v7.4s, v4.4s
-	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0x4ea584e2 // add v2.4s, v7.4s, v5.4s
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0xf98491a0 // prfm pldl1keep, [x13, #2336]
 	WORD $0x3dc049a2 // ldr q2, [x13, #288]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
@@ -1319,31 +1318,31 @@ group4:
 	WORD $0x4e602aad // saddlp v13.4s, v21.8h
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x3dc0e011 // ldr q17, [x0, #896]
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x3dc0c012 // ldr q18, [x0, #768]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
 	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0d012 // ldr q18, [x0, #832]
+	WORD $0x3dc0b812 // ldr q18, [x0, #736]
 	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
+	WORD $0x3dc0b412 // ldr q18, [x0, #720]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1369,166 +1368,166 @@ group4:
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
-	WORD $0x3d80c813 // str q19, [x0, #800]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d80b013 // str q19, [x0, #704]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
 	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
-	WORD $0x3d80b808 // str q8, [x0, #736]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d80a008 // str q8, [x0, #640]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0xbd4025a2 // ldr s2, [x13, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e22cd27 // fmla v7.4s, v9.4s, v2.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e22cd87 // fmla v7.4s, v12.4s, v2.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e22cde7 // fmla v7.4s, v15.4s, v2.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0xbd4029a2 // ldr s2, [x13, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0xbd402da2 // ldr s2, [x13, #44]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400144 // ldr d4, [x10, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400545 // ldr d5, [x10, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d807c06 // str q6, [x0, #496]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400946 // ldr d6, [x10, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
 	WORD $0xfd400d43 // ldr d3, [x10, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d807008 // str q8, [x0, #448]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x910d2161 // add x1, x11, #840
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
 	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x3dc09004 // ldr q4, [x0, #576]
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x3d803c05 // str q5, [x0, #240]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
@@ -1541,28 +1540,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -1571,34 +1557,46 @@ block3_end:
 	WORD $0x3d800122 // str q2, [x9, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9415808 // ldr x8, [x0, #688]
+	WORD $0xf941c408 // ldr x8, [x0, #904]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf941bc05 // ldr x5, [x0, #888]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009005 // str x5, [x0, #288]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf901bc05 // str x5, [x0, #888]
+	WORD $0xf941b806 // ldr x6, [x0, #880]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

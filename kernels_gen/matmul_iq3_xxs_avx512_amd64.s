@@ -6,15 +6,13 @@
 TEXT ·matmul_iq3_xxs_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 344(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x245c2c54344c3c44, AX
@@ -23,71 +21,71 @@ TEXT ·matmul_iq3_xxs_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x3e800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 304(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
-	MOVQ   960(DI), DX
+	MOVQ   288(DI), CX
+	MOVQ   344(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 336(DI)
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
-	MOVQ   960(DI), DX
+	MOVQ   344(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 832(DI)
+	MOVQ   DX, 328(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), DX
+	MOVQ   328(DI), DX
 	IMUL3Q $+292, DX, DX
-	MOVQ   576(DI), SI
+	MOVQ   296(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, SI
-	MOVQ   960(DI), R8
+	MOVQ   344(DI), R8
 	CMPQ   R8, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   896(DI), R9
+	MOVQ   336(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
@@ -247,34 +245,32 @@ group4:
 	VMULPS       Z3, Z6, Z6
 	VFMADD231PS  Z6, Z7, Z5
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
+	MOVQ         344(DI), R8
 	CMPQ         SI, R8
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
-	MOVQ    640(DI), SI
+	MOVQ    328(DI), DX
+	MOVQ    304(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z4, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z5, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
+	MOVQ    DX, 328(DI)
 	CMPQ    DX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -286,7 +282,7 @@ row1_end:
 TEXT ·matmul_iq3_xxs_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
@@ -296,68 +292,64 @@ TEXT ·matmul_iq3_xxs_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 608(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 632(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x3e800000, AX
 	VPBROADCASTD AX, Z3
-	VMOVUPS      Z3, 768(DI)
+	VMOVUPS      Z3, 256(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 584(DI)
 	MOVQ         88(DI), CX
-	MOVQ         704(DI), DX
+	MOVQ         632(DI), DX
 	ADDQ         $+7, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
 	SHRQ         $0x03, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 616(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 592(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 600(DI)
+	MOVQ         592(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   600(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
-	MOVQ   256(DI), SI
+	MOVQ   576(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   600(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   584(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   576(DI), R8
+	MOVQ   R8, 624(DI)
+	MOVQ   616(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R8
+	MOVQ    624(DI), R8
 	IMUL3Q  $+2336, R8, R8
-	MOVQ    512(DI), R9
+	MOVQ    608(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
 	VPXORD  X5, X5, X5
 	VPXORD  X6, X6, X6
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 1024(DI)
+	VMOVUPS Z7, 512(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 960(DI)
+	VMOVUPS Z7, 448(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 896(DI)
+	VMOVUPS Z7, 384(DI)
 	VPXORD  X7, X7, X7
-	VMOVUPS Z7, 832(DI)
+	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R9
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -366,7 +358,7 @@ block3:
 	IMUL3Q $+2208, R9, R10
 	LEAQ   (DX)(R10*1), R10
 	MOVQ   R9, R11
-	MOVQ   704(DI), R12
+	MOVQ   632(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (R8)(R11*1), R11
@@ -705,25 +697,25 @@ group4:
 	VMULPS.BCST  2300(R11), Z14, Z14
 	PREFETCHT0   2048(R10)
 	VCVTPH2PS    (R10), Z15
-	VMULPS       768(DI), Z15, Z15
+	VMULPS       256(DI), Z15, Z15
 	VFMADD231PS  Z15, Z7, Z3
 	VFMADD231PS  Z15, Z8, Z4
 	VFMADD231PS  Z15, Z9, Z5
 	VFMADD231PS  Z15, Z10, Z6
-	VFMADD213PS  1024(DI), Z15, Z11
-	VMOVUPS      Z11, 1024(DI)
-	VFMADD213PS  960(DI), Z15, Z12
-	VMOVUPS      Z12, 960(DI)
-	VFMADD213PS  896(DI), Z15, Z13
-	VMOVUPS      Z13, 896(DI)
-	VFMADD213PS  832(DI), Z15, Z14
-	VMOVUPS      Z14, 832(DI)
+	VFMADD213PS  512(DI), Z15, Z11
+	VMOVUPS      Z11, 512(DI)
+	VFMADD213PS  448(DI), Z15, Z12
+	VMOVUPS      Z12, 448(DI)
+	VFMADD213PS  384(DI), Z15, Z13
+	VMOVUPS      Z13, 384(DI)
+	VFMADD213PS  320(DI), Z15, Z14
+	VMOVUPS      Z14, 320(DI)
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), R8
+	MOVQ    624(DI), R8
 	IMUL3Q  $+8, R8, R8
 	MOVQ    R8, R9
 	IMULQ   CX, R9
@@ -749,40 +741,38 @@ block3_end:
 	IMULQ   CX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 512(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    5(R8), R9
 	IMULQ   CX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 960(DI), Z3
+	VMOVUPS 448(DI), Z3
 	VMOVUPS Z3, (R9)
 	LEAQ    6(R8), R9
 	IMULQ   CX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
-	VMOVUPS 896(DI), Z3
+	VMOVUPS 384(DI), Z3
 	VMOVUPS Z3, (R9)
 	ADDQ    $+7, R8
 	IMULQ   CX, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (SI)(R8*1), R8
-	VMOVUPS 832(DI), Z3
+	VMOVUPS 320(DI), Z3
 	VMOVUPS Z3, (R8)
-	MOVQ    640(DI), R8
+	MOVQ    624(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 640(DI)
-	MOVQ    640(DI), R8
-	MOVQ    576(DI), R9
+	MOVQ    R8, 624(DI)
+	MOVQ    616(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 600(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 600(DI)
+	MOVQ 592(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

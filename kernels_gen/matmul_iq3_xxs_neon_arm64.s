@@ -22,37 +22,37 @@ TEXT ·matmul_iq3_xxs_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007405 // str x5, [x0, #232]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -62,7 +62,7 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -463,11 +463,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007405 // str x5, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 
@@ -478,7 +477,7 @@ row1_end:
 TEXT ·matmul_iq3_xxs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9025002 // str x2, [x0, #1184]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -494,45 +493,45 @@ TEXT ·matmul_iq3_xxs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf9026003 // str x3, [x0, #1216]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9025404 // str x4, [x0, #1192]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9013805 // str x5, [x0, #624]
+	WORD $0xf9026405 // str x5, [x0, #1224]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9025805 // str x5, [x0, #1200]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9025c05 // str x5, [x0, #1208]
+	WORD $0xf9425805 // ldr x5, [x0, #1200]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9425c05 // ldr x5, [x0, #1208]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9425006 // ldr x6, [x0, #1184]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9425c06 // ldr x6, [x0, #1208]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9425407 // ldr x7, [x0, #1192]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9413808 // ldr x8, [x0, #624]
+	WORD $0xf9426408 // ldr x8, [x0, #1224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -540,16 +539,10 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf9426009 // ldr x9, [x0, #1216]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -557,23 +550,29 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -588,37 +587,37 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d80a802 // str q2, [x0, #672]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d809c02 // str q2, [x0, #624]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80a002 // str q2, [x0, #640]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80a402 // str q2, [x0, #656]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80ac02 // str q2, [x0, #688]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -733,16 +732,16 @@ group4:
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
-	WORD $0x3d80dc0b // str q11, [x0, #880]
+	WORD $0x3d80c40b // str q11, [x0, #784]
 	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x4ea28562 // add v2.4s, v11.4s, v2.4s
 	WORD $0x4ea38563 // add v3.4s, v11.4s, v3.4s
-	WORD $0x3d80d803 // str q3, [x0, #864]
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0x4ea48563 // add v3.4s, v11.4s, v4.4s
-	WORD $0x3d80d403 // str q3, [x0, #848]
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0x4ea58563 // add v3.4s, v11.4s, v5.4s
-	WORD $0x3d80d003 // str q3, [x0, #832]
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0x3dc029a3 // ldr q3, [x13, #160]
 	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
 	WORD $0x3dc02da4 // ldr q4, [x13, #176]
@@ -817,7 +816,7 @@ group4:
 	WORD $0x4e6bbfeb // addp v11.8h, v31.8h, v11.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d80e408 // str q8, [x0, #912]
+	WORD $0x3d80cc08 // str q8, [x0, #816]
 	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
 	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
 	WORD $0x4e602ac9 // saddlp v9.4s, v22.8h
@@ -826,34 +825,34 @@ group4:
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
 	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d80e80a // str q10, [x0, #928]
+	WORD $0x3d80d00a // str q10, [x0, #832]
 	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
 	WORD $0x4eaa85aa // add v10.4s, v13.4s, v10.4s
-	WORD $0x3d80ec0a // str q10, [x0, #944]
+	WORD $0x3d80d40a // str q10, [x0, #848]
 	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
 	WORD $0x4eaa85ca // add v10.4s, v14.4s, v10.4s
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
 	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
 	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
-	WORD $0x3d80e00c // str q12, [x0, #896]
+	WORD $0x3d80c80c // str q12, [x0, #800]
 	WORD $0x4e602bac // saddlp v12.4s, v29.8h
 	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
 	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
 	WORD $0x4ead862d // add v13.4s, v17.4s, v13.4s
 	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc0d804 // ldr q4, [x0, #864]
+	WORD $0x3dc0c004 // ldr q4, [x0, #768]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
-	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
 	WORD $0x4e602965 // saddlp v5.4s, v11.8h
-	WORD $0x3dc0d00b // ldr q11, [x0, #832]
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
 	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
 	WORD $0xf98471a0 // prfm pldl1keep, [x13, #2272]
 	WORD $0x3dc039ab // ldr q11, [x13, #224]
@@ -925,9 +924,9 @@ group4:
 	WORD $0x4e3bc231 // smull2 v17.8h, v17.16b, v27.16b
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80fc14 // str q20, [x0, #1008]
+	WORD $0x3d80e414 // str q20, [x0, #912]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -935,25 +934,25 @@ group4:
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
 	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
 	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
-	WORD $0x3dc0e814 // ldr q20, [x0, #928]
+	WORD $0x3dc0d014 // ldr q20, [x0, #832]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
-	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x3dc0d415 // ldr q21, [x0, #848]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e602b55 // saddlp v21.4s, v26.8h
 	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
 	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
-	WORD $0x3dc0e015 // ldr q21, [x0, #896]
+	WORD $0x3dc0c815 // ldr q21, [x0, #800]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3d80f013 // str q19, [x0, #960]
+	WORD $0x3d80d813 // str q19, [x0, #864]
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
 	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
-	WORD $0x3d80f40c // str q12, [x0, #976]
+	WORD $0x3d80dc0c // str q12, [x0, #880]
 	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80f80c // str q12, [x0, #992]
+	WORD $0x3d80e00c // str q12, [x0, #896]
 	WORD $0x4e602aec // saddlp v12.4s, v23.8h
 	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
@@ -1037,9 +1036,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
 	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
-	WORD $0x3d810c13 // str q19, [x0, #1072]
+	WORD $0x3d80f413 // str q19, [x0, #976]
 	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
 	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
 	WORD $0x4e602ad3 // saddlp v19.4s, v22.8h
@@ -1055,17 +1054,17 @@ group4:
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
 	WORD $0x4e602b91 // saddlp v17.4s, v28.8h
-	WORD $0x3dc0f013 // ldr q19, [x0, #960]
+	WORD $0x3dc0d813 // ldr q19, [x0, #864]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d810011 // str q17, [x0, #1024]
+	WORD $0x3d80e811 // str q17, [x0, #928]
 	WORD $0x4e602bb1 // saddlp v17.4s, v29.8h
-	WORD $0x3dc0f413 // ldr q19, [x0, #976]
+	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d810411 // str q17, [x0, #1040]
+	WORD $0x3d80ec11 // str q17, [x0, #944]
 	WORD $0x4e602bd1 // saddlp v17.4s, v30.8h
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x3dc0e013 // ldr q19, [x0, #896]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d810811 // str q17, [x0, #1056]
+	WORD $0x3d80f011 // str q17, [x0, #960]
 	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
 	WORD $0x4eb1858c // add v12.4s, v12.4s, v17.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
@@ -1146,9 +1145,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d811c14 // str q20, [x0, #1136]
+	WORD $0x3d810414 // str q20, [x0, #1040]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1164,17 +1163,17 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811012 // str q18, [x0, #1088]
+	WORD $0x3d80f812 // str q18, [x0, #992]
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc10413 // ldr q19, [x0, #1040]
+	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811412 // str q18, [x0, #1104]
+	WORD $0x3d80fc12 // str q18, [x0, #1008]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
+	WORD $0x3dc0f013 // ldr q19, [x0, #960]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811812 // str q18, [x0, #1120]
+	WORD $0x3d810012 // str q18, [x0, #1024]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
@@ -1258,9 +1257,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d812c14 // str q20, [x0, #1200]
+	WORD $0x3d811414 // str q20, [x0, #1104]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1276,17 +1275,17 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc11013 // ldr q19, [x0, #1088]
+	WORD $0x3dc0f813 // ldr q19, [x0, #992]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812012 // str q18, [x0, #1152]
+	WORD $0x3d810812 // str q18, [x0, #1056]
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc11413 // ldr q19, [x0, #1104]
+	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812412 // str q18, [x0, #1168]
+	WORD $0x3d810c12 // str q18, [x0, #1072]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x3dc10013 // ldr q19, [x0, #1024]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812812 // str q18, [x0, #1184]
+	WORD $0x3d811012 // str q18, [x0, #1088]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
@@ -1367,9 +1366,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc12c1b // ldr q27, [x0, #1200]
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d813c14 // str q20, [x0, #1264]
+	WORD $0x3d812414 // str q20, [x0, #1168]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1385,17 +1384,17 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc12013 // ldr q19, [x0, #1152]
+	WORD $0x3dc10813 // ldr q19, [x0, #1056]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813012 // str q18, [x0, #1216]
+	WORD $0x3d811812 // str q18, [x0, #1120]
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc12413 // ldr q19, [x0, #1168]
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813412 // str q18, [x0, #1232]
+	WORD $0x3d811c12 // str q18, [x0, #1136]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc12813 // ldr q19, [x0, #1184]
+	WORD $0x3dc11013 // ldr q19, [x0, #1088]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813812 // str q18, [x0, #1248]
+	WORD $0x3d812012 // str q18, [x0, #1152]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
@@ -1479,7 +1478,7 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc13c1b // ldr q27, [x0, #1264]
+	WORD $0x3dc1241b // ldr q27, [x0, #1168]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb58508 // add v8.4s, v8.4s, v21.4s
@@ -1496,13 +1495,13 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc13013 // ldr q19, [x0, #1216]
+	WORD $0x3dc11813 // ldr q19, [x0, #1120]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc13415 // ldr q21, [x0, #1232]
+	WORD $0x3dc11c15 // ldr q21, [x0, #1136]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
 	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc13816 // ldr q22, [x0, #1248]
+	WORD $0x3dc12016 // ldr q22, [x0, #1152]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
 	WORD $0x4eb6858c // add v12.4s, v12.4s, v22.4s
@@ -1538,175 +1537,175 @@ group4:
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0c013 // ldr q19, [x0, #768]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
 	WORD $0x4e32cd73 // fmla v19.4s, v11.4s, v18.4s
-	WORD $0x3d80c013 // str q19, [x0, #768]
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
-	WORD $0x4e32cdab // fmla v11.4s, v13.4s, v18.4s
-	WORD $0x3d80b00b // str q11, [x0, #704]
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
-	WORD $0x4e32cdeb // fmla v11.4s, v15.4s, v18.4s
-	WORD $0x3d80a00b // str q11, [x0, #640]
+	WORD $0x3d80a813 // str q19, [x0, #672]
 	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x4e32cc4b // fmla v11.4s, v2.4s, v18.4s
+	WORD $0x4e32cdab // fmla v11.4s, v13.4s, v18.4s
 	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x4e32cdeb // fmla v11.4s, v15.4s, v18.4s
+	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x4e32cc4b // fmla v11.4s, v2.4s, v18.4s
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0xbd4025a2 // ldr s2, [x13, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
 	WORD $0x4e22cd0b // fmla v11.4s, v8.4s, v2.4s
-	WORD $0x3d80c40b // str q11, [x0, #784]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3d80ac0b // str q11, [x0, #688]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x4e22cdc8 // fmla v8.4s, v14.4s, v2.4s
-	WORD $0x3d80b408 // str q8, [x0, #720]
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x4e22ce08 // fmla v8.4s, v16.4s, v2.4s
-	WORD $0x3d80a408 // str q8, [x0, #656]
+	WORD $0x3d809c08 // str q8, [x0, #624]
 	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x4e22cc68 // fmla v8.4s, v3.4s, v2.4s
+	WORD $0x4e22ce08 // fmla v8.4s, v16.4s, v2.4s
 	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4e22cc68 // fmla v8.4s, v3.4s, v2.4s
+	WORD $0x3d807808 // str q8, [x0, #480]
 	WORD $0xbd4029a2 // ldr s2, [x13, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x3dc0b803 // ldr q3, [x0, #736]
+	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x3dc0a003 // ldr q3, [x0, #640]
 	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80b803 // str q3, [x0, #736]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x3d80a003 // str q3, [x0, #640]
 	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
 	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0xbd402da2 // ldr s2, [x13, #44]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
+	WORD $0x3dc0b403 // ldr q3, [x0, #720]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80cc03 // str q3, [x0, #816]
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3d80b403 // str q3, [x0, #720]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x3d80a403 // str q3, [x0, #656]
 	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
 	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc0c404 // ldr q4, [x0, #784]
+	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc0c805 // ldr q5, [x0, #800]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
 	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
 	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x6e26dd08 // fmul v8.4s, v8.4s, v6.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
 	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
 	WORD $0x6e26dd46 // fmul v6.4s, v10.4s, v6.4s
 	WORD $0x910d2161 // add x1, x11, #840
 	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
 	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
 	WORD $0x6e2addca // fmul v10.4s, v14.4s, v10.4s
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
-	WORD $0x3dc08c10 // ldr q16, [x0, #560]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
 	WORD $0x6e2ede31 // fmul v17.4s, v17.4s, v14.4s
-	WORD $0x3dc09412 // ldr q18, [x0, #592]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x6e2ede4e // fmul v14.4s, v18.4s, v14.4s
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xfd400152 // ldr d18, [x10, #0]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x3dc07413 // ldr q19, [x0, #464]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc07813 // ldr q19, [x0, #480]
+	WORD $0x3dc06413 // ldr q19, [x0, #400]
 	WORD $0x4e32cc73 // fmla v19.4s, v3.4s, v18.4s
-	WORD $0x3d807813 // str q19, [x0, #480]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e32cce3 // fmla v3.4s, v7.4s, v18.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x3d806413 // str q19, [x0, #400]
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e32cd63 // fmla v3.4s, v11.4s, v18.4s
+	WORD $0x4e32cce3 // fmla v3.4s, v7.4s, v18.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e32cd63 // fmla v3.4s, v11.4s, v18.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e32cde3 // fmla v3.4s, v15.4s, v18.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3d803403 // str q3, [x0, #208]
 	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e23cc87 // fmla v7.4s, v4.4s, v3.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc06c04 // ldr q4, [x0, #432]
-	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x3dc05804 // ldr q4, [x0, #352]
-	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	WORD $0x4e23cd04 // fmla v4.4s, v8.4s, v3.4s
 	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e23cd84 // fmla v4.4s, v12.4s, v3.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4e23ce04 // fmla v4.4s, v16.4s, v3.4s
-	WORD $0x3d804004 // str q4, [x0, #256]
+	WORD $0x3d803804 // str q4, [x0, #224]
 	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x3dc06c04 // ldr q4, [x0, #432]
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0x3dc07004 // ldr q4, [x0, #448]
-	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
-	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3d806c04 // str q4, [x0, #432]
 	WORD $0x3dc05c04 // ldr q4, [x0, #368]
-	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
 	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x3d803c04 // str q4, [x0, #240]
 	WORD $0xfd400d43 // ldr d3, [x10, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc08404 // ldr q4, [x0, #528]
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d808404 // str q4, [x0, #528]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x4e23ccc2 // fmla v2.4s, v6.4s, v3.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e23cd42 // fmla v2.4s, v10.4s, v3.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e23cdc2 // fmla v2.4s, v14.4s, v3.4s
+	WORD $0x4e23cd42 // fmla v2.4s, v10.4s, v3.4s
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e23cdc2 // fmla v2.4s, v14.4s, v3.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1718,28 +1717,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -1750,32 +1736,44 @@ block3_end:
 	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9413808 // ldr x8, [x0, #624]
+	WORD $0xf9426408 // ldr x8, [x0, #1224]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9425c05 // ldr x5, [x0, #1208]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9025c05 // str x5, [x0, #1208]
+	WORD $0xf9425806 // ldr x6, [x0, #1200]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -6,13 +6,13 @@
 TEXT ·matmul_iq3_xxs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9009403 // str x3, [x0, #296]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -27,76 +27,76 @@ TEXT ·matmul_iq3_xxs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9009c03 // str x3, [x0, #312]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9008c04 // str x4, [x0, #280]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408c07 // ldr x7, [x0, #280]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf900a407 // str x7, [x0, #328]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf900a806 // str x6, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf900ac06 // str x6, [x0, #344]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9409c07 // ldr x7, [x0, #312]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d803c07 // str q7, [x0, #240]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -548,38 +548,38 @@ group4:
 	WORD $0xfd400107 // ldr d7, [x8, #0]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0xfd400507 // ldr d7, [x8, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0xfd400907 // ldr d7, [x8, #16]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0xfd400d07 // ldr d7, [x8, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4e27cdc8 // fmla v8.4s, v14.4s, v7.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0200ff // cmp x7, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
+	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf940a407 // ldr x7, [x0, #328]
 	WORD $0x8b0600e7 // add x7, x7, x6
 	WORD $0x3d8000e3 // str q3, [x7, #0]
 	WORD $0x3d8004e4 // str q4, [x7, #16]
@@ -587,27 +587,25 @@ block3_end:
 	WORD $0x3d800ce6 // str q6, [x7, #48]
 	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x3d8000c3 // str q3, [x6, #0]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x3d8004c3 // str q3, [x6, #16]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x3d8008c3 // str q3, [x6, #32]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x3d800cc3 // str q3, [x6, #48]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf900ac06 // str x6, [x0, #344]
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -618,7 +616,7 @@ row1_end:
 TEXT ·matmul_iq3_xxs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9012802 // str x2, [x0, #592]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -634,45 +632,45 @@ TEXT ·matmul_iq3_xxs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf9013803 // str x3, [x0, #624]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9012c04 // str x4, [x0, #600]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900d005 // str x5, [x0, #416]
+	WORD $0xf9013c05 // str x5, [x0, #632]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9013005 // str x5, [x0, #608]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9013405 // str x5, [x0, #616]
+	WORD $0xf9413005 // ldr x5, [x0, #608]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9413405 // ldr x5, [x0, #616]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9412806 // ldr x6, [x0, #592]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9413406 // ldr x6, [x0, #616]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xf9413c08 // ldr x8, [x0, #632]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -680,24 +678,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf9413809 // ldr x9, [x0, #624]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -705,15 +695,23 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -736,20 +734,20 @@ block3:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x3d80a00a // str q10, [x0, #640]
+	WORD $0x3d80880a // str q10, [x0, #544]
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x3d80a40a // str q10, [x0, #656]
+	WORD $0x3d808c0a // str q10, [x0, #560]
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x3d80a80a // str q10, [x0, #672]
+	WORD $0x3d80900a // str q10, [x0, #576]
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3d80800b // str q11, [x0, #512]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -1127,36 +1125,36 @@ group4:
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e3bcdc2 // fmla v2.4s, v14.4s, v27.4s
 	WORD $0x4e3bce46 // fmla v6.4s, v18.4s, v27.4s
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
 	WORD $0x4e3bcece // fmla v14.4s, v22.4s, v27.4s
-	WORD $0x3d80a00e // str q14, [x0, #640]
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3d80880e // str q14, [x0, #544]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
-	WORD $0x3d809c0e // str q14, [x0, #624]
+	WORD $0x3d80840e // str q14, [x0, #528]
 	WORD $0xbd4025ae // ldr s14, [x13, #36]
 	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e2ecde3 // fmla v3.4s, v15.4s, v14.4s
 	WORD $0x4e2ece67 // fmla v7.4s, v19.4s, v14.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e2eceef // fmla v15.4s, v23.4s, v14.4s
-	WORD $0x3d80a40f // str q15, [x0, #656]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3d808c0f // str q15, [x0, #560]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3d80780f // str q15, [x0, #480]
 	WORD $0xbd4029ab // ldr s11, [x13, #40]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bce04 // fmla v4.4s, v16.4s, v11.4s
 	WORD $0x4e2bce88 // fmla v8.4s, v20.4s, v11.4s
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4e2bcf0e // fmla v14.4s, v24.4s, v11.4s
-	WORD $0x3d80a80e // str q14, [x0, #672]
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3d80900e // str q14, [x0, #576]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
 	WORD $0x4e2bcd8e // fmla v14.4s, v12.4s, v11.4s
-	WORD $0x3d80940e // str q14, [x0, #592]
+	WORD $0x3d807c0e // str q14, [x0, #496]
 	WORD $0xbd402dab // ldr s11, [x13, #44]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
@@ -1164,9 +1162,9 @@ group4:
 	WORD $0x4e2bce25 // fmla v5.4s, v17.4s, v11.4s
 	WORD $0x4e2bcea9 // fmla v9.4s, v21.4s, v11.4s
 	WORD $0x4e2bcf2a // fmla v10.4s, v25.4s, v11.4s
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
 	WORD $0x4e2bcdac // fmla v12.4s, v13.4s, v11.4s
-	WORD $0x3d80980c // str q12, [x0, #608]
+	WORD $0x3d80800c // str q12, [x0, #512]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
@@ -1185,88 +1183,88 @@ group4:
 	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
 	WORD $0x910d2161 // add x1, x11, #840
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
 	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
 	WORD $0x9111b161 // add x1, x11, #1132
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
 	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc07c11 // ldr q17, [x0, #496]
 	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x3dc09812 // ldr q18, [x0, #608]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x6e2bde4b // fmul v11.4s, v18.4s, v11.4s
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0xfd400152 // ldr d18, [x10, #0]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc08c13 // ldr q19, [x0, #560]
+	WORD $0x3dc07413 // ldr q19, [x0, #464]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc07c13 // ldr q19, [x0, #496]
+	WORD $0x3dc06413 // ldr q19, [x0, #400]
 	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
-	WORD $0x3d807c13 // str q19, [x0, #496]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d806413 // str q19, [x0, #400]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e32cd82 // fmla v2.4s, v12.4s, v18.4s
+	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
 	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e32cd82 // fmla v2.4s, v12.4s, v18.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x4e32cde2 // fmla v2.4s, v15.4s, v18.4s
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
-	WORD $0x3d808006 // str q6, [x0, #512]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0xfd400942 // ldr d2, [x10, #16]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xfd400d42 // ldr d2, [x10, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
 	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1278,28 +1276,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -1310,32 +1295,44 @@ block3_end:
 	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xf9413c08 // ldr x8, [x0, #632]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9413405 // ldr x5, [x0, #616]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9013405 // str x5, [x0, #616]
+	WORD $0xf9413006 // ldr x6, [x0, #608]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

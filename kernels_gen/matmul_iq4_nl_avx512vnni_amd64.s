@@ -6,14 +6,12 @@
 TEXT ·matmul_iq4_nl_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -22,39 +20,39 @@ TEXT ·matmul_iq4_nl_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -64,7 +62,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -179,7 +177,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    640(DI), R12
+	MOVQ    304(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -191,11 +189,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -219,16 +216,14 @@ TEXT ·matmul_iq4_nl_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 384(DI)
-	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 384(DI)
+	MOVQ         R8, 272(DI)
 	MOVQ         $+0, R8
-	MOVQ         384(DI), R9
+	MOVQ         272(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -239,7 +234,7 @@ row1:
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -313,7 +308,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 384(DI), R9
+	MOVQ 272(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -325,14 +320,12 @@ row1_end:
 TEXT ·matmul_iq4_nl_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 592(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 600(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -341,56 +334,54 @@ TEXT ·matmul_iq4_nl_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 616(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 584(DI)
 	MOVQ         88(DI), DX
-	MOVQ         448(DI), SI
+	MOVQ         600(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         584(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 576(DI)
 	LEAQ         7(CX), SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 640(DI)
+	MOVQ         SI, 624(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         448(DI), SI
+	MOVQ         SI, 608(DI)
+	MOVQ         600(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), SI
+	MOVQ   608(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   592(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
-	MOVQ   512(DI), R9
+	MOVQ   600(DI), R8
+	MOVQ   608(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   384(DI), R9
+	MOVQ   592(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   512(DI), R9
+	MOVQ   608(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   320(DI), R10
+	MOVQ   584(DI), R10
 	ADDQ   R9, R10
-	MOVQ   256(DI), R11
+	MOVQ   576(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 704(DI)
-	MOVQ   640(DI), R11
+	MOVQ   R11, 632(DI)
+	MOVQ   624(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    704(DI), R11
+	MOVQ    632(DI), R11
 	IMUL3Q  $+320, R11, R11
-	MOVQ    576(DI), R12
+	MOVQ    616(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
@@ -404,15 +395,15 @@ token2:
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 1024(DI)
+	VMOVUPS Z13, 512(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 960(DI)
+	VMOVUPS Z13, 448(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 896(DI)
+	VMOVUPS Z13, 384(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 832(DI)
+	VMOVUPS Z13, 320(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 768(DI)
+	VMOVUPS Z13, 256(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -736,22 +727,22 @@ block3:
 	VMULPS       Z14, Z24, Z16
 	VFMADD231PS  Z30, Z16, Z12
 	VMULPS       Z14, Z25, Z14
-	VFMADD213PS  1024(DI), Z15, Z14
-	VMOVUPS      Z14, 1024(DI)
+	VFMADD213PS  512(DI), Z15, Z14
+	VMOVUPS      Z14, 512(DI)
 	VPBROADCASTD 272(R15), Z14
 	VMULPS       Z14, Z26, Z16
-	VFMADD213PS  960(DI), Z30, Z16
-	VMOVUPS      Z16, 960(DI)
+	VFMADD213PS  448(DI), Z30, Z16
+	VMOVUPS      Z16, 448(DI)
 	VMULPS       Z14, Z27, Z14
-	VFMADD213PS  896(DI), Z15, Z14
-	VMOVUPS      Z14, 896(DI)
+	VFMADD213PS  384(DI), Z15, Z14
+	VMOVUPS      Z14, 384(DI)
 	VPBROADCASTD 312(R15), Z14
 	VMULPS       Z14, Z28, Z16
-	VFMADD213PS  832(DI), Z30, Z16
-	VMOVUPS      Z16, 832(DI)
+	VFMADD213PS  320(DI), Z30, Z16
+	VMOVUPS      Z16, 320(DI)
 	VMULPS       Z14, Z13, Z13
-	VFMADD213PS  768(DI), Z15, Z13
-	VMOVUPS      Z13, 768(DI)
+	VFMADD213PS  256(DI), Z15, Z13
+	VMOVUPS      Z13, 256(DI)
 	PREFETCHT0   1024(R14)
 	PREFETCHT0   1024(R13)
 	ADDQ         $+1, R12
@@ -759,7 +750,7 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), R11
+	MOVQ    632(DI), R11
 	IMUL3Q  $+8, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -802,40 +793,38 @@ block3_end:
 	LEAQ    (R10)(R12*1), R13
 	VMOVUPS Z12, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 512(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    6(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 960(DI), Z2
+	VMOVUPS 448(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 896(DI), Z2
+	VMOVUPS 384(DI), Z2
 	VMOVUPS Z2, (R12)
 	ADDQ    $+7, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 320(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 256(DI), Z2
 	VMOVUPS Z2, (R11)
-	MOVQ    704(DI), R11
+	MOVQ    632(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 704(DI)
-	MOVQ    704(DI), R11
-	MOVQ    640(DI), R12
+	MOVQ    R11, 632(DI)
+	MOVQ    624(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), SI
+	MOVQ 608(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
-	MOVQ 448(DI), R8
+	MOVQ SI, 608(DI)
+	MOVQ 600(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 

@@ -6,14 +6,12 @@
 TEXT ·matmul_iq4_nl_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 240(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 248(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -23,39 +21,39 @@ TEXT ·matmul_iq4_nl_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 232(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         248(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         232(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         248(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   352(DI), DX
+	MOVQ   256(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   288(DI), SI
+	MOVQ   240(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	MOVQ   352(DI), R8
+	MOVQ   248(DI), SI
+	MOVQ   256(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   240(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
+	MOVQ   256(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   232(DI), R9
 	ADDQ   R8, R9
 	MOVQ   224(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -65,7 +63,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   384(DI), R12
+	MOVQ   264(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
@@ -256,7 +254,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    416(DI), R12
+	MOVQ    272(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -270,11 +268,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 352(DI), DX
+	MOVQ 256(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 256(DI)
+	MOVQ 248(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -286,7 +283,7 @@ row1_end:
 TEXT ·matmul_iq4_nl_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -299,31 +296,29 @@ TEXT ·matmul_iq4_nl_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 392(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 288(DI)
-	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 288(DI)
+	MOVQ         R9, 400(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 320(DI)
-	MOVQ         288(DI), R9
+	MOVQ         R9, 408(DI)
+	MOVQ         400(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   320(DI), R9
+	MOVQ   408(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
-	MOVQ   224(DI), R10
+	MOVQ   384(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   320(DI), R10
+	MOVQ   408(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   256(DI), R11
+	MOVQ   392(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -335,16 +330,16 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 480(DI)
+	VMOVUPS Y4, 352(DI)
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 416(DI)
+	VMOVUPS Y5, 288(DI)
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 448(DI)
+	VMOVUPS Y5, 320(DI)
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 352(DI)
+	VMOVUPS Y5, 224(DI)
 	VPXOR   X5, X5, X5
-	VMOVUPS Y5, 384(DI)
+	VMOVUPS Y5, 256(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -529,24 +524,24 @@ block3:
 	VFMADD231PS  Y7, Y6, Y3
 	VPBROADCASTD 72(R15), Y6
 	VMULPS       Y6, Y8, Y8
-	VFMADD213PS  480(DI), Y14, Y8
-	VMOVUPS      Y8, 480(DI)
+	VFMADD213PS  352(DI), Y14, Y8
+	VMOVUPS      Y8, 352(DI)
 	VMULPS       Y6, Y9, Y6
 	VFMADD231PS  Y7, Y6, Y4
 	VPBROADCASTD 112(R15), Y6
 	VMULPS       Y6, Y10, Y8
-	VFMADD213PS  416(DI), Y14, Y8
-	VMOVUPS      Y8, 416(DI)
+	VFMADD213PS  288(DI), Y14, Y8
+	VMOVUPS      Y8, 288(DI)
 	VMULPS       Y6, Y11, Y6
-	VFMADD213PS  448(DI), Y7, Y6
-	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  320(DI), Y7, Y6
+	VMOVUPS      Y6, 320(DI)
 	VPBROADCASTD 152(R15), Y6
 	VMULPS       Y6, Y12, Y8
-	VFMADD213PS  352(DI), Y14, Y8
-	VMOVUPS      Y8, 352(DI)
+	VFMADD213PS  224(DI), Y14, Y8
+	VMOVUPS      Y8, 224(DI)
 	VMULPS       Y6, Y5, Y5
-	VFMADD213PS  384(DI), Y7, Y5
-	VMOVUPS      Y5, 384(DI)
+	VFMADD213PS  256(DI), Y7, Y5
+	VMOVUPS      Y5, 256(DI)
 	PREFETCHT0   2048(R14)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
@@ -564,35 +559,34 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R13)
 	VMOVUPS Y4, 32(R13)
 	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 288(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 320(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 224(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 256(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 320(DI), R9
+	MOVQ 408(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 320(DI)
-	MOVQ 320(DI), R9
-	MOVQ 288(DI), R10
+	MOVQ R9, 408(DI)
+	MOVQ 400(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -604,7 +598,7 @@ row1_end:
 TEXT ·matmul_iq4_nl_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 512(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -617,7 +611,7 @@ TEXT ·matmul_iq4_nl_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 520(DI)
 	MOVQ         88(DI), SI
 	LEAQ         4(DX), R8
 	MOVQ         $+3435973837, R9
@@ -625,25 +619,23 @@ TEXT ·matmul_iq4_nl_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x22, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 288(DI)
+	MOVQ         R8, 528(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         288(DI), R8
+	MOVQ         R8, 536(DI)
+	MOVQ         528(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   320(DI), R8
+	MOVQ   536(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   224(DI), R10
+	MOVQ   512(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   320(DI), R10
+	MOVQ   536(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   256(DI), R11
+	MOVQ   520(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -653,16 +645,8 @@ token2:
 	IMUL3Q  $+200, R11, R12
 	LEAQ    (CX)(R12*1), R12
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 480(DI)
 	VPXOR   X2, X2, X2
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 544(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 576(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 480(DI)
-	VPXOR   X3, X3, X3
-	VMOVUPS Y3, 512(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	VPXOR   X3, X3, X3
@@ -671,6 +655,14 @@ token2:
 	VMOVUPS Y3, 352(DI)
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 288(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 320(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 224(DI)
+	VPXOR   X3, X3, X3
+	VMOVUPS Y3, 256(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -873,39 +865,39 @@ block3:
 	VPBROADCASTD 32(R15), Y13
 	VMULPS       Y13, Y4, Y4
 	VCVTPH2PS    (R14), Y14
-	VFMADD213PS  608(DI), Y14, Y4
-	VMOVUPS      Y4, 608(DI)
+	VFMADD213PS  480(DI), Y14, Y4
+	VMOVUPS      Y4, 480(DI)
 	VMULPS       Y13, Y5, Y4
 	VCVTPH2PS    16(R14), Y5
 	VFMADD231PS  Y5, Y4, Y2
 	VPBROADCASTD 72(R15), Y4
 	VMULPS       Y4, Y6, Y6
-	VFMADD213PS  544(DI), Y14, Y6
-	VMOVUPS      Y6, 544(DI)
-	VMULPS       Y4, Y7, Y4
-	VFMADD213PS  576(DI), Y5, Y4
-	VMOVUPS      Y4, 576(DI)
-	VPBROADCASTD 112(R15), Y4
-	VMULPS       Y4, Y8, Y6
-	VFMADD213PS  480(DI), Y14, Y6
-	VMOVUPS      Y6, 480(DI)
-	VMULPS       Y4, Y9, Y4
-	VFMADD213PS  512(DI), Y5, Y4
-	VMOVUPS      Y4, 512(DI)
-	VPBROADCASTD 152(R15), Y4
-	VMULPS       Y4, Y10, Y6
 	VFMADD213PS  416(DI), Y14, Y6
 	VMOVUPS      Y6, 416(DI)
-	VMULPS       Y4, Y11, Y4
+	VMULPS       Y4, Y7, Y4
 	VFMADD213PS  448(DI), Y5, Y4
 	VMOVUPS      Y4, 448(DI)
-	VPBROADCASTD 192(R15), Y4
-	VMULPS       Y4, Y12, Y6
+	VPBROADCASTD 112(R15), Y4
+	VMULPS       Y4, Y8, Y6
 	VFMADD213PS  352(DI), Y14, Y6
 	VMOVUPS      Y6, 352(DI)
+	VMULPS       Y4, Y9, Y4
+	VFMADD213PS  384(DI), Y5, Y4
+	VMOVUPS      Y4, 384(DI)
+	VPBROADCASTD 152(R15), Y4
+	VMULPS       Y4, Y10, Y6
+	VFMADD213PS  288(DI), Y14, Y6
+	VMOVUPS      Y6, 288(DI)
+	VMULPS       Y4, Y11, Y4
+	VFMADD213PS  320(DI), Y5, Y4
+	VMOVUPS      Y4, 320(DI)
+	VPBROADCASTD 192(R15), Y4
+	VMULPS       Y4, Y12, Y6
+	VFMADD213PS  224(DI), Y14, Y6
+	VMOVUPS      Y6, 224(DI)
 	VMULPS       Y4, Y3, Y3
-	VFMADD213PS  384(DI), Y5, Y3
-	VMOVUPS      Y3, 384(DI)
+	VFMADD213PS  256(DI), Y5, Y3
+	VMOVUPS      Y3, 256(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -916,26 +908,10 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 608(DI), Y3
+	VMOVUPS 480(DI), Y3
 	VMOVUPS Y3, (R13)
 	VMOVUPS Y2, 32(R13)
 	LEAQ    1(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 544(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 576(DI), Y2
-	VMOVUPS Y2, 32(R13)
-	LEAQ    2(R12), R13
-	IMULQ   SI, R13
-	IMUL3Q  $+4, R13, R13
-	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y2
-	VMOVUPS Y2, (R13)
-	VMOVUPS 512(DI), Y2
-	VMOVUPS Y2, 32(R13)
-	LEAQ    3(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
@@ -943,24 +919,39 @@ block3_end:
 	VMOVUPS Y2, (R13)
 	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R13)
 	ADDQ    $+4, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 352(DI), Y2
+	VMOVUPS 224(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 384(DI), Y2
+	VMOVUPS 256(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 320(DI), R8
+	MOVQ 536(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 320(DI)
-	MOVQ 320(DI), R8
-	MOVQ 288(DI), R10
+	MOVQ R8, 536(DI)
+	MOVQ 528(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

@@ -408,7 +408,7 @@ row1_end:
 TEXT ·matmul_iq4_nl_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901c802 // str x2, [x0, #912]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -426,7 +426,7 @@ TEXT ·matmul_iq4_nl_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf901cc05 // str x5, [x0, #920]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -444,11 +444,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941c80a // ldr x10, [x0, #912]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf941cc0b // ldr x11, [x0, #920]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -460,37 +460,37 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -585,13 +585,13 @@ block3:
 	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x4e602882 // saddlp v2.4s, v4.8h
 	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
+	WORD $0x4e602862 // saddlp v2.4s, v3.8h
 	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x4e602882 // saddlp v2.4s, v4.8h
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x3dc009c2 // ldr q2, [x14, #32]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
@@ -674,13 +674,13 @@ block3:
 	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
 	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3d80840c // str q12, [x0, #528]
 	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80900c // str q12, [x0, #576]
+	WORD $0x3d80880c // str q12, [x0, #544]
 	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
 	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
+	WORD $0x3d808c0c // str q12, [x0, #560]
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
 	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
@@ -692,18 +692,18 @@ block3:
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
 	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4ea285e2 // add v2.4s, v15.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4ea385e3 // add v3.4s, v15.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4ea485e4 // add v4.4s, v15.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x4ea585e5 // add v5.4s, v15.4s, v5.4s
-	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x3d809005 // str q5, [x0, #576]
 	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
 	WORD $0x3dc019c5 // ldr q5, [x14, #96]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
@@ -775,7 +775,7 @@ block3:
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0x3d80a008 // str q8, [x0, #640]
 	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
 	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
 	WORD $0x4e602ac9 // saddlp v9.4s, v22.8h
@@ -783,25 +783,25 @@ block3:
 	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
 	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc08412 // ldr q18, [x0, #528]
 	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
 	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x3dc09014 // ldr q20, [x0, #576]
+	WORD $0x3dc08814 // ldr q20, [x0, #544]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602b54 // saddlp v20.4s, v26.8h
-	WORD $0x3dc09415 // ldr q21, [x0, #592]
+	WORD $0x3dc08c15 // ldr q21, [x0, #560]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
 	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
 	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
-	WORD $0x3d809c0c // str q12, [x0, #624]
+	WORD $0x3d80940c // str q12, [x0, #592]
 	WORD $0x4e602bac // saddlp v12.4s, v29.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80a00c // str q12, [x0, #640]
+	WORD $0x3d80980c // str q12, [x0, #608]
 	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
 	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x3d80a40c // str q12, [x0, #656]
+	WORD $0x3d809c0c // str q12, [x0, #624]
 	WORD $0x4e602aec // saddlp v12.4s, v23.8h
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
@@ -811,7 +811,7 @@ block3:
 	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
 	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
 	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
 	WORD $0x3dc019cc // ldr q12, [x14, #96]
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
@@ -886,9 +886,9 @@ block3:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x3dc0a01b // ldr q27, [x0, #640]
 	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
-	WORD $0x3d80b813 // str q19, [x0, #736]
+	WORD $0x3d80b013 // str q19, [x0, #704]
 	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
 	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
 	WORD $0x4e602ad3 // saddlp v19.4s, v22.8h
@@ -904,17 +904,17 @@ block3:
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
 	WORD $0x4e602b91 // saddlp v17.4s, v28.8h
+	WORD $0x3dc09413 // ldr q19, [x0, #592]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3d80a411 // str q17, [x0, #656]
+	WORD $0x4e602bb1 // saddlp v17.4s, v29.8h
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3d80a811 // str q17, [x0, #672]
+	WORD $0x4e602bd1 // saddlp v17.4s, v30.8h
 	WORD $0x3dc09c13 // ldr q19, [x0, #624]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
 	WORD $0x3d80ac11 // str q17, [x0, #688]
-	WORD $0x4e602bb1 // saddlp v17.4s, v29.8h
-	WORD $0x3dc0a013 // ldr q19, [x0, #640]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80b011 // str q17, [x0, #704]
-	WORD $0x4e602bd1 // saddlp v17.4s, v30.8h
-	WORD $0x3dc0a413 // ldr q19, [x0, #656]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80b411 // str q17, [x0, #720]
 	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
 	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -995,9 +995,9 @@ block3:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0b81b // ldr q27, [x0, #736]
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80c814 // str q20, [x0, #800]
+	WORD $0x3d80c014 // str q20, [x0, #768]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1013,17 +1013,17 @@ block3:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
+	WORD $0x3dc0a413 // ldr q19, [x0, #656]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x3d80b412 // str q18, [x0, #720]
+	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x3d80b812 // str q18, [x0, #736]
+	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
 	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x3d80bc12 // str q18, [x0, #752]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80c012 // str q18, [x0, #768]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0b413 // ldr q19, [x0, #720]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80c412 // str q18, [x0, #784]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -1107,9 +1107,9 @@ block3:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80d814 // str q20, [x0, #864]
+	WORD $0x3d80d014 // str q20, [x0, #832]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1125,17 +1125,17 @@ block3:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
+	WORD $0x3dc0b413 // ldr q19, [x0, #720]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x3d80c412 // str q18, [x0, #784]
+	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x3d80c812 // str q18, [x0, #800]
+	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
 	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x3d80cc12 // str q18, [x0, #816]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0c013 // ldr q19, [x0, #768]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80d012 // str q18, [x0, #832]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80d412 // str q18, [x0, #848]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -1216,9 +1216,9 @@ block3:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80e814 // str q20, [x0, #928]
+	WORD $0x3d80e014 // str q20, [x0, #896]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1234,17 +1234,17 @@ block3:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x3d80d412 // str q18, [x0, #848]
+	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x3d80d812 // str q18, [x0, #864]
+	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
 	WORD $0x3dc0cc13 // ldr q19, [x0, #816]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x3d80dc12 // str q18, [x0, #880]
-	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0d013 // ldr q19, [x0, #832]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80e012 // str q18, [x0, #896]
-	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
-	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80e412 // str q18, [x0, #912]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -1328,7 +1328,7 @@ block3:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb58508 // add v8.4s, v8.4s, v21.4s
@@ -1345,13 +1345,13 @@ block3:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc0e015 // ldr q21, [x0, #896]
+	WORD $0x3dc0d815 // ldr q21, [x0, #864]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
 	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc0e416 // ldr q22, [x0, #912]
+	WORD $0x3dc0dc16 // ldr q22, [x0, #880]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
 	WORD $0x4eb6856b // add v11.4s, v11.4s, v22.4s
@@ -1384,81 +1384,81 @@ block3:
 	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
 	WORD $0xfd4001d3 // ldr d19, [x14, #0]
 	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc06c14 // ldr q20, [x0, #432]
+	WORD $0x3dc06414 // ldr q20, [x0, #400]
 	WORD $0x4e33cd94 // fmla v20.4s, v12.4s, v19.4s
-	WORD $0x3d806c14 // str q20, [x0, #432]
+	WORD $0x3d806414 // str q20, [x0, #400]
 	WORD $0x6e32dd08 // fmul v8.4s, v8.4s, v18.4s
 	WORD $0xfd4005cc // ldr d12, [x14, #8]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc07014 // ldr q20, [x0, #448]
+	WORD $0x3dc06814 // ldr q20, [x0, #416]
 	WORD $0x4e2ccd14 // fmla v20.4s, v8.4s, v12.4s
-	WORD $0x3d807014 // str q20, [x0, #448]
+	WORD $0x3d806814 // str q20, [x0, #416]
 	WORD $0x6e32dd28 // fmul v8.4s, v9.4s, v18.4s
 	WORD $0xfd4009c9 // ldr d9, [x14, #16]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07414 // ldr q20, [x0, #464]
+	WORD $0x3dc06c14 // ldr q20, [x0, #432]
 	WORD $0x4e29cd14 // fmla v20.4s, v8.4s, v9.4s
-	WORD $0x3d807414 // str q20, [x0, #464]
+	WORD $0x3d806c14 // str q20, [x0, #432]
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
 	WORD $0xfd400dc8 // ldr d8, [x14, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
 	WORD $0x4e28ccd2 // fmla v18.4s, v6.4s, v8.4s
-	WORD $0x3d807812 // str q18, [x0, #480]
+	WORD $0x3d807012 // str q18, [x0, #448]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
-	WORD $0x3dc05c12 // ldr q18, [x0, #368]
+	WORD $0x3dc05412 // ldr q18, [x0, #336]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x3d805c12 // str q18, [x0, #368]
+	WORD $0x3d805412 // str q18, [x0, #336]
 	WORD $0x6e26ddaa // fmul v10.4s, v13.4s, v6.4s
-	WORD $0x3dc0600d // ldr q13, [x0, #384]
+	WORD $0x3dc0580d // ldr q13, [x0, #352]
 	WORD $0x4e2ccd4d // fmla v13.4s, v10.4s, v12.4s
-	WORD $0x3d80600d // str q13, [x0, #384]
+	WORD $0x3d80580d // str q13, [x0, #352]
 	WORD $0x6e26ddca // fmul v10.4s, v14.4s, v6.4s
-	WORD $0x3dc0640d // ldr q13, [x0, #400]
+	WORD $0x3dc05c0d // ldr q13, [x0, #368]
 	WORD $0x4e29cd4d // fmla v13.4s, v10.4s, v9.4s
-	WORD $0x3d80640d // str q13, [x0, #400]
+	WORD $0x3d805c0d // str q13, [x0, #368]
 	WORD $0x6e26dce6 // fmul v6.4s, v7.4s, v6.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dde7 // fmul v7.4s, v15.4s, v6.4s
-	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x4e33ccea // fmla v10.4s, v7.4s, v19.4s
-	WORD $0x3d804c0a // str q10, [x0, #304]
+	WORD $0x3d80440a // str q10, [x0, #272]
 	WORD $0x6e26de07 // fmul v7.4s, v16.4s, v6.4s
-	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e2cccea // fmla v10.4s, v7.4s, v12.4s
-	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0x6e26de27 // fmul v7.4s, v17.4s, v6.4s
-	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
 	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
-	WORD $0x3d80540a // str q10, [x0, #336]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6e26dd66 // fmul v6.4s, v11.4s, v6.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e33cc47 // fmla v7.4s, v2.4s, v19.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6e26dc62 // fmul v2.4s, v3.4s, v6.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e2ccc43 // fmla v3.4s, v2.4s, v12.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0x6e26dc82 // fmul v2.4s, v4.4s, v6.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0x6e26dca2 // fmul v2.4s, v5.4s, v6.4s
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e28cc43 // fmla v3.4s, v2.4s, v8.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -1471,52 +1471,52 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -6,15 +6,13 @@
 TEXT ·matmul_iq4_xs_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 344(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -23,67 +21,67 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 304(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
-	MOVQ   960(DI), DX
+	MOVQ   288(DI), CX
+	MOVQ   344(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 336(DI)
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
-	MOVQ   960(DI), DX
+	MOVQ   344(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 832(DI)
+	MOVQ   DX, 328(DI)
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), DX
+	MOVQ   328(DI), DX
 	IMUL3Q $+292, DX, DX
-	MOVQ   576(DI), SI
+	MOVQ   296(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, SI
-	MOVQ   960(DI), R8
+	MOVQ   344(DI), R8
 	CMPQ   R8, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   896(DI), R9
+	MOVQ   336(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
@@ -210,34 +208,32 @@ group4:
 	PREFETCHT0   1024(R9)
 	PREFETCHT0   1024(R8)
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
+	MOVQ         344(DI), R8
 	CMPQ         SI, R8
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), DX
-	MOVQ    640(DI), SI
+	MOVQ    328(DI), DX
+	MOVQ    304(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z2, (SI)
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z3, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 832(DI)
-	MOVQ    832(DI), DX
+	MOVQ    DX, 328(DI)
 	CMPQ    DX, BX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -259,44 +255,42 @@ TEXT ·matmul_iq4_xs_avx512vnni_16x1_group2(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2208, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 304(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   704(DI), SI
+	MOVQ   312(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
@@ -407,26 +401,24 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    704(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    312(DI), SI
+	MOVQ    296(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z2, (SI)
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 704(DI)
-	MOVQ    704(DI), SI
+	MOVQ    SI, 312(DI)
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -438,14 +430,12 @@ row1_end:
 TEXT ·matmul_iq4_xs_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 1616(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 1624(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -454,107 +444,105 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 1640(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 1664(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 1608(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 1672(DI)
+	MOVQ         1624(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         1608(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 1600(DI)
+	MOVQ         1664(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 1648(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 1632(DI)
+	MOVQ         1624(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   1632(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   1616(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 1680(DI)
+	MOVQ   1624(DI), CX
+	MOVQ   1632(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   1616(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1216(DI)
-	MOVQ   512(DI), CX
+	MOVQ   CX, 1688(DI)
+	MOVQ   1632(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   1608(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 1344(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 1696(DI)
+	MOVQ   1600(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   $+0, DX
-	MOVQ   DX, 704(DI)
-	MOVQ   640(DI), DX
+	MOVQ   DX, 1656(DI)
+	MOVQ   1648(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    704(DI), DX
+	MOVQ    1656(DI), DX
 	IMUL3Q  $+2336, DX, DX
-	MOVQ    576(DI), SI
+	MOVQ    1640(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 2048(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1984(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1920(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1856(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1792(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1728(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1664(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1600(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1536(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1472(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1408(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1280(DI)
+	VMOVUPS Z2, 1216(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1152(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1088(DI)
 	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 1024(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 960(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 896(DI)
+	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 832(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 768(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 704(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 640(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 576(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 512(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 448(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 384(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 320(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 256(DI)
 	MOVQ    $+0, SI
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, SI, R8
-	MOVQ    1024(DI), R9
+	MOVQ    1680(DI), R9
 	ADDQ    R8, R9
-	MOVQ    1216(DI), R10
+	MOVQ    1688(DI), R10
 	LEAQ    (R10)(R8*1), R8
 	MOVQ    SI, R10
-	MOVQ    896(DI), R11
+	MOVQ    1664(DI), R11
 	IMULQ   R11, R10
 	IMUL3Q  $+292, R10, R10
 	LEAQ    (DX)(R10*1), R10
@@ -570,15 +558,15 @@ block3:
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 2368(DI)
+	VMOVUPS Z13, 1536(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 2304(DI)
+	VMOVUPS Z13, 1472(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 2240(DI)
+	VMOVUPS Z13, 1408(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 2176(DI)
+	VMOVUPS Z13, 1344(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 2112(DI)
+	VMOVUPS Z13, 1280(DI)
 	MOVQ    $+0, R11
 
 group4:
@@ -882,10 +870,10 @@ group4:
 	VFMADD231PS  Z29, Z20, Z8
 	VFMADD231PS  Z29, Z22, Z10
 	VFMADD231PS  Z29, Z24, Z12
-	VFMADD213PS  2304(DI), Z29, Z26
-	VMOVUPS      Z26, 2304(DI)
-	VFMADD213PS  2176(DI), Z29, Z28
-	VMOVUPS      Z28, 2176(DI)
+	VFMADD213PS  1472(DI), Z29, Z26
+	VMOVUPS      Z26, 1472(DI)
+	VFMADD213PS  1344(DI), Z29, Z28
+	VMOVUPS      Z28, 1344(DI)
 	VPMOVSXBD    32(R12), Z14
 	VCVTDQ2PS    Z14, Z14
 	VFMADD231PS  Z14, Z15, Z3
@@ -893,73 +881,73 @@ group4:
 	VFMADD231PS  Z14, Z19, Z7
 	VFMADD231PS  Z14, Z21, Z9
 	VFMADD231PS  Z14, Z23, Z11
-	VFMADD213PS  2368(DI), Z14, Z25
-	VMOVUPS      Z25, 2368(DI)
-	VFMADD213PS  2240(DI), Z14, Z27
-	VMOVUPS      Z27, 2240(DI)
-	VFMADD213PS  2112(DI), Z14, Z13
-	VMOVUPS      Z13, 2112(DI)
+	VFMADD213PS  1536(DI), Z14, Z25
+	VMOVUPS      Z25, 1536(DI)
+	VFMADD213PS  1408(DI), Z14, Z27
+	VMOVUPS      Z27, 1408(DI)
+	VFMADD213PS  1280(DI), Z14, Z13
+	VMOVUPS      Z13, 1280(DI)
 	ADDQ         $+1, R11
 	CMPQ         R11, $+8
 	JLT          group4
 	VPBROADCASTD 256(R10), Z13
 	VMULPS       Z13, Z2, Z2
 	VCVTPH2PS    (R9), Z14
-	VFMADD213PS  2048(DI), Z14, Z2
-	VMOVUPS      Z2, 2048(DI)
+	VFMADD213PS  1216(DI), Z14, Z2
+	VMOVUPS      Z2, 1216(DI)
 	VMULPS       Z13, Z3, Z2
 	VCVTPH2PS    (R8), Z3
-	VFMADD213PS  1984(DI), Z3, Z2
-	VMOVUPS      Z2, 1984(DI)
+	VFMADD213PS  1152(DI), Z3, Z2
+	VMOVUPS      Z2, 1152(DI)
 	VPBROADCASTD 548(R10), Z2
 	VMULPS       Z2, Z4, Z4
-	VFMADD213PS  1920(DI), Z14, Z4
-	VMOVUPS      Z4, 1920(DI)
+	VFMADD213PS  1088(DI), Z14, Z4
+	VMOVUPS      Z4, 1088(DI)
 	VMULPS       Z2, Z5, Z2
-	VFMADD213PS  1856(DI), Z3, Z2
-	VMOVUPS      Z2, 1856(DI)
+	VFMADD213PS  1024(DI), Z3, Z2
+	VMOVUPS      Z2, 1024(DI)
 	VPBROADCASTD 840(R10), Z2
 	VMULPS       Z2, Z6, Z4
-	VFMADD213PS  1792(DI), Z14, Z4
-	VMOVUPS      Z4, 1792(DI)
+	VFMADD213PS  960(DI), Z14, Z4
+	VMOVUPS      Z4, 960(DI)
 	VMULPS       Z2, Z7, Z2
-	VFMADD213PS  1728(DI), Z3, Z2
-	VMOVUPS      Z2, 1728(DI)
+	VFMADD213PS  896(DI), Z3, Z2
+	VMOVUPS      Z2, 896(DI)
 	VPBROADCASTD 1132(R10), Z2
 	VMULPS       Z2, Z8, Z4
-	VFMADD213PS  1664(DI), Z14, Z4
-	VMOVUPS      Z4, 1664(DI)
-	VMULPS       Z2, Z9, Z2
-	VFMADD213PS  1600(DI), Z3, Z2
-	VMOVUPS      Z2, 1600(DI)
-	VPBROADCASTD 1424(R10), Z2
-	VMULPS       Z2, Z10, Z4
-	VFMADD213PS  1536(DI), Z14, Z4
-	VMOVUPS      Z4, 1536(DI)
-	VMULPS       Z2, Z11, Z2
-	VFMADD213PS  1472(DI), Z3, Z2
-	VMOVUPS      Z2, 1472(DI)
-	VPBROADCASTD 1716(R10), Z2
-	VMULPS       Z2, Z12, Z4
-	VFMADD213PS  1408(DI), Z14, Z4
-	VMOVUPS      Z4, 1408(DI)
-	VMULPS       2368(DI), Z2, Z2
-	VFMADD213PS  1280(DI), Z3, Z2
-	VMOVUPS      Z2, 1280(DI)
-	VPBROADCASTD 2008(R10), Z2
-	VMULPS       2304(DI), Z2, Z4
-	VFMADD213PS  1152(DI), Z14, Z4
-	VMOVUPS      Z4, 1152(DI)
-	VMULPS       2240(DI), Z2, Z2
-	VFMADD213PS  1088(DI), Z3, Z2
-	VMOVUPS      Z2, 1088(DI)
-	VPBROADCASTD 2300(R10), Z2
-	VMULPS       2176(DI), Z2, Z4
 	VFMADD213PS  832(DI), Z14, Z4
 	VMOVUPS      Z4, 832(DI)
-	VMULPS       2112(DI), Z2, Z2
+	VMULPS       Z2, Z9, Z2
 	VFMADD213PS  768(DI), Z3, Z2
 	VMOVUPS      Z2, 768(DI)
+	VPBROADCASTD 1424(R10), Z2
+	VMULPS       Z2, Z10, Z4
+	VFMADD213PS  704(DI), Z14, Z4
+	VMOVUPS      Z4, 704(DI)
+	VMULPS       Z2, Z11, Z2
+	VFMADD213PS  640(DI), Z3, Z2
+	VMOVUPS      Z2, 640(DI)
+	VPBROADCASTD 1716(R10), Z2
+	VMULPS       Z2, Z12, Z4
+	VFMADD213PS  576(DI), Z14, Z4
+	VMOVUPS      Z4, 576(DI)
+	VMULPS       1536(DI), Z2, Z2
+	VFMADD213PS  512(DI), Z3, Z2
+	VMOVUPS      Z2, 512(DI)
+	VPBROADCASTD 2008(R10), Z2
+	VMULPS       1472(DI), Z2, Z4
+	VFMADD213PS  448(DI), Z14, Z4
+	VMOVUPS      Z4, 448(DI)
+	VMULPS       1408(DI), Z2, Z2
+	VFMADD213PS  384(DI), Z3, Z2
+	VMOVUPS      Z2, 384(DI)
+	VPBROADCASTD 2300(R10), Z2
+	VMULPS       1344(DI), Z2, Z4
+	VFMADD213PS  320(DI), Z14, Z4
+	VMOVUPS      Z4, 320(DI)
+	VMULPS       1280(DI), Z2, Z2
+	VFMADD213PS  256(DI), Z3, Z2
+	VMOVUPS      Z2, 256(DI)
 	PREFETCHT0   1024(R9)
 	PREFETCHT0   1024(R8)
 	ADDQ         $+1, SI
@@ -967,110 +955,108 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), DX
+	MOVQ    1656(DI), DX
 	IMUL3Q  $+8, DX, DX
 	MOVQ    DX, SI
-	MOVQ    960(DI), R8
+	MOVQ    1672(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1696(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 2048(DI), Z2
+	VMOVUPS 1216(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1984(DI), Z2
+	VMOVUPS 1152(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    1(DX), SI
-	MOVQ    960(DI), R8
+	MOVQ    1672(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1696(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1920(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1856(DI), Z2
+	VMOVUPS 1024(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    2(DX), SI
-	MOVQ    960(DI), R8
+	MOVQ    1672(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1696(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1792(DI), Z2
+	VMOVUPS 960(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1728(DI), Z2
+	VMOVUPS 896(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    3(DX), SI
-	MOVQ    960(DI), R8
+	MOVQ    1672(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1696(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1664(DI), Z2
+	VMOVUPS 832(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1600(DI), Z2
+	VMOVUPS 768(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    4(DX), SI
-	MOVQ    960(DI), R8
+	MOVQ    1672(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1696(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1536(DI), Z2
+	VMOVUPS 704(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1472(DI), Z2
+	VMOVUPS 640(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    5(DX), SI
-	MOVQ    960(DI), R8
+	MOVQ    1672(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1696(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1408(DI), Z2
+	VMOVUPS 576(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1280(DI), Z2
+	VMOVUPS 512(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    6(DX), SI
-	MOVQ    960(DI), R8
+	MOVQ    1672(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1696(DI), R8
 	ADDQ    SI, R8
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 448(DI), Z2
 	VMOVUPS Z2, (R8)
 	LEAQ    (CX)(SI*1), SI
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 384(DI), Z2
 	VMOVUPS Z2, (SI)
 	ADDQ    $+7, DX
-	MOVQ    960(DI), SI
+	MOVQ    1672(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1344(DI), SI
+	MOVQ    1696(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 320(DI), Z2
 	VMOVUPS Z2, (SI)
 	LEAQ    (CX)(DX*1), DX
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 256(DI), Z2
 	VMOVUPS Z2, (DX)
-	MOVQ    704(DI), DX
+	MOVQ    1656(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 704(DI)
-	MOVQ    704(DI), DX
-	MOVQ    640(DI), SI
+	MOVQ    DX, 1656(DI)
+	MOVQ    1648(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 1632(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 1632(DI)
+	MOVQ 1624(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1082,14 +1068,12 @@ row1_end:
 TEXT ·matmul_iq4_xs_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1098,62 +1082,60 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         344(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 352(DI)
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 768(DI)
+	MOVQ   SI, 320(DI)
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 832(DI)
+	MOVQ   DX, 328(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 896(DI)
-	MOVQ   640(DI), DX
+	MOVQ   DX, 336(DI)
+	MOVQ   304(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), DX
+	MOVQ   336(DI), DX
 	IMUL3Q $+584, DX, DX
-	MOVQ   576(DI), SI
+	MOVQ   296(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1165,11 +1147,11 @@ token2:
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   1024(DI), R9
+	MOVQ   352(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   960(DI), R11
+	MOVQ   344(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -1334,42 +1316,40 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), DX
+	MOVQ    336(DI), DX
 	IMUL3Q  $+2, DX, DX
 	MOVQ    DX, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z2, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    328(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
 	ADDQ    $+1, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z4, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    R8, SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z5, (DX)
-	MOVQ    896(DI), DX
+	MOVQ    336(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 896(DI)
-	MOVQ    896(DI), DX
-	MOVQ    640(DI), SI
+	MOVQ    DX, 336(DI)
+	MOVQ    304(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1381,14 +1361,12 @@ row1_end:
 TEXT ·matmul_iq4_xs_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1397,62 +1375,60 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         344(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 352(DI)
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	ADDQ   DX, SI
-	MOVQ   SI, 768(DI)
+	MOVQ   SI, 320(DI)
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 832(DI)
+	MOVQ   DX, 328(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 896(DI)
-	MOVQ   640(DI), DX
+	MOVQ   DX, 336(DI)
+	MOVQ   304(DI), DX
 	CMPQ   DX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), DX
+	MOVQ   336(DI), DX
 	IMUL3Q $+1168, DX, DX
-	MOVQ   576(DI), SI
+	MOVQ   296(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1468,11 +1444,11 @@ token2:
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   1024(DI), R9
+	MOVQ   352(DI), R9
 	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   960(DI), R11
+	MOVQ   344(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -1711,62 +1687,60 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), DX
+	MOVQ    336(DI), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    DX, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z2, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    328(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z3, (SI)
 	LEAQ    1(DX), SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z4, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    328(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z5, (SI)
 	LEAQ    2(DX), SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z6, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    328(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z7, (SI)
 	ADDQ    $+3, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z8, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    R8, SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z9, (DX)
-	MOVQ    896(DI), DX
+	MOVQ    336(DI), DX
 	ADDQ    $+1, DX
-	MOVQ    DX, 896(DI)
-	MOVQ    896(DI), DX
-	MOVQ    640(DI), SI
+	MOVQ    DX, 336(DI)
+	MOVQ    304(DI), SI
 	CMPQ    DX, SI
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

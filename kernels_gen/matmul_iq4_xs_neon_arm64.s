@@ -24,31 +24,31 @@ TEXT ·matmul_iq4_xs_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -445,11 +445,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -460,7 +459,7 @@ row1_end:
 TEXT ·matmul_iq4_xs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9024802 // str x2, [x0, #1168]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -476,10 +475,10 @@ TEXT ·matmul_iq4_xs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf9025803 // str x3, [x0, #1200]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9024c04 // str x4, [x0, #1176]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -488,25 +487,25 @@ TEXT ·matmul_iq4_xs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9025006 // str x6, [x0, #1184]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9025406 // str x6, [x0, #1192]
+	WORD $0xf9425006 // ldr x6, [x0, #1184]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9425406 // ldr x6, [x0, #1192]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9424807 // ldr x7, [x0, #1168]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9425407 // ldr x7, [x0, #1192]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9424c08 // ldr x8, [x0, #1176]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -516,16 +515,10 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf942580a // ldr x10, [x0, #1200]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -533,23 +526,29 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -563,16 +562,6 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -595,6 +584,16 @@ block3:
 	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -685,13 +684,13 @@ group4:
 	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
-	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0x3dc029c2 // ldr q2, [x14, #160]
 	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
 	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
@@ -774,18 +773,18 @@ group4:
 	WORD $0x4eb284c6 // add v6.4s, v6.4s, v18.4s
 	WORD $0x4e602b12 // saddlp v18.4s, v24.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x3d80d80c // str q12, [x0, #864]
+	WORD $0x3d80c40c // str q12, [x0, #784]
 	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80dc0c // str q12, [x0, #880]
+	WORD $0x3d80c80c // str q12, [x0, #800]
 	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
 	WORD $0x4eac85cc // add v12.4s, v14.4s, v12.4s
-	WORD $0x3d80e00c // str q12, [x0, #896]
+	WORD $0x3d80cc0c // str q12, [x0, #816]
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
 	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
 	WORD $0x4eac85ec // add v12.4s, v15.4s, v12.4s
-	WORD $0x3d80e40c // str q12, [x0, #912]
+	WORD $0x3d80d00c // str q12, [x0, #832]
 	WORD $0x4e602bac // saddlp v12.4s, v29.8h
 	WORD $0x4eac860c // add v12.4s, v16.4s, v12.4s
 	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
@@ -793,16 +792,16 @@ group4:
 	WORD $0x4e602aee // saddlp v14.4s, v23.8h
 	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
 	WORD $0x4ea285c2 // add v2.4s, v14.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4ea385c3 // add v3.4s, v14.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
 	WORD $0x4ea485c4 // add v4.4s, v14.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
 	WORD $0x4ea585c5 // add v5.4s, v14.4s, v5.4s
 	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
 	WORD $0x3dc039ce // ldr q14, [x14, #224]
@@ -875,7 +874,7 @@ group4:
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d80f408 // str q8, [x0, #976]
+	WORD $0x3d80e008 // str q8, [x0, #896]
 	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
 	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
 	WORD $0x4e602ac9 // saddlp v9.4s, v22.8h
@@ -883,26 +882,26 @@ group4:
 	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
 	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
 	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4eaa864a // add v10.4s, v18.4s, v10.4s
 	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
-	WORD $0x3dc0dc14 // ldr q20, [x0, #880]
+	WORD $0x3dc0c814 // ldr q20, [x0, #800]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602b54 // saddlp v20.4s, v26.8h
-	WORD $0x3dc0e015 // ldr q21, [x0, #896]
+	WORD $0x3dc0cc15 // ldr q21, [x0, #816]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
 	WORD $0x4e602b93 // saddlp v19.4s, v28.8h
-	WORD $0x3dc0e415 // ldr q21, [x0, #912]
+	WORD $0x3dc0d015 // ldr q21, [x0, #832]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3d80e813 // str q19, [x0, #928]
+	WORD $0x3d80d413 // str q19, [x0, #848]
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
 	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
-	WORD $0x3d80ec0c // str q12, [x0, #944]
+	WORD $0x3d80d80c // str q12, [x0, #864]
 	WORD $0x4e602bcc // saddlp v12.4s, v30.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d80f00c // str q12, [x0, #960]
+	WORD $0x3d80dc0c // str q12, [x0, #880]
 	WORD $0x4e602aec // saddlp v12.4s, v23.8h
 	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
@@ -986,9 +985,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4eb38773 // add v19.4s, v27.4s, v19.4s
-	WORD $0x3d810413 // str q19, [x0, #1040]
+	WORD $0x3d80f013 // str q19, [x0, #960]
 	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
 	WORD $0x4eb38508 // add v8.4s, v8.4s, v19.4s
 	WORD $0x4e602ad3 // saddlp v19.4s, v22.8h
@@ -1004,17 +1003,17 @@ group4:
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
 	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
 	WORD $0x4e602b91 // saddlp v17.4s, v28.8h
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80f811 // str q17, [x0, #992]
+	WORD $0x3d80e411 // str q17, [x0, #912]
 	WORD $0x4e602bb1 // saddlp v17.4s, v29.8h
-	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
+	WORD $0x3dc0d813 // ldr q19, [x0, #864]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d80fc11 // str q17, [x0, #1008]
+	WORD $0x3d80e811 // str q17, [x0, #928]
 	WORD $0x4e602bd1 // saddlp v17.4s, v30.8h
-	WORD $0x3dc0f013 // ldr q19, [x0, #960]
+	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3d810011 // str q17, [x0, #1024]
+	WORD $0x3d80ec11 // str q17, [x0, #944]
 	WORD $0x4e602af1 // saddlp v17.4s, v23.8h
 	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -1095,9 +1094,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d811414 // str q20, [x0, #1104]
+	WORD $0x3d810014 // str q20, [x0, #1024]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1113,17 +1112,17 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x3dc0e413 // ldr q19, [x0, #912]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810812 // str q18, [x0, #1056]
+	WORD $0x3d80f412 // str q18, [x0, #976]
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d810c12 // str q18, [x0, #1072]
+	WORD $0x3d80f812 // str q18, [x0, #992]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc10013 // ldr q19, [x0, #1024]
+	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811012 // str q18, [x0, #1088]
+	WORD $0x3d80fc12 // str q18, [x0, #1008]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -1207,9 +1206,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d812414 // str q20, [x0, #1168]
+	WORD $0x3d811014 // str q20, [x0, #1088]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1225,17 +1224,17 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc10813 // ldr q19, [x0, #1056]
+	WORD $0x3dc0f413 // ldr q19, [x0, #976]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811812 // str q18, [x0, #1120]
+	WORD $0x3d810412 // str q18, [x0, #1040]
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
+	WORD $0x3dc0f813 // ldr q19, [x0, #992]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d811c12 // str q18, [x0, #1136]
+	WORD $0x3d810812 // str q18, [x0, #1056]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc11013 // ldr q19, [x0, #1088]
+	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812012 // str q18, [x0, #1152]
+	WORD $0x3d810c12 // str q18, [x0, #1072]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -1316,9 +1315,9 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d813414 // str q20, [x0, #1232]
+	WORD $0x3d812014 // str q20, [x0, #1152]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1334,17 +1333,17 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x3dc10413 // ldr q19, [x0, #1040]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812812 // str q18, [x0, #1184]
+	WORD $0x3d811412 // str q18, [x0, #1104]
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc11c13 // ldr q19, [x0, #1136]
+	WORD $0x3dc10813 // ldr q19, [x0, #1056]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d812c12 // str q18, [x0, #1200]
+	WORD $0x3d811812 // str q18, [x0, #1120]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc12013 // ldr q19, [x0, #1152]
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d813012 // str q18, [x0, #1216]
+	WORD $0x3d811c12 // str q18, [x0, #1136]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
@@ -1428,7 +1427,7 @@ group4:
 	WORD $0x4e3bc1ef // smull2 v15.8h, v15.16b, v27.16b
 	WORD $0x4e6fbfef // addp v15.8h, v31.8h, v15.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc1341b // ldr q27, [x0, #1232]
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb58508 // add v8.4s, v8.4s, v21.4s
@@ -1445,13 +1444,13 @@ group4:
 	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
 	WORD $0x4eb284e7 // add v7.4s, v7.4s, v18.4s
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
-	WORD $0x3dc12813 // ldr q19, [x0, #1184]
+	WORD $0x3dc11413 // ldr q19, [x0, #1104]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
-	WORD $0x3dc12c15 // ldr q21, [x0, #1200]
+	WORD $0x3dc11815 // ldr q21, [x0, #1120]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
 	WORD $0x4e602bd5 // saddlp v21.4s, v30.8h
-	WORD $0x3dc13016 // ldr q22, [x0, #1216]
+	WORD $0x3dc11c16 // ldr q22, [x0, #1136]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602af6 // saddlp v22.4s, v23.8h
 	WORD $0x4eb6856b // add v11.4s, v11.4s, v22.4s
@@ -1487,166 +1486,166 @@ group4:
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4e32cd93 // fmla v19.4s, v12.4s, v18.4s
-	WORD $0x3d80c413 // str q19, [x0, #784]
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
+	WORD $0x3d80b013 // str q19, [x0, #704]
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
 	WORD $0x4e32cd4c // fmla v12.4s, v10.4s, v18.4s
-	WORD $0x3d80b40c // str q12, [x0, #720]
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x3d80a00c // str q12, [x0, #640]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
 	WORD $0x4e32cdea // fmla v10.4s, v15.4s, v18.4s
-	WORD $0x3d80a40a // str q10, [x0, #656]
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3d80900a // str q10, [x0, #576]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
 	WORD $0x4e32cc4a // fmla v10.4s, v2.4s, v18.4s
-	WORD $0x3d80940a // str q10, [x0, #592]
+	WORD $0x3d80800a // str q10, [x0, #512]
 	WORD $0xbd4025c2 // ldr s2, [x14, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
 	WORD $0x4e22cd0a // fmla v10.4s, v8.4s, v2.4s
-	WORD $0x3d80c00a // str q10, [x0, #768]
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3d80ac0a // str q10, [x0, #688]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x4e22cda8 // fmla v8.4s, v13.4s, v2.4s
-	WORD $0x3d80b008 // str q8, [x0, #704]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x4e22ce08 // fmla v8.4s, v16.4s, v2.4s
-	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4e22cc68 // fmla v8.4s, v3.4s, v2.4s
-	WORD $0x3d809008 // str q8, [x0, #576]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0xbd4029c2 // ldr s2, [x14, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0xbd402dc2 // ldr s2, [x14, #44]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b803 // ldr q3, [x0, #736]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80b803 // str q3, [x0, #736]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400164 // ldr d4, [x11, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400565 // ldr d5, [x11, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d807c06 // str q6, [x0, #496]
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400966 // ldr d6, [x11, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc0b803 // ldr q3, [x0, #736]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
 	WORD $0xfd400d63 // ldr d3, [x11, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d807008 // str q8, [x0, #448]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x910d2181 // add x1, x12, #840
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
 	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x3dc09004 // ldr q4, [x0, #576]
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x3d803c05 // str q5, [x0, #240]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
@@ -1659,28 +1658,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -1689,33 +1675,45 @@ block3_end:
 	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9425406 // ldr x6, [x0, #1192]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9025406 // str x6, [x0, #1192]
+	WORD $0xf9425007 // ldr x7, [x0, #1184]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -1726,7 +1724,7 @@ row1_end:
 TEXT ·matmul_iq4_xs_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1742,10 +1740,10 @@ TEXT ·matmul_iq4_xs_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9009803 // str x3, [x0, #304]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9008c04 // str x4, [x0, #280]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1754,25 +1752,25 @@ TEXT ·matmul_iq4_xs_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9009006 // str x6, [x0, #288]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9009406 // str x6, [x0, #296]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9409407 // ldr x7, [x0, #296]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9408c08 // ldr x8, [x0, #280]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1782,20 +1780,20 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0xf940980a // ldr x10, [x0, #304]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3d803806 // str q6, [x0, #224]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3d803c06 // str q6, [x0, #240]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2346,21 +2344,21 @@ group4:
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
-	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4e2fcd4e // fmla v14.4s, v10.4s, v15.4s
-	WORD $0x3d80480e // str q14, [x0, #288]
+	WORD $0x3d80340e // str q14, [x0, #208]
 	WORD $0x6e26dd6a // fmul v10.4s, v11.4s, v6.4s
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3dc0380b // ldr q11, [x0, #224]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x3d80380b // str q11, [x0, #224]
 	WORD $0x6e26dd87 // fmul v7.4s, v12.4s, v6.4s
-	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x3dc03c0a // ldr q10, [x0, #240]
 	WORD $0x4e28ccea // fmla v10.4s, v7.4s, v8.4s
-	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x3d803c0a // str q10, [x0, #240]
 	WORD $0x6e26dda6 // fmul v6.4s, v13.4s, v6.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
@@ -2382,24 +2380,23 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9009406 // str x6, [x0, #296]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

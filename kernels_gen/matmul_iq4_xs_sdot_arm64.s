@@ -6,13 +6,13 @@
 TEXT ·matmul_iq4_xs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9008c03 // str x3, [x0, #280]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -27,49 +27,49 @@ TEXT ·matmul_iq4_xs_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9009403 // str x3, [x0, #296]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9008404 // str x4, [x0, #264]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9408405 // ldr x5, [x0, #264]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408407 // ldr x7, [x0, #264]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9009c07 // str x7, [x0, #312]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf900a006 // str x6, [x0, #320]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -78,18 +78,18 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9409408 // ldr x8, [x0, #296]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3d803806 // str q6, [x0, #224]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3d803c06 // str q6, [x0, #240]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -521,21 +521,21 @@ group4:
 	WORD $0x6e2fdd67 // fmul v7.4s, v11.4s, v15.4s
 	WORD $0xfd400128 // ldr d8, [x9, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc03409 // ldr q9, [x0, #208]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x3d803409 // str q9, [x0, #208]
 	WORD $0x6e2fdd87 // fmul v7.4s, v12.4s, v15.4s
 	WORD $0xfd400528 // ldr d8, [x9, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc03809 // ldr q9, [x0, #224]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x3d803809 // str q9, [x0, #224]
 	WORD $0x6e2fdda7 // fmul v7.4s, v13.4s, v15.4s
 	WORD $0xfd400928 // ldr d8, [x9, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x3d803c09 // str q9, [x0, #240]
 	WORD $0x6e2fddc7 // fmul v7.4s, v14.4s, v15.4s
 	WORD $0xfd400d28 // ldr d8, [x9, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
@@ -551,19 +551,19 @@ block3_end:
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3d800503 // str q3, [x8, #16]
 	WORD $0x3d800904 // str q4, [x8, #32]
 	WORD $0x3d800d05 // str q5, [x8, #48]
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
 	WORD $0x3d800ce6 // str q6, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
@@ -571,11 +571,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -586,7 +585,7 @@ row1_end:
 TEXT ·matmul_iq4_xs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9012002 // str x2, [x0, #576]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -602,10 +601,10 @@ TEXT ·matmul_iq4_xs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf9013003 // str x3, [x0, #608]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9012404 // str x4, [x0, #584]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -614,25 +613,25 @@ TEXT ·matmul_iq4_xs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9012806 // str x6, [x0, #592]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9012c06 // str x6, [x0, #600]
+	WORD $0xf9412806 // ldr x6, [x0, #592]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9412c06 // ldr x6, [x0, #600]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9412007 // ldr x7, [x0, #576]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9412408 // ldr x8, [x0, #584]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -642,16 +641,10 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf941300a // ldr x10, [x0, #608]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -659,23 +652,29 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -699,19 +698,19 @@ block3:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80a00b // str q11, [x0, #640]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d809c0b // str q11, [x0, #624]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80940b // str q11, [x0, #592]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d808c0b // str q11, [x0, #560]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d807c0b // str q11, [x0, #496]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80780b // str q11, [x0, #480]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80740b // str q11, [x0, #464]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1071,45 +1070,45 @@ group4:
 	WORD $0x4e3bcdc2 // fmla v2.4s, v14.4s, v27.4s
 	WORD $0x4e3bce46 // fmla v6.4s, v18.4s, v27.4s
 	WORD $0x4e3bceca // fmla v10.4s, v22.4s, v27.4s
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
 	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
-	WORD $0x3d80940e // str q14, [x0, #592]
+	WORD $0x3d80800e // str q14, [x0, #512]
 	WORD $0xbd4025ce // ldr s14, [x14, #36]
 	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e2ecde3 // fmla v3.4s, v15.4s, v14.4s
 	WORD $0x4e2ece67 // fmla v7.4s, v19.4s, v14.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e2eceef // fmla v15.4s, v23.4s, v14.4s
-	WORD $0x3d80a00f // str q15, [x0, #640]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3d808c0f // str q15, [x0, #560]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3d807c0f // str q15, [x0, #496]
 	WORD $0xbd4029cb // ldr s11, [x14, #40]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bce04 // fmla v4.4s, v16.4s, v11.4s
 	WORD $0x4e2bce88 // fmla v8.4s, v20.4s, v11.4s
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
 	WORD $0x4e2bcf0e // fmla v14.4s, v24.4s, v11.4s
-	WORD $0x3d809c0e // str q14, [x0, #624]
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3d80880e // str q14, [x0, #544]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
 	WORD $0x4e2bcd8e // fmla v14.4s, v12.4s, v11.4s
-	WORD $0x3d808c0e // str q14, [x0, #560]
+	WORD $0x3d80780e // str q14, [x0, #480]
 	WORD $0xbd402dcb // ldr s11, [x14, #44]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bce25 // fmla v5.4s, v17.4s, v11.4s
 	WORD $0x4e2bcea9 // fmla v9.4s, v21.4s, v11.4s
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
 	WORD $0x4e2bcf2c // fmla v12.4s, v25.4s, v11.4s
-	WORD $0x3d80980c // str q12, [x0, #608]
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3d80840c // str q12, [x0, #528]
+	WORD $0x3dc0740c // ldr q12, [x0, #464]
 	WORD $0x4e2bcdac // fmla v12.4s, v13.4s, v11.4s
-	WORD $0x3d80880c // str q12, [x0, #544]
+	WORD $0x3d80740c // str q12, [x0, #464]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -1119,88 +1118,88 @@ group4:
 	WORD $0x6e2bdc42 // fmul v2.4s, v2.4s, v11.4s
 	WORD $0xfd40016c // ldr d12, [x11, #0]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc0780d // ldr q13, [x0, #480]
+	WORD $0x3dc0640d // ldr q13, [x0, #400]
 	WORD $0x4e2ccc4d // fmla v13.4s, v2.4s, v12.4s
-	WORD $0x3d80780d // str q13, [x0, #480]
+	WORD $0x3d80640d // str q13, [x0, #400]
 	WORD $0x6e2bdc62 // fmul v2.4s, v3.4s, v11.4s
 	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07c0d // ldr q13, [x0, #496]
+	WORD $0x3dc0680d // ldr q13, [x0, #416]
 	WORD $0x4e23cc4d // fmla v13.4s, v2.4s, v3.4s
-	WORD $0x3d807c0d // str q13, [x0, #496]
+	WORD $0x3d80680d // str q13, [x0, #416]
 	WORD $0x6e2bdc82 // fmul v2.4s, v4.4s, v11.4s
 	WORD $0xfd400964 // ldr d4, [x11, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
+	WORD $0x3dc06c0d // ldr q13, [x0, #432]
 	WORD $0x4e24cc4d // fmla v13.4s, v2.4s, v4.4s
-	WORD $0x3d80800d // str q13, [x0, #512]
+	WORD $0x3d806c0d // str q13, [x0, #432]
 	WORD $0x6e2bdca2 // fmul v2.4s, v5.4s, v11.4s
 	WORD $0xfd400d65 // ldr d5, [x11, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4e25cc4b // fmla v11.4s, v2.4s, v5.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3d80700b // str q11, [x0, #448]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
 	WORD $0x4e2ccccb // fmla v11.4s, v6.4s, v12.4s
-	WORD $0x3d80680b // str q11, [x0, #416]
+	WORD $0x3d80540b // str q11, [x0, #336]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x6e22dd06 // fmul v6.4s, v8.4s, v2.4s
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6e22dd22 // fmul v2.4s, v9.4s, v2.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
-	WORD $0x910d2181 // add x1, x12, #840
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x6e22dd46 // fmul v6.4s, v10.4s, v2.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e2cccc7 // fmla v7.4s, v6.4s, v12.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
 	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc09c06 // ldr q6, [x0, #624]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x6e22dd06 // fmul v6.4s, v8.4s, v2.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x6e22dd22 // fmul v2.4s, v9.4s, v2.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x6e22dd46 // fmul v6.4s, v10.4s, v2.4s
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e2cccc7 // fmla v7.4s, v6.4s, v12.4s
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e2cccc7 // fmla v7.4s, v6.4s, v12.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x3d803407 // str q7, [x0, #208]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
@@ -1213,28 +1212,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -1243,33 +1229,45 @@ block3_end:
 	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9412c06 // ldr x6, [x0, #600]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9012c06 // str x6, [x0, #600]
+	WORD $0xf9412807 // ldr x7, [x0, #592]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -1280,7 +1278,7 @@ row1_end:
 TEXT ·matmul_iq4_xs_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901e002 // str x2, [x0, #960]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1296,10 +1294,10 @@ TEXT ·matmul_iq4_xs_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9013803 // str x3, [x0, #624]
+	WORD $0xf901f003 // str x3, [x0, #992]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901e404 // str x4, [x0, #968]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -1311,25 +1309,25 @@ TEXT ·matmul_iq4_xs_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9010806 // str x6, [x0, #528]
+	WORD $0xf901e806 // str x6, [x0, #976]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9011006 // str x6, [x0, #544]
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf901ec06 // str x6, [x0, #984]
+	WORD $0xf941e806 // ldr x6, [x0, #976]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf941ec06 // ldr x6, [x0, #984]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf941e007 // ldr x7, [x0, #960]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9411007 // ldr x7, [x0, #544]
+	WORD $0xf941ec07 // ldr x7, [x0, #984]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf941e408 // ldr x8, [x0, #968]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1339,56 +1337,56 @@ row1:
 token2:
 	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941380a // ldr x10, [x0, #624]
+	WORD $0xf941f00a // ldr x10, [x0, #992]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3d808402 // str q2, [x0, #528]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d808002 // str q2, [x0, #512]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1403,16 +1401,6 @@ block3:
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d810003 // str q3, [x0, #1024]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80fc03 // str q3, [x0, #1008]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f803 // str q3, [x0, #992]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f403 // str q3, [x0, #976]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f003 // str q3, [x0, #960]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80ec03 // str q3, [x0, #944]
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -1449,6 +1437,16 @@ block3:
 	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1913,87 +1911,87 @@ group4:
 	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e3bccc2 // fmla v2.4s, v6.4s, v27.4s
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3dc0e006 // ldr q6, [x0, #896]
 	WORD $0x4e3bcd46 // fmla v6.4s, v10.4s, v27.4s
-	WORD $0x3d80f406 // str q6, [x0, #976]
-	WORD $0x3dc0e406 // ldr q6, [x0, #912]
+	WORD $0x3d80e006 // str q6, [x0, #896]
+	WORD $0x3dc0d006 // ldr q6, [x0, #832]
 	WORD $0x4e3bcdc6 // fmla v6.4s, v14.4s, v27.4s
-	WORD $0x3d80e406 // str q6, [x0, #912]
-	WORD $0x3dc0d406 // ldr q6, [x0, #848]
+	WORD $0x3d80d006 // str q6, [x0, #832]
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
 	WORD $0x4e3bce46 // fmla v6.4s, v18.4s, v27.4s
-	WORD $0x3d80d406 // str q6, [x0, #848]
-	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x3d80c006 // str q6, [x0, #768]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
 	WORD $0x4e3bcec6 // fmla v6.4s, v22.4s, v27.4s
-	WORD $0x3d80c406 // str q6, [x0, #784]
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3d80b006 // str q6, [x0, #704]
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
-	WORD $0x3d80b406 // str q6, [x0, #720]
+	WORD $0x3d80a006 // str q6, [x0, #640]
 	WORD $0xbd4025c6 // ldr s6, [x14, #36]
 	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
 	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x3dc1000a // ldr q10, [x0, #1024]
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
 	WORD $0x4e26ccea // fmla v10.4s, v7.4s, v6.4s
-	WORD $0x3d81000a // str q10, [x0, #1024]
-	WORD $0x3dc0f007 // ldr q7, [x0, #960]
+	WORD $0x3d80ec0a // str q10, [x0, #944]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
 	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
 	WORD $0x4e26cde7 // fmla v7.4s, v15.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e26ce67 // fmla v7.4s, v19.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e26cee7 // fmla v7.4s, v23.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0xbd4029c3 // ldr s3, [x14, #40]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0fc06 // ldr q6, [x0, #1008]
+	WORD $0x3dc0e806 // ldr q6, [x0, #928]
 	WORD $0x4e23cd06 // fmla v6.4s, v8.4s, v3.4s
-	WORD $0x3d80fc06 // str q6, [x0, #1008]
-	WORD $0x3dc0ec06 // ldr q6, [x0, #944]
+	WORD $0x3d80e806 // str q6, [x0, #928]
+	WORD $0x3dc0d806 // ldr q6, [x0, #864]
 	WORD $0x4e23cd86 // fmla v6.4s, v12.4s, v3.4s
-	WORD $0x3d80ec06 // str q6, [x0, #944]
-	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
+	WORD $0x3d80d806 // str q6, [x0, #864]
+	WORD $0x3dc0c806 // ldr q6, [x0, #800]
 	WORD $0x4e23ce06 // fmla v6.4s, v16.4s, v3.4s
-	WORD $0x3d80dc06 // str q6, [x0, #880]
-	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
+	WORD $0x3d80c806 // str q6, [x0, #800]
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
 	WORD $0x4e23ce86 // fmla v6.4s, v20.4s, v3.4s
-	WORD $0x3d80cc06 // str q6, [x0, #816]
-	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x3d80b806 // str q6, [x0, #736]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
 	WORD $0x4e23cf06 // fmla v6.4s, v24.4s, v3.4s
-	WORD $0x3d80bc06 // str q6, [x0, #752]
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x3d80a806 // str q6, [x0, #672]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x4e23cc86 // fmla v6.4s, v4.4s, v3.4s
-	WORD $0x3d80ac06 // str q6, [x0, #688]
+	WORD $0x3d809806 // str q6, [x0, #608]
 	WORD $0xbd402dc3 // ldr s3, [x14, #44]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0f804 // ldr q4, [x0, #992]
+	WORD $0x3dc0e404 // ldr q4, [x0, #912]
 	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
-	WORD $0x3d80f804 // str q4, [x0, #992]
-	WORD $0x3dc0e804 // ldr q4, [x0, #928]
+	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x3dc0d404 // ldr q4, [x0, #848]
 	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
-	WORD $0x3d80e804 // str q4, [x0, #928]
-	WORD $0x3dc0d804 // ldr q4, [x0, #864]
+	WORD $0x3d80d404 // str q4, [x0, #848]
+	WORD $0x3dc0c404 // ldr q4, [x0, #784]
 	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
-	WORD $0x3d80d804 // str q4, [x0, #864]
-	WORD $0x3dc0c804 // ldr q4, [x0, #800]
+	WORD $0x3d80c404 // str q4, [x0, #784]
+	WORD $0x3dc0b404 // ldr q4, [x0, #720]
 	WORD $0x4e23cea4 // fmla v4.4s, v21.4s, v3.4s
-	WORD $0x3d80c804 // str q4, [x0, #800]
-	WORD $0x3dc0b804 // ldr q4, [x0, #736]
+	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x3dc0a404 // ldr q4, [x0, #656]
 	WORD $0x4e23cf24 // fmla v4.4s, v25.4s, v3.4s
-	WORD $0x3d80b804 // str q4, [x0, #736]
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x3d80a404 // str q4, [x0, #656]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d80a804 // str q4, [x0, #672]
+	WORD $0x3d809404 // str q4, [x0, #592]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -2003,140 +2001,140 @@ group4:
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0xfd400164 // ldr d4, [x11, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x4e24cc45 // fmla v5.4s, v2.4s, v4.4s
-	WORD $0x3d809405 // str q5, [x0, #592]
-	WORD $0x3dc10002 // ldr q2, [x0, #1024]
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3dc0ec02 // ldr q2, [x0, #944]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0xfd400565 // ldr d5, [x11, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d809806 // str q6, [x0, #608]
-	WORD $0x3dc0fc02 // ldr q2, [x0, #1008]
+	WORD $0x3d808806 // str q6, [x0, #544]
+	WORD $0x3dc0e802 // ldr q2, [x0, #928]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0xfd400966 // ldr d6, [x11, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0f802 // ldr q2, [x0, #992]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0e402 // ldr q2, [x0, #912]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0xfd400d63 // ldr d3, [x11, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x91089181 // add x1, x12, #548
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0f407 // ldr q7, [x0, #976]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d807c08 // str q8, [x0, #496]
-	WORD $0x3dc0f007 // ldr q7, [x0, #960]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d808008 // str q8, [x0, #512]
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d808c08 // str q8, [x0, #560]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
 	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
 	WORD $0x3dc0e007 // ldr q7, [x0, #896]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d807408 // str q8, [x0, #464]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d807808 // str q8, [x0, #480]
 	WORD $0x3dc0d807 // ldr q7, [x0, #864]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0d007 // ldr q7, [x0, #832]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d806808 // str q8, [x0, #416]
 	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x91164181 // add x1, x12, #1424
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x911ad181 // add x1, x12, #1716
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x3d803c05 // str q5, [x0, #240]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -2148,89 +2146,88 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc0a402 // ldr q2, [x0, #656]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000d2a // add x10, x9, #3
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x9100112a // add x10, x9, #4
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91001529 // add x9, x9, #5
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf941ec06 // ldr x6, [x0, #984]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9011006 // str x6, [x0, #544]
-	WORD $0xf9411006 // ldr x6, [x0, #544]
-	WORD $0xf9410807 // ldr x7, [x0, #528]
+	WORD $0xf901ec06 // str x6, [x0, #984]
+	WORD $0xf941e807 // ldr x7, [x0, #976]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -2257,10 +2254,10 @@ TEXT ·matmul_iq4_xs_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2ee2b21 // movk x1, #29017, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -2269,25 +2266,25 @@ TEXT ·matmul_iq4_xs_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2811401 // movz x1, #2208
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2297,7 +2294,7 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0xf940780a // ldr x10, [x0, #240]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -2654,11 +2651,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -6,14 +6,12 @@
 TEXT ·matmul_mxfp4_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -22,7 +20,7 @@ TEXT ·matmul_mxfp4_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
@@ -31,36 +29,36 @@ TEXT ·matmul_mxfp4_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -70,7 +68,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -214,7 +212,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    640(DI), R12
+	MOVQ    304(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -226,11 +224,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -260,31 +257,29 @@ TEXT ·matmul_mxfp4_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	LEAQ         7(DX), R8
 	SHRQ         $0x03, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         384(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 384(DI)
+	MOVQ         R9, 272(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 448(DI)
-	MOVQ         384(DI), R9
+	MOVQ         R9, 280(DI)
+	MOVQ         272(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), R9
+	MOVQ   280(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   448(DI), R10
+	MOVQ   280(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -630,11 +625,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), R9
+	MOVQ 280(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 448(DI)
-	MOVQ 448(DI), R9
-	MOVQ 384(DI), R10
+	MOVQ R9, 280(DI)
+	MOVQ 272(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -646,14 +640,12 @@ row1_end:
 TEXT ·matmul_mxfp4_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -662,7 +654,7 @@ TEXT ·matmul_mxfp4_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
@@ -671,52 +663,50 @@ TEXT ·matmul_mxfp4_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z4
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
@@ -915,7 +905,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -923,7 +913,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z6, (R12)
 	ADDQ    $+1, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -931,16 +921,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z8, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -952,14 +941,12 @@ row1_end:
 TEXT ·matmul_mxfp4_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 336(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 344(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -968,62 +955,60 @@ TEXT ·matmul_mxfp4_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 360(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z3
-	VMOVUPS      Z3, 768(DI)
+	VMOVUPS      Z3, 256(DI)
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 328(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 376(DI)
+	MOVQ         344(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         328(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 320(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 368(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         344(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   352(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   336(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   344(DI), SI
+	MOVQ   352(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   336(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   352(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   328(DI), R9
 	ADDQ   R8, R9
-	MOVQ   256(DI), R10
+	MOVQ   320(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   368(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   360(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -1307,8 +1292,8 @@ block3:
 	VPSLLD       $0x17, Z20, Z21
 	VPMOVZXBD    (R13), Z22
 	VPSLLD       $0x17, Z22, Z23
-	VPADDD       768(DI), Z21, Z21
-	VPADDD       768(DI), Z23, Z23
+	VPADDD       256(DI), Z21, Z21
+	VPADDD       256(DI), Z23, Z23
 	VPSLLD       $0x15, Z20, Z20
 	VPSLLD       $0x15, Z22, Z22
 	VPADDD       Z3, Z20, Z20
@@ -1330,7 +1315,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    376(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1338,7 +1323,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    376(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1346,7 +1331,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z7, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    376(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1354,7 +1339,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z9, (R12)
 	ADDQ    $+3, R11
-	MOVQ    704(DI), R12
+	MOVQ    376(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1362,16 +1347,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z11, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    368(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 352(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 352(DI)
+	MOVQ 344(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

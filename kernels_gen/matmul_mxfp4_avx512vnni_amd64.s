@@ -6,14 +6,12 @@
 TEXT ·matmul_mxfp4_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -22,43 +20,43 @@ TEXT ·matmul_mxfp4_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -68,7 +66,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -193,7 +191,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    640(DI), R12
+	MOVQ    304(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -205,11 +203,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -237,16 +234,14 @@ TEXT ·matmul_mxfp4_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 384(DI)
-	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 384(DI)
+	MOVQ         R8, 272(DI)
 	MOVQ         $+0, R8
-	MOVQ         384(DI), R9
+	MOVQ         272(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -257,7 +252,7 @@ row1:
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -336,7 +331,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 384(DI), R9
+	MOVQ 272(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -348,14 +343,12 @@ row1_end:
 TEXT ·matmul_mxfp4_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 784(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 792(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -364,62 +357,60 @@ TEXT ·matmul_mxfp4_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 808(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 768(DI)
+	VMOVUPS      Z2, 256(DI)
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 832(DI)
+	VMOVUPS      Z2, 320(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 776(DI)
 	MOVQ         88(DI), DX
-	MOVQ         448(DI), SI
+	MOVQ         792(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         776(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 768(DI)
 	LEAQ         7(CX), SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 640(DI)
+	MOVQ         SI, 816(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         448(DI), SI
+	MOVQ         SI, 800(DI)
+	MOVQ         792(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), SI
+	MOVQ   800(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   784(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
-	MOVQ   512(DI), R9
+	MOVQ   792(DI), R8
+	MOVQ   800(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   384(DI), R9
+	MOVQ   784(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   512(DI), R9
+	MOVQ   800(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   320(DI), R10
+	MOVQ   776(DI), R10
 	ADDQ   R9, R10
-	MOVQ   256(DI), R11
+	MOVQ   768(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 704(DI)
-	MOVQ   640(DI), R11
+	MOVQ   R11, 824(DI)
+	MOVQ   816(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    704(DI), R11
+	MOVQ    824(DI), R11
 	IMUL3Q  $+320, R11, R11
-	MOVQ    576(DI), R12
+	MOVQ    808(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
@@ -432,17 +423,17 @@ token2:
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 1216(DI)
+	VMOVUPS Z12, 704(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 1152(DI)
+	VMOVUPS Z12, 640(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 1088(DI)
+	VMOVUPS Z12, 576(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 1024(DI)
+	VMOVUPS Z12, 512(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 960(DI)
+	VMOVUPS Z12, 448(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 896(DI)
+	VMOVUPS Z12, 384(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -765,42 +756,42 @@ block3:
 	VPSLLD       $0x17, Z28, Z29
 	VPMOVZXBD    (R13), Z30
 	VPSLLD       $0x17, Z30, Z31
-	VPADDD       768(DI), Z29, Z29
-	VPADDD       768(DI), Z31, Z31
+	VPADDD       256(DI), Z29, Z29
+	VPADDD       256(DI), Z31, Z31
 	VPSLLD       $0x15, Z28, Z28
 	VPSLLD       $0x15, Z30, Z30
-	VPADDD       832(DI), Z28, Z28
+	VPADDD       320(DI), Z28, Z28
 	VPMAXSD      Z28, Z29, Z28
-	VPADDD       832(DI), Z30, Z29
+	VPADDD       320(DI), Z30, Z29
 	VPMAXSD      Z29, Z31, Z29
 	VFMADD231PS  Z28, Z13, Z2
 	VFMADD231PS  Z28, Z15, Z4
 	VFMADD231PS  Z28, Z17, Z6
 	VFMADD231PS  Z28, Z19, Z8
 	VFMADD231PS  Z28, Z21, Z10
-	VFMADD213PS  1216(DI), Z28, Z23
-	VMOVUPS      Z23, 1216(DI)
-	VFMADD213PS  1088(DI), Z28, Z25
-	VMOVUPS      Z25, 1088(DI)
-	VFMADD213PS  960(DI), Z28, Z27
-	VMOVUPS      Z27, 960(DI)
+	VFMADD213PS  704(DI), Z28, Z23
+	VMOVUPS      Z23, 704(DI)
+	VFMADD213PS  576(DI), Z28, Z25
+	VMOVUPS      Z25, 576(DI)
+	VFMADD213PS  448(DI), Z28, Z27
+	VMOVUPS      Z27, 448(DI)
 	VFMADD231PS  Z29, Z14, Z3
 	VFMADD231PS  Z29, Z16, Z5
 	VFMADD231PS  Z29, Z18, Z7
 	VFMADD231PS  Z29, Z20, Z9
 	VFMADD231PS  Z29, Z22, Z11
-	VFMADD213PS  1152(DI), Z29, Z24
-	VMOVUPS      Z24, 1152(DI)
-	VFMADD213PS  1024(DI), Z29, Z26
-	VMOVUPS      Z26, 1024(DI)
-	VFMADD213PS  896(DI), Z29, Z12
-	VMOVUPS      Z12, 896(DI)
+	VFMADD213PS  640(DI), Z29, Z24
+	VMOVUPS      Z24, 640(DI)
+	VFMADD213PS  512(DI), Z29, Z26
+	VMOVUPS      Z26, 512(DI)
+	VFMADD213PS  384(DI), Z29, Z12
+	VMOVUPS      Z12, 384(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), R11
+	MOVQ    824(DI), R11
 	IMUL3Q  $+8, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -841,43 +832,41 @@ block3_end:
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1216(DI), Z2
+	VMOVUPS 704(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 640(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    6(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 576(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 512(DI), Z2
 	VMOVUPS Z2, (R12)
 	ADDQ    $+7, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 960(DI), Z2
+	VMOVUPS 448(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 896(DI), Z2
+	VMOVUPS 384(DI), Z2
 	VMOVUPS Z2, (R11)
-	MOVQ    704(DI), R11
+	MOVQ    824(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 704(DI)
-	MOVQ    704(DI), R11
-	MOVQ    640(DI), R12
+	MOVQ    R11, 824(DI)
+	MOVQ    816(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), SI
+	MOVQ 800(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
-	MOVQ 448(DI), R8
+	MOVQ SI, 800(DI)
+	MOVQ 792(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -889,14 +878,12 @@ row1_end:
 TEXT ·matmul_mxfp4_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -905,59 +892,57 @@ TEXT ·matmul_mxfp4_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -1118,7 +1103,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1126,7 +1111,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	ADDQ    $+1, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1134,16 +1119,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z7, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1155,14 +1139,12 @@ row1_end:
 TEXT ·matmul_mxfp4_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x1c18161413121110, AX
@@ -1171,59 +1153,57 @@ TEXT ·matmul_mxfp4_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0x00200000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -1454,7 +1434,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1462,7 +1442,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1470,7 +1450,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z7, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1478,7 +1458,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z9, (R12)
 	ADDQ    $+3, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1486,16 +1466,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z11, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

@@ -6,14 +6,12 @@
 TEXT ·matmul_mxfp4_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 368(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 376(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -23,7 +21,7 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 392(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
@@ -32,38 +30,38 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 360(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 400(DI)
+	MOVQ         376(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         360(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 224(DI)
-	MOVQ         $+0, DX
 	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         376(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   352(DI), DX
+	MOVQ   384(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   288(DI), SI
+	MOVQ   368(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	MOVQ   352(DI), R8
+	MOVQ   376(DI), SI
+	MOVQ   384(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   368(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
+	MOVQ   384(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   360(DI), R9
 	ADDQ   R8, R9
-	MOVQ   224(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -71,16 +69,16 @@ row1:
 
 token2:
 	IMUL3Q  $+40, R10, R11
-	MOVQ    384(DI), R12
+	MOVQ    392(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 512(DI)
+	VMOVUPS Y4, 288(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 544(DI)
+	VMOVUPS Y4, 320(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 448(DI)
+	VMOVUPS Y4, 224(DI)
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 480(DI)
+	VMOVUPS Y4, 256(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -276,43 +274,42 @@ block3:
 	VPMAXSD      Y10, Y13, Y10
 	VPADDD       Y3, Y14, Y11
 	VPMAXSD      Y11, Y15, Y11
-	VFMADD213PS  512(DI), Y8, Y7
-	VMOVUPS      Y7, 512(DI)
-	VFMADD213PS  544(DI), Y9, Y4
-	VMOVUPS      Y4, 544(DI)
-	VFMADD213PS  448(DI), Y10, Y5
-	VMOVUPS      Y5, 448(DI)
-	VFMADD213PS  480(DI), Y11, Y6
-	VMOVUPS      Y6, 480(DI)
+	VFMADD213PS  288(DI), Y8, Y7
+	VMOVUPS      Y7, 288(DI)
+	VFMADD213PS  320(DI), Y9, Y4
+	VMOVUPS      Y4, 320(DI)
+	VFMADD213PS  224(DI), Y10, Y5
+	VMOVUPS      Y5, 224(DI)
+	VFMADD213PS  256(DI), Y11, Y6
+	VMOVUPS      Y6, 256(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    416(DI), R12
+	MOVQ    400(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 512(DI), Y4
+	VMOVUPS 288(DI), Y4
 	VMOVUPS Y4, (R12)
-	VMOVUPS 544(DI), Y4
+	VMOVUPS 320(DI), Y4
 	VMOVUPS Y4, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 448(DI), Y4
+	VMOVUPS 224(DI), Y4
 	VMOVUPS Y4, (R11)
-	VMOVUPS 480(DI), Y4
+	VMOVUPS 256(DI), Y4
 	VMOVUPS Y4, 32(R11)
 	ADDQ    $+1, R10
 	CMPQ    R10, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 352(DI), DX
+	MOVQ 384(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 384(DI)
+	MOVQ 376(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -324,7 +321,7 @@ row1_end:
 TEXT ·matmul_mxfp4_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 480(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -339,37 +336,35 @@ TEXT ·matmul_mxfp4_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 352(DI)
+	VMOVUPS      Y2, 224(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 384(DI)
+	VMOVUPS      Y2, 256(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 488(DI)
 	MOVQ         88(DI), SI
 	LEAQ         3(DX), R8
 	SHRQ         $0x02, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 288(DI)
-	MOVQ         288(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 288(DI)
+	MOVQ         R9, 496(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 320(DI)
-	MOVQ         288(DI), R9
+	MOVQ         R9, 504(DI)
+	MOVQ         496(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   320(DI), R9
+	MOVQ   504(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+272, R9, R9
-	MOVQ   224(DI), R10
+	MOVQ   480(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   320(DI), R10
+	MOVQ   504(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   256(DI), R11
+	MOVQ   488(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -381,17 +376,17 @@ token2:
 	VPXOR   X2, X2, X2
 	VPXOR   X3, X3, X3
 	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 544(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 576(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 480(DI)
-	VPXOR   X4, X4, X4
-	VMOVUPS Y4, 512(DI)
-	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 416(DI)
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 352(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 384(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 288(DI)
+	VPXOR   X4, X4, X4
+	VMOVUPS Y4, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -584,28 +579,28 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R14), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       352(DI), Y13, Y13
-	VPADDD       352(DI), Y15, Y15
+	VPADDD       224(DI), Y13, Y13
+	VPADDD       224(DI), Y15, Y15
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       384(DI), Y12, Y12
+	VPADDD       256(DI), Y12, Y12
 	VPMAXSD      Y12, Y13, Y12
-	VPADDD       384(DI), Y14, Y13
+	VPADDD       256(DI), Y14, Y13
 	VPMAXSD      Y13, Y15, Y13
 	VFMADD231PS  Y12, Y5, Y2
-	VFMADD213PS  544(DI), Y12, Y7
-	VMOVUPS      Y7, 544(DI)
-	VFMADD213PS  480(DI), Y12, Y9
-	VMOVUPS      Y9, 480(DI)
-	VFMADD213PS  416(DI), Y12, Y11
-	VMOVUPS      Y11, 416(DI)
+	VFMADD213PS  416(DI), Y12, Y7
+	VMOVUPS      Y7, 416(DI)
+	VFMADD213PS  352(DI), Y12, Y9
+	VMOVUPS      Y9, 352(DI)
+	VFMADD213PS  288(DI), Y12, Y11
+	VMOVUPS      Y11, 288(DI)
 	VFMADD231PS  Y13, Y6, Y3
-	VFMADD213PS  576(DI), Y13, Y8
-	VMOVUPS      Y8, 576(DI)
-	VFMADD213PS  512(DI), Y13, Y10
-	VMOVUPS      Y10, 512(DI)
-	VFMADD213PS  448(DI), Y13, Y4
-	VMOVUPS      Y4, 448(DI)
+	VFMADD213PS  448(DI), Y13, Y8
+	VMOVUPS      Y8, 448(DI)
+	VFMADD213PS  384(DI), Y13, Y10
+	VMOVUPS      Y10, 384(DI)
+	VFMADD213PS  320(DI), Y13, Y4
+	VMOVUPS      Y4, 320(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -622,36 +617,35 @@ block3_end:
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 576(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	LEAQ    2(R12), R13
 	IMULQ   SI, R13
 	IMUL3Q  $+4, R13, R13
 	LEAQ    (R10)(R13*1), R13
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	ADDQ    $+3, R12
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 288(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 320(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 320(DI), R9
+	MOVQ 504(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 320(DI)
-	MOVQ 320(DI), R9
-	MOVQ 288(DI), R10
+	MOVQ R9, 504(DI)
+	MOVQ 496(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -663,14 +657,12 @@ row1_end:
 TEXT ·matmul_mxfp4_avxvnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 624(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 632(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -680,80 +672,78 @@ TEXT ·matmul_mxfp4_avxvnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 648(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 736(DI)
+	VMOVUPS      Y2, 480(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 768(DI)
+	VMOVUPS      Y2, 512(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 256(DI)
+	MOVQ         DX, 616(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 448(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 664(DI)
+	MOVQ         632(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         256(DI), SI
+	MOVQ         616(DI), SI
 	ADDQ         SI, DX
-	MOVQ         DX, 224(DI)
+	MOVQ         DX, 608(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 416(DI)
-	MOVQ         416(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 656(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 352(DI)
-	MOVQ         320(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         632(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   352(DI), DX
+	MOVQ   640(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+272, DX, DX
-	MOVQ   288(DI), SI
+	MOVQ   624(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   320(DI), SI
-	MOVQ   352(DI), R8
+	MOVQ   632(DI), SI
+	MOVQ   640(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
-	MOVQ   288(DI), R8
+	MOVQ   624(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   352(DI), R8
+	MOVQ   640(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   616(DI), R9
 	ADDQ   R8, R9
-	MOVQ   224(DI), R10
+	MOVQ   608(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   416(DI), R11
+	MOVQ   656(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q  $+80, R10, R11
-	MOVQ    384(DI), R12
+	MOVQ    648(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 672(DI)
+	VMOVUPS Y2, 416(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 704(DI)
+	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 608(DI)
+	VMOVUPS Y2, 352(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 640(DI)
+	VMOVUPS Y2, 384(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 544(DI)
+	VMOVUPS Y2, 288(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 576(DI)
+	VMOVUPS Y2, 320(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 480(DI)
+	VMOVUPS Y2, 224(DI)
 	VPXOR   X2, X2, X2
-	VMOVUPS Y2, 512(DI)
+	VMOVUPS Y2, 256(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -970,9 +960,9 @@ block3:
 	VMULPS       Y10, Y5, Y5
 	VMULPS       Y10, Y6, Y6
 	VMULPS       Y10, Y7, Y7
-	VMOVUPS      Y7, 832(DI)
+	VMOVUPS      Y7, 576(DI)
 	VMULPS       Y10, Y8, Y7
-	VMOVUPS      Y7, 800(DI)
+	VMOVUPS      Y7, 544(DI)
 	VPBROADCASTD 72(R15), Y7
 	VMULPS       Y7, Y9, Y8
 	VMULPS       Y7, Y2, Y2
@@ -988,40 +978,40 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R13), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       736(DI), Y9, Y9
-	VPADDD       736(DI), Y11, Y11
-	VPADDD       736(DI), Y13, Y13
-	VPADDD       736(DI), Y15, Y15
+	VPADDD       480(DI), Y9, Y9
+	VPADDD       480(DI), Y11, Y11
+	VPADDD       480(DI), Y13, Y13
+	VPADDD       480(DI), Y15, Y15
 	VPSLLD       $0x15, Y7, Y7
 	VPSLLD       $0x15, Y10, Y10
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       768(DI), Y7, Y7
+	VPADDD       512(DI), Y7, Y7
 	VPMAXSD      Y7, Y9, Y7
-	VPADDD       768(DI), Y10, Y9
+	VPADDD       512(DI), Y10, Y9
 	VPMAXSD      Y9, Y11, Y9
-	VPADDD       768(DI), Y12, Y10
+	VPADDD       512(DI), Y12, Y10
 	VPMAXSD      Y10, Y13, Y10
-	VPADDD       768(DI), Y14, Y11
+	VPADDD       512(DI), Y14, Y11
 	VPMAXSD      Y11, Y15, Y11
-	VFMADD213PS  672(DI), Y7, Y5
-	VMOVUPS      Y5, 672(DI)
-	VFMADD213PS  544(DI), Y7, Y8
-	VMOVUPS      Y8, 544(DI)
-	VFMADD213PS  704(DI), Y9, Y6
-	VMOVUPS      Y6, 704(DI)
-	VFMADD213PS  576(DI), Y9, Y2
-	VMOVUPS      Y2, 576(DI)
-	VMOVUPS      608(DI), Y2
-	VFMADD231PS  832(DI), Y10, Y2
-	VMOVUPS      Y2, 608(DI)
-	VFMADD213PS  480(DI), Y10, Y3
-	VMOVUPS      Y3, 480(DI)
-	VMOVUPS      640(DI), Y2
-	VFMADD231PS  800(DI), Y11, Y2
-	VMOVUPS      Y2, 640(DI)
-	VFMADD213PS  512(DI), Y11, Y4
-	VMOVUPS      Y4, 512(DI)
+	VFMADD213PS  416(DI), Y7, Y5
+	VMOVUPS      Y5, 416(DI)
+	VFMADD213PS  288(DI), Y7, Y8
+	VMOVUPS      Y8, 288(DI)
+	VFMADD213PS  448(DI), Y9, Y6
+	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  320(DI), Y9, Y2
+	VMOVUPS      Y2, 320(DI)
+	VMOVUPS      352(DI), Y2
+	VFMADD231PS  576(DI), Y10, Y2
+	VMOVUPS      Y2, 352(DI)
+	VFMADD213PS  224(DI), Y10, Y3
+	VMOVUPS      Y3, 224(DI)
+	VMOVUPS      384(DI), Y2
+	VFMADD231PS  544(DI), Y11, Y2
+	VMOVUPS      Y2, 384(DI)
+	VFMADD213PS  256(DI), Y11, Y4
+	VMOVUPS      Y4, 256(DI)
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
@@ -1029,44 +1019,43 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    448(DI), R13
+	MOVQ    664(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
-	VMOVUPS 672(DI), Y2
+	VMOVUPS 416(DI), Y2
 	VMOVUPS Y2, (R13)
-	VMOVUPS 704(DI), Y2
+	VMOVUPS 448(DI), Y2
 	VMOVUPS Y2, 32(R13)
 	LEAQ    (R8)(R12*1), R12
-	VMOVUPS 608(DI), Y2
+	VMOVUPS 352(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 640(DI), Y2
+	VMOVUPS 384(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
-	MOVQ    448(DI), R12
+	MOVQ    664(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
-	VMOVUPS 544(DI), Y2
+	VMOVUPS 288(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 576(DI), Y2
+	VMOVUPS 320(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	LEAQ    (R8)(R11*1), R11
-	VMOVUPS 480(DI), Y2
+	VMOVUPS 224(DI), Y2
 	VMOVUPS Y2, (R11)
-	VMOVUPS 512(DI), Y2
+	VMOVUPS 256(DI), Y2
 	VMOVUPS Y2, 32(R11)
 	ADDQ    $+1, R10
-	MOVQ    416(DI), R11
+	MOVQ    656(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 352(DI), DX
+	MOVQ 640(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 352(DI)
-	MOVQ 352(DI), DX
-	MOVQ 320(DI), SI
+	MOVQ DX, 640(DI)
+	MOVQ 632(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1078,7 +1067,7 @@ row1_end:
 TEXT ·matmul_mxfp4_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
@@ -1093,13 +1082,13 @@ TEXT ·matmul_mxfp4_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 352(DI)
+	VMOVUPS      Y2, 224(DI)
 	MOVL         $0x00200000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	VMOVUPS      Y2, 384(DI)
+	VMOVUPS      Y2, 256(DI)
 	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 360(DI)
 	MOVQ         88(DI), SI
 	LEAQ         2(DX), R8
 	MOVQ         $+2863311531, R9
@@ -1107,25 +1096,23 @@ TEXT ·matmul_mxfp4_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x21, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         288(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 288(DI)
+	MOVQ         R8, 368(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 320(DI)
-	MOVQ         288(DI), R8
+	MOVQ         R8, 376(DI)
+	MOVQ         368(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   320(DI), R8
+	MOVQ   376(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
-	MOVQ   224(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   320(DI), R10
+	MOVQ   376(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   256(DI), R11
+	MOVQ   360(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1139,9 +1126,9 @@ token2:
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 416(DI)
+	VMOVUPS Y6, 288(DI)
 	VPXOR   X6, X6, X6
-	VMOVUPS Y6, 448(DI)
+	VMOVUPS Y6, 320(DI)
 	MOVQ    $+0, R13
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1303,22 +1290,22 @@ block3:
 	VPSLLD       $0x17, Y12, Y13
 	VPMOVZXBD    8(R14), Y14
 	VPSLLD       $0x17, Y14, Y15
-	VPADDD       352(DI), Y13, Y13
-	VPADDD       352(DI), Y15, Y15
+	VPADDD       224(DI), Y13, Y13
+	VPADDD       224(DI), Y15, Y15
 	VPSLLD       $0x15, Y12, Y12
 	VPSLLD       $0x15, Y14, Y14
-	VPADDD       384(DI), Y12, Y12
+	VPADDD       256(DI), Y12, Y12
 	VPMAXSD      Y12, Y13, Y12
-	VPADDD       384(DI), Y14, Y13
+	VPADDD       256(DI), Y14, Y13
 	VPMAXSD      Y13, Y15, Y13
 	VFMADD231PS  Y12, Y7, Y2
 	VFMADD231PS  Y12, Y9, Y4
-	VFMADD213PS  416(DI), Y12, Y11
-	VMOVUPS      Y11, 416(DI)
+	VFMADD213PS  288(DI), Y12, Y11
+	VMOVUPS      Y11, 288(DI)
 	VFMADD231PS  Y13, Y8, Y3
 	VFMADD231PS  Y13, Y10, Y5
-	VFMADD213PS  448(DI), Y13, Y6
-	VMOVUPS      Y6, 448(DI)
+	VFMADD213PS  320(DI), Y13, Y6
+	VMOVUPS      Y6, 320(DI)
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
@@ -1341,20 +1328,19 @@ block3_end:
 	IMULQ   SI, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R12
-	VMOVUPS 416(DI), Y2
+	VMOVUPS 288(DI), Y2
 	VMOVUPS Y2, (R12)
-	VMOVUPS 448(DI), Y2
+	VMOVUPS 320(DI), Y2
 	VMOVUPS Y2, 32(R12)
 	ADDQ    $+1, R11
 	CMPQ    R11, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 320(DI), R8
+	MOVQ 376(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 320(DI)
-	MOVQ 320(DI), R8
-	MOVQ 288(DI), R10
+	MOVQ R8, 376(DI)
+	MOVQ 368(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 

@@ -420,7 +420,7 @@ row1_end:
 TEXT ·matmul_mxfp4_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9014002 // str x2, [x0, #640]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -440,13 +440,13 @@ TEXT ·matmul_mxfp4_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2bff001 // movk x1, #65408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9014405 // str x5, [x0, #648]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -464,11 +464,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941400a // ldr x10, [x0, #640]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf941440b // ldr x11, [x0, #648]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -480,37 +480,37 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -881,27 +881,27 @@ block3:
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x9101d1e1 // add x1, x15, #116
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ef // add v15.4s, v7.4s, v15.4s
-	WORD $0x3d80a00f // str q15, [x0, #640]
-	WORD $0x4eb084ef // add v15.4s, v7.4s, v16.4s
-	WORD $0x3d809c0f // str q15, [x0, #624]
-	WORD $0x4eb184ef // add v15.4s, v7.4s, v17.4s
 	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x4eb084ef // add v15.4s, v7.4s, v16.4s
+	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x4eb184ef // add v15.4s, v7.4s, v17.4s
+	WORD $0x3d80900f // str q15, [x0, #576]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x4ea384e2 // add v2.4s, v7.4s, v3.4s
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x4ea484e2 // add v2.4s, v7.4s, v4.4s
 	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x4ea584e2 // add v2.4s, v7.4s, v5.4s
+	WORD $0x4ea384e2 // add v2.4s, v7.4s, v3.4s
 	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x4ea484e2 // add v2.4s, v7.4s, v4.4s
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x4ea584e2 // add v2.4s, v7.4s, v5.4s
+	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
 	WORD $0x3dc025c2 // ldr q2, [x14, #144]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
@@ -1247,31 +1247,31 @@ block3:
 	WORD $0x4e602aad // saddlp v13.4s, v21.8h
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602b0f // saddlp v15.4s, v24.8h
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc09410 // ldr q16, [x0, #592]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602b30 // saddlp v16.4s, v25.8h
-	WORD $0x3dc09811 // ldr q17, [x0, #608]
+	WORD $0x3dc09011 // ldr q17, [x0, #576]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc09412 // ldr q18, [x0, #592]
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
 	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc08412 // ldr q18, [x0, #528]
 	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1330,78 +1330,78 @@ block3:
 	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
 	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
 	WORD $0x4f375719 // shl v25.4s, v24.4s, #23
-	WORD $0x3dc07c1a // ldr q26, [x0, #496]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
 	WORD $0x4eba8673 // add v19.4s, v19.4s, v26.4s
-	WORD $0x3dc07c1a // ldr q26, [x0, #496]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
 	WORD $0x4eba86b5 // add v21.4s, v21.4s, v26.4s
-	WORD $0x3dc07c1a // ldr q26, [x0, #496]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
 	WORD $0x4eba86f7 // add v23.4s, v23.4s, v26.4s
-	WORD $0x3dc07c1a // ldr q26, [x0, #496]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
 	WORD $0x4eba8739 // add v25.4s, v25.4s, v26.4s
 	WORD $0x4f355652 // shl v18.4s, v18.4s, #21
 	WORD $0x4f355694 // shl v20.4s, v20.4s, #21
 	WORD $0x4f3556d6 // shl v22.4s, v22.4s, #21
 	WORD $0x4f355718 // shl v24.4s, v24.4s, #21
-	WORD $0x3dc0801a // ldr q26, [x0, #512]
+	WORD $0x3dc0781a // ldr q26, [x0, #480]
 	WORD $0x4eba8652 // add v18.4s, v18.4s, v26.4s
 	WORD $0x4eb26672 // smax v18.4s, v19.4s, v18.4s
-	WORD $0x3dc08013 // ldr q19, [x0, #512]
+	WORD $0x3dc07813 // ldr q19, [x0, #480]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
 	WORD $0x4eb366b3 // smax v19.4s, v21.4s, v19.4s
-	WORD $0x3dc08014 // ldr q20, [x0, #512]
+	WORD $0x3dc07814 // ldr q20, [x0, #480]
 	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
 	WORD $0x4eb466f4 // smax v20.4s, v23.4s, v20.4s
-	WORD $0x3dc08015 // ldr q21, [x0, #512]
+	WORD $0x3dc07815 // ldr q21, [x0, #480]
 	WORD $0x4eb58715 // add v21.4s, v24.4s, v21.4s
 	WORD $0x4eb56735 // smax v21.4s, v25.4s, v21.4s
-	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
 	WORD $0x4e32cd16 // fmla v22.4s, v8.4s, v18.4s
-	WORD $0x3d806c16 // str q22, [x0, #432]
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3d806416 // str q22, [x0, #400]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x4e33cd22 // fmla v2.4s, v9.4s, v19.4s
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e33cd82 // fmla v2.4s, v12.4s, v19.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e33cde2 // fmla v2.4s, v15.4s, v19.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x4e33cc62 // fmla v2.4s, v3.4s, v19.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e34cda2 // fmla v2.4s, v13.4s, v20.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4e34cc82 // fmla v2.4s, v4.4s, v20.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x4e35ccc2 // fmla v2.4s, v6.4s, v21.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e35cd62 // fmla v2.4s, v11.4s, v21.4s
+	WORD $0x4e33cd22 // fmla v2.4s, v9.4s, v19.4s
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e35ce22 // fmla v2.4s, v17.4s, v21.4s
+	WORD $0x4e33cd82 // fmla v2.4s, v12.4s, v19.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4e35cca2 // fmla v2.4s, v5.4s, v21.4s
+	WORD $0x4e33cde2 // fmla v2.4s, v15.4s, v19.4s
 	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4e33cc62 // fmla v2.4s, v3.4s, v19.4s
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x4e34cda2 // fmla v2.4s, v13.4s, v20.4s
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e34ce02 // fmla v2.4s, v16.4s, v20.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4e34cc82 // fmla v2.4s, v4.4s, v20.4s
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x4e35ccc2 // fmla v2.4s, v6.4s, v21.4s
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x4e35cd62 // fmla v2.4s, v11.4s, v21.4s
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4e35ce22 // fmla v2.4s, v17.4s, v21.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e35cca2 // fmla v2.4s, v5.4s, v21.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -1413,52 +1413,52 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
@@ -1476,7 +1476,7 @@ row1_end:
 TEXT ·matmul_mxfp4_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1500,7 +1500,7 @@ TEXT ·matmul_mxfp4_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9008405 // str x5, [x0, #264]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1518,11 +1518,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940800a // ldr x10, [x0, #256]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf940840b // ldr x11, [x0, #264]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1538,11 +1538,11 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d803808 // str q8, [x0, #224]
+	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804008 // str q8, [x0, #256]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2034,17 +2034,17 @@ block3:
 	WORD $0x4ea386f4 // add v20.4s, v23.4s, v3.4s
 	WORD $0x4eb46714 // smax v20.4s, v24.4s, v20.4s
 	WORD $0x4e31cdc4 // fmla v4.4s, v14.4s, v17.4s
-	WORD $0x3dc03c0e // ldr q14, [x0, #240]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4e31cd2e // fmla v14.4s, v9.4s, v17.4s
-	WORD $0x3d803c0e // str q14, [x0, #240]
+	WORD $0x3d80340e // str q14, [x0, #208]
 	WORD $0x4e32cde5 // fmla v5.4s, v15.4s, v18.4s
-	WORD $0x3dc04009 // ldr q9, [x0, #256]
+	WORD $0x3dc03809 // ldr q9, [x0, #224]
 	WORD $0x4e32cd49 // fmla v9.4s, v10.4s, v18.4s
-	WORD $0x3d804009 // str q9, [x0, #256]
+	WORD $0x3d803809 // str q9, [x0, #224]
 	WORD $0x4e33ce06 // fmla v6.4s, v16.4s, v19.4s
-	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
 	WORD $0x4e33cd69 // fmla v9.4s, v11.4s, v19.4s
-	WORD $0x3d804409 // str q9, [x0, #272]
+	WORD $0x3d803c09 // str q9, [x0, #240]
 	WORD $0x4e34cda7 // fmla v7.4s, v13.4s, v20.4s
 	WORD $0x4e34cd88 // fmla v8.4s, v12.4s, v20.4s
 	WORD $0x910005ad // add x13, x13, #1
@@ -2067,11 +2067,11 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x3d800184 // str q4, [x12, #0]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x3d800584 // str q4, [x12, #16]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x3d800984 // str q4, [x12, #32]
 	WORD $0x3d800d88 // str q8, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1

@@ -6,13 +6,13 @@
 TEXT ·matmul_mxfp4_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9009403 // str x3, [x0, #296]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -35,42 +35,42 @@ TEXT ·matmul_mxfp4_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9008c05 // str x5, [x0, #280]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408c07 // ldr x7, [x0, #280]
 	WORD $0x8b0700c6 // add x6, x6, x7
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9409407 // ldr x7, [x0, #296]
+	WORD $0xf9409808 // ldr x8, [x0, #304]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9409808 // ldr x8, [x0, #304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9408c09 // ldr x9, [x0, #280]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940880a // ldr x10, [x0, #272]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -86,13 +86,13 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -522,18 +522,18 @@ block3:
 	WORD $0x4e31cd05 // fmla v5.4s, v8.4s, v17.4s
 	WORD $0x4e32cd26 // fmla v6.4s, v9.4s, v18.4s
 	WORD $0x4e33cd47 // fmla v7.4s, v10.4s, v19.4s
-	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e34cd68 // fmla v8.4s, v11.4s, v20.4s
-	WORD $0x3d804808 // str q8, [x0, #288]
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e35cd88 // fmla v8.4s, v12.4s, v21.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x3d803808 // str q8, [x0, #224]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e36cda8 // fmla v8.4s, v13.4s, v22.4s
-	WORD $0x3d805008 // str q8, [x0, #320]
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4e37cdc8 // fmla v8.4s, v14.4s, v23.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
@@ -548,24 +548,23 @@ block3_end:
 	WORD $0x3d800986 // str q6, [x12, #32]
 	WORD $0x3d800d87 // str q7, [x12, #48]
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x3d800164 // str q4, [x11, #0]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x3d800564 // str q4, [x11, #16]
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x3d800964 // str q4, [x11, #32]
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x3d800d64 // str q4, [x11, #48]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409407 // ldr x7, [x0, #296]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -576,7 +575,7 @@ row1_end:
 TEXT ·matmul_mxfp4_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900c802 // str x2, [x0, #400]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -600,7 +599,7 @@ TEXT ·matmul_mxfp4_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf900cc05 // str x5, [x0, #408]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -618,11 +617,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940c80a // ldr x10, [x0, #400]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf940cc0b // ldr x11, [x0, #408]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -638,29 +637,29 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d806008 // str q8, [x0, #384]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3d804808 // str q8, [x0, #288]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d805008 // str q8, [x0, #320]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804008 // str q8, [x0, #256]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804408 // str q8, [x0, #272]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804808 // str q8, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1087,45 +1086,45 @@ block3:
 	WORD $0x4ea387db // add v27.4s, v30.4s, v3.4s
 	WORD $0x4ebb67fb // smax v27.4s, v31.4s, v27.4s
 	WORD $0x4e38cd64 // fmla v4.4s, v11.4s, v24.4s
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
 	WORD $0x4e38cdeb // fmla v11.4s, v15.4s, v24.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
 	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d804c0b // str q11, [x0, #304]
-	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x3d80440b // str q11, [x0, #272]
+	WORD $0x3dc0340b // ldr q11, [x0, #208]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d803c0b // str q11, [x0, #240]
+	WORD $0x3d80340b // str q11, [x0, #208]
 	WORD $0x4e39cd85 // fmla v5.4s, v12.4s, v25.4s
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4e39ce0b // fmla v11.4s, v16.4s, v25.4s
-	WORD $0x3d80600b // str q11, [x0, #384]
-	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3d80580b // str q11, [x0, #352]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4e39ce8b // fmla v11.4s, v20.4s, v25.4s
-	WORD $0x3d80500b // str q11, [x0, #320]
-	WORD $0x3dc0400b // ldr q11, [x0, #256]
+	WORD $0x3d80480b // str q11, [x0, #288]
+	WORD $0x3dc0380b // ldr q11, [x0, #224]
 	WORD $0x4e39cd0b // fmla v11.4s, v8.4s, v25.4s
-	WORD $0x3d80400b // str q11, [x0, #256]
+	WORD $0x3d80380b // str q11, [x0, #224]
 	WORD $0x4e3acda6 // fmla v6.4s, v13.4s, v26.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e3ace28 // fmla v8.4s, v17.4s, v26.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4e3acea8 // fmla v8.4s, v21.4s, v26.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e3acd28 // fmla v8.4s, v9.4s, v26.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x4e3bcdc7 // fmla v7.4s, v14.4s, v27.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e3bce48 // fmla v8.4s, v18.4s, v27.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
 	WORD $0x4e3bcec8 // fmla v8.4s, v22.4s, v27.4s
-	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4e3bcd48 // fmla v8.4s, v10.4s, v27.4s
-	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -1146,39 +1145,39 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x3dc05404 // ldr q4, [x0, #336]
 	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x3dc05804 // ldr q4, [x0, #352]
 	WORD $0x3d8005a4 // str q4, [x13, #16]
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
 	WORD $0x3d8009a4 // str q4, [x13, #32]
-	WORD $0x3dc06804 // ldr q4, [x0, #416]
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
 	WORD $0x3d800da4 // str q4, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
 	WORD $0x3d8005a4 // str q4, [x13, #16]
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x3d8009a4 // str q4, [x13, #32]
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x3d800da4 // str q4, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x3d800184 // str q4, [x12, #0]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x3d800584 // str q4, [x12, #16]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x3d800984 // str q4, [x12, #32]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x3d800d84 // str q4, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
@@ -1196,13 +1195,13 @@ row1_end:
 TEXT ·matmul_mxfp4_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9011002 // str x2, [x0, #544]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9011403 // str x3, [x0, #552]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1217,56 +1216,56 @@ TEXT ·matmul_mxfp4_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e08101 // movk x1, #1032, lsl #48
 	WORD $0x4e181c21 // mov v1.d[1], x1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9011c03 // str x3, [x0, #568]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2bff001 // movk x1, #65408, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00401 // movk x1, #32, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9010c04 // str x4, [x0, #536]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9411405 // ldr x5, [x0, #552]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9410c06 // ldr x6, [x0, #536]
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9010805 // str x5, [x0, #528]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9011806 // str x6, [x0, #560]
+	WORD $0xf9411406 // ldr x6, [x0, #552]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9411806 // ldr x6, [x0, #560]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9411007 // ldr x7, [x0, #544]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9411407 // ldr x7, [x0, #552]
+	WORD $0xf9411808 // ldr x8, [x0, #560]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2802201 // movz x1, #272
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9411008 // ldr x8, [x0, #544]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9411808 // ldr x8, [x0, #560]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9410c09 // ldr x9, [x0, #536]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941080a // ldr x10, [x0, #528]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1276,40 +1275,40 @@ row1:
 token2:
 	WORD $0xd2800a01 // movz x1, #80
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940900c // ldr x12, [x0, #288]
+	WORD $0xf9411c0c // ldr x12, [x0, #568]
 	WORD $0x8b0b018b // add x11, x12, x11
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1772,9 +1771,9 @@ block3:
 	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
 	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
 	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
-	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x3d80800f // str q15, [x0, #512]
 	WORD $0x6e32de0f // fmul v15.4s, v16.4s, v18.4s
-	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x3d807c0f // str q15, [x0, #496]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x6e2fde30 // fmul v16.4s, v17.4s, v15.4s
@@ -1785,7 +1784,7 @@ block3:
 	WORD $0x6e2fdcc6 // fmul v6.4s, v6.4s, v15.4s
 	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
 	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x3d809008 // str q8, [x0, #576]
 	WORD $0xf98201c0 // prfm pldl1keep, [x14, #1024]
 	WORD $0xf98201a0 // prfm pldl1keep, [x13, #1024]
 	WORD $0xbd4001c8 // ldr s8, [x14, #0]
@@ -1820,21 +1819,21 @@ block3:
 	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
 	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
 	WORD $0x4f3757be // shl v30.4s, v29.4s, #23
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf8652 // add v18.4s, v18.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf8694 // add v20.4s, v20.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf86d6 // add v22.4s, v22.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf8718 // add v24.4s, v24.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf875a // add v26.4s, v26.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf879c // add v28.4s, v28.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
+	WORD $0x3dc0741f // ldr q31, [x0, #464]
 	WORD $0x4ebf87de // add v30.4s, v30.4s, v31.4s
 	WORD $0x4f355508 // shl v8.4s, v8.4s, #21
 	WORD $0x4f355631 // shl v17.4s, v17.4s, #21
@@ -1844,81 +1843,81 @@ block3:
 	WORD $0x4f355739 // shl v25.4s, v25.4s, #21
 	WORD $0x4f35577b // shl v27.4s, v27.4s, #21
 	WORD $0x4f3557bd // shl v29.4s, v29.4s, #21
-	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x3dc0781f // ldr q31, [x0, #480]
 	WORD $0x4ebf8508 // add v8.4s, v8.4s, v31.4s
 	WORD $0x4ea865e8 // smax v8.4s, v15.4s, v8.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
 	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x3dc07811 // ldr q17, [x0, #480]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
 	WORD $0x4eb16691 // smax v17.4s, v20.4s, v17.4s
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
 	WORD $0x4eb286b2 // add v18.4s, v21.4s, v18.4s
 	WORD $0x4eb266d2 // smax v18.4s, v22.4s, v18.4s
-	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x3dc07813 // ldr q19, [x0, #480]
 	WORD $0x4eb386f3 // add v19.4s, v23.4s, v19.4s
 	WORD $0x4eb36713 // smax v19.4s, v24.4s, v19.4s
-	WORD $0x3dc09014 // ldr q20, [x0, #576]
+	WORD $0x3dc07814 // ldr q20, [x0, #480]
 	WORD $0x4eb48734 // add v20.4s, v25.4s, v20.4s
 	WORD $0x4eb46754 // smax v20.4s, v26.4s, v20.4s
-	WORD $0x3dc09015 // ldr q21, [x0, #576]
+	WORD $0x3dc07815 // ldr q21, [x0, #480]
 	WORD $0x4eb58775 // add v21.4s, v27.4s, v21.4s
 	WORD $0x4eb56795 // smax v21.4s, v28.4s, v21.4s
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
 	WORD $0x4eb687b6 // add v22.4s, v29.4s, v22.4s
 	WORD $0x4eb667d6 // smax v22.4s, v30.4s, v22.4s
-	WORD $0x3dc07c17 // ldr q23, [x0, #496]
+	WORD $0x3dc06417 // ldr q23, [x0, #400]
 	WORD $0x4e28cd37 // fmla v23.4s, v9.4s, v8.4s
-	WORD $0x3d807c17 // str q23, [x0, #496]
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3d806417 // str q23, [x0, #400]
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
 	WORD $0x4e28ce09 // fmla v9.4s, v16.4s, v8.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x3d804409 // str q9, [x0, #272]
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
 	WORD $0x4e2fcd48 // fmla v8.4s, v10.4s, v15.4s
-	WORD $0x3d808008 // str q8, [x0, #512]
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
 	WORD $0x4e2fcc48 // fmla v8.4s, v2.4s, v15.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x4e31cd62 // fmla v2.4s, v11.4s, v17.4s
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e31cc62 // fmla v2.4s, v3.4s, v17.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x4e32cd82 // fmla v2.4s, v12.4s, v18.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e32cc82 // fmla v2.4s, v4.4s, v18.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d804808 // str q8, [x0, #288]
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e33cda2 // fmla v2.4s, v13.4s, v19.4s
+	WORD $0x4e31cd62 // fmla v2.4s, v11.4s, v17.4s
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e33cca2 // fmla v2.4s, v5.4s, v19.4s
+	WORD $0x4e31cc62 // fmla v2.4s, v3.4s, v17.4s
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x4e34cdc2 // fmla v2.4s, v14.4s, v20.4s
+	WORD $0x4e32cd82 // fmla v2.4s, v12.4s, v18.4s
 	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e34ccc2 // fmla v2.4s, v6.4s, v20.4s
+	WORD $0x4e32cc82 // fmla v2.4s, v4.4s, v18.4s
 	WORD $0x3d805002 // str q2, [x0, #320]
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e35cc43 // fmla v3.4s, v2.4s, v21.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e35cce2 // fmla v2.4s, v7.4s, v21.4s
+	WORD $0x4e33cda2 // fmla v2.4s, v13.4s, v19.4s
 	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e36cc43 // fmla v3.4s, v2.4s, v22.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x4e33cca2 // fmla v2.4s, v5.4s, v19.4s
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x4e36cc62 // fmla v2.4s, v3.4s, v22.4s
+	WORD $0x4e34cdc2 // fmla v2.4s, v14.4s, v20.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4e34ccc2 // fmla v2.4s, v6.4s, v20.4s
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e35cc43 // fmla v3.4s, v2.4s, v21.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4e35cce2 // fmla v2.4s, v7.4s, v21.4s
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x4e36cc43 // fmla v3.4s, v2.4s, v22.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x4e36cc62 // fmla v2.4s, v3.4s, v22.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
@@ -1930,55 +1929,54 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0x9b047d6b // mul x11, x11, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b012c // add x12, x9, x11
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800162 // str q2, [x11, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800562 // str q2, [x11, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800962 // str q2, [x11, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d62 // str q2, [x11, #48]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb05015f // cmp x10, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9411806 // ldr x6, [x0, #560]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9011806 // str x6, [x0, #560]
+	WORD $0xf9411407 // ldr x7, [x0, #552]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

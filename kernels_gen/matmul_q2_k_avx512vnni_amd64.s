@@ -6,68 +6,66 @@
 TEXT ·matmul_q2_k_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+1344, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
-	MOVQ   R9, 704(DI)
+	MOVQ   R9, 312(DI)
 	MOVQ   256(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 768(DI)
+	MOVQ   R8, 320(DI)
 	MOVQ   $+0, R8
-	MOVQ   R8, 832(DI)
+	MOVQ   R8, 328(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), R8
+	MOVQ   328(DI), R8
 	IMUL3Q $+324, R8, R8
-	MOVQ   576(DI), R9
+	MOVQ   296(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -186,29 +184,27 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), R8
-	MOVQ    640(DI), R9
+	MOVQ    328(DI), R8
+	MOVQ    304(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    328(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 832(DI)
-	MOVQ    832(DI), R8
+	MOVQ    R8, 328(DI)
 	CMPQ    R8, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -225,37 +221,35 @@ TEXT ·matmul_q2_k_avx512vnni_16x1_min4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	CMPQ   CX, $+1
@@ -263,7 +257,7 @@ row1:
 
 token2:
 	IMUL3Q $+324, R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   288(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R10
@@ -346,7 +340,7 @@ min5:
 
 block3_end:
 	MOVQ    R8, R9
-	MOVQ    576(DI), R10
+	MOVQ    296(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (SI)(R9*1), R9
@@ -356,11 +350,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -377,54 +370,50 @@ TEXT ·matmul_q2_k_avx512vnni_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         704(DI), DX
+	MOVQ         312(DI), DX
 	ADDQ         $+7, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
 	SHRQ         $0x03, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
-	MOVQ   R8, 640(DI)
-	MOVQ   576(DI), R8
+	MOVQ   R8, 304(DI)
+	MOVQ   296(DI), R8
 	CMPQ   R8, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	IMUL3Q $+2592, R8, R8
-	MOVQ   512(DI), R9
+	MOVQ   288(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -442,7 +431,7 @@ block3:
 	IMUL3Q $+1344, R9, R10
 	LEAQ   (DX)(R10*1), R10
 	MOVQ   R9, R11
-	MOVQ   704(DI), R12
+	MOVQ   312(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+324, R11, R11
 	LEAQ   (R8)(R11*1), R11
@@ -599,7 +588,7 @@ min5:
 	JLT              block3
 
 block3_end:
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	IMUL3Q  $+8, R8, R8
 	MOVQ    R8, R9
 	IMULQ   CX, R9
@@ -641,20 +630,18 @@ block3_end:
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (SI)(R8*1), R8
 	VMOVUPS Z10, (R8)
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	ADDQ    $+1, R8
-	MOVQ    R8, 640(DI)
-	MOVQ    640(DI), R8
-	MOVQ    576(DI), R9
+	MOVQ    R8, 304(DI)
+	MOVQ    296(DI), R9
 	CMPQ    R8, R9
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

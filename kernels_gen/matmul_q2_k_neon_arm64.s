@@ -6,18 +6,18 @@
 TEXT ·matmul_q2_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9009802 // str x2, [x0, #304]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9009c03 // str x3, [x0, #312]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf900a403 // str x3, [x0, #328]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -25,71 +25,71 @@ TEXT ·matmul_q2_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9009404 // str x4, [x0, #296]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9009004 // str x4, [x0, #288]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409c05 // ldr x5, [x0, #312]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940a006 // ldr x6, [x0, #320]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9409407 // ldr x7, [x0, #296]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf900ac07 // str x7, [x0, #344]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
-	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf900b406 // str x6, [x0, #360]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940b406 // ldr x6, [x0, #360]
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf940a407 // ldr x7, [x0, #328]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3d803806 // str q6, [x0, #224]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3d803c06 // str q6, [x0, #240]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -416,9 +416,9 @@ group4:
 	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
 	WORD $0xfd40012f // ldr d15, [x9, #0]
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x3dc04410 // ldr q16, [x0, #272]
 	WORD $0x4e2fccd0 // fmla v16.4s, v6.4s, v15.4s
-	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x3d804410 // str q16, [x0, #272]
 	WORD $0x6e2edce6 // fmul v6.4s, v7.4s, v14.4s
 	WORD $0xfd400527 // ldr d7, [x9, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
@@ -434,27 +434,27 @@ group4:
 	WORD $0x6e2edd46 // fmul v6.4s, v10.4s, v14.4s
 	WORD $0xfd400107 // ldr d7, [x8, #0]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6e2edd66 // fmul v6.4s, v11.4s, v14.4s
 	WORD $0xfd400507 // ldr d7, [x8, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0x6e2edd86 // fmul v6.4s, v12.4s, v14.4s
 	WORD $0xfd400907 // ldr d7, [x8, #16]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x6e2edda6 // fmul v6.4s, v13.4s, v14.4s
 	WORD $0xfd400d07 // ldr d7, [x8, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -534,9 +534,9 @@ min5:
 	WORD $0xfd40112e // ldr d14, [x9, #32]
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
 	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc0440f // ldr q15, [x0, #272]
 	WORD $0x4e2ecccf // fmla v15.4s, v6.4s, v14.4s
-	WORD $0x3d806c0f // str q15, [x0, #432]
+	WORD $0x3d80440f // str q15, [x0, #272]
 	WORD $0xfd401526 // ldr d6, [x9, #40]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -552,67 +552,65 @@ min5:
 	WORD $0xfd401106 // ldr d6, [x8, #32]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e26cd47 // fmla v7.4s, v10.4s, v6.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0xfd401506 // ldr d6, [x8, #40]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0xfd401906 // ldr d6, [x8, #48]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e26cd87 // fmla v7.4s, v12.4s, v6.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d803c07 // str q7, [x0, #240]
 	WORD $0xfd401d06 // ldr d6, [x8, #56]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4e26cda7 // fmla v7.4s, v13.4s, v6.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0200ff // cmp x7, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf940b406 // ldr x6, [x0, #360]
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf940ac07 // ldr x7, [x0, #344]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x3d8000e6 // str q6, [x7, #0]
 	WORD $0x3d8004e3 // str q3, [x7, #16]
 	WORD $0x3d8008e4 // str q4, [x7, #32]
 	WORD $0x3d800ce5 // str q5, [x7, #48]
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x3d8000c3 // str q3, [x6, #0]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x3d8004c3 // str q3, [x6, #16]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x3d8008c3 // str q3, [x6, #32]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x3d800cc3 // str q3, [x6, #48]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940b406 // ldr x6, [x0, #360]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf900b406 // str x6, [x0, #360]
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9409c05 // ldr x5, [x0, #312]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -623,53 +621,53 @@ row1_end:
 TEXT ·matmul_q2_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9013802 // str x2, [x0, #624]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf9014803 // str x3, [x0, #656]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9013c04 // str x4, [x0, #632]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900c805 // str x5, [x0, #400]
+	WORD $0xf9014c05 // str x5, [x0, #664]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9014005 // str x5, [x0, #640]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9014405 // str x5, [x0, #648]
+	WORD $0xf9414005 // ldr x5, [x0, #640]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9414405 // ldr x5, [x0, #648]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9413806 // ldr x6, [x0, #624]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9414406 // ldr x6, [x0, #648]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9413c07 // ldr x7, [x0, #632]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf9414c08 // ldr x8, [x0, #664]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -677,40 +675,40 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf9414809 // ldr x9, [x0, #656]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -732,23 +730,23 @@ block3:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80b009 // str q9, [x0, #704]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80ac09 // str q9, [x0, #688]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80a809 // str q9, [x0, #672]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80a409 // str q9, [x0, #656]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80a009 // str q9, [x0, #640]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809c09 // str q9, [x0, #624]
-	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809809 // str q9, [x0, #608]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809409 // str q9, [x0, #592]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808409 // str q9, [x0, #528]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807809 // str q9, [x0, #480]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -1127,41 +1125,41 @@ group4:
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
 	WORD $0x4e39cde2 // fmla v2.4s, v15.4s, v25.4s
 	WORD $0x4e39ce66 // fmla v6.4s, v19.4s, v25.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
-	WORD $0x3d80ac0f // str q15, [x0, #688]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
-	WORD $0x3d809c0f // str q15, [x0, #624]
+	WORD $0x3d80840f // str q15, [x0, #528]
 	WORD $0x4e21db49 // scvtf v9.4s, v26.4s
 	WORD $0x4e29ce03 // fmla v3.4s, v16.4s, v9.4s
 	WORD $0x4e29ce87 // fmla v7.4s, v20.4s, v9.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
-	WORD $0x3d80a80f // str q15, [x0, #672]
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
-	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x3d80800f // str q15, [x0, #512]
 	WORD $0x4e21db69 // scvtf v9.4s, v27.4s
 	WORD $0x4e29ce24 // fmla v4.4s, v17.4s, v9.4s
 	WORD $0x4e29cea8 // fmla v8.4s, v21.4s, v9.4s
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
-	WORD $0x3d80a40a // str q10, [x0, #656]
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
 	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	WORD $0x3d80940a // str q10, [x0, #592]
+	WORD $0x3d807c0a // str q10, [x0, #496]
 	WORD $0x4e21db89 // scvtf v9.4s, v28.4s
 	WORD $0x4e29cda5 // fmla v5.4s, v13.4s, v9.4s
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e29cdca // fmla v10.4s, v14.4s, v9.4s
-	WORD $0x3d80b00a // str q10, [x0, #704]
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3d80980a // str q10, [x0, #608]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
 	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
-	WORD $0x3d80a00a // str q10, [x0, #640]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
-	WORD $0x3d80900a // str q10, [x0, #576]
+	WORD $0x3d80780a // str q10, [x0, #480]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
@@ -1171,90 +1169,90 @@ group4:
 	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
 	WORD $0xfd40014a // ldr d10, [x10, #0]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e29dc62 // fmul v2.4s, v3.4s, v9.4s
 	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
 	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3d806c0b // str q11, [x0, #432]
 	WORD $0x6e29dc82 // fmul v2.4s, v4.4s, v9.4s
 	WORD $0xfd400944 // ldr d4, [x10, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4e24cc4b // fmla v11.4s, v2.4s, v4.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3d80700b // str q11, [x0, #448]
 	WORD $0x6e29dca2 // fmul v2.4s, v5.4s, v9.4s
 	WORD $0xfd400d45 // ldr d5, [x10, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e25cc49 // fmla v9.4s, v2.4s, v5.4s
-	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x3d807409 // str q9, [x0, #464]
 	WORD $0x91091161 // add x1, x11, #580
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e2accc9 // fmla v9.4s, v6.4s, v10.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6e22dd06 // fmul v6.4s, v8.4s, v2.4s
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc07c06 // ldr q6, [x0, #496]
-	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d807c06 // str q6, [x0, #496]
-	WORD $0x910e2161 // add x1, x11, #904
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4e2accc7 // fmla v7.4s, v6.4s, v10.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
 	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x3dc0a406 // ldr q6, [x0, #656]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x6e22dd06 // fmul v6.4s, v8.4s, v2.4s
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e2accc7 // fmla v7.4s, v6.4s, v10.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x91133161 // add x1, x11, #1228
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09c06 // ldr q6, [x0, #624]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e2accc7 // fmla v7.4s, v6.4s, v10.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3d804006 // str q6, [x0, #256]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -1332,68 +1330,68 @@ min5:
 	BLT min5
 	WORD $0xfd401152 // ldr d18, [x10, #32]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x3dc03413 // ldr q19, [x0, #208]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc08013 // ldr q19, [x0, #512]
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
 	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
-	WORD $0x3d808013 // str q19, [x0, #512]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
-	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3d806813 // str q19, [x0, #416]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0xfd401542 // ldr d2, [x10, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xfd401942 // ldr d2, [x10, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
 	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xfd401d42 // ldr d2, [x10, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1405,28 +1403,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -1435,34 +1420,46 @@ block3_end:
 	WORD $0x3d800122 // str q2, [x9, #0]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf9414c08 // ldr x8, [x0, #664]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9414405 // ldr x5, [x0, #648]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9014405 // str x5, [x0, #648]
+	WORD $0xf9414006 // ldr x6, [x0, #640]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -6,18 +6,18 @@
 TEXT ·matmul_q2_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9009403 // str x3, [x0, #296]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9009c03 // str x3, [x0, #312]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -25,70 +25,70 @@ TEXT ·matmul_q2_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9008c04 // str x4, [x0, #280]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408c07 // ldr x7, [x0, #280]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf900a407 // str x7, [x0, #328]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf900a806 // str x6, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf900ac06 // str x6, [x0, #344]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token2_end
 
 token2:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9409c07 // ldr x7, [x0, #312]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d803c07 // str q7, [x0, #240]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -343,27 +343,27 @@ group4:
 	WORD $0x6e2fdd67 // fmul v7.4s, v11.4s, v15.4s
 	WORD $0xfd400108 // ldr d8, [x8, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc03409 // ldr q9, [x0, #208]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x3d803409 // str q9, [x0, #208]
 	WORD $0x6e2fdd87 // fmul v7.4s, v12.4s, v15.4s
 	WORD $0xfd400508 // ldr d8, [x8, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc03809 // ldr q9, [x0, #224]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x3d803809 // str q9, [x0, #224]
 	WORD $0x6e2fdda7 // fmul v7.4s, v13.4s, v15.4s
 	WORD $0xfd400908 // ldr d8, [x8, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d806409 // str q9, [x0, #400]
+	WORD $0x3d803c09 // str q9, [x0, #240]
 	WORD $0x6e2fddc7 // fmul v7.4s, v14.4s, v15.4s
 	WORD $0xfd400d08 // ldr d8, [x8, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0x3d804009 // str q9, [x0, #256]
 	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0xf9820100 // prfm pldl1keep, [x8, #1024]
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -459,38 +459,38 @@ min5:
 	WORD $0xfd401107 // ldr d7, [x8, #32]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0xfd401507 // ldr d7, [x8, #40]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0xfd401907 // ldr d7, [x8, #48]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0xfd401d07 // ldr d7, [x8, #56]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4e27cdc8 // fmla v8.4s, v14.4s, v7.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0200ff // cmp x7, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf940b006 // ldr x6, [x0, #352]
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
+	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0xf940a407 // ldr x7, [x0, #328]
 	WORD $0x8b0600e7 // add x7, x7, x6
 	WORD $0x3d8000e3 // str q3, [x7, #0]
 	WORD $0x3d8004e4 // str q4, [x7, #16]
@@ -498,27 +498,25 @@ block3_end:
 	WORD $0x3d800ce6 // str q6, [x7, #48]
 	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x3d8000c3 // str q3, [x6, #0]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x3d8004c3 // str q3, [x6, #16]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x3d8008c3 // str q3, [x6, #32]
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x3d800cc3 // str q3, [x6, #48]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940ac06 // ldr x6, [x0, #344]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf900b006 // str x6, [x0, #352]
-	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf900ac06 // str x6, [x0, #344]
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -529,54 +527,54 @@ row1_end:
 TEXT ·matmul_q2_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9012802 // str x2, [x0, #592]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf9013803 // str x3, [x0, #624]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd28001e1 // movz x1, #15
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9012c04 // str x4, [x0, #600]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900c805 // str x5, [x0, #400]
+	WORD $0xf9013c05 // str x5, [x0, #632]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9013005 // str x5, [x0, #608]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9013405 // str x5, [x0, #616]
+	WORD $0xf9413005 // ldr x5, [x0, #608]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9413405 // ldr x5, [x0, #616]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd280a801 // movz x1, #1344
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9412806 // ldr x6, [x0, #592]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9413406 // ldr x6, [x0, #616]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf9413c08 // ldr x8, [x0, #632]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -584,40 +582,40 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf9413809 // ldr x9, [x0, #624]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -642,17 +640,17 @@ block3:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80a80b // str q11, [x0, #672]
+	WORD $0x3d80900b // str q11, [x0, #576]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80a40b // str q11, [x0, #656]
+	WORD $0x3d808c0b // str q11, [x0, #560]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80a00b // str q11, [x0, #640]
+	WORD $0x3d80880b // str q11, [x0, #544]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3d80800b // str q11, [x0, #512]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -839,55 +837,55 @@ group4:
 	WORD $0xbd4041bb // ldr s27, [x13, #64]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x3dc0901c // ldr q28, [x0, #576]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
 	WORD $0x4e3c1f7b // and v27.16b, v27.16b, v28.16b
 	WORD $0xbd4045bc // ldr s28, [x13, #68]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x3dc0901d // ldr q29, [x0, #576]
+	WORD $0x3dc0781d // ldr q29, [x0, #480]
 	WORD $0x4e3d1f9c // and v28.16b, v28.16b, v29.16b
 	WORD $0xbd4049bd // ldr s29, [x13, #72]
 	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
 	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x3dc0901e // ldr q30, [x0, #576]
+	WORD $0x3dc0781e // ldr q30, [x0, #480]
 	WORD $0x4e3e1fbd // and v29.16b, v29.16b, v30.16b
 	WORD $0xbd404dbe // ldr s30, [x13, #76]
 	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
 	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
-	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x3dc0781f // ldr q31, [x0, #480]
 	WORD $0x4e3f1fde // and v30.16b, v30.16b, v31.16b
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e3bcdc1 // fmla v1.4s, v14.4s, v27.4s
 	WORD $0x4e3bce45 // fmla v5.4s, v18.4s, v27.4s
 	WORD $0x4e3bcec9 // fmla v9.4s, v22.4s, v27.4s
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
 	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
-	WORD $0x3d80a00e // str q14, [x0, #640]
+	WORD $0x3d80880e // str q14, [x0, #544]
 	WORD $0x4e21db8e // scvtf v14.4s, v28.4s
 	WORD $0x4e2ecde2 // fmla v2.4s, v15.4s, v14.4s
 	WORD $0x4e2ece66 // fmla v6.4s, v19.4s, v14.4s
 	WORD $0x4e2eceea // fmla v10.4s, v23.4s, v14.4s
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
-	WORD $0x3d809c0f // str q15, [x0, #624]
+	WORD $0x3d80840f // str q15, [x0, #528]
 	WORD $0x4e21dbab // scvtf v11.4s, v29.4s
 	WORD $0x4e2bce03 // fmla v3.4s, v16.4s, v11.4s
 	WORD $0x4e2bce87 // fmla v7.4s, v20.4s, v11.4s
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
 	WORD $0x4e2bcf0e // fmla v14.4s, v24.4s, v11.4s
-	WORD $0x3d80a80e // str q14, [x0, #672]
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3d80900e // str q14, [x0, #576]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
 	WORD $0x4e2bcd8e // fmla v14.4s, v12.4s, v11.4s
-	WORD $0x3d80980e // str q14, [x0, #608]
+	WORD $0x3d80800e // str q14, [x0, #512]
 	WORD $0x4e21dbcb // scvtf v11.4s, v30.4s
 	WORD $0x4e2bce24 // fmla v4.4s, v17.4s, v11.4s
 	WORD $0x4e2bcea8 // fmla v8.4s, v21.4s, v11.4s
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e2bcf2c // fmla v12.4s, v25.4s, v11.4s
-	WORD $0x3d80a40c // str q12, [x0, #656]
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x4e2bcdac // fmla v12.4s, v13.4s, v11.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
+	WORD $0x3d807c0c // str q12, [x0, #496]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
@@ -897,87 +895,87 @@ group4:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	WORD $0xfd40014c // ldr d12, [x10, #0]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
+	WORD $0x3dc0680d // ldr q13, [x0, #416]
 	WORD $0x4e2ccc2d // fmla v13.4s, v1.4s, v12.4s
-	WORD $0x3d80800d // str q13, [x0, #512]
+	WORD $0x3d80680d // str q13, [x0, #416]
 	WORD $0x6e2bdc41 // fmul v1.4s, v2.4s, v11.4s
 	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc06c0d // ldr q13, [x0, #432]
 	WORD $0x4e22cc2d // fmla v13.4s, v1.4s, v2.4s
-	WORD $0x3d80840d // str q13, [x0, #528]
+	WORD $0x3d806c0d // str q13, [x0, #432]
 	WORD $0x6e2bdc61 // fmul v1.4s, v3.4s, v11.4s
 	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc0700d // ldr q13, [x0, #448]
 	WORD $0x4e23cc2d // fmla v13.4s, v1.4s, v3.4s
-	WORD $0x3d80880d // str q13, [x0, #544]
+	WORD $0x3d80700d // str q13, [x0, #448]
 	WORD $0x6e2bdc81 // fmul v1.4s, v4.4s, v11.4s
 	WORD $0xfd400d44 // ldr d4, [x10, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
 	WORD $0x4e24cc2b // fmla v11.4s, v1.4s, v4.4s
-	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x3d80740b // str q11, [x0, #464]
 	WORD $0x91091161 // add x1, x11, #580
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4e2cccab // fmla v11.4s, v5.4s, v12.4s
-	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x3d80580b // str q11, [x0, #352]
 	WORD $0x6e21dcc5 // fmul v5.4s, v6.4s, v1.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
-	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
-	WORD $0x3dc07806 // ldr q6, [x0, #480]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807806 // str q6, [x0, #480]
-	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
-	WORD $0x3dc07c05 // ldr q5, [x0, #496]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d807c05 // str q5, [x0, #496]
-	WORD $0x910e2161 // add x1, x11, #904
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x6e21dd45 // fmul v5.4s, v10.4s, v1.4s
 	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
 	WORD $0x3d805c06 // str q6, [x0, #368]
-	WORD $0x3dc0a805 // ldr q5, [x0, #672]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x3dc06c05 // ldr q5, [x0, #432]
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x6e21dd45 // fmul v5.4s, v10.4s, v1.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
+	WORD $0x3d805405 // str q5, [x0, #336]
 	WORD $0x91133161 // add x1, x11, #1228
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
-	WORD $0x3d804006 // str q6, [x0, #256]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3d803806 // str q6, [x0, #224]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1055,68 +1053,68 @@ min5:
 	BLT min5
 	WORD $0xfd401151 // ldr d17, [x10, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc03c12 // ldr q18, [x0, #240]
+	WORD $0x3dc03412 // ldr q18, [x0, #208]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
 	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d808012 // str q18, [x0, #512]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
-	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x3d806812 // str q18, [x0, #416]
 	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
 	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x4e31cda1 // fmla v1.4s, v13.4s, v17.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d803801 // str q1, [x0, #224]
 	WORD $0xfd401541 // ldr d1, [x10, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc03405 // ldr q5, [x0, #208]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
 	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
-	WORD $0x3d808405 // str q5, [x0, #528]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d806c05 // str q5, [x0, #432]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
 	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0xfd401941 // ldr d1, [x10, #48]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xfd401d41 // ldr d1, [x10, #56]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
 	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1128,28 +1126,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
-	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
-	WORD $0x3d800d21 // str q1, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -1158,34 +1143,46 @@ block3_end:
 	WORD $0x3d800121 // str q1, [x9, #0]
 	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3d800d21 // str q1, [x9, #48]
+	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3d800121 // str q1, [x9, #0]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d800921 // str q1, [x9, #32]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000d08 // add x8, x8, #3
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800901 // str q1, [x8, #32]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800d01 // str q1, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0xf9413c08 // ldr x8, [x0, #632]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9413405 // ldr x5, [x0, #616]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009805 // str x5, [x0, #304]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9013405 // str x5, [x0, #616]
+	WORD $0xf9413006 // ldr x6, [x0, #608]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

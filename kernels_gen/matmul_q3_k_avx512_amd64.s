@@ -6,91 +6,89 @@
 TEXT ·matmul_q3_k_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 360(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 304(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   1024(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   352(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 896(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 336(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1024(DI), CX
+	MOVQ   352(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   512(DI), BX
+	MOVQ   BX, 344(DI)
+	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 704(DI)
+	MOVQ   CX, 312(DI)
 	MOVQ   256(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
+	MOVQ   BX, 320(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 832(DI)
-	MOVQ   1088(DI), BX
+	MOVQ   BX, 328(DI)
+	MOVQ   360(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), BX
+	MOVQ   328(DI), BX
 	IMUL3Q $+324, BX, BX
-	MOVQ   576(DI), CX
+	MOVQ   296(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, CX
-	MOVQ   1024(DI), DX
+	MOVQ   352(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   344(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   1088(DI), R9
+	MOVQ   360(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -291,35 +289,33 @@ group4:
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         1024(DI), DX
+	MOVQ         352(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), BX
-	MOVQ    640(DI), CX
+	MOVQ    328(DI), BX
+	MOVQ    304(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    704(DI), CX
+	MOVQ    312(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z3, (CX)
-	MOVQ    768(DI), CX
+	MOVQ    320(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z4, (BX)
-	MOVQ    832(DI), BX
+	MOVQ    328(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 832(DI)
-	MOVQ    832(DI), BX
-	MOVQ    1088(DI), CX
+	MOVQ    BX, 328(DI)
+	MOVQ    360(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -338,53 +334,49 @@ TEXT ·matmul_q3_k_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         312(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 280(DI)
+	MOVQ         272(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   280(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+1824, CX, CX
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 304(DI)
+	MOVQ   296(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   304(DI), SI
 	IMUL3Q $+2592, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -402,7 +394,7 @@ block3:
 	IMUL3Q $+1824, R8, R9
 	LEAQ   (CX)(R9*1), R9
 	MOVQ   R8, R10
-	MOVQ   704(DI), R11
+	MOVQ   312(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+324, R10, R10
 	LEAQ   (SI)(R10*1), R10
@@ -748,70 +740,62 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    304(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z6, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z7, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z8, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z9, (R8)
 	ADDQ    $+7, SI
-	MOVQ    768(DI), R8
+	MOVQ    R9, R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), SI
 	VMOVUPS Z10, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    304(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 304(DI)
+	MOVQ    296(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 280(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 280(DI)
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -823,99 +807,95 @@ row1_end:
 TEXT ·matmul_q3_k_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1152(DI)
+	MOVQ         BX, 368(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 344(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 312(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         960(DI), BX
+	MOVQ         344(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
 	SHRQ         $0x01, BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   1152(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   368(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 352(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1152(DI), CX
+	MOVQ   368(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   512(DI), BX
+	MOVQ   BX, 360(DI)
+	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 768(DI)
+	MOVQ   CX, 320(DI)
 	MOVQ   256(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
+	MOVQ   BX, 328(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 896(DI)
-	MOVQ   640(DI), BX
+	MOVQ   BX, 336(DI)
+	MOVQ   304(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), BX
+	MOVQ   336(DI), BX
 	IMUL3Q $+648, BX, BX
-	MOVQ   576(DI), CX
+	MOVQ   296(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, CX
-	MOVQ   1152(DI), DX
+	MOVQ   368(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   352(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1088(DI), R8
+	MOVQ   360(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   960(DI), R9
+	MOVQ   344(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -1177,47 +1157,45 @@ group4:
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         1152(DI), DX
+	MOVQ         368(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), BX
+	MOVQ    336(DI), BX
 	IMUL3Q  $+2, BX, BX
 	MOVQ    BX, CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z3, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z4, (CX)
 	ADDQ    $+1, BX
-	MOVQ    704(DI), CX
+	MOVQ    312(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    768(DI), CX
+	MOVQ    320(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z5, (CX)
-	MOVQ    832(DI), CX
+	MOVQ    DX, CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z6, (BX)
-	MOVQ    896(DI), BX
+	MOVQ    336(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 896(DI)
-	MOVQ    896(DI), BX
-	MOVQ    640(DI), CX
+	MOVQ    BX, 336(DI)
+	MOVQ    304(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1229,81 +1207,77 @@ row1_end:
 TEXT ·matmul_q3_k_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1152(DI)
+	MOVQ         BX, 368(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 344(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 312(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         960(DI), BX
+	MOVQ         344(DI), BX
 	ADDQ         $+3, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
 	SHRQ         $0x02, BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   1152(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   368(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 352(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1152(DI), CX
+	MOVQ   368(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
-	MOVQ   512(DI), BX
+	MOVQ   BX, 360(DI)
+	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
-	MOVQ   320(DI), CX
+	MOVQ   264(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 768(DI)
+	MOVQ   CX, 320(DI)
 	MOVQ   256(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 832(DI)
+	MOVQ   BX, 328(DI)
 	MOVQ   $+0, BX
-	MOVQ   BX, 896(DI)
-	MOVQ   640(DI), BX
+	MOVQ   BX, 336(DI)
+	MOVQ   304(DI), BX
 	CMPQ   BX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), BX
+	MOVQ   336(DI), BX
 	IMUL3Q $+1296, BX, BX
-	MOVQ   576(DI), CX
+	MOVQ   296(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -1314,18 +1288,18 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, CX
-	MOVQ   1152(DI), DX
+	MOVQ   368(DI), DX
 	CMPQ   DX, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   352(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1088(DI), R8
+	MOVQ   360(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
-	MOVQ   960(DI), R9
+	MOVQ   344(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+324, R8, R8
 	LEAQ   (BX)(R8*1), R8
@@ -1709,67 +1683,65 @@ group4:
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         1152(DI), DX
+	MOVQ         368(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), BX
+	MOVQ    336(DI), BX
 	IMUL3Q  $+4, BX, BX
 	MOVQ    BX, CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z3, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z4, (CX)
 	LEAQ    1(BX), CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z5, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z6, (CX)
 	LEAQ    2(BX), CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z7, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    328(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z8, (CX)
 	ADDQ    $+3, BX
-	MOVQ    704(DI), CX
+	MOVQ    312(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+4, BX, BX
-	MOVQ    768(DI), CX
+	MOVQ    320(DI), CX
 	ADDQ    BX, CX
 	VMOVUPS Z9, (CX)
-	MOVQ    832(DI), CX
+	MOVQ    DX, CX
 	LEAQ    (CX)(BX*1), BX
 	VMOVUPS Z10, (BX)
-	MOVQ    896(DI), BX
+	MOVQ    336(DI), BX
 	ADDQ    $+1, BX
-	MOVQ    BX, 896(DI)
-	MOVQ    896(DI), BX
-	MOVQ    640(DI), CX
+	MOVQ    BX, 336(DI)
+	MOVQ    304(DI), CX
 	CMPQ    BX, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 

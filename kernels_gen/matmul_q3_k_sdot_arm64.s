@@ -15,35 +15,35 @@ TEXT ·matmul_q3_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a08081 // movk x1, #1028, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9007c04 // str x4, [x0, #248]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9406c06 // ldr x6, [x0, #216]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -53,7 +53,7 @@ row1:
 token2:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -444,7 +444,7 @@ group4:
 	BLT block3
 
 block3_end:
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
@@ -458,11 +458,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -473,7 +472,7 @@ row1_end:
 TEXT ·matmul_q3_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9013802 // str x2, [x0, #624]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
@@ -482,42 +481,42 @@ TEXT ·matmul_q3_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a08081 // movk x1, #1028, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900d803 // str x3, [x0, #432]
+	WORD $0xf9014803 // str x3, [x0, #656]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9013c04 // str x4, [x0, #632]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf9015004 // str x4, [x0, #672]
 	WORD $0x91000c64 // add x4, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900e004 // str x4, [x0, #448]
+	WORD $0xf9014c04 // str x4, [x0, #664]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9014004 // str x4, [x0, #640]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9014404 // str x4, [x0, #648]
+	WORD $0xf9414004 // ldr x4, [x0, #640]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9414404 // ldr x4, [x0, #648]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9413805 // ldr x5, [x0, #624]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9414405 // ldr x5, [x0, #648]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9413c06 // ldr x6, [x0, #632]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf9414c07 // ldr x7, [x0, #664]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -525,24 +524,16 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940d808 // ldr x8, [x0, #432]
+	WORD $0xf9414808 // ldr x8, [x0, #656]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -552,13 +543,21 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -579,25 +578,25 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80b408 // str q8, [x0, #720]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80b008 // str q8, [x0, #704]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80ac08 // str q8, [x0, #688]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a808 // str q8, [x0, #672]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a408 // str q8, [x0, #656]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d809c08 // str q8, [x0, #624]
-	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809808 // str q8, [x0, #608]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809408 // str q8, [x0, #592]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809008 // str q8, [x0, #576]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808808 // str q8, [x0, #544]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808408 // str q8, [x0, #528]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807808 // str q8, [x0, #480]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0xd280000b // movz x11, #0
 
 group4:
@@ -867,52 +866,52 @@ group4:
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e38cd62 // fmla v2.4s, v11.4s, v24.4s
 	WORD $0x4e38cde6 // fmla v6.4s, v15.4s, v24.4s
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
 	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d80ac0b // str q11, [x0, #688]
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x3d80800b // str q11, [x0, #512]
 	WORD $0xbd4025ab // ldr s11, [x13, #36]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
 	WORD $0x4e2bce07 // fmla v7.4s, v16.4s, v11.4s
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e2bce8c // fmla v12.4s, v20.4s, v11.4s
-	WORD $0x3d80a80c // str q12, [x0, #672]
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3d80980c // str q12, [x0, #608]
+	WORD $0x3d807c0c // str q12, [x0, #496]
 	WORD $0xbd4029a8 // ldr s8, [x13, #40]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cda4 // fmla v4.4s, v13.4s, v8.4s
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x4e28ce2b // fmla v11.4s, v17.4s, v8.4s
-	WORD $0x3d80b40b // str q11, [x0, #720]
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x4e28ceab // fmla v11.4s, v21.4s, v8.4s
-	WORD $0x3d80a40b // str q11, [x0, #656]
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0xbd402da8 // ldr s8, [x13, #44]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cdc5 // fmla v5.4s, v14.4s, v8.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e28ce49 // fmla v9.4s, v18.4s, v8.4s
-	WORD $0x3d80b009 // str q9, [x0, #704]
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
 	WORD $0x4e28cec9 // fmla v9.4s, v22.4s, v8.4s
-	WORD $0x3d80a009 // str q9, [x0, #640]
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3d808409 // str q9, [x0, #528]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x3d807409 // str q9, [x0, #464]
 	WORD $0xf984b180 // prfm pldl1keep, [x12, #2400]
 	WORD $0x3dc05988 // ldr q8, [x12, #352]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
@@ -1172,52 +1171,52 @@ group4:
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e38cd62 // fmla v2.4s, v11.4s, v24.4s
 	WORD $0x4e38cde6 // fmla v6.4s, v15.4s, v24.4s
-	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
 	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d80ac0b // str q11, [x0, #688]
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x3d80800b // str q11, [x0, #512]
 	WORD $0xbd4035ab // ldr s11, [x13, #52]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
 	WORD $0x4e2bce07 // fmla v7.4s, v16.4s, v11.4s
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e2bce8c // fmla v12.4s, v20.4s, v11.4s
-	WORD $0x3d80a80c // str q12, [x0, #672]
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3d80980c // str q12, [x0, #608]
+	WORD $0x3d807c0c // str q12, [x0, #496]
 	WORD $0xbd4039a8 // ldr s8, [x13, #56]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cda4 // fmla v4.4s, v13.4s, v8.4s
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
 	WORD $0x4e28ce2b // fmla v11.4s, v17.4s, v8.4s
-	WORD $0x3d80b40b // str q11, [x0, #720]
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x4e28ceab // fmla v11.4s, v21.4s, v8.4s
-	WORD $0x3d80a40b // str q11, [x0, #656]
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0xbd403da8 // ldr s8, [x13, #60]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cdc5 // fmla v5.4s, v14.4s, v8.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e28ce49 // fmla v9.4s, v18.4s, v8.4s
-	WORD $0x3d80b009 // str q9, [x0, #704]
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
 	WORD $0x4e28cec9 // fmla v9.4s, v22.4s, v8.4s
-	WORD $0x3d80a009 // str q9, [x0, #640]
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3d808409 // str q9, [x0, #528]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x3d807409 // str q9, [x0, #464]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01017f // cmp x11, x1
@@ -1227,91 +1226,91 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400129 // ldr d9, [x9, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d80800a // str q10, [x0, #512]
+	WORD $0x3d80640a // str q10, [x0, #400]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400523 // ldr d3, [x9, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
-	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3d80680a // str q10, [x0, #416]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400924 // ldr d4, [x9, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3d806c0a // str q10, [x0, #432]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d25 // ldr d5, [x9, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
-	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x3d807008 // str q8, [x0, #448]
 	WORD $0x91091141 // add x1, x10, #580
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc07c06 // ldr q6, [x0, #496]
-	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d807c06 // str q6, [x0, #496]
-	WORD $0x910e2141 // add x1, x10, #904
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05807 // ldr q7, [x0, #352]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
 	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
 	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
 	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x910e2141 // add x1, x10, #904
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x91133141 // add x1, x10, #1228
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09c06 // ldr q6, [x0, #624]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3d803407 // str q7, [x0, #208]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
@@ -1320,22 +1319,8 @@ group4:
 block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940e808 // ldr x8, [x0, #464]
+	WORD $0xf9415008 // ldr x8, [x0, #672]
 	WORD $0x9b087ce8 // mul x8, x7, x8
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e8 // add x8, x7, #1
-	WORD $0xf940e809 // ldr x9, [x0, #464]
-	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
@@ -1343,12 +1328,12 @@ block3_end:
 	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910008e8 // add x8, x7, #2
-	WORD $0xf940e809 // ldr x9, [x0, #464]
+	WORD $0x910004e8 // add x8, x7, #1
+	WORD $0xf9415009 // ldr x9, [x0, #672]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -1361,31 +1346,43 @@ block3_end:
 	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0x910008e8 // add x8, x7, #2
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0xf940e808 // ldr x8, [x0, #464]
+	WORD $0x91000128 // add x8, x9, #0
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf9414c07 // ldr x7, [x0, #664]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9414404 // ldr x4, [x0, #648]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9014404 // str x4, [x0, #648]
+	WORD $0xf9414005 // ldr x5, [x0, #640]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -1396,7 +1393,7 @@ row1_end:
 TEXT ·matmul_q3_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
@@ -1408,39 +1405,39 @@ TEXT ·matmul_q3_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9007c04 // str x4, [x0, #248]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9009004 // str x4, [x0, #288]
 	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9008c04 // str x4, [x0, #280]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9008404 // str x4, [x0, #264]
+	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408404 // ldr x4, [x0, #264]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9408405 // ldr x5, [x0, #264]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9408c07 // ldr x7, [x0, #280]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -1455,9 +1452,9 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3d803806 // str q6, [x0, #224]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
@@ -1926,13 +1923,13 @@ group4:
 	WORD $0x91091141 // add x1, x10, #580
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
-	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4e31cd90 // fmla v16.4s, v12.4s, v17.4s
-	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0x6e28ddac // fmul v12.4s, v13.4s, v8.4s
-	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x3dc0380d // ldr q13, [x0, #224]
 	WORD $0x4e29cd8d // fmla v13.4s, v12.4s, v9.4s
-	WORD $0x3d80540d // str q13, [x0, #336]
+	WORD $0x3d80380d // str q13, [x0, #224]
 	WORD $0x6e28ddc9 // fmul v9.4s, v14.4s, v8.4s
 	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
@@ -1945,7 +1942,7 @@ group4:
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -1955,28 +1952,27 @@ block3_end:
 	WORD $0x3d800904 // str q4, [x8, #32]
 	WORD $0x3d800d05 // str q5, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9409008 // ldr x8, [x0, #288]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
 	WORD $0x3d8008e6 // str q6, [x7, #32]
 	WORD $0x3d800ce7 // str q7, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9408c07 // ldr x7, [x0, #280]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408404 // ldr x4, [x0, #264]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9008404 // str x4, [x0, #264]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

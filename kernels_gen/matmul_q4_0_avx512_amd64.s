@@ -6,52 +6,50 @@
 TEXT ·matmul_q4_0_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -61,7 +59,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -177,7 +175,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    640(DI), R12
+	MOVQ    304(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -189,11 +187,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -214,31 +211,29 @@ TEXT ·matmul_q4_0_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	LEAQ         7(DX), R8
 	SHRQ         $0x03, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         384(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 384(DI)
+	MOVQ         R9, 272(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 448(DI)
-	MOVQ         384(DI), R9
+	MOVQ         R9, 280(DI)
+	MOVQ         272(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), R9
+	MOVQ   280(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+288, R9, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   448(DI), R10
+	MOVQ   280(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -563,11 +558,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), R9
+	MOVQ 280(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 448(DI)
-	MOVQ 448(DI), R9
-	MOVQ 384(DI), R10
+	MOVQ R9, 280(DI)
+	MOVQ 272(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 
@@ -588,7 +582,7 @@ TEXT ·matmul_q4_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	LEAQ         11(DX), R8
 	MOVQ         $+2863311531, R9
@@ -596,25 +590,23 @@ TEXT ·matmul_q4_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x23, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 384(DI)
-	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 384(DI)
+	MOVQ         R8, 272(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 448(DI)
-	MOVQ         384(DI), R8
+	MOVQ         R8, 280(DI)
+	MOVQ         272(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), R8
+	MOVQ   280(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   448(DI), R10
+	MOVQ   280(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1070,11 +1062,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), R8
+	MOVQ 280(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 448(DI)
-	MOVQ 448(DI), R8
-	MOVQ 384(DI), R10
+	MOVQ R8, 280(DI)
+	MOVQ 272(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -1086,68 +1077,64 @@ row1_end:
 TEXT ·matmul_q4_0_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1316,7 +1303,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1324,7 +1311,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z3, (R12)
 	ADDQ    $+1, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1332,16 +1319,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z5, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1353,68 +1339,64 @@ row1_end:
 TEXT ·matmul_q4_0_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1687,7 +1669,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1695,7 +1677,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z3, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1703,7 +1685,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1711,7 +1693,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z7, (R12)
 	ADDQ    $+3, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1719,16 +1701,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z9, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

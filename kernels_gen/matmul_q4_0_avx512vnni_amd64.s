@@ -6,50 +6,48 @@
 TEXT ·matmul_q4_0_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -59,7 +57,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -158,7 +156,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    640(DI), R12
+	MOVQ    304(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -170,11 +168,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -193,16 +190,14 @@ TEXT ·matmul_q4_0_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 384(DI)
-	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 384(DI)
+	MOVQ         R8, 272(DI)
 	MOVQ         $+0, R8
-	MOVQ         384(DI), R9
+	MOVQ         272(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -213,7 +208,7 @@ row1:
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -279,7 +274,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 384(DI), R9
+	MOVQ 272(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -291,67 +286,63 @@ row1_end:
 TEXT ·matmul_q4_0_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 528(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 536(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 552(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 520(DI)
 	MOVQ         88(DI), DX
-	MOVQ         448(DI), SI
+	MOVQ         536(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         520(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
-	LEAQ         7(CX), SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	SHRQ         $0x03, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         $+0, SI
 	MOVQ         SI, 512(DI)
-	MOVQ         448(DI), SI
+	LEAQ         7(CX), SI
+	SHRQ         $0x03, SI
+	MOVQ         SI, 560(DI)
+	MOVQ         $+0, SI
+	MOVQ         SI, 544(DI)
+	MOVQ         536(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), SI
+	MOVQ   544(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   528(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
-	MOVQ   512(DI), R9
+	MOVQ   536(DI), R8
+	MOVQ   544(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
-	MOVQ   384(DI), R9
+	MOVQ   528(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   512(DI), R9
+	MOVQ   544(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   320(DI), R10
+	MOVQ   520(DI), R10
 	ADDQ   R9, R10
-	MOVQ   256(DI), R11
+	MOVQ   512(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 704(DI)
-	MOVQ   640(DI), R11
+	MOVQ   R11, 568(DI)
+	MOVQ   560(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    704(DI), R11
+	MOVQ    568(DI), R11
 	IMUL3Q  $+320, R11, R11
-	MOVQ    576(DI), R12
+	MOVQ    552(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXORD  X1, X1, X1
 	VPXORD  X2, X2, X2
@@ -366,13 +357,13 @@ token2:
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 960(DI)
+	VMOVUPS Z13, 448(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 896(DI)
+	VMOVUPS Z13, 384(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 832(DI)
+	VMOVUPS Z13, 320(DI)
 	VPXORD  X13, X13, X13
-	VMOVUPS Z13, 768(DI)
+	VMOVUPS Z13, 256(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -683,18 +674,18 @@ block3:
 	VFMADD231PS  Z15, Z14, Z12
 	VPBROADCASTD 272(R15), Z14
 	VMULPS       Z14, Z26, Z16
-	VFMADD213PS  960(DI), Z30, Z16
-	VMOVUPS      Z16, 960(DI)
+	VFMADD213PS  448(DI), Z30, Z16
+	VMOVUPS      Z16, 448(DI)
 	VMULPS       Z14, Z27, Z14
-	VFMADD213PS  896(DI), Z15, Z14
-	VMOVUPS      Z14, 896(DI)
+	VFMADD213PS  384(DI), Z15, Z14
+	VMOVUPS      Z14, 384(DI)
 	VPBROADCASTD 312(R15), Z14
 	VMULPS       Z14, Z28, Z16
-	VFMADD213PS  832(DI), Z30, Z16
-	VMOVUPS      Z16, 832(DI)
+	VFMADD213PS  320(DI), Z30, Z16
+	VMOVUPS      Z16, 320(DI)
 	VMULPS       Z14, Z13, Z13
-	VFMADD213PS  768(DI), Z15, Z13
-	VMOVUPS      Z13, 768(DI)
+	VFMADD213PS  256(DI), Z15, Z13
+	VMOVUPS      Z13, 256(DI)
 	PREFETCHT0   1024(R14)
 	PREFETCHT0   1024(R13)
 	ADDQ         $+1, R12
@@ -702,7 +693,7 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), R11
+	MOVQ    568(DI), R11
 	IMUL3Q  $+8, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -750,34 +741,32 @@ block3_end:
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 960(DI), Z1
+	VMOVUPS 448(DI), Z1
 	VMOVUPS Z1, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 896(DI), Z1
+	VMOVUPS 384(DI), Z1
 	VMOVUPS Z1, (R12)
 	ADDQ    $+7, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 832(DI), Z1
+	VMOVUPS 320(DI), Z1
 	VMOVUPS Z1, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 768(DI), Z1
+	VMOVUPS 256(DI), Z1
 	VMOVUPS Z1, (R11)
-	MOVQ    704(DI), R11
+	MOVQ    568(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 704(DI)
-	MOVQ    704(DI), R11
-	MOVQ    640(DI), R12
+	MOVQ    R11, 568(DI)
+	MOVQ    560(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), SI
+	MOVQ 544(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
-	MOVQ 448(DI), R8
+	MOVQ SI, 544(DI)
+	MOVQ 536(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -796,7 +785,7 @@ TEXT ·matmul_q4_0_avx512vnni_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	LEAQ         11(DX), R8
 	MOVQ         $+2863311531, R9
@@ -804,25 +793,23 @@ TEXT ·matmul_q4_0_avx512vnni_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x23, R9
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 384(DI)
-	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 384(DI)
+	MOVQ         R8, 272(DI)
 	MOVQ         $+0, R8
-	MOVQ         R8, 448(DI)
-	MOVQ         384(DI), R8
+	MOVQ         R8, 280(DI)
+	MOVQ         272(DI), R8
 	CMPQ         R8, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), R8
+	MOVQ   280(DI), R8
 	IMULQ  BX, R8
 	IMUL3Q $+288, R8, R8
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   448(DI), R10
+	MOVQ   280(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R9, $+1
@@ -1086,11 +1073,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), R8
+	MOVQ 280(DI), R8
 	ADDQ $+1, R8
-	MOVQ R8, 448(DI)
-	MOVQ 448(DI), R8
-	MOVQ 384(DI), R10
+	MOVQ R8, 280(DI)
+	MOVQ 272(DI), R10
 	CMPQ R8, R10
 	JLT  row1
 
@@ -1102,66 +1088,62 @@ row1_end:
 TEXT ·matmul_q4_0_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -1296,7 +1278,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1304,7 +1286,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z2, (R12)
 	ADDQ    $+1, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1312,16 +1294,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z4, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1333,66 +1314,62 @@ row1_end:
 TEXT ·matmul_q4_0_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+288, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+288, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
@@ -1597,7 +1574,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1605,7 +1582,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z2, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1613,7 +1590,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z4, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1621,7 +1598,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z6, (R12)
 	ADDQ    $+3, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1629,16 +1606,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z8, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

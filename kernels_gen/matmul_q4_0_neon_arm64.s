@@ -340,7 +340,7 @@ row1_end:
 TEXT ·matmul_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900a802 // str x2, [x0, #336]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -348,7 +348,7 @@ TEXT ·matmul_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf900ac05 // str x5, [x0, #344]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -366,11 +366,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802401 // movz x1, #288
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940a80a // ldr x10, [x0, #336]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf940ac0b // ldr x11, [x0, #344]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -390,21 +390,21 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d804409 // str q9, [x0, #272]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d804809 // str q9, [x0, #288]
+	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d804c09 // str q9, [x0, #304]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d805009 // str q9, [x0, #320]
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d805409 // str q9, [x0, #336]
+	WORD $0x3d803409 // str q9, [x0, #208]
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x3d803809 // str q9, [x0, #224]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d803c09 // str q9, [x0, #240]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d804009 // str q9, [x0, #256]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d804409 // str q9, [x0, #272]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d804809 // str q9, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1148,39 +1148,39 @@ block3:
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x6e2ddece // fmul v14.4s, v22.4s, v13.4s
-	WORD $0x3dc04c13 // ldr q19, [x0, #304]
+	WORD $0x3dc04413 // ldr q19, [x0, #272]
 	WORD $0x4e3acdd3 // fmla v19.4s, v14.4s, v26.4s
-	WORD $0x3d804c13 // str q19, [x0, #304]
+	WORD $0x3d804413 // str q19, [x0, #272]
 	WORD $0x6e2ddeee // fmul v14.4s, v23.4s, v13.4s
-	WORD $0x3dc05013 // ldr q19, [x0, #320]
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
 	WORD $0x4e30cdd3 // fmla v19.4s, v14.4s, v16.4s
-	WORD $0x3d805013 // str q19, [x0, #320]
+	WORD $0x3d804813 // str q19, [x0, #288]
 	WORD $0x6e2ddf0e // fmul v14.4s, v24.4s, v13.4s
-	WORD $0x3dc05413 // ldr q19, [x0, #336]
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
 	WORD $0x4e31cdd3 // fmla v19.4s, v14.4s, v17.4s
-	WORD $0x3d805413 // str q19, [x0, #336]
+	WORD $0x3d804c13 // str q19, [x0, #304]
 	WORD $0x6e2dde4d // fmul v13.4s, v18.4s, v13.4s
-	WORD $0x3dc0580e // ldr q14, [x0, #352]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
 	WORD $0x4e2fcdae // fmla v14.4s, v13.4s, v15.4s
-	WORD $0x3d80580e // str q14, [x0, #352]
+	WORD $0x3d80500e // str q14, [x0, #320]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x3dc03c0e // ldr q14, [x0, #240]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4e3acd2e // fmla v14.4s, v9.4s, v26.4s
-	WORD $0x3d803c0e // str q14, [x0, #240]
+	WORD $0x3d80340e // str q14, [x0, #208]
 	WORD $0x6e2ddd49 // fmul v9.4s, v10.4s, v13.4s
-	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x3dc0380a // ldr q10, [x0, #224]
 	WORD $0x4e30cd2a // fmla v10.4s, v9.4s, v16.4s
-	WORD $0x3d80400a // str q10, [x0, #256]
+	WORD $0x3d80380a // str q10, [x0, #224]
 	WORD $0x6e2ddd69 // fmul v9.4s, v11.4s, v13.4s
-	WORD $0x3dc0440a // ldr q10, [x0, #272]
+	WORD $0x3dc03c0a // ldr q10, [x0, #240]
 	WORD $0x4e31cd2a // fmla v10.4s, v9.4s, v17.4s
-	WORD $0x3d80440a // str q10, [x0, #272]
+	WORD $0x3d803c0a // str q10, [x0, #240]
 	WORD $0x6e2ddd89 // fmul v9.4s, v12.4s, v13.4s
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x3dc0400a // ldr q10, [x0, #256]
 	WORD $0x4e2fcd2a // fmla v10.4s, v9.4s, v15.4s
-	WORD $0x3d80480a // str q10, [x0, #288]
+	WORD $0x3d80400a // str q10, [x0, #256]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -1211,26 +1211,26 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800d81 // str q1, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
@@ -1256,7 +1256,7 @@ TEXT ·matmul_q4_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1278,7 +1278,7 @@ row1:
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf9406c0b // ldr x11, [x0, #216]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1

@@ -6,53 +6,53 @@
 TEXT ·matmul_q4_1_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x8b0700c6 // add x6, x6, x7
 	WORD $0xf9006806 // str x6, [x0, #208]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2802801 // movz x1, #320
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2802801 // movz x1, #320
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
 	WORD $0x8b080129 // add x9, x9, x8
 	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b080148 // add x8, x10, x8
@@ -435,11 +435,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -450,7 +449,7 @@ row1_end:
 TEXT ·matmul_q4_1_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9009802 // str x2, [x0, #304]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -458,7 +457,7 @@ TEXT ·matmul_q4_1_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9009c05 // str x5, [x0, #312]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -476,11 +475,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802801 // movz x1, #320
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940980a // ldr x10, [x0, #304]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf9409c0b // ldr x11, [x0, #312]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -500,19 +499,19 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d804c09 // str q9, [x0, #304]
+	WORD $0x3d804409 // str q9, [x0, #272]
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d805009 // str q9, [x0, #320]
+	WORD $0x3d804809 // str q9, [x0, #288]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80340b // str q11, [x0, #208]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80380b // str q11, [x0, #224]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d803c0b // str q11, [x0, #240]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d80400b // str q11, [x0, #256]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80440b // str q11, [x0, #272]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80480b // str q11, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -864,13 +863,13 @@ block3:
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x6e2eded2 // fmul v18.4s, v22.4s, v14.4s
-	WORD $0x3dc04c13 // ldr q19, [x0, #304]
+	WORD $0x3dc04413 // ldr q19, [x0, #272]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d804c13 // str q19, [x0, #304]
+	WORD $0x3d804413 // str q19, [x0, #272]
 	WORD $0x6e2edef2 // fmul v18.4s, v23.4s, v14.4s
-	WORD $0x3dc05013 // ldr q19, [x0, #320]
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
 	WORD $0x4e2fce53 // fmla v19.4s, v18.4s, v15.4s
-	WORD $0x3d805013 // str q19, [x0, #320]
+	WORD $0x3d804813 // str q19, [x0, #288]
 	WORD $0x6e2edf12 // fmul v18.4s, v24.4s, v14.4s
 	WORD $0x4e30ce49 // fmla v9.4s, v18.4s, v16.4s
 	WORD $0x6e2edf2e // fmul v14.4s, v25.4s, v14.4s
@@ -878,21 +877,21 @@ block3:
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x6e2edf52 // fmul v18.4s, v26.4s, v14.4s
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x3dc03413 // ldr q19, [x0, #208]
 	WORD $0x4e3cce53 // fmla v19.4s, v18.4s, v28.4s
-	WORD $0x3d803c13 // str q19, [x0, #240]
+	WORD $0x3d803413 // str q19, [x0, #208]
 	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
-	WORD $0x3dc04012 // ldr q18, [x0, #256]
+	WORD $0x3dc03812 // ldr q18, [x0, #224]
 	WORD $0x4e2fcd72 // fmla v18.4s, v11.4s, v15.4s
-	WORD $0x3d804012 // str q18, [x0, #256]
+	WORD $0x3d803812 // str q18, [x0, #224]
 	WORD $0x6e2edd8b // fmul v11.4s, v12.4s, v14.4s
-	WORD $0x3dc0440c // ldr q12, [x0, #272]
+	WORD $0x3dc03c0c // ldr q12, [x0, #240]
 	WORD $0x4e30cd6c // fmla v12.4s, v11.4s, v16.4s
-	WORD $0x3d80440c // str q12, [x0, #272]
+	WORD $0x3d803c0c // str q12, [x0, #240]
 	WORD $0x6e2eddab // fmul v11.4s, v13.4s, v14.4s
-	WORD $0x3dc0480c // ldr q12, [x0, #288]
+	WORD $0x3dc0400c // ldr q12, [x0, #256]
 	WORD $0x4e31cd6c // fmla v12.4s, v11.4s, v17.4s
-	WORD $0x3d80480c // str q12, [x0, #288]
+	WORD $0x3d80400c // str q12, [x0, #256]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
@@ -916,28 +915,28 @@ block3:
 	WORD $0x4e2fcd68 // fmla v8.4s, v11.4s, v15.4s
 	WORD $0x9101d1e1 // add x1, x15, #116
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x3dc04410 // ldr q16, [x0, #272]
 	WORD $0x4e2ccd70 // fmla v16.4s, v11.4s, v12.4s
-	WORD $0x3d804c10 // str q16, [x0, #304]
-	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3d804410 // str q16, [x0, #272]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
 	WORD $0x4e2dcd70 // fmla v16.4s, v11.4s, v13.4s
-	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x3d804810 // str q16, [x0, #288]
 	WORD $0x4e2ecd69 // fmla v9.4s, v11.4s, v14.4s
 	WORD $0x4e2fcd6a // fmla v10.4s, v11.4s, v15.4s
 	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x3dc03c10 // ldr q16, [x0, #240]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4e2ccd70 // fmla v16.4s, v11.4s, v12.4s
-	WORD $0x3d803c10 // str q16, [x0, #240]
-	WORD $0x3dc0400c // ldr q12, [x0, #256]
+	WORD $0x3d803410 // str q16, [x0, #208]
+	WORD $0x3dc0380c // ldr q12, [x0, #224]
 	WORD $0x4e2dcd6c // fmla v12.4s, v11.4s, v13.4s
-	WORD $0x3d80400c // str q12, [x0, #256]
-	WORD $0x3dc0440c // ldr q12, [x0, #272]
+	WORD $0x3d80380c // str q12, [x0, #224]
+	WORD $0x3dc03c0c // ldr q12, [x0, #240]
 	WORD $0x4e2ecd6c // fmla v12.4s, v11.4s, v14.4s
-	WORD $0x3d80440c // str q12, [x0, #272]
-	WORD $0x3dc0480c // ldr q12, [x0, #288]
+	WORD $0x3d803c0c // str q12, [x0, #240]
+	WORD $0x3dc0400c // ldr q12, [x0, #256]
 	WORD $0x4e2fcd6c // fmla v12.4s, v11.4s, v15.4s
-	WORD $0x3d80480c // str q12, [x0, #288]
+	WORD $0x3d80400c // str q12, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -967,9 +966,9 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
 	WORD $0x3d8009a9 // str q9, [x13, #32]
 	WORD $0x3d800daa // str q10, [x13, #48]
@@ -978,13 +977,13 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800d81 // str q1, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
@@ -1002,7 +1001,7 @@ row1_end:
 TEXT ·matmul_q4_1_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9011802 // str x2, [x0, #560]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1010,7 +1009,7 @@ TEXT ·matmul_q4_1_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9011c05 // str x5, [x0, #568]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91001486 // add x6, x4, #5
 	WORD $0xd2955567 // movz x7, #43691
@@ -1031,11 +1030,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802801 // movz x1, #320
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941180a // ldr x10, [x0, #560]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf9411c0b // ldr x11, [x0, #568]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1047,51 +1046,51 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x3d808401 // str q1, [x0, #528]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806803 // str q3, [x0, #416]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3d806c03 // str q3, [x0, #432]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d805803 // str q3, [x0, #352]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1525,15 +1524,15 @@ block3:
 	WORD $0x6e3bdcc6 // fmul v6.4s, v6.4s, v27.4s
 	WORD $0xfd4001dc // ldr d28, [x14, #0]
 	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
-	WORD $0x3dc08c1d // ldr q29, [x0, #560]
+	WORD $0x3dc0841d // ldr q29, [x0, #528]
 	WORD $0x4e3cccdd // fmla v29.4s, v6.4s, v28.4s
-	WORD $0x3d808c1d // str q29, [x0, #560]
+	WORD $0x3d80841d // str q29, [x0, #528]
 	WORD $0x6e3bdce6 // fmul v6.4s, v7.4s, v27.4s
 	WORD $0xfd4005c7 // ldr d7, [x14, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc0901d // ldr q29, [x0, #576]
+	WORD $0x3dc0881d // ldr q29, [x0, #544]
 	WORD $0x4e27ccdd // fmla v29.4s, v6.4s, v7.4s
-	WORD $0x3d80901d // str q29, [x0, #576]
+	WORD $0x3d80881d // str q29, [x0, #544]
 	WORD $0x6e3bdd06 // fmul v6.4s, v8.4s, v27.4s
 	WORD $0xfd4009c8 // ldr d8, [x14, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
@@ -1545,105 +1544,105 @@ block3:
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dd4a // fmul v10.4s, v10.4s, v6.4s
-	WORD $0x3dc07c1b // ldr q27, [x0, #496]
+	WORD $0x3dc0741b // ldr q27, [x0, #464]
 	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
-	WORD $0x3d807c1b // str q27, [x0, #496]
+	WORD $0x3d80741b // str q27, [x0, #464]
 	WORD $0x6e26dd6a // fmul v10.4s, v11.4s, v6.4s
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0x6e26dd8a // fmul v10.4s, v12.4s, v6.4s
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
 	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0x6e26dda6 // fmul v6.4s, v13.4s, v6.4s
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
 	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3d80800a // str q10, [x0, #512]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26ddca // fmul v10.4s, v14.4s, v6.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x3d80640b // str q11, [x0, #400]
 	WORD $0x6e26ddea // fmul v10.4s, v15.4s, v6.4s
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e26de0a // fmul v10.4s, v16.4s, v6.4s
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
 	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d806c0b // str q11, [x0, #432]
 	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
 	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0x3d80700a // str q10, [x0, #448]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26de4a // fmul v10.4s, v18.4s, v6.4s
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x3d80540b // str q11, [x0, #336]
 	WORD $0x6e26de6a // fmul v10.4s, v19.4s, v6.4s
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80600b // str q11, [x0, #384]
+	WORD $0x3d80580b // str q11, [x0, #352]
 	WORD $0x6e26de8a // fmul v10.4s, v20.4s, v6.4s
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x3d805c0b // str q11, [x0, #368]
 	WORD $0x6e26dea6 // fmul v6.4s, v21.4s, v6.4s
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
 	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3d80600a // str q10, [x0, #384]
 	WORD $0x910301e1 // add x1, x15, #192
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26deca // fmul v10.4s, v22.4s, v6.4s
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0x6e26deea // fmul v10.4s, v23.4s, v6.4s
-	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80500b // str q11, [x0, #320]
+	WORD $0x3d80480b // str q11, [x0, #288]
 	WORD $0x6e26df0a // fmul v10.4s, v24.4s, v6.4s
-	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
 	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x3d804c0b // str q11, [x0, #304]
 	WORD $0x6e26df26 // fmul v6.4s, v25.4s, v6.4s
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc0500a // ldr q10, [x0, #320]
 	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
-	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x3d80500a // str q10, [x0, #320]
 	WORD $0x9103a1e1 // add x1, x15, #232
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26df4a // fmul v10.4s, v26.4s, v6.4s
-	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x3dc0340b // ldr q11, [x0, #208]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d803c0b // str q11, [x0, #240]
+	WORD $0x3d80340b // str q11, [x0, #208]
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
-	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x3dc0380a // ldr q10, [x0, #224]
 	WORD $0x4e27cc6a // fmla v10.4s, v3.4s, v7.4s
-	WORD $0x3d80400a // str q10, [x0, #256]
+	WORD $0x3d80380a // str q10, [x0, #224]
 	WORD $0x6e26dc83 // fmul v3.4s, v4.4s, v6.4s
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e28cc64 // fmla v4.4s, v3.4s, v8.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x3d803c04 // str q4, [x0, #240]
 	WORD $0x6e26dca3 // fmul v3.4s, v5.4s, v6.4s
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0xfd4011c4 // ldr d4, [x14, #32]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3d808405 // str q5, [x0, #528]
 	WORD $0xfd4015c5 // ldr d5, [x14, #40]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x3d808806 // str q6, [x0, #544]
 	WORD $0xfd4019c6 // ldr d6, [x14, #48]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x4e26cc61 // fmla v1.4s, v3.4s, v6.4s
@@ -1652,74 +1651,74 @@ block3:
 	WORD $0x4e27cc62 // fmla v2.4s, v3.4s, v7.4s
 	WORD $0x910131e1 // add x1, x15, #76
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
-	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
-	WORD $0x3d807c08 // str q8, [x0, #496]
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
-	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
-	WORD $0x3d808008 // str q8, [x0, #512]
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
-	WORD $0x3d808408 // str q8, [x0, #528]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d808808 // str q8, [x0, #544]
-	WORD $0x9101d1e1 // add x1, x15, #116
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
-	WORD $0x3d807008 // str q8, [x0, #448]
 	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
 	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x3dc07808 // ldr q8, [x0, #480]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d807808 // str q8, [x0, #480]
-	WORD $0x910271e1 // add x1, x15, #156
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
-	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3d807808 // str q8, [x0, #480]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
 	WORD $0x3d806408 // str q8, [x0, #400]
 	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x910311e1 // add x1, x15, #196
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
 	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
-	WORD $0x3d805008 // str q8, [x0, #320]
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
 	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x910271e1 // add x1, x15, #156
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
-	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x910311e1 // add x1, x15, #196
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x4e25cc68 // fmla v8.4s, v3.4s, v5.4s
+	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e26cc68 // fmla v8.4s, v3.4s, v6.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
+	WORD $0x3d805008 // str q8, [x0, #320]
 	WORD $0x9103b1e1 // add x1, x15, #236
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e24cc68 // fmla v8.4s, v3.4s, v4.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	WORD $0x3d804004 // str q4, [x0, #256]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3d803804 // str q4, [x0, #224]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e26cc64 // fmla v4.4s, v3.4s, v6.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e27cc64 // fmla v4.4s, v3.4s, v7.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -1731,9 +1730,9 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x3d8001a3 // str q3, [x13, #0]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x3d8005a3 // str q3, [x13, #16]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
 	WORD $0x3d800da2 // str q2, [x13, #48]
@@ -1742,65 +1741,65 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x91000d8d // add x13, x12, #3
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800d81 // str q1, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -6,69 +6,67 @@
 TEXT ·matmul_q4_k_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 896(DI)
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   DX, 336(DI)
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
+	MOVQ   R8, 312(DI)
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
+	MOVQ   SI, 320(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 328(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   328(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   576(DI), R8
+	MOVQ   296(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -78,7 +76,7 @@ token2:
 
 block3:
 	IMUL3Q $+2368, R8, R9
-	MOVQ   896(DI), R10
+	MOVQ   336(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
@@ -233,29 +231,27 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
-	MOVQ    640(DI), R8
+	MOVQ    328(DI), SI
+	MOVQ    304(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z3, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z4, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
+	MOVQ    SI, 328(DI)
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -272,52 +268,48 @@ TEXT ·matmul_q4_k_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
 	LEAQ         7(CX), SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 296(DI)
 	MOVQ         64(DI), SI
 	ADDQ         $+15, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
 	SHRQ         $0x04, SI
-	MOVQ         SI, 384(DI)
+	MOVQ         SI, 272(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 280(DI)
+	MOVQ         272(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+2368, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   280(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
-	MOVQ   R9, 640(DI)
-	MOVQ   576(DI), R9
+	MOVQ   R9, 304(DI)
+	MOVQ   296(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), R9
+	MOVQ   304(DI), R9
 	IMUL3Q $+2336, R9, R9
-	MOVQ   512(DI), R10
+	MOVQ   288(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -651,7 +643,7 @@ min5:
 	JLT              block3
 
 block3_end:
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	IMUL3Q  $+8, R9, R9
 	MOVQ    R9, R10
 	IMULQ   DX, R10
@@ -693,20 +685,18 @@ block3_end:
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (R8)(R9*1), R9
 	VMOVUPS Z10, (R9)
-	MOVQ    640(DI), R9
+	MOVQ    304(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 640(DI)
-	MOVQ    640(DI), R9
-	MOVQ    576(DI), R10
+	MOVQ    R9, 304(DI)
+	MOVQ    296(DI), R10
 	CMPQ    R9, R10
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 280(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 280(DI)
+	MOVQ 272(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -718,83 +708,78 @@ row1_end:
 TEXT ·matmul_q4_k_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 832(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 864(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
-	VMOVUPS      Z2, 704(DI)
+	VMOVUPS      Z2, 256(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 840(DI)
 	MOVQ         88(DI), DX
 	LEAQ         11(CX), SI
 	MOVQ         $+2863311531, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), R8
 	IMULQ        SI, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         R8, SI
 	SHRQ         $0x23, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 872(DI)
 	MOVQ         64(DI), SI
 	ADDQ         $+15, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
 	SHRQ         $0x04, SI
-	MOVQ         SI, 384(DI)
+	MOVQ         SI, 848(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 856(DI)
+	MOVQ         848(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   856(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+2368, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   832(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   856(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   840(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
-	MOVQ   R9, 640(DI)
-	MOVQ   576(DI), R9
+	MOVQ   R9, 880(DI)
+	MOVQ   872(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R9
+	MOVQ    880(DI), R9
 	IMUL3Q  $+3504, R9, R9
-	MOVQ    512(DI), R10
+	MOVQ    864(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
 	VPXORD  X5, X5, X5
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 1216(DI)
-	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 1152(DI)
-	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 1088(DI)
-	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 1024(DI)
-	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 960(DI)
-	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 896(DI)
-	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 832(DI)
-	VPXORD  X6, X6, X6
 	VMOVUPS Z6, 768(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 704(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 640(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 576(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 512(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 448(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 384(DI)
+	VPXORD  X6, X6, X6
+	VMOVUPS Z6, 320(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1170,29 +1155,29 @@ group4:
 	VMULPS.BCST  1132(R12), Z9, Z6
 	VFMADD231PS  Z18, Z6, Z5
 	VMULPS.BCST  1424(R12), Z10, Z6
-	VFMADD213PS  1216(DI), Z18, Z6
-	VMOVUPS      Z6, 1216(DI)
-	VMULPS.BCST  1716(R12), Z11, Z6
-	VFMADD213PS  1152(DI), Z18, Z6
-	VMOVUPS      Z6, 1152(DI)
-	VMULPS.BCST  2008(R12), Z12, Z6
-	VFMADD213PS  1088(DI), Z18, Z6
-	VMOVUPS      Z6, 1088(DI)
-	VMULPS.BCST  2300(R12), Z13, Z6
-	VFMADD213PS  1024(DI), Z18, Z6
-	VMOVUPS      Z6, 1024(DI)
-	VMULPS.BCST  2592(R12), Z14, Z6
-	VFMADD213PS  960(DI), Z18, Z6
-	VMOVUPS      Z6, 960(DI)
-	VMULPS.BCST  2884(R12), Z15, Z6
-	VFMADD213PS  896(DI), Z18, Z6
-	VMOVUPS      Z6, 896(DI)
-	VMULPS.BCST  3176(R12), Z16, Z6
-	VFMADD213PS  832(DI), Z18, Z6
-	VMOVUPS      Z6, 832(DI)
-	VMULPS.BCST  3468(R12), Z17, Z6
 	VFMADD213PS  768(DI), Z18, Z6
 	VMOVUPS      Z6, 768(DI)
+	VMULPS.BCST  1716(R12), Z11, Z6
+	VFMADD213PS  704(DI), Z18, Z6
+	VMOVUPS      Z6, 704(DI)
+	VMULPS.BCST  2008(R12), Z12, Z6
+	VFMADD213PS  640(DI), Z18, Z6
+	VMOVUPS      Z6, 640(DI)
+	VMULPS.BCST  2300(R12), Z13, Z6
+	VFMADD213PS  576(DI), Z18, Z6
+	VMOVUPS      Z6, 576(DI)
+	VMULPS.BCST  2592(R12), Z14, Z6
+	VFMADD213PS  512(DI), Z18, Z6
+	VMOVUPS      Z6, 512(DI)
+	VMULPS.BCST  2884(R12), Z15, Z6
+	VFMADD213PS  448(DI), Z18, Z6
+	VMOVUPS      Z6, 448(DI)
+	VMULPS.BCST  3176(R12), Z16, Z6
+	VFMADD213PS  384(DI), Z18, Z6
+	VMOVUPS      Z6, 384(DI)
+	VMULPS.BCST  3468(R12), Z17, Z6
+	VFMADD213PS  320(DI), Z18, Z6
+	VMOVUPS      Z6, 320(DI)
 	VPXORD       X6, X6, X6
 	VPXORD       X7, X7, X7
 	VPXORD       X8, X8, X8
@@ -1230,33 +1215,33 @@ min5:
 	CMPQ             R13, $+8
 	JLT              min5
 	VCVTPH2PS        32(R11), Z18
-	VMULPS           704(DI), Z18, Z18
+	VMULPS           256(DI), Z18, Z18
 	VFMADD231PS      Z18, Z6, Z2
 	VFMADD231PS      Z18, Z7, Z3
 	VFMADD231PS      Z18, Z8, Z4
 	VFMADD231PS      Z18, Z9, Z5
-	VFMADD213PS      1216(DI), Z18, Z10
-	VMOVUPS          Z10, 1216(DI)
-	VFMADD213PS      1152(DI), Z18, Z11
-	VMOVUPS          Z11, 1152(DI)
-	VFMADD213PS      1088(DI), Z18, Z12
-	VMOVUPS          Z12, 1088(DI)
-	VFMADD213PS      1024(DI), Z18, Z13
-	VMOVUPS          Z13, 1024(DI)
-	VFMADD213PS      960(DI), Z18, Z14
-	VMOVUPS          Z14, 960(DI)
-	VFMADD213PS      896(DI), Z18, Z15
-	VMOVUPS          Z15, 896(DI)
-	VFMADD213PS      832(DI), Z18, Z16
-	VMOVUPS          Z16, 832(DI)
-	VFMADD213PS      768(DI), Z18, Z17
-	VMOVUPS          Z17, 768(DI)
+	VFMADD213PS      768(DI), Z18, Z10
+	VMOVUPS          Z10, 768(DI)
+	VFMADD213PS      704(DI), Z18, Z11
+	VMOVUPS          Z11, 704(DI)
+	VFMADD213PS      640(DI), Z18, Z12
+	VMOVUPS          Z12, 640(DI)
+	VFMADD213PS      576(DI), Z18, Z13
+	VMOVUPS          Z13, 576(DI)
+	VFMADD213PS      512(DI), Z18, Z14
+	VMOVUPS          Z14, 512(DI)
+	VFMADD213PS      448(DI), Z18, Z15
+	VMOVUPS          Z15, 448(DI)
+	VFMADD213PS      384(DI), Z18, Z16
+	VMOVUPS          Z16, 384(DI)
+	VFMADD213PS      320(DI), Z18, Z17
+	VMOVUPS          Z17, 320(DI)
 	ADDQ             $+1, R10
 	CMPQ             R10, BX
 	JLT              block3
 
 block3_end:
-	MOVQ    640(DI), R9
+	MOVQ    880(DI), R9
 	IMUL3Q  $+12, R9, R9
 	MOVQ    R9, R10
 	IMULQ   DX, R10
@@ -1282,64 +1267,62 @@ block3_end:
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 1216(DI), Z2
+	VMOVUPS 768(DI), Z2
 	VMOVUPS Z2, (R10)
 	LEAQ    5(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 704(DI), Z2
 	VMOVUPS Z2, (R10)
 	LEAQ    6(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 640(DI), Z2
 	VMOVUPS Z2, (R10)
 	LEAQ    7(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 576(DI), Z2
 	VMOVUPS Z2, (R10)
 	LEAQ    8(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 960(DI), Z2
+	VMOVUPS 512(DI), Z2
 	VMOVUPS Z2, (R10)
 	LEAQ    9(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 896(DI), Z2
+	VMOVUPS 448(DI), Z2
 	VMOVUPS Z2, (R10)
 	LEAQ    10(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 384(DI), Z2
 	VMOVUPS Z2, (R10)
 	ADDQ    $+11, R9
 	IMULQ   DX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (R8)(R9*1), R9
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 320(DI), Z2
 	VMOVUPS Z2, (R9)
-	MOVQ    640(DI), R9
+	MOVQ    880(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 640(DI)
-	MOVQ    640(DI), R9
-	MOVQ    576(DI), R10
+	MOVQ    R9, 880(DI)
+	MOVQ    872(DI), R10
 	CMPQ    R9, R10
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 856(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 856(DI)
+	MOVQ 848(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -1351,76 +1334,72 @@ row1_end:
 TEXT ·matmul_q4_k_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         344(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
+	MOVQ   R8, 320(DI)
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 328(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 896(DI)
-	MOVQ   640(DI), SI
+	MOVQ   SI, 336(DI)
+	MOVQ   304(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	IMUL3Q $+584, SI, SI
-	MOVQ   576(DI), R8
+	MOVQ   296(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -1435,7 +1414,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   960(DI), R12
+	MOVQ   344(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -1645,42 +1624,40 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), SI
+	MOVQ    336(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    328(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	ADDQ    $+1, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z5, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    R9, R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z6, (SI)
-	MOVQ    896(DI), SI
+	MOVQ    336(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 896(DI)
-	MOVQ    896(DI), SI
-	MOVQ    640(DI), R8
+	MOVQ    SI, 336(DI)
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1692,76 +1669,72 @@ row1_end:
 TEXT ·matmul_q4_k_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         344(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2368, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
+	MOVQ   R8, 320(DI)
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 328(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 896(DI)
-	MOVQ   640(DI), SI
+	MOVQ   SI, 336(DI)
+	MOVQ   304(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	IMUL3Q $+1168, SI, SI
-	MOVQ   576(DI), R8
+	MOVQ   296(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -1780,7 +1753,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   960(DI), R12
+	MOVQ   344(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -2106,62 +2079,60 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), SI
+	MOVQ    336(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    328(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z5, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    328(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z6, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z7, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    328(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z8, (R8)
 	ADDQ    $+3, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z9, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    R9, R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z10, (SI)
-	MOVQ    896(DI), SI
+	MOVQ    336(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 896(DI)
-	MOVQ    896(DI), SI
-	MOVQ    640(DI), R8
+	MOVQ    SI, 336(DI)
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -6,61 +6,61 @@
 TEXT ·matmul_q4_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9009403 // str x3, [x0, #296]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9009c03 // str x3, [x0, #312]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9008c04 // str x4, [x0, #280]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
-	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9409404 // ldr x4, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408c07 // ldr x7, [x0, #280]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf900a407 // str x7, [x0, #328]
+	WORD $0xf9408807 // ldr x7, [x0, #272]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf900a806 // str x6, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
@@ -71,20 +71,20 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3d803806 // str q6, [x0, #224]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3d803c06 // str q6, [x0, #240]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -635,27 +635,27 @@ group4:
 	WORD $0x6e2edd46 // fmul v6.4s, v10.4s, v14.4s
 	WORD $0xfd400127 // ldr d7, [x9, #0]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6e2edd66 // fmul v6.4s, v11.4s, v14.4s
 	WORD $0xfd400527 // ldr d7, [x9, #8]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0x6e2edd86 // fmul v6.4s, v12.4s, v14.4s
 	WORD $0xfd400927 // ldr d7, [x9, #16]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x6e2edda6 // fmul v6.4s, v13.4s, v14.4s
 	WORD $0xfd400d27 // ldr d7, [x9, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
 	WORD $0x4e27ccc8 // fmla v8.4s, v6.4s, v7.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x3d804008 // str q8, [x0, #256]
 	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
 	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0x6f00e406 // movi v6.2d, #0
@@ -743,37 +743,37 @@ min5:
 	WORD $0xfd401126 // ldr d6, [x9, #32]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e26cd47 // fmla v7.4s, v10.4s, v6.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0xfd401526 // ldr d6, [x9, #40]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0xfd401926 // ldr d6, [x9, #48]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e26cd87 // fmla v7.4s, v12.4s, v6.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d803c07 // str q7, [x0, #240]
 	WORD $0xfd401d26 // ldr d6, [x9, #56]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
 	WORD $0x4e26cda7 // fmla v7.4s, v13.4s, v6.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf940a007 // ldr x7, [x0, #320]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940a408 // ldr x8, [x0, #328]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3d800503 // str q3, [x8, #16]
@@ -781,24 +781,23 @@ block3_end:
 	WORD $0x3d800d05 // str q5, [x8, #48]
 	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9409405 // ldr x5, [x0, #296]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -809,20 +808,20 @@ row1_end:
 TEXT ·matmul_q4_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9013002 // str x2, [x0, #608]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf9014003 // str x3, [x0, #640]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9013404 // str x4, [x0, #616]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -831,25 +830,25 @@ TEXT ·matmul_q4_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9013806 // str x6, [x0, #624]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9013c06 // str x6, [x0, #632]
+	WORD $0xf9413806 // ldr x6, [x0, #624]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9413c06 // ldr x6, [x0, #632]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9413007 // ldr x7, [x0, #608]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9413c07 // ldr x7, [x0, #632]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9413408 // ldr x8, [x0, #616]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -859,16 +858,10 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf941400a // ldr x10, [x0, #640]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -876,23 +869,29 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -915,21 +914,21 @@ block3:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80a809 // str q9, [x0, #672]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80a409 // str q9, [x0, #656]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d80a009 // str q9, [x0, #640]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809c09 // str q9, [x0, #624]
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x3d809809 // str q9, [x0, #608]
-	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809409 // str q9, [x0, #592]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d809009 // str q9, [x0, #576]
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808409 // str q9, [x0, #528]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x3d807809 // str q9, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1624,48 +1623,48 @@ group4:
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
 	WORD $0x4e39cde1 // fmla v1.4s, v15.4s, v25.4s
 	WORD $0x4e39ce65 // fmla v5.4s, v19.4s, v25.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e39cecf // fmla v15.4s, v22.4s, v25.4s
-	WORD $0x3d80a80f // str q15, [x0, #672]
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e39cd2f // fmla v15.4s, v9.4s, v25.4s
-	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x3d80840f // str q15, [x0, #528]
 	WORD $0xbd4045c9 // ldr s9, [x14, #68]
 	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e29ce02 // fmla v2.4s, v16.4s, v9.4s
 	WORD $0x4e29ce86 // fmla v6.4s, v20.4s, v9.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e29ceef // fmla v15.4s, v23.4s, v9.4s
-	WORD $0x3d80a40f // str q15, [x0, #656]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e29cd4f // fmla v15.4s, v10.4s, v9.4s
-	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x3d80800f // str q15, [x0, #512]
 	WORD $0xbd4049c9 // ldr s9, [x14, #72]
 	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e29ce23 // fmla v3.4s, v17.4s, v9.4s
 	WORD $0x4e29cea7 // fmla v7.4s, v21.4s, v9.4s
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e29cf0a // fmla v10.4s, v24.4s, v9.4s
-	WORD $0x3d80a00a // str q10, [x0, #640]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
 	WORD $0x4e29cd6a // fmla v10.4s, v11.4s, v9.4s
-	WORD $0x3d80900a // str q10, [x0, #576]
+	WORD $0x3d807c0a // str q10, [x0, #496]
 	WORD $0xbd404dc9 // ldr s9, [x14, #76]
 	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e29cda4 // fmla v4.4s, v13.4s, v9.4s
 	WORD $0x4e29cdc8 // fmla v8.4s, v14.4s, v9.4s
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
 	WORD $0x4e29ce4a // fmla v10.4s, v18.4s, v9.4s
-	WORD $0x3d809c0a // str q10, [x0, #624]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x4e29cd8a // fmla v10.4s, v12.4s, v9.4s
-	WORD $0x3d808c0a // str q10, [x0, #560]
+	WORD $0x3d80780a // str q10, [x0, #480]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -1675,89 +1674,89 @@ group4:
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	WORD $0xfd40016a // ldr d10, [x11, #0]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e2acc2b // fmla v11.4s, v1.4s, v10.4s
-	WORD $0x3d807c0b // str q11, [x0, #496]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e29dc41 // fmul v1.4s, v2.4s, v9.4s
 	WORD $0xfd400562 // ldr d2, [x11, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
 	WORD $0x4e22cc2b // fmla v11.4s, v1.4s, v2.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x3d806c0b // str q11, [x0, #432]
 	WORD $0x6e29dc61 // fmul v1.4s, v3.4s, v9.4s
 	WORD $0xfd400963 // ldr d3, [x11, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
 	WORD $0x4e23cc2b // fmla v11.4s, v1.4s, v3.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3d80700b // str q11, [x0, #448]
 	WORD $0x6e29dc81 // fmul v1.4s, v4.4s, v9.4s
 	WORD $0xfd400d64 // ldr d4, [x11, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e24cc29 // fmla v9.4s, v1.4s, v4.4s
-	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x3d807409 // str q9, [x0, #464]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e2acca9 // fmla v9.4s, v5.4s, v10.4s
-	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0x6e21dcc5 // fmul v5.4s, v6.4s, v1.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3d805c06 // str q6, [x0, #368]
 	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x3d806405 // str q5, [x0, #400]
 	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0a805 // ldr q5, [x0, #672]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
-	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
-	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
 	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
+	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x4e2acca6 // fmla v6.4s, v5.4s, v10.4s
+	WORD $0x3d803806 // str q6, [x0, #224]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1831,68 +1830,68 @@ min5:
 	BLT min5
 	WORD $0xfd401171 // ldr d17, [x11, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc03c12 // ldr q18, [x0, #240]
+	WORD $0x3dc03412 // ldr q18, [x0, #208]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
 	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d807c12 // str q18, [x0, #496]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
-	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
-	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x3d806812 // str q18, [x0, #416]
 	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
 	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x4e31cda1 // fmla v1.4s, v13.4s, v17.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d803801 // str q1, [x0, #224]
 	WORD $0xfd401561 // ldr d1, [x11, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc03405 // ldr q5, [x0, #208]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
 	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
-	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
 	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0xfd401961 // ldr d1, [x11, #48]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xfd401d61 // ldr d1, [x11, #56]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
 	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1904,63 +1903,62 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9413c06 // ldr x6, [x0, #632]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9013c06 // str x6, [x0, #632]
+	WORD $0xf9413807 // ldr x7, [x0, #624]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -1971,20 +1969,20 @@ row1_end:
 TEXT ·matmul_q4_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9008003 // str x3, [x0, #256]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9007404 // str x4, [x0, #232]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1995,23 +1993,23 @@ TEXT ·matmul_q4_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9ac124c6 // lsr x6, x6, x1
 	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9007c06 // str x6, [x0, #248]
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9407408 // ldr x8, [x0, #232]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2021,7 +2019,7 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0xf940800a // ldr x10, [x0, #256]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2553,25 +2551,25 @@ min5:
 	BLT min5
 	WORD $0xfd401171 // ldr d17, [x11, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x3dc03412 // ldr q18, [x0, #208]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
 	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
 	WORD $0x4e31cda5 // fmla v5.4s, v13.4s, v17.4s
 	WORD $0xfd401569 // ldr d9, [x11, #40]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0480d // ldr q13, [x0, #288]
+	WORD $0x3dc0340d // ldr q13, [x0, #208]
 	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
 	WORD $0x4e29cd42 // fmla v2.4s, v10.4s, v9.4s
 	WORD $0x4e29cdc6 // fmla v6.4s, v14.4s, v9.4s
 	WORD $0xfd401969 // ldr d9, [x11, #48]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x3dc0340a // ldr q10, [x0, #208]
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
 	WORD $0x4e29cd63 // fmla v3.4s, v11.4s, v9.4s
 	WORD $0x4e29cde7 // fmla v7.4s, v15.4s, v9.4s
 	WORD $0xfd401d69 // ldr d9, [x11, #56]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x3dc0340a // ldr q10, [x0, #208]
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
 	WORD $0x4e29cd84 // fmla v4.4s, v12.4s, v9.4s
 	WORD $0x4e29ce08 // fmla v8.4s, v16.4s, v9.4s
@@ -2604,10 +2602,9 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9007c06 // str x6, [x0, #248]
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1

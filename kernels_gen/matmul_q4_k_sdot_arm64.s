@@ -6,63 +6,63 @@
 TEXT ·matmul_q4_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9008c03 // str x3, [x0, #280]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9009403 // str x3, [x0, #296]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9008404 // str x4, [x0, #264]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9408405 // ldr x5, [x0, #264]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408407 // ldr x7, [x0, #264]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9009c07 // str x7, [x0, #312]
+	WORD $0xf9408007 // ldr x7, [x0, #256]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900a806 // str x6, [x0, #336]
+	WORD $0xf900a006 // str x6, [x0, #320]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -71,18 +71,18 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9409408 // ldr x8, [x0, #296]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3d803806 // str q6, [x0, #224]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3d803c06 // str q6, [x0, #240]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -450,21 +450,21 @@ group4:
 	WORD $0x6e2fdd67 // fmul v7.4s, v11.4s, v15.4s
 	WORD $0xfd400128 // ldr d8, [x9, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc03409 // ldr q9, [x0, #208]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x3d803409 // str q9, [x0, #208]
 	WORD $0x6e2fdd87 // fmul v7.4s, v12.4s, v15.4s
 	WORD $0xfd400528 // ldr d8, [x9, #8]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc03809 // ldr q9, [x0, #224]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x3d803809 // str q9, [x0, #224]
 	WORD $0x6e2fdda7 // fmul v7.4s, v13.4s, v15.4s
 	WORD $0xfd400928 // ldr d8, [x9, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
 	WORD $0x4e28cce9 // fmla v9.4s, v7.4s, v8.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x3d803c09 // str q9, [x0, #240]
 	WORD $0x6e2fddc7 // fmul v7.4s, v14.4s, v15.4s
 	WORD $0xfd400d28 // ldr d8, [x9, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
@@ -556,21 +556,21 @@ min5:
 	WORD $0xfd401127 // ldr d7, [x9, #32]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
-	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0xfd401527 // ldr d7, [x9, #40]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0xfd401927 // ldr d7, [x9, #48]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
-	WORD $0x3d806008 // str q8, [x0, #384]
+	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0xfd401d27 // ldr d7, [x9, #56]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
 	WORD $0x6e21dce7 // fmul v7.4s, v7.4s, v1.4s
@@ -584,19 +584,19 @@ block3_end:
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3d800503 // str q3, [x8, #16]
 	WORD $0x3d800904 // str q4, [x8, #32]
 	WORD $0x3d800d05 // str q5, [x8, #48]
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
 	WORD $0x3d800ce6 // str q6, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
@@ -604,11 +604,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -619,20 +618,20 @@ row1_end:
 TEXT ·matmul_q4_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9012002 // str x2, [x0, #576]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf9013003 // str x3, [x0, #608]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9012404 // str x4, [x0, #584]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -641,25 +640,25 @@ TEXT ·matmul_q4_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9012806 // str x6, [x0, #592]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9012c06 // str x6, [x0, #600]
+	WORD $0xf9412806 // ldr x6, [x0, #592]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9412c06 // ldr x6, [x0, #600]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9412007 // ldr x7, [x0, #576]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9412c07 // ldr x7, [x0, #600]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9412408 // ldr x8, [x0, #584]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -669,16 +668,10 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf941300a // ldr x10, [x0, #608]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -686,23 +679,29 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806801 // str q1, [x0, #416]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -727,17 +726,17 @@ block3:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80a00b // str q11, [x0, #640]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d809c0b // str q11, [x0, #624]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80940b // str q11, [x0, #592]
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d807c0b // str q11, [x0, #496]
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1065,9 +1064,9 @@ group4:
 	WORD $0x4e3bcdc1 // fmla v1.4s, v14.4s, v27.4s
 	WORD $0x4e3bce45 // fmla v5.4s, v18.4s, v27.4s
 	WORD $0x4e3bcec9 // fmla v9.4s, v22.4s, v27.4s
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4e3bcf4e // fmla v14.4s, v26.4s, v27.4s
-	WORD $0x3d80980e // str q14, [x0, #608]
+	WORD $0x3d80840e // str q14, [x0, #528]
 	WORD $0xbd4045ce // ldr s14, [x14, #68]
 	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
@@ -1075,33 +1074,33 @@ group4:
 	WORD $0x4e2ecde2 // fmla v2.4s, v15.4s, v14.4s
 	WORD $0x4e2ece66 // fmla v6.4s, v19.4s, v14.4s
 	WORD $0x4e2eceea // fmla v10.4s, v23.4s, v14.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
-	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x3d80800f // str q15, [x0, #512]
 	WORD $0xbd4049cb // ldr s11, [x14, #72]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bce03 // fmla v3.4s, v16.4s, v11.4s
 	WORD $0x4e2bce87 // fmla v7.4s, v20.4s, v11.4s
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x4e2bcf0e // fmla v14.4s, v24.4s, v11.4s
-	WORD $0x3d80a00e // str q14, [x0, #640]
-	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3d808c0e // str q14, [x0, #560]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
 	WORD $0x4e2bcd8e // fmla v14.4s, v12.4s, v11.4s
-	WORD $0x3d80900e // str q14, [x0, #576]
+	WORD $0x3d807c0e // str q14, [x0, #496]
 	WORD $0xbd404dcb // ldr s11, [x14, #76]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bce24 // fmla v4.4s, v17.4s, v11.4s
 	WORD $0x4e2bcea8 // fmla v8.4s, v21.4s, v11.4s
-	WORD $0x3dc09c0c // ldr q12, [x0, #624]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x4e2bcf2c // fmla v12.4s, v25.4s, v11.4s
-	WORD $0x3d809c0c // str q12, [x0, #624]
-	WORD $0x3dc08c0c // ldr q12, [x0, #560]
+	WORD $0x3d80880c // str q12, [x0, #544]
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
 	WORD $0x4e2bcdac // fmla v12.4s, v13.4s, v11.4s
-	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3d80780c // str q12, [x0, #480]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -1111,87 +1110,87 @@ group4:
 	WORD $0x6e2bdc21 // fmul v1.4s, v1.4s, v11.4s
 	WORD $0xfd40016c // ldr d12, [x11, #0]
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x3dc07c0d // ldr q13, [x0, #496]
+	WORD $0x3dc0680d // ldr q13, [x0, #416]
 	WORD $0x4e2ccc2d // fmla v13.4s, v1.4s, v12.4s
-	WORD $0x3d807c0d // str q13, [x0, #496]
+	WORD $0x3d80680d // str q13, [x0, #416]
 	WORD $0x6e2bdc41 // fmul v1.4s, v2.4s, v11.4s
 	WORD $0xfd400562 // ldr d2, [x11, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
+	WORD $0x3dc06c0d // ldr q13, [x0, #432]
 	WORD $0x4e22cc2d // fmla v13.4s, v1.4s, v2.4s
-	WORD $0x3d80800d // str q13, [x0, #512]
+	WORD $0x3d806c0d // str q13, [x0, #432]
 	WORD $0x6e2bdc61 // fmul v1.4s, v3.4s, v11.4s
 	WORD $0xfd400963 // ldr d3, [x11, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc0700d // ldr q13, [x0, #448]
 	WORD $0x4e23cc2d // fmla v13.4s, v1.4s, v3.4s
-	WORD $0x3d80840d // str q13, [x0, #528]
+	WORD $0x3d80700d // str q13, [x0, #448]
 	WORD $0x6e2bdc81 // fmul v1.4s, v4.4s, v11.4s
 	WORD $0xfd400d64 // ldr d4, [x11, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
 	WORD $0x4e24cc2b // fmla v11.4s, v1.4s, v4.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
+	WORD $0x3d80740b // str q11, [x0, #464]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4e2cccab // fmla v11.4s, v5.4s, v12.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x3d80580b // str q11, [x0, #352]
 	WORD $0x6e21dcc5 // fmul v5.4s, v6.4s, v1.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3d805c06 // str q6, [x0, #368]
 	WORD $0x6e21dce5 // fmul v5.4s, v7.4s, v1.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x6e21dd01 // fmul v1.4s, v8.4s, v1.4s
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x3d806405 // str q5, [x0, #400]
 	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dd25 // fmul v5.4s, v9.4s, v1.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3d804806 // str q6, [x0, #288]
 	WORD $0x6e21dd45 // fmul v5.4s, v10.4s, v1.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
-	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
-	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
-	WORD $0x3d804006 // str q6, [x0, #256]
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
-	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
 	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
 	WORD $0x3d804c06 // str q6, [x0, #304]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x6e21dca1 // fmul v1.4s, v5.4s, v1.4s
+	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
+	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x4e2ccca6 // fmla v6.4s, v5.4s, v12.4s
+	WORD $0x3d803806 // str q6, [x0, #224]
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x6e21dca5 // fmul v5.4s, v5.4s, v1.4s
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1265,68 +1264,68 @@ min5:
 	BLT min5
 	WORD $0xfd401171 // ldr d17, [x11, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc03c12 // ldr q18, [x0, #240]
+	WORD $0x3dc03412 // ldr q18, [x0, #208]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
 	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d807c12 // str q18, [x0, #496]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
-	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
-	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x3d806812 // str q18, [x0, #416]
 	WORD $0x3dc05801 // ldr q1, [x0, #352]
-	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x4e31cca1 // fmla v1.4s, v5.4s, v17.4s
 	WORD $0x3d805801 // str q1, [x0, #352]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x4e31cda1 // fmla v1.4s, v13.4s, v17.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d803801 // str q1, [x0, #224]
 	WORD $0xfd401561 // ldr d1, [x11, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc03405 // ldr q5, [x0, #208]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc06c05 // ldr q5, [x0, #432]
 	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
-	WORD $0x3d808005 // str q5, [x0, #512]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
 	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0xfd401961 // ldr d1, [x11, #48]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xfd401d61 // ldr d1, [x11, #56]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
 	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1338,63 +1337,62 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9412c06 // ldr x6, [x0, #600]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9012c06 // str x6, [x0, #600]
+	WORD $0xf9412807 // ldr x7, [x0, #592]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -1405,20 +1403,20 @@ row1_end:
 TEXT ·matmul_q4_k_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901e002 // str x2, [x0, #960]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9013803 // str x3, [x0, #624]
+	WORD $0xf901f003 // str x3, [x0, #992]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901e404 // str x4, [x0, #968]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -1430,25 +1428,25 @@ TEXT ·matmul_q4_k_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9010806 // str x6, [x0, #528]
+	WORD $0xf901e806 // str x6, [x0, #976]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9011006 // str x6, [x0, #544]
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf901ec06 // str x6, [x0, #984]
+	WORD $0xf941e806 // ldr x6, [x0, #976]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf941ec06 // ldr x6, [x0, #984]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf941e007 // ldr x7, [x0, #960]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9411007 // ldr x7, [x0, #544]
+	WORD $0xf941ec07 // ldr x7, [x0, #984]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf941e408 // ldr x8, [x0, #968]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1458,18 +1456,10 @@ row1:
 token2:
 	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941380a // ldr x10, [x0, #624]
+	WORD $0xf941f00a // ldr x10, [x0, #992]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809801 // str q1, [x0, #608]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80a001 // str q1, [x0, #640]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80a401 // str q1, [x0, #656]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80a801 // str q1, [x0, #672]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -1477,37 +1467,45 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807c01 // str q1, [x0, #496]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3d808001 // str q1, [x0, #512]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x3d808401 // str q1, [x0, #528]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1523,16 +1521,6 @@ block3:
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d810003 // str q3, [x0, #1024]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80fc03 // str q3, [x0, #1008]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f803 // str q3, [x0, #992]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f403 // str q3, [x0, #976]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f003 // str q3, [x0, #960]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80ec03 // str q3, [x0, #944]
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -1567,6 +1555,16 @@ block3:
 	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1999,85 +1997,85 @@ group4:
 	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e3bccc1 // fmla v1.4s, v6.4s, v27.4s
-	WORD $0x3dc0f806 // ldr q6, [x0, #992]
+	WORD $0x3dc0e406 // ldr q6, [x0, #912]
 	WORD $0x4e3bcd46 // fmla v6.4s, v10.4s, v27.4s
-	WORD $0x3d80f806 // str q6, [x0, #992]
-	WORD $0x3dc0e806 // ldr q6, [x0, #928]
+	WORD $0x3d80e406 // str q6, [x0, #912]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4e3bcdc6 // fmla v6.4s, v14.4s, v27.4s
-	WORD $0x3d80e806 // str q6, [x0, #928]
-	WORD $0x3dc0d806 // ldr q6, [x0, #864]
+	WORD $0x3d80d406 // str q6, [x0, #848]
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x4e3bce46 // fmla v6.4s, v18.4s, v27.4s
-	WORD $0x3d80d806 // str q6, [x0, #864]
-	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x3d80c406 // str q6, [x0, #784]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
 	WORD $0x4e3bcec6 // fmla v6.4s, v22.4s, v27.4s
-	WORD $0x3d80c806 // str q6, [x0, #800]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x3d80b406 // str q6, [x0, #720]
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
 	WORD $0x4e3bcf46 // fmla v6.4s, v26.4s, v27.4s
-	WORD $0x3d80b806 // str q6, [x0, #736]
+	WORD $0x3d80a406 // str q6, [x0, #656]
 	WORD $0xbd4045c6 // ldr s6, [x14, #68]
 	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
 	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4e26cce2 // fmla v2.4s, v7.4s, v6.4s
-	WORD $0x3dc0f407 // ldr q7, [x0, #976]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
 	WORD $0x4e26cd67 // fmla v7.4s, v11.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
 	WORD $0x4e26cde7 // fmla v7.4s, v15.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x4e26ce67 // fmla v7.4s, v19.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x4e26cee7 // fmla v7.4s, v23.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0xbd4049c3 // ldr s3, [x14, #72]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc10006 // ldr q6, [x0, #1024]
+	WORD $0x3dc0ec06 // ldr q6, [x0, #944]
 	WORD $0x4e23cd06 // fmla v6.4s, v8.4s, v3.4s
-	WORD $0x3d810006 // str q6, [x0, #1024]
-	WORD $0x3dc0f006 // ldr q6, [x0, #960]
+	WORD $0x3d80ec06 // str q6, [x0, #944]
+	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
 	WORD $0x4e23cd86 // fmla v6.4s, v12.4s, v3.4s
-	WORD $0x3d80f006 // str q6, [x0, #960]
-	WORD $0x3dc0e006 // ldr q6, [x0, #896]
+	WORD $0x3d80dc06 // str q6, [x0, #880]
+	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
 	WORD $0x4e23ce06 // fmla v6.4s, v16.4s, v3.4s
-	WORD $0x3d80e006 // str q6, [x0, #896]
-	WORD $0x3dc0d006 // ldr q6, [x0, #832]
+	WORD $0x3d80cc06 // str q6, [x0, #816]
+	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
 	WORD $0x4e23ce86 // fmla v6.4s, v20.4s, v3.4s
-	WORD $0x3d80d006 // str q6, [x0, #832]
-	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x3d80bc06 // str q6, [x0, #752]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
 	WORD $0x4e23cf06 // fmla v6.4s, v24.4s, v3.4s
-	WORD $0x3d80c006 // str q6, [x0, #768]
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x3d80ac06 // str q6, [x0, #688]
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
 	WORD $0x4e23cc86 // fmla v6.4s, v4.4s, v3.4s
-	WORD $0x3d80b006 // str q6, [x0, #704]
+	WORD $0x3d809c06 // str q6, [x0, #624]
 	WORD $0xbd404dc3 // ldr s3, [x14, #76]
 	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
 	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0fc04 // ldr q4, [x0, #1008]
+	WORD $0x3dc0e804 // ldr q4, [x0, #928]
 	WORD $0x4e23cd24 // fmla v4.4s, v9.4s, v3.4s
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
-	WORD $0x3dc0ec04 // ldr q4, [x0, #944]
+	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x3dc0d804 // ldr q4, [x0, #864]
 	WORD $0x4e23cda4 // fmla v4.4s, v13.4s, v3.4s
-	WORD $0x3d80ec04 // str q4, [x0, #944]
-	WORD $0x3dc0dc04 // ldr q4, [x0, #880]
+	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x3dc0c804 // ldr q4, [x0, #800]
 	WORD $0x4e23ce24 // fmla v4.4s, v17.4s, v3.4s
-	WORD $0x3d80dc04 // str q4, [x0, #880]
-	WORD $0x3dc0cc04 // ldr q4, [x0, #816]
+	WORD $0x3d80c804 // str q4, [x0, #800]
+	WORD $0x3dc0b804 // ldr q4, [x0, #736]
 	WORD $0x4e23cea4 // fmla v4.4s, v21.4s, v3.4s
-	WORD $0x3d80cc04 // str q4, [x0, #816]
-	WORD $0x3dc0bc04 // ldr q4, [x0, #752]
+	WORD $0x3d80b804 // str q4, [x0, #736]
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
 	WORD $0x4e23cf24 // fmla v4.4s, v25.4s, v3.4s
-	WORD $0x3d80bc04 // str q4, [x0, #752]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x3d80a804 // str q4, [x0, #672]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
 	WORD $0x4e23cca4 // fmla v4.4s, v5.4s, v3.4s
-	WORD $0x3d80ac04 // str q4, [x0, #688]
+	WORD $0x3d809804 // str q4, [x0, #608]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -2087,139 +2085,139 @@ group4:
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0xfd400164 // ldr d4, [x11, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x3d808805 // str q5, [x0, #544]
 	WORD $0x6e23dc41 // fmul v1.4s, v2.4s, v3.4s
 	WORD $0xfd400562 // ldr d2, [x11, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
 	WORD $0x4e22cc25 // fmla v5.4s, v1.4s, v2.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0x3dc10001 // ldr q1, [x0, #1024]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc0ec01 // ldr q1, [x0, #944]
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0xfd400965 // ldr d5, [x11, #16]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
-	WORD $0x3d80a406 // str q6, [x0, #656]
-	WORD $0x3dc0fc01 // ldr q1, [x0, #1008]
+	WORD $0x3d809006 // str q6, [x0, #576]
+	WORD $0x3dc0e801 // ldr q1, [x0, #928]
 	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
 	WORD $0xfd400d63 // ldr d3, [x11, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
-	WORD $0x3d80a806 // str q6, [x0, #672]
-	WORD $0x91089181 // add x1, x12, #548
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0f806 // ldr q6, [x0, #992]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc0f006 // ldr q6, [x0, #960]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc0ec06 // ldr q6, [x0, #944]
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
 	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
 	WORD $0x3d809406 // str q6, [x0, #592]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0e806 // ldr q6, [x0, #928]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x3dc0e406 // ldr q6, [x0, #912]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x3dc0e006 // ldr q6, [x0, #896]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x3dc07c06 // ldr q6, [x0, #496]
-	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
-	WORD $0x3d807c06 // str q6, [x0, #496]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0d806 // ldr q6, [x0, #864]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc0d806 // ldr q6, [x0, #864]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x3dc0d006 // ldr q6, [x0, #832]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x91164181 // add x1, x12, #1424
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0c806 // ldr q6, [x0, #800]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x3dc0c006 // ldr q6, [x0, #768]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
 	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e22ccc7 // fmla v7.4s, v6.4s, v2.4s
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e23cc26 // fmla v6.4s, v1.4s, v3.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x911ad181 // add x1, x12, #1716
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
 	WORD $0x6e21dc84 // fmul v4.4s, v4.4s, v1.4s
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4e22cc86 // fmla v6.4s, v4.4s, v2.4s
-	WORD $0x3d804406 // str q6, [x0, #272]
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e25cc44 // fmla v4.4s, v2.4s, v5.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x3d804004 // str q4, [x0, #256]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e23cc22 // fmla v2.4s, v1.4s, v3.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -2311,92 +2309,92 @@ min5:
 	BLT min5
 	WORD $0xfd401179 // ldr d25, [x11, #32]
 	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x3dc03c1a // ldr q26, [x0, #240]
+	WORD $0x3dc0341a // ldr q26, [x0, #208]
 	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
-	WORD $0x3dc0981a // ldr q26, [x0, #608]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
 	WORD $0x4e39cc3a // fmla v26.4s, v1.4s, v25.4s
-	WORD $0x3d80981a // str q26, [x0, #608]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d80881a // str q26, [x0, #544]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
 	WORD $0x4e39cca1 // fmla v1.4s, v5.4s, v25.4s
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x4e39cd21 // fmla v1.4s, v9.4s, v25.4s
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x4e39cda1 // fmla v1.4s, v13.4s, v25.4s
-	WORD $0x3d806001 // str q1, [x0, #384]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x4e39ce21 // fmla v1.4s, v17.4s, v25.4s
-	WORD $0x3d805001 // str q1, [x0, #320]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x4e39cea1 // fmla v1.4s, v21.4s, v25.4s
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d803801 // str q1, [x0, #224]
 	WORD $0xfd401561 // ldr d1, [x11, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c05 // ldr q5, [x0, #240]
+	WORD $0x3dc03405 // ldr q5, [x0, #208]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
 	WORD $0x4e21cc45 // fmla v5.4s, v2.4s, v1.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
-	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x4e21ce42 // fmla v2.4s, v18.4s, v1.4s
-	WORD $0x3d805402 // str q2, [x0, #336]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x4e21cec2 // fmla v2.4s, v22.4s, v1.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0xfd401961 // ldr d1, [x11, #48]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc0a402 // ldr q2, [x0, #656]
-	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d80a402 // str q2, [x0, #656]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
-	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e21ce62 // fmla v2.4s, v19.4s, v1.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x4e21cee2 // fmla v2.4s, v23.4s, v1.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0xfd401d61 // ldr d1, [x11, #56]
-	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d80a802 // str q2, [x0, #672]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
-	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3d808c05 // str q5, [x0, #560]
 	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
 	WORD $0x3d807c02 // str q2, [x0, #496]
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x4e21ce82 // fmla v2.4s, v20.4s, v1.4s
+	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
 	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x4e21cf02 // fmla v2.4s, v24.4s, v1.4s
+	WORD $0x4e21ce42 // fmla v2.4s, v18.4s, v1.4s
 	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4e21cec2 // fmla v2.4s, v22.4s, v1.4s
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0xfd401961 // ldr d1, [x11, #48]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x4e21ce62 // fmla v2.4s, v19.4s, v1.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4e21cee2 // fmla v2.4s, v23.4s, v1.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0xfd401d61 // ldr d1, [x11, #56]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x4e21ce82 // fmla v2.4s, v20.4s, v1.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4e21cf02 // fmla v2.4s, v24.4s, v1.4s
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -2408,20 +2406,7 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc09801 // ldr q1, [x0, #608]
-	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc0a801 // ldr q1, [x0, #672]
-	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x3d800541 // str q1, [x10, #16]
@@ -2429,68 +2414,80 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91000d2a // add x10, x9, #3
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100112a // add x10, x9, #4
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91001529 // add x9, x9, #5
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf941ec06 // ldr x6, [x0, #984]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9011006 // str x6, [x0, #544]
-	WORD $0xf9411006 // ldr x6, [x0, #544]
-	WORD $0xf9410807 // ldr x7, [x0, #528]
+	WORD $0xf901ec06 // str x6, [x0, #984]
+	WORD $0xf941e807 // ldr x7, [x0, #976]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -2501,70 +2498,70 @@ row1_end:
 TEXT ·matmul_q4_k_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9014802 // str x2, [x0, #656]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9014c03 // str x3, [x0, #664]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9015403 // str x3, [x0, #680]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9014404 // str x4, [x0, #648]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9015c04 // str x4, [x0, #696]
+	WORD $0xf9414c04 // ldr x4, [x0, #664]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9414405 // ldr x5, [x0, #648]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9014004 // str x4, [x0, #640]
 	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf9015804 // str x4, [x0, #688]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9015004 // str x4, [x0, #672]
+	WORD $0xf9414c04 // ldr x4, [x0, #664]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9415004 // ldr x4, [x0, #672]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9414805 // ldr x5, [x0, #656]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9414c05 // ldr x5, [x0, #664]
+	WORD $0xf9415006 // ldr x6, [x0, #672]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9414806 // ldr x6, [x0, #656]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9415006 // ldr x6, [x0, #672]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9414407 // ldr x7, [x0, #648]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900b807 // str x7, [x0, #368]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9016007 // str x7, [x0, #704]
+	WORD $0xf9414007 // ldr x7, [x0, #640]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9016406 // str x6, [x0, #712]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf9415807 // ldr x7, [x0, #688]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -2572,24 +2569,10 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9415408 // ldr x8, [x0, #680]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809001 // str q1, [x0, #576]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809801 // str q1, [x0, #608]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2597,15 +2580,29 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804c01 // str q1, [x0, #304]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3d803401 // str q1, [x0, #208]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2627,25 +2624,25 @@ block3:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -3026,69 +3023,69 @@ group4:
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x4e37cdc1 // fmla v1.4s, v14.4s, v23.4s
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
 	WORD $0x4e37cece // fmla v14.4s, v22.4s, v23.4s
-	WORD $0x3d80bc0e // str q14, [x0, #752]
+	WORD $0x3d80940e // str q14, [x0, #592]
 	WORD $0xbd4045ce // ldr s14, [x14, #68]
 	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
 	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e2ecde2 // fmla v2.4s, v15.4s, v14.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4e2eccef // fmla v15.4s, v7.4s, v14.4s
-	WORD $0x3d80b80f // str q15, [x0, #736]
+	WORD $0x3d80900f // str q15, [x0, #576]
 	WORD $0xbd4049c7 // ldr s7, [x14, #72]
 	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
 	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e27ce03 // fmla v3.4s, v16.4s, v7.4s
-	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x4e27cd0e // fmla v14.4s, v8.4s, v7.4s
-	WORD $0x3d80b40e // str q14, [x0, #720]
+	WORD $0x3d808c0e // str q14, [x0, #560]
 	WORD $0xbd404dc7 // ldr s7, [x14, #76]
 	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
 	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e27ce24 // fmla v4.4s, v17.4s, v7.4s
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
 	WORD $0x4e27cd28 // fmla v8.4s, v9.4s, v7.4s
-	WORD $0x3d80b008 // str q8, [x0, #704]
+	WORD $0x3d808808 // str q8, [x0, #544]
 	WORD $0xbd4041a7 // ldr s7, [x13, #64]
 	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
 	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e27ce45 // fmla v5.4s, v18.4s, v7.4s
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
 	WORD $0x4e27cd48 // fmla v8.4s, v10.4s, v7.4s
-	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x3d808408 // str q8, [x0, #528]
 	WORD $0xbd4045a7 // ldr s7, [x13, #68]
 	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
 	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4e27ce66 // fmla v6.4s, v19.4s, v7.4s
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
 	WORD $0x4e27cd68 // fmla v8.4s, v11.4s, v7.4s
-	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0x3d808008 // str q8, [x0, #512]
 	WORD $0xbd4049a7 // ldr s7, [x13, #72]
 	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
 	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x4e27ce88 // fmla v8.4s, v20.4s, v7.4s
-	WORD $0x3d80c408 // str q8, [x0, #784]
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x3d809c08 // str q8, [x0, #624]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4e27cd88 // fmla v8.4s, v12.4s, v7.4s
-	WORD $0x3d80a408 // str q8, [x0, #656]
+	WORD $0x3d807c08 // str q8, [x0, #496]
 	WORD $0xbd404da7 // ldr s7, [x13, #76]
 	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
 	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
 	WORD $0x4e27cea8 // fmla v8.4s, v21.4s, v7.4s
-	WORD $0x3d80c008 // str q8, [x0, #768]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3d809808 // str q8, [x0, #608]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
 	WORD $0x4e27cda8 // fmla v8.4s, v13.4s, v7.4s
-	WORD $0x3d80a008 // str q8, [x0, #640]
+	WORD $0x3d807808 // str q8, [x0, #480]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
@@ -3098,95 +3095,95 @@ group4:
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	WORD $0xfd400148 // ldr d8, [x10, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
 	WORD $0x4e28cc29 // fmla v9.4s, v1.4s, v8.4s
-	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x3d806409 // str q9, [x0, #400]
 	WORD $0x6e27dc41 // fmul v1.4s, v2.4s, v7.4s
 	WORD $0xfd400542 // ldr d2, [x10, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
 	WORD $0x4e22cc29 // fmla v9.4s, v1.4s, v2.4s
-	WORD $0x3d809009 // str q9, [x0, #576]
+	WORD $0x3d806809 // str q9, [x0, #416]
 	WORD $0x6e27dc61 // fmul v1.4s, v3.4s, v7.4s
 	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
 	WORD $0x4e23cc29 // fmla v9.4s, v1.4s, v3.4s
-	WORD $0x3d809409 // str q9, [x0, #592]
+	WORD $0x3d806c09 // str q9, [x0, #432]
 	WORD $0x6e27dc81 // fmul v1.4s, v4.4s, v7.4s
 	WORD $0xfd400d44 // ldr d4, [x10, #24]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e24cc29 // fmla v9.4s, v1.4s, v4.4s
-	WORD $0x3d809809 // str q9, [x0, #608]
+	WORD $0x3d807009 // str q9, [x0, #448]
 	WORD $0x6e27dca1 // fmul v1.4s, v5.4s, v7.4s
 	WORD $0xfd400125 // ldr d5, [x9, #0]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
 	WORD $0x4e25cc29 // fmla v9.4s, v1.4s, v5.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x3d805409 // str q9, [x0, #336]
 	WORD $0x6e27dcc1 // fmul v1.4s, v6.4s, v7.4s
 	WORD $0xfd400526 // ldr d6, [x9, #8]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e26cc29 // fmla v9.4s, v1.4s, v6.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0x3dc0c401 // ldr q1, [x0, #784]
+	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x3dc09c01 // ldr q1, [x0, #624]
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	WORD $0xfd400929 // ldr d9, [x9, #16]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
 	WORD $0x4e29cc2a // fmla v10.4s, v1.4s, v9.4s
-	WORD $0x3d80840a // str q10, [x0, #528]
-	WORD $0x3dc0c001 // ldr q1, [x0, #768]
+	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x6e27dc21 // fmul v1.4s, v1.4s, v7.4s
 	WORD $0xfd400d27 // ldr d7, [x9, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
 	WORD $0x4e27cc2a // fmla v10.4s, v1.4s, v7.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3d80600a // str q10, [x0, #384]
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
 	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
 	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	WORD $0x3d80680b // str q11, [x0, #416]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d80440b // str q11, [x0, #272]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
 	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e22cd0a // fmla v10.4s, v8.4s, v2.4s
-	WORD $0x3d806c0a // str q10, [x0, #432]
-	WORD $0x3dc0b402 // ldr q2, [x0, #720]
+	WORD $0x3d80480a // str q10, [x0, #288]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
 	WORD $0x4e23cc48 // fmla v8.4s, v2.4s, v3.4s
-	WORD $0x3d807008 // str q8, [x0, #448]
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc08802 // ldr q2, [x0, #544]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e26cc43 // fmla v3.4s, v2.4s, v6.4s
+	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
 	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0x3dc0a402 // ldr q2, [x0, #656]
+	WORD $0x3dc08402 // ldr q2, [x0, #528]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4e26cc43 // fmla v3.4s, v2.4s, v6.4s
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x3dc0a002 // ldr q2, [x0, #640]
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc07802 // ldr q2, [x0, #480]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
 	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -3275,84 +3272,84 @@ min5:
 	BLT min5
 	WORD $0xfd401151 // ldr d17, [x10, #32]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0x3dc09c12 // ldr q18, [x0, #624]
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
 	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
-	WORD $0x3d808c12 // str q18, [x0, #560]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3d806412 // str q18, [x0, #400]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x4e31cd21 // fmla v1.4s, v9.4s, v17.4s
-	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xfd401541 // ldr d1, [x10, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
 	WORD $0x4e21cc49 // fmla v9.4s, v2.4s, v1.4s
-	WORD $0x3d809009 // str q9, [x0, #576]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x4e21cd42 // fmla v2.4s, v10.4s, v1.4s
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0xfd401941 // ldr d1, [x10, #48]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x4e21cc62 // fmla v2.4s, v3.4s, v1.4s
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x4e21cd62 // fmla v2.4s, v11.4s, v1.4s
-	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0xfd401d41 // ldr d1, [x10, #56]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
-	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc09802 // ldr q2, [x0, #608]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x4e21cd82 // fmla v2.4s, v12.4s, v1.4s
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0xfd401121 // ldr d1, [x9, #32]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x4e21cca2 // fmla v2.4s, v5.4s, v1.4s
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x4e21cda2 // fmla v2.4s, v13.4s, v1.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0xfd401521 // ldr d1, [x9, #40]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x4e21ccc2 // fmla v2.4s, v6.4s, v1.4s
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e21cdc2 // fmla v2.4s, v14.4s, v1.4s
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0xfd401921 // ldr d1, [x9, #48]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x4e21cce2 // fmla v2.4s, v7.4s, v1.4s
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e21cde2 // fmla v2.4s, v15.4s, v1.4s
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0xfd401d21 // ldr d1, [x9, #56]
 	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
-	WORD $0x3dc09c02 // ldr q2, [x0, #624]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x4e21cd02 // fmla v2.4s, v8.4s, v1.4s
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e21ce02 // fmla v2.4s, v16.4s, v1.4s
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
@@ -3360,66 +3357,65 @@ min5:
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf9415c08 // ldr x8, [x0, #696]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf9416009 // ldr x9, [x0, #704]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800d21 // str q1, [x9, #48]
-	WORD $0xf9410009 // ldr x9, [x0, #512]
+	WORD $0xf9416409 // ldr x9, [x0, #712]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800901 // str q1, [x8, #32]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800d01 // str q1, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf9415c08 // ldr x8, [x0, #696]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf9416008 // ldr x8, [x0, #704]
 	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800101 // str q1, [x8, #0]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
-	WORD $0x3d800901 // str q1, [x8, #32]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
-	WORD $0x3d800d01 // str q1, [x8, #48]
-	WORD $0xf9410008 // ldr x8, [x0, #512]
-	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3dc04c01 // ldr q1, [x0, #304]
-	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3d800901 // str q1, [x8, #32]
 	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3d800d01 // str q1, [x8, #48]
+	WORD $0x91000128 // add x8, x9, #0
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d8004e1 // str q1, [x7, #16]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d8008e1 // str q1, [x7, #32]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800ce1 // str q1, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xf9415807 // ldr x7, [x0, #688]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9415004 // ldr x4, [x0, #672]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9015004 // str x4, [x0, #672]
+	WORD $0xf9414c05 // ldr x5, [x0, #664]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

@@ -6,52 +6,50 @@
 TEXT ·matmul_q5_0_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -61,7 +59,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -222,7 +220,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    640(DI), R12
+	MOVQ    304(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -234,11 +232,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -259,16 +256,14 @@ TEXT ·matmul_q5_0_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), CX
 	MOVQ         72(DI), DX
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	MOVQ         64(DI), R8
 	ADDQ         $+15, R8
-	MOVQ         R8, 384(DI)
-	MOVQ         384(DI), R8
 	SHRQ         $0x04, R8
-	MOVQ         R8, 384(DI)
+	MOVQ         R8, 272(DI)
 	MOVQ         $+0, R8
-	MOVQ         384(DI), R9
+	MOVQ         272(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
@@ -279,7 +274,7 @@ row1:
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+64, R8, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   DX, $+1
@@ -369,7 +364,7 @@ block3_end:
 
 token2_end:
 	ADDQ $+1, R8
-	MOVQ 384(DI), R9
+	MOVQ 272(DI), R9
 	CMPQ R8, R9
 	JLT  row1
 
@@ -381,69 +376,65 @@ row1_end:
 TEXT ·matmul_q5_0_avx512vnni_32x8p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 656(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 664(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 680(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 648(DI)
 	MOVQ         88(DI), DX
-	MOVQ         448(DI), SI
+	MOVQ         664(DI), SI
 	IMUL3Q       $+64, SI, SI
-	MOVQ         320(DI), R8
+	MOVQ         648(DI), R8
 	ADDQ         R8, SI
-	MOVQ         SI, 256(DI)
+	MOVQ         SI, 640(DI)
 	LEAQ         7(CX), SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 640(DI)
+	MOVQ         SI, 688(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         448(DI), SI
+	MOVQ         SI, 672(DI)
+	MOVQ         664(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), SI
+	MOVQ   672(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   656(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
-	MOVQ   512(DI), R9
+	MOVQ   664(DI), R8
+	MOVQ   672(DI), R9
 	ADDQ   R9, R8
 	IMULQ  BX, R8
 	IMUL3Q $+352, R8, R8
-	MOVQ   384(DI), R9
+	MOVQ   656(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	MOVQ   512(DI), R9
+	MOVQ   672(DI), R9
 	IMUL3Q $+64, R9, R9
-	MOVQ   320(DI), R10
+	MOVQ   648(DI), R10
 	ADDQ   R9, R10
-	MOVQ   256(DI), R11
+	MOVQ   640(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
-	MOVQ   R11, 704(DI)
-	MOVQ   640(DI), R11
+	MOVQ   R11, 696(DI)
+	MOVQ   688(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    704(DI), R11
+	MOVQ    696(DI), R11
 	IMUL3Q  $+320, R11, R11
-	MOVQ    576(DI), R12
+	MOVQ    680(DI), R12
 	LEAQ    (R12)(R11*1), R11
 	VPXORD  X2, X2, X2
 	VPXORD  X3, X3, X3
@@ -456,17 +447,17 @@ token2:
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 1088(DI)
+	VMOVUPS Z12, 576(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 1024(DI)
+	VMOVUPS Z12, 512(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 960(DI)
+	VMOVUPS Z12, 448(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 896(DI)
+	VMOVUPS Z12, 384(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 832(DI)
+	VMOVUPS Z12, 320(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 768(DI)
+	VMOVUPS Z12, 256(DI)
 	MOVQ    $+0, R12
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -834,25 +825,25 @@ block3:
 	VFMADD231PS  Z14, Z13, Z11
 	VPBROADCASTD 232(R15), Z13
 	VMULPS       Z13, Z23, Z15
-	VFMADD213PS  1088(DI), Z29, Z15
-	VMOVUPS      Z15, 1088(DI)
+	VFMADD213PS  576(DI), Z29, Z15
+	VMOVUPS      Z15, 576(DI)
 	VMULPS       Z13, Z24, Z13
-	VFMADD213PS  1024(DI), Z14, Z13
-	VMOVUPS      Z13, 1024(DI)
+	VFMADD213PS  512(DI), Z14, Z13
+	VMOVUPS      Z13, 512(DI)
 	VPBROADCASTD 272(R15), Z13
 	VMULPS       Z13, Z25, Z15
-	VFMADD213PS  960(DI), Z29, Z15
-	VMOVUPS      Z15, 960(DI)
+	VFMADD213PS  448(DI), Z29, Z15
+	VMOVUPS      Z15, 448(DI)
 	VMULPS       Z13, Z26, Z13
-	VFMADD213PS  896(DI), Z14, Z13
-	VMOVUPS      Z13, 896(DI)
+	VFMADD213PS  384(DI), Z14, Z13
+	VMOVUPS      Z13, 384(DI)
 	VPBROADCASTD 312(R15), Z13
 	VMULPS       Z13, Z27, Z15
-	VFMADD213PS  832(DI), Z29, Z15
-	VMOVUPS      Z15, 832(DI)
+	VFMADD213PS  320(DI), Z29, Z15
+	VMOVUPS      Z15, 320(DI)
 	VMULPS       Z13, Z12, Z12
-	VFMADD213PS  768(DI), Z14, Z12
-	VMOVUPS      Z12, 768(DI)
+	VFMADD213PS  256(DI), Z14, Z12
+	VMOVUPS      Z12, 256(DI)
 	PREFETCHT0   1024(R14)
 	PREFETCHT0   1024(R13)
 	ADDQ         $+1, R12
@@ -860,7 +851,7 @@ block3:
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), R11
+	MOVQ    696(DI), R11
 	IMUL3Q  $+8, R11, R11
 	MOVQ    R11, R12
 	IMULQ   DX, R12
@@ -901,43 +892,41 @@ block3_end:
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 576(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 1024(DI), Z2
+	VMOVUPS 512(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    6(R11), R12
 	IMULQ   DX, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R10)(R12*1), R13
-	VMOVUPS 960(DI), Z2
+	VMOVUPS 448(DI), Z2
 	VMOVUPS Z2, (R13)
 	LEAQ    (R9)(R12*1), R12
-	VMOVUPS 896(DI), Z2
+	VMOVUPS 384(DI), Z2
 	VMOVUPS Z2, (R12)
 	ADDQ    $+7, R11
 	IMULQ   DX, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R10)(R11*1), R12
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 320(DI), Z2
 	VMOVUPS Z2, (R12)
 	LEAQ    (R9)(R11*1), R11
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 256(DI), Z2
 	VMOVUPS Z2, (R11)
-	MOVQ    704(DI), R11
+	MOVQ    696(DI), R11
 	ADDQ    $+1, R11
-	MOVQ    R11, 704(DI)
-	MOVQ    704(DI), R11
-	MOVQ    640(DI), R12
+	MOVQ    R11, 696(DI)
+	MOVQ    688(DI), R12
 	CMPQ    R11, R12
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), SI
+	MOVQ 672(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 512(DI)
-	MOVQ 512(DI), SI
-	MOVQ 448(DI), R8
+	MOVQ SI, 672(DI)
+	MOVQ 664(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -949,68 +938,64 @@ row1_end:
 TEXT ·matmul_q5_0_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         1(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x01, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1207,7 +1192,7 @@ block3:
 block3_end:
 	IMUL3Q  $+2, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1215,7 +1200,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z3, (R12)
 	ADDQ    $+1, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1223,16 +1208,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z5, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -1244,68 +1228,64 @@ row1_end:
 TEXT ·matmul_q5_0_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 704(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	LEAQ         3(CX), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
 	SHRQ         $0x02, DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 304(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+352, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+352, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
-	MOVQ   640(DI), R11
+	MOVQ   304(DI), R11
 	CMPQ   R11, $+1
 	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1572,7 +1552,7 @@ block3:
 block3_end:
 	IMUL3Q  $+4, R10, R11
 	MOVQ    R11, R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1580,7 +1560,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z3, (R12)
 	LEAQ    1(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1588,7 +1568,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z5, (R12)
 	LEAQ    2(R11), R12
-	MOVQ    704(DI), R13
+	MOVQ    312(DI), R13
 	IMULQ   R13, R12
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (R9)(R12*1), R13
@@ -1596,7 +1576,7 @@ block3_end:
 	LEAQ    (R8)(R12*1), R12
 	VMOVUPS Z7, (R12)
 	ADDQ    $+3, R11
-	MOVQ    704(DI), R12
+	MOVQ    312(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -1604,16 +1584,15 @@ block3_end:
 	LEAQ    (R8)(R11*1), R11
 	VMOVUPS Z9, (R11)
 	ADDQ    $+1, R10
-	MOVQ    640(DI), R11
+	MOVQ    304(DI), R11
 	CMPQ    R10, R11
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 

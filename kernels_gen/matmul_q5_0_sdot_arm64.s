@@ -378,7 +378,7 @@ row1_end:
 TEXT ·matmul_q5_0_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900b802 // str x2, [x0, #368]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -389,7 +389,7 @@ TEXT ·matmul_q5_0_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf900bc05 // str x5, [x0, #376]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -407,11 +407,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2802c01 // movz x1, #352
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940b80a // ldr x10, [x0, #368]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf940bc0b // ldr x11, [x0, #376]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -427,27 +427,27 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d804808 // str q8, [x0, #288]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804c08 // str q8, [x0, #304]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d805008 // str q8, [x0, #320]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d803c08 // str q8, [x0, #240]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804008 // str q8, [x0, #256]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804408 // str q8, [x0, #272]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d804808 // str q8, [x0, #288]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -930,13 +930,13 @@ block3:
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x3dc05c18 // ldr q24, [x0, #368]
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
 	WORD $0x4e39cdf8 // fmla v24.4s, v15.4s, v25.4s
-	WORD $0x3d805c18 // str q24, [x0, #368]
+	WORD $0x3d805418 // str q24, [x0, #336]
 	WORD $0x6e2bde0f // fmul v15.4s, v16.4s, v11.4s
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc05810 // ldr q16, [x0, #352]
 	WORD $0x4e2ccdf0 // fmla v16.4s, v15.4s, v12.4s
-	WORD $0x3d806010 // str q16, [x0, #384]
+	WORD $0x3d805810 // str q16, [x0, #352]
 	WORD $0x6e2bde2f // fmul v15.4s, v17.4s, v11.4s
 	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
 	WORD $0x6e2bde4b // fmul v11.4s, v18.4s, v11.4s
@@ -944,39 +944,39 @@ block3:
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bde6f // fmul v15.4s, v19.4s, v11.4s
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x3dc04410 // ldr q16, [x0, #272]
 	WORD $0x4e39cdf0 // fmla v16.4s, v15.4s, v25.4s
-	WORD $0x3d804c10 // str q16, [x0, #304]
+	WORD $0x3d804410 // str q16, [x0, #272]
 	WORD $0x6e2bde8f // fmul v15.4s, v20.4s, v11.4s
-	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
 	WORD $0x4e2ccdf0 // fmla v16.4s, v15.4s, v12.4s
-	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x3d804810 // str q16, [x0, #288]
 	WORD $0x6e2bdeaf // fmul v15.4s, v21.4s, v11.4s
-	WORD $0x3dc05410 // ldr q16, [x0, #336]
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
 	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
-	WORD $0x3d805410 // str q16, [x0, #336]
+	WORD $0x3d804c10 // str q16, [x0, #304]
 	WORD $0x6e2bdecb // fmul v11.4s, v22.4s, v11.4s
-	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
 	WORD $0x4e2ecd6f // fmla v15.4s, v11.4s, v14.4s
-	WORD $0x3d80580f // str q15, [x0, #352]
+	WORD $0x3d80500f // str q15, [x0, #320]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x6e2bdeef // fmul v15.4s, v23.4s, v11.4s
-	WORD $0x3dc03c10 // ldr q16, [x0, #240]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4e39cdf0 // fmla v16.4s, v15.4s, v25.4s
-	WORD $0x3d803c10 // str q16, [x0, #240]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
-	WORD $0x3dc0400f // ldr q15, [x0, #256]
+	WORD $0x3dc0380f // ldr q15, [x0, #224]
 	WORD $0x4e2ccd0f // fmla v15.4s, v8.4s, v12.4s
-	WORD $0x3d80400f // str q15, [x0, #256]
+	WORD $0x3d80380f // str q15, [x0, #224]
 	WORD $0x6e2bdd28 // fmul v8.4s, v9.4s, v11.4s
-	WORD $0x3dc04409 // ldr q9, [x0, #272]
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
 	WORD $0x4e2dcd09 // fmla v9.4s, v8.4s, v13.4s
-	WORD $0x3d804409 // str q9, [x0, #272]
+	WORD $0x3d803c09 // str q9, [x0, #240]
 	WORD $0x6e2bdd48 // fmul v8.4s, v10.4s, v11.4s
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
 	WORD $0x4e2ecd09 // fmla v9.4s, v8.4s, v14.4s
-	WORD $0x3d804809 // str q9, [x0, #288]
+	WORD $0x3d804009 // str q9, [x0, #256]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -998,9 +998,9 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
 	WORD $0x3d8009a6 // str q6, [x13, #32]
 	WORD $0x3d800da7 // str q7, [x13, #48]
@@ -1009,26 +1009,26 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
@@ -1057,7 +1057,7 @@ TEXT ·matmul_q5_0_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1079,7 +1079,7 @@ row1:
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf9406c0b // ldr x11, [x0, #216]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1

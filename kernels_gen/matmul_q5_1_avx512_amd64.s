@@ -6,54 +6,52 @@
 TEXT ·matmul_q5_1_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+384, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   280(DI), SI
+	MOVQ   288(DI), R8
 	ADDQ   R8, SI
 	IMULQ  BX, SI
 	IMUL3Q $+384, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
@@ -63,7 +61,7 @@ row1:
 
 token2:
 	IMUL3Q $+40, R10, R11
-	MOVQ   576(DI), R12
+	MOVQ   296(DI), R12
 	LEAQ   (R12)(R11*1), R11
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
@@ -245,7 +243,7 @@ block3:
 
 block3_end:
 	MOVQ    R10, R11
-	MOVQ    640(DI), R12
+	MOVQ    304(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+4, R11, R11
 	LEAQ    (R9)(R11*1), R12
@@ -257,11 +255,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -284,31 +281,29 @@ TEXT ·matmul_q5_1_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 264(DI)
 	MOVQ         88(DI), SI
 	LEAQ         7(DX), R8
 	SHRQ         $0x03, R8
 	MOVQ         64(DI), R9
 	ADDQ         $+15, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         384(DI), R9
 	SHRQ         $0x04, R9
-	MOVQ         R9, 384(DI)
+	MOVQ         R9, 272(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 448(DI)
-	MOVQ         384(DI), R9
+	MOVQ         R9, 280(DI)
+	MOVQ         272(DI), R9
 	CMPQ         R9, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), R9
+	MOVQ   280(DI), R9
 	IMULQ  BX, R9
 	IMUL3Q $+384, R9, R9
 	MOVQ   256(DI), R10
 	LEAQ   (R10)(R9*1), R9
-	MOVQ   448(DI), R10
+	MOVQ   280(DI), R10
 	IMUL3Q $+64, R10, R10
-	MOVQ   320(DI), R11
+	MOVQ   264(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
 	CMPQ   R8, $+1
@@ -673,11 +668,10 @@ block3_end:
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), R9
+	MOVQ 280(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 448(DI)
-	MOVQ 448(DI), R9
-	MOVQ 384(DI), R10
+	MOVQ R9, 280(DI)
+	MOVQ 272(DI), R10
 	CMPQ R9, R10
 	JLT  row1
 

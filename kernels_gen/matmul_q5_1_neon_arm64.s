@@ -484,7 +484,7 @@ row1_end:
 TEXT ·matmul_q5_1_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9013802 // str x2, [x0, #624]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -495,7 +495,7 @@ TEXT ·matmul_q5_1_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9013c05 // str x5, [x0, #632]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -513,11 +513,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2803001 // movz x1, #384
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941380a // ldr x10, [x0, #624]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf9413c0b // ldr x11, [x0, #632]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -529,37 +529,37 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d805c02 // str q2, [x0, #368]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -958,25 +958,25 @@ block3:
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3d80a00e // str q14, [x0, #640]
+	WORD $0x3d80980e // str q14, [x0, #608]
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x4e602a27 // saddlp v7.4s, v17.8h
 	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
+	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
 	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x4e602967 // saddlp v7.4s, v11.8h
+	WORD $0x4e602a27 // saddlp v7.4s, v17.8h
 	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4e602967 // saddlp v7.4s, v11.8h
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x4e602882 // saddlp v2.4s, v4.8h
 	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
+	WORD $0x4e602862 // saddlp v2.4s, v3.8h
 	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x4e602882 // saddlp v2.4s, v4.8h
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
 	WORD $0x3dc031c2 // ldr q2, [x14, #192]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
@@ -1364,34 +1364,34 @@ block3:
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc09410 // ldr q16, [x0, #592]
+	WORD $0x3dc08c10 // ldr q16, [x0, #560]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc08812 // ldr q18, [x0, #544]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc08412 // ldr q18, [x0, #528]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
 	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
 	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1414,146 +1414,146 @@ block3:
 	WORD $0x6e32dd08 // fmul v8.4s, v8.4s, v18.4s
 	WORD $0xfd4001d3 // ldr d19, [x14, #0]
 	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x3dc06c14 // ldr q20, [x0, #432]
+	WORD $0x3dc06414 // ldr q20, [x0, #400]
 	WORD $0x4e33cd14 // fmla v20.4s, v8.4s, v19.4s
-	WORD $0x3d806c14 // str q20, [x0, #432]
+	WORD $0x3d806414 // str q20, [x0, #400]
 	WORD $0x6e32dd28 // fmul v8.4s, v9.4s, v18.4s
 	WORD $0xfd4005c9 // ldr d9, [x14, #8]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07014 // ldr q20, [x0, #448]
+	WORD $0x3dc06814 // ldr q20, [x0, #416]
 	WORD $0x4e29cd14 // fmla v20.4s, v8.4s, v9.4s
-	WORD $0x3d807014 // str q20, [x0, #448]
+	WORD $0x3d806814 // str q20, [x0, #416]
 	WORD $0x6e32dd48 // fmul v8.4s, v10.4s, v18.4s
 	WORD $0xfd4009ca // ldr d10, [x14, #16]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc07414 // ldr q20, [x0, #464]
+	WORD $0x3dc06c14 // ldr q20, [x0, #432]
 	WORD $0x4e2acd14 // fmla v20.4s, v8.4s, v10.4s
-	WORD $0x3d807414 // str q20, [x0, #464]
+	WORD $0x3d806c14 // str q20, [x0, #432]
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
 	WORD $0xfd400dc8 // ldr d8, [x14, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
 	WORD $0x4e28ccd2 // fmla v18.4s, v6.4s, v8.4s
-	WORD $0x3d807812 // str q18, [x0, #480]
+	WORD $0x3d807012 // str q18, [x0, #448]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x3dc05c12 // ldr q18, [x0, #368]
+	WORD $0x3dc05412 // ldr q18, [x0, #336]
 	WORD $0x4e33ccf2 // fmla v18.4s, v7.4s, v19.4s
-	WORD $0x3d805c12 // str q18, [x0, #368]
+	WORD $0x3d805412 // str q18, [x0, #336]
 	WORD $0x6e26dd87 // fmul v7.4s, v12.4s, v6.4s
-	WORD $0x3dc0600c // ldr q12, [x0, #384]
+	WORD $0x3dc0580c // ldr q12, [x0, #352]
 	WORD $0x4e29ccec // fmla v12.4s, v7.4s, v9.4s
-	WORD $0x3d80600c // str q12, [x0, #384]
+	WORD $0x3d80580c // str q12, [x0, #352]
 	WORD $0x6e26dda7 // fmul v7.4s, v13.4s, v6.4s
-	WORD $0x3dc0640c // ldr q12, [x0, #400]
+	WORD $0x3dc05c0c // ldr q12, [x0, #368]
 	WORD $0x4e2accec // fmla v12.4s, v7.4s, v10.4s
-	WORD $0x3d80640c // str q12, [x0, #400]
+	WORD $0x3d805c0c // str q12, [x0, #368]
 	WORD $0x6e26dd66 // fmul v6.4s, v11.4s, v6.4s
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26ddc7 // fmul v7.4s, v14.4s, v6.4s
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
 	WORD $0x4e33cceb // fmla v11.4s, v7.4s, v19.4s
-	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0x6e26dde7 // fmul v7.4s, v15.4s, v6.4s
-	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4e29cceb // fmla v11.4s, v7.4s, v9.4s
-	WORD $0x3d80500b // str q11, [x0, #320]
+	WORD $0x3d80480b // str q11, [x0, #288]
 	WORD $0x6e26de07 // fmul v7.4s, v16.4s, v6.4s
-	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
 	WORD $0x4e2acceb // fmla v11.4s, v7.4s, v10.4s
-	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x3d804c0b // str q11, [x0, #304]
 	WORD $0x6e26de26 // fmul v6.4s, v17.4s, v6.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e33cc47 // fmla v7.4s, v2.4s, v19.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0x6e26dc62 // fmul v2.4s, v3.4s, v6.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e29cc43 // fmla v3.4s, v2.4s, v9.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0x6e26dc82 // fmul v2.4s, v4.4s, v6.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e2acc43 // fmla v3.4s, v2.4s, v10.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0x6e26dca2 // fmul v2.4s, v5.4s, v6.4s
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e28cc43 // fmla v3.4s, v2.4s, v8.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910091e1 // add x1, x15, #36
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0xfd4011c3 // ldr d3, [x14, #32]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x3dc06404 // ldr q4, [x0, #400]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x3d806404 // str q4, [x0, #400]
 	WORD $0xfd4015c4 // ldr d4, [x14, #40]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
 	WORD $0x4e24cc45 // fmla v5.4s, v2.4s, v4.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x3d806805 // str q5, [x0, #416]
 	WORD $0xfd4019c5 // ldr d5, [x14, #48]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0xfd401dc6 // ldr d6, [x14, #56]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x910131e1 // add x1, x15, #76
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e24cc47 // fmla v7.4s, v2.4s, v4.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x9101d1e1 // add x1, x15, #116
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e24cc47 // fmla v7.4s, v2.4s, v4.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
+	WORD $0x4e24cc47 // fmla v7.4s, v2.4s, v4.4s
 	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x9101d1e1 // add x1, x15, #116
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e24cc47 // fmla v7.4s, v2.4s, v4.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e25cc47 // fmla v7.4s, v2.4s, v5.4s
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e26cc47 // fmla v7.4s, v2.4s, v6.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3d803407 // str q7, [x0, #208]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e26cc43 // fmla v3.4s, v2.4s, v6.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -1565,52 +1565,52 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d8009a2 // str q2, [x13, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800da2 // str q2, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800982 // str q2, [x12, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800d82 // str q2, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

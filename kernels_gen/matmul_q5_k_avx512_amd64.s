@@ -6,71 +6,69 @@
 TEXT ·matmul_q5_k_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 640(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
 	IMUL3Q       $+64, DX, DX
-	MOVQ         320(DI), SI
+	MOVQ         264(DI), SI
 	ADDQ         SI, DX
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         448(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         280(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 896(DI)
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   DX, 336(DI)
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 704(DI)
+	MOVQ   R8, 312(DI)
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 768(DI)
+	MOVQ   SI, 320(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 328(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), SI
+	MOVQ   328(DI), SI
 	IMUL3Q $+292, SI, SI
-	MOVQ   576(DI), R8
+	MOVQ   296(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -80,7 +78,7 @@ token2:
 
 block3:
 	IMUL3Q $+2880, R8, R9
-	MOVQ   896(DI), R10
+	MOVQ   336(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
@@ -299,29 +297,27 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), SI
-	MOVQ    640(DI), R8
+	MOVQ    328(DI), SI
+	MOVQ    304(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z4, (R8)
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z5, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    832(DI), SI
+	MOVQ    SI, 328(DI)
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), DX
+	MOVQ 288(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 512(DI)
-	MOVQ 512(DI), DX
-	MOVQ 448(DI), SI
+	MOVQ DX, 288(DI)
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -333,74 +329,70 @@ row1_end:
 TEXT ·matmul_q5_k_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 672(DI)
 	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
-	VMOVUPS      Z3, 704(DI)
+	VMOVUPS      Z3, 256(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 648(DI)
 	MOVQ         88(DI), DX
 	LEAQ         7(CX), SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
 	SHRQ         $0x03, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 680(DI)
 	MOVQ         64(DI), SI
 	ADDQ         $+15, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
 	SHRQ         $0x04, SI
-	MOVQ         SI, 384(DI)
+	MOVQ         SI, 656(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         384(DI), SI
+	MOVQ         SI, 664(DI)
+	MOVQ         656(DI), SI
 	CMPQ         SI, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), SI
+	MOVQ   664(DI), SI
 	IMULQ  BX, SI
 	IMUL3Q $+2880, SI, SI
-	MOVQ   256(DI), R8
+	MOVQ   640(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   448(DI), R8
+	MOVQ   664(DI), R8
 	IMUL3Q $+64, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   648(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
-	MOVQ   R9, 640(DI)
-	MOVQ   576(DI), R9
+	MOVQ   R9, 688(DI)
+	MOVQ   680(DI), R9
 	CMPQ   R9, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), R9
+	MOVQ    688(DI), R9
 	IMUL3Q  $+2336, R9, R9
-	MOVQ    512(DI), R10
+	MOVQ    672(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
 	VPXORD  X5, X5, X5
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 1024(DI)
+	VMOVUPS Z6, 576(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 960(DI)
+	VMOVUPS Z6, 512(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 896(DI)
+	VMOVUPS Z6, 448(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 832(DI)
+	VMOVUPS Z6, 384(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 768(DI)
+	VMOVUPS Z6, 320(DI)
 	MOVQ    $+0, R10
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -710,20 +702,20 @@ group4:
 	VMULPS.BCST  840(R12), Z8, Z6
 	VFMADD231PS  Z14, Z6, Z5
 	VMULPS.BCST  1132(R12), Z9, Z6
-	VFMADD213PS  1024(DI), Z14, Z6
-	VMOVUPS      Z6, 1024(DI)
+	VFMADD213PS  576(DI), Z14, Z6
+	VMOVUPS      Z6, 576(DI)
 	VMULPS.BCST  1424(R12), Z10, Z6
-	VFMADD213PS  960(DI), Z14, Z6
-	VMOVUPS      Z6, 960(DI)
+	VFMADD213PS  512(DI), Z14, Z6
+	VMOVUPS      Z6, 512(DI)
 	VMULPS.BCST  1716(R12), Z11, Z6
-	VFMADD213PS  896(DI), Z14, Z6
-	VMOVUPS      Z6, 896(DI)
+	VFMADD213PS  448(DI), Z14, Z6
+	VMOVUPS      Z6, 448(DI)
 	VMULPS.BCST  2008(R12), Z12, Z6
-	VFMADD213PS  832(DI), Z14, Z6
-	VMOVUPS      Z6, 832(DI)
+	VFMADD213PS  384(DI), Z14, Z6
+	VMOVUPS      Z6, 384(DI)
 	VMULPS.BCST  2300(R12), Z13, Z6
-	VFMADD213PS  768(DI), Z14, Z6
-	VMOVUPS      Z6, 768(DI)
+	VFMADD213PS  320(DI), Z14, Z6
+	VMOVUPS      Z6, 320(DI)
 	PREFETCHT0   2048(R11)
 	VPXORD       X6, X6, X6
 	VPXORD       X7, X7, X7
@@ -755,26 +747,26 @@ min5:
 	CMPQ             R13, $+8
 	JLT              min5
 	VCVTPH2PS        32(R11), Z14
-	VMULPS           704(DI), Z14, Z14
+	VMULPS           256(DI), Z14, Z14
 	VFMADD231PS      Z14, Z6, Z3
 	VFMADD231PS      Z14, Z7, Z4
 	VFMADD231PS      Z14, Z8, Z5
-	VFMADD213PS      1024(DI), Z14, Z9
-	VMOVUPS          Z9, 1024(DI)
-	VFMADD213PS      960(DI), Z14, Z10
-	VMOVUPS          Z10, 960(DI)
-	VFMADD213PS      896(DI), Z14, Z11
-	VMOVUPS          Z11, 896(DI)
-	VFMADD213PS      832(DI), Z14, Z12
-	VMOVUPS          Z12, 832(DI)
-	VFMADD213PS      768(DI), Z14, Z13
-	VMOVUPS          Z13, 768(DI)
+	VFMADD213PS      576(DI), Z14, Z9
+	VMOVUPS          Z9, 576(DI)
+	VFMADD213PS      512(DI), Z14, Z10
+	VMOVUPS          Z10, 512(DI)
+	VFMADD213PS      448(DI), Z14, Z11
+	VMOVUPS          Z11, 448(DI)
+	VFMADD213PS      384(DI), Z14, Z12
+	VMOVUPS          Z12, 384(DI)
+	VFMADD213PS      320(DI), Z14, Z13
+	VMOVUPS          Z13, 320(DI)
 	ADDQ             $+1, R10
 	CMPQ             R10, BX
 	JLT              block3
 
 block3_end:
-	MOVQ    640(DI), R9
+	MOVQ    688(DI), R9
 	IMUL3Q  $+8, R9, R9
 	MOVQ    R9, R10
 	IMULQ   DX, R10
@@ -795,46 +787,44 @@ block3_end:
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 576(DI), Z3
 	VMOVUPS Z3, (R10)
 	LEAQ    4(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 960(DI), Z3
+	VMOVUPS 512(DI), Z3
 	VMOVUPS Z3, (R10)
 	LEAQ    5(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 896(DI), Z3
+	VMOVUPS 448(DI), Z3
 	VMOVUPS Z3, (R10)
 	LEAQ    6(R9), R10
 	IMULQ   DX, R10
 	IMUL3Q  $+4, R10, R10
 	LEAQ    (R8)(R10*1), R10
-	VMOVUPS 832(DI), Z3
+	VMOVUPS 384(DI), Z3
 	VMOVUPS Z3, (R10)
 	ADDQ    $+7, R9
 	IMULQ   DX, R9
 	IMUL3Q  $+4, R9, R9
 	LEAQ    (R8)(R9*1), R9
-	VMOVUPS 768(DI), Z3
+	VMOVUPS 320(DI), Z3
 	VMOVUPS Z3, (R9)
-	MOVQ    640(DI), R9
+	MOVQ    688(DI), R9
 	ADDQ    $+1, R9
-	MOVQ    R9, 640(DI)
-	MOVQ    640(DI), R9
-	MOVQ    576(DI), R10
+	MOVQ    R9, 688(DI)
+	MOVQ    680(DI), R10
 	CMPQ    R9, R10
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), SI
+	MOVQ 664(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 448(DI)
-	MOVQ 448(DI), SI
-	MOVQ 384(DI), R8
+	MOVQ SI, 664(DI)
+	MOVQ 656(DI), R8
 	CMPQ SI, R8
 	JLT  row1
 
@@ -846,78 +836,74 @@ row1_end:
 TEXT ·matmul_q5_k_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         344(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x01, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   280(DI), DX
+	MOVQ   288(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   272(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   288(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
+	MOVQ   R8, 320(DI)
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 328(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 896(DI)
-	MOVQ   640(DI), SI
+	MOVQ   SI, 336(DI)
+	MOVQ   304(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	IMUL3Q $+584, SI, SI
-	MOVQ   576(DI), R8
+	MOVQ   296(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
@@ -932,7 +918,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   960(DI), R12
+	MOVQ   344(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -1208,42 +1194,40 @@ min5:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), SI
+	MOVQ    336(DI), SI
 	IMUL3Q  $+2, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    312(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z4, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    328(DI), R9
 	LEAQ    (R9)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	ADDQ    $+1, SI
-	MOVQ    704(DI), R8
+	MOVQ    312(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	ADDQ    SI, R8
 	VMOVUPS Z6, (R8)
-	MOVQ    832(DI), R8
+	MOVQ    R9, R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z7, (SI)
-	MOVQ    896(DI), SI
+	MOVQ    336(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 896(DI)
-	MOVQ    896(DI), SI
-	MOVQ    640(DI), R8
+	MOVQ    SI, 336(DI)
+	MOVQ    304(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1255,95 +1239,91 @@ row1_end:
 TEXT ·matmul_q5_k_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 784(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 792(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x10101010, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 808(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 856(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
-	VMOVUPS      Z3, 1024(DI)
+	VMOVUPS      Z3, 256(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 776(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 824(DI)
+	MOVQ         792(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         776(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         856(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 816(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 800(DI)
+	MOVQ         792(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   800(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   784(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
-	MOVQ   512(DI), SI
+	MOVQ   792(DI), DX
+	MOVQ   800(DI), SI
 	ADDQ   SI, DX
 	IMULQ  BX, DX
 	IMUL3Q $+2880, DX, DX
-	MOVQ   384(DI), SI
+	MOVQ   784(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
+	MOVQ   800(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   776(DI), R8
 	ADDQ   SI, R8
-	MOVQ   R8, 768(DI)
-	MOVQ   256(DI), R8
+	MOVQ   R8, 832(DI)
+	MOVQ   768(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
+	MOVQ   SI, 840(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 896(DI)
-	MOVQ   640(DI), SI
+	MOVQ   SI, 848(DI)
+	MOVQ   816(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    896(DI), SI
+	MOVQ    848(DI), SI
 	IMUL3Q  $+1168, SI, SI
-	MOVQ    576(DI), R8
+	MOVQ    808(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1472(DI)
+	VMOVUPS Z4, 704(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1408(DI)
+	VMOVUPS Z4, 640(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1344(DI)
+	VMOVUPS Z4, 576(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1280(DI)
+	VMOVUPS Z4, 512(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1216(DI)
+	VMOVUPS Z4, 448(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1152(DI)
+	VMOVUPS Z4, 384(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1088(DI)
+	VMOVUPS Z4, 320(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -1353,7 +1333,7 @@ block3:
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	MOVQ   960(DI), R12
+	MOVQ   856(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+292, R11, R11
 	LEAQ   (SI)(R11*1), R11
@@ -1677,29 +1657,29 @@ group4:
 	VFMADD231PS  Z13, Z4, Z3
 	VMULPS       Z12, Z5, Z4
 	VCVTPH2PS    (R9), Z5
-	VFMADD213PS  1472(DI), Z5, Z4
-	VMOVUPS      Z4, 1472(DI)
+	VFMADD213PS  704(DI), Z5, Z4
+	VMOVUPS      Z4, 704(DI)
 	VPBROADCASTD 548(R11), Z4
 	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1408(DI), Z13, Z6
-	VMOVUPS      Z6, 1408(DI)
+	VFMADD213PS  640(DI), Z13, Z6
+	VMOVUPS      Z6, 640(DI)
 	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1344(DI), Z5, Z4
-	VMOVUPS      Z4, 1344(DI)
+	VFMADD213PS  576(DI), Z5, Z4
+	VMOVUPS      Z4, 576(DI)
 	VPBROADCASTD 840(R11), Z4
 	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1280(DI), Z13, Z6
-	VMOVUPS      Z6, 1280(DI)
+	VFMADD213PS  512(DI), Z13, Z6
+	VMOVUPS      Z6, 512(DI)
 	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1216(DI), Z5, Z4
-	VMOVUPS      Z4, 1216(DI)
+	VFMADD213PS  448(DI), Z5, Z4
+	VMOVUPS      Z4, 448(DI)
 	VPBROADCASTD 1132(R11), Z4
 	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1152(DI), Z13, Z6
-	VMOVUPS      Z6, 1152(DI)
+	VFMADD213PS  384(DI), Z13, Z6
+	VMOVUPS      Z6, 384(DI)
 	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1088(DI), Z5, Z4
-	VMOVUPS      Z4, 1088(DI)
+	VFMADD213PS  320(DI), Z5, Z4
+	VMOVUPS      Z4, 320(DI)
 	PREFETCHT0   1024(R10)
 	PREFETCHT0   1024(R9)
 	VPXORD       X4, X4, X4
@@ -1740,92 +1720,90 @@ min5:
 	CMPQ         R12, $+8
 	JLT          min5
 	VCVTPH2PS    32(R10), Z12
-	VMULPS       1024(DI), Z12, Z12
+	VMULPS       256(DI), Z12, Z12
 	VFMADD231PS  Z12, Z4, Z3
-	VFMADD213PS  1408(DI), Z12, Z6
-	VMOVUPS      Z6, 1408(DI)
-	VFMADD213PS  1280(DI), Z12, Z8
-	VMOVUPS      Z8, 1280(DI)
-	VFMADD213PS  1152(DI), Z12, Z10
-	VMOVUPS      Z10, 1152(DI)
+	VFMADD213PS  640(DI), Z12, Z6
+	VMOVUPS      Z6, 640(DI)
+	VFMADD213PS  512(DI), Z12, Z8
+	VMOVUPS      Z8, 512(DI)
+	VFMADD213PS  384(DI), Z12, Z10
+	VMOVUPS      Z10, 384(DI)
 	VCVTPH2PS    32(R9), Z4
-	VMULPS       1024(DI), Z4, Z4
-	VFMADD213PS  1472(DI), Z4, Z5
-	VMOVUPS      Z5, 1472(DI)
-	VFMADD213PS  1344(DI), Z4, Z7
-	VMOVUPS      Z7, 1344(DI)
-	VFMADD213PS  1216(DI), Z4, Z9
-	VMOVUPS      Z9, 1216(DI)
-	VFMADD213PS  1088(DI), Z4, Z11
-	VMOVUPS      Z11, 1088(DI)
+	VMULPS       256(DI), Z4, Z4
+	VFMADD213PS  704(DI), Z4, Z5
+	VMOVUPS      Z5, 704(DI)
+	VFMADD213PS  576(DI), Z4, Z7
+	VMOVUPS      Z7, 576(DI)
+	VFMADD213PS  448(DI), Z4, Z9
+	VMOVUPS      Z9, 448(DI)
+	VFMADD213PS  320(DI), Z4, Z11
+	VMOVUPS      Z11, 320(DI)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), SI
+	MOVQ    848(DI), SI
 	IMUL3Q  $+4, SI, SI
 	MOVQ    SI, R8
-	MOVQ    704(DI), R9
+	MOVQ    824(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
+	MOVQ    832(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS Z3, (R9)
-	MOVQ    832(DI), R9
+	MOVQ    840(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1472(DI), Z3
+	VMOVUPS 704(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    824(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1408(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 640(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    840(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1344(DI), Z3
+	VMOVUPS 576(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    704(DI), R9
+	MOVQ    824(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
-	MOVQ    768(DI), R9
-	ADDQ    R8, R9
-	VMOVUPS 1280(DI), Z3
-	VMOVUPS Z3, (R9)
 	MOVQ    832(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 512(DI), Z3
+	VMOVUPS Z3, (R9)
+	MOVQ    840(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS 1216(DI), Z3
+	VMOVUPS 448(DI), Z3
 	VMOVUPS Z3, (R8)
 	ADDQ    $+3, SI
-	MOVQ    704(DI), R8
+	MOVQ    824(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    768(DI), R8
-	ADDQ    SI, R8
-	VMOVUPS 1152(DI), Z3
-	VMOVUPS Z3, (R8)
 	MOVQ    832(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 384(DI), Z3
+	VMOVUPS Z3, (R8)
+	MOVQ    R9, R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS 1088(DI), Z3
+	VMOVUPS 320(DI), Z3
 	VMOVUPS Z3, (SI)
-	MOVQ    896(DI), SI
+	MOVQ    848(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 896(DI)
-	MOVQ    896(DI), SI
-	MOVQ    640(DI), R8
+	MOVQ    SI, 848(DI)
+	MOVQ    816(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 800(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 800(DI)
+	MOVQ 792(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

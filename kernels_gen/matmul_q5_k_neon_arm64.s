@@ -20,31 +20,31 @@ TEXT ·matmul_q5_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9407407 // ldr x7, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406c08 // ldr x8, [x0, #216]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -566,11 +566,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9007406 // str x6, [x0, #232]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -581,7 +580,7 @@ row1_end:
 TEXT ·matmul_q5_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901c002 // str x2, [x0, #896]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -590,14 +589,14 @@ TEXT ·matmul_q5_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0xf901d003 // str x3, [x0, #928]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901c404 // str x4, [x0, #904]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -606,25 +605,25 @@ TEXT ·matmul_q5_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf901c806 // str x6, [x0, #912]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf901cc06 // str x6, [x0, #920]
+	WORD $0xf941c806 // ldr x6, [x0, #912]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941cc06 // ldr x6, [x0, #920]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf941c007 // ldr x7, [x0, #896]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf941cc07 // ldr x7, [x0, #920]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf941c408 // ldr x8, [x0, #904]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -634,24 +633,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940e00a // ldr x10, [x0, #448]
+	WORD $0xf941d00a // ldr x10, [x0, #928]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -661,13 +652,21 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -681,16 +680,6 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -713,6 +702,16 @@ block3:
 	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1107,25 +1106,25 @@ group4:
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3d80f00e // str q14, [x0, #960]
+	WORD $0x3d80dc0e // str q14, [x0, #880]
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4e602a27 // saddlp v7.4s, v17.8h
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x4e602967 // saddlp v7.4s, v11.8h
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x3d80c402 // str q2, [x0, #784]
 	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
 	WORD $0x3dc071c2 // ldr q2, [x14, #448]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
@@ -1513,34 +1512,34 @@ group4:
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0f00e // ldr q14, [x0, #960]
+	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x3dc0e012 // ldr q18, [x0, #896]
+	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x3dc0c812 // ldr q18, [x0, #800]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0c012 // ldr q18, [x0, #768]
 	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0d012 // ldr q18, [x0, #832]
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
 	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
+	WORD $0x3dc0b812 // ldr q18, [x0, #736]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -1566,166 +1565,166 @@ group4:
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x3dc0b413 // ldr q19, [x0, #720]
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
-	WORD $0x3d80c813 // str q19, [x0, #800]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d80b413 // str q19, [x0, #720]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
 	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
-	WORD $0x3d80b808 // str q8, [x0, #736]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d80a408 // str q8, [x0, #656]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0xbd4045c2 // ldr s2, [x14, #68]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x4e22cd27 // fmla v7.4s, v9.4s, v2.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e22cd87 // fmla v7.4s, v12.4s, v2.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e22cde7 // fmla v7.4s, v15.4s, v2.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0xbd4049c2 // ldr s2, [x14, #72]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
 	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x3dc08c03 // ldr q3, [x0, #560]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0xbd404dc2 // ldr s2, [x14, #76]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x3dc0b403 // ldr q3, [x0, #720]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400164 // ldr d4, [x11, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07c05 // ldr q5, [x0, #496]
+	WORD $0x3dc06805 // ldr q5, [x0, #416]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807c05 // str q5, [x0, #496]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400565 // ldr d5, [x11, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d808006 // str q6, [x0, #512]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400966 // ldr d6, [x11, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc0bc03 // ldr q3, [x0, #752]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
 	WORD $0xfd400d63 // ldr d3, [x11, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d807408 // str q8, [x0, #464]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x910d2181 // add x1, x12, #840
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
 	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
 	WORD $0x3d806008 // str q8, [x0, #384]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
 	WORD $0x3dc06407 // ldr q7, [x0, #400]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d805008 // str q8, [x0, #320]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc04008 // ldr q8, [x0, #256]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d804008 // str q8, [x0, #256]
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
+	WORD $0x3d803808 // str q8, [x0, #224]
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x3dc09004 // ldr q4, [x0, #576]
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
+	WORD $0x3d804404 // str q4, [x0, #272]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -1799,68 +1798,68 @@ min5:
 	BLT min5
 	WORD $0xfd401172 // ldr d18, [x11, #32]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x3dc03413 // ldr q19, [x0, #208]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc07c13 // ldr q19, [x0, #496]
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
 	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
-	WORD $0x3d807c13 // str q19, [x0, #496]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d806813 // str q19, [x0, #416]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
-	WORD $0x3d808006 // str q6, [x0, #512]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
 	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xfd401d62 // ldr d2, [x11, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1872,28 +1871,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -1906,29 +1892,41 @@ block3_end:
 	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf941cc06 // ldr x6, [x0, #920]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf901cc06 // str x6, [x0, #920]
+	WORD $0xf941c807 // ldr x7, [x0, #912]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -1939,7 +1937,7 @@ row1_end:
 TEXT ·matmul_q5_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900c002 // str x2, [x0, #384]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1948,14 +1946,14 @@ TEXT ·matmul_q5_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf900d003 // str x3, [x0, #416]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf900c404 // str x4, [x0, #392]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -1964,25 +1962,25 @@ TEXT ·matmul_q5_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf900c806 // str x6, [x0, #400]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf900cc06 // str x6, [x0, #408]
+	WORD $0xf940c806 // ldr x6, [x0, #400]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf940cc06 // ldr x6, [x0, #408]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf940c007 // ldr x7, [x0, #384]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf940cc07 // ldr x7, [x0, #408]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf940c408 // ldr x8, [x0, #392]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1992,16 +1990,10 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0xf940d00a // ldr x10, [x0, #416]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2009,7 +2001,13 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2030,9 +2028,9 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -2575,17 +2573,17 @@ group4:
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cde4 // fmla v4.4s, v15.4s, v8.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x3d805c09 // str q9, [x0, #368]
 	WORD $0xbd404dc8 // ldr s8, [x14, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
-	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -2595,47 +2593,47 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400169 // ldr d9, [x11, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
-	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400964 // ldr d4, [x11, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc0500a // ldr q10, [x0, #320]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
-	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x3d80500a // str q10, [x0, #320]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d65 // ldr d5, [x11, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
 	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -2689,44 +2687,44 @@ min5:
 	BLT min5
 	WORD $0xfd40116a // ldr d10, [x11, #32]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0480b // ldr q11, [x0, #288]
+	WORD $0x3dc0340b // ldr q11, [x0, #208]
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d80480b // str q11, [x0, #288]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e2accc2 // fmla v2.4s, v6.4s, v10.4s
-	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xfd401d62 // ldr d2, [x11, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -2738,37 +2736,36 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf940cc06 // ldr x6, [x0, #408]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf900cc06 // str x6, [x0, #408]
+	WORD $0xf940c807 // ldr x7, [x0, #400]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

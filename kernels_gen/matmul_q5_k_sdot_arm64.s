@@ -6,13 +6,13 @@
 TEXT ·matmul_q5_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf900c802 // str x2, [x0, #400]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf900cc03 // str x3, [x0, #408]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -20,53 +20,53 @@ TEXT ·matmul_q5_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf900d403 // str x3, [x0, #424]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf900c404 // str x4, [x0, #392]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900d804 // str x4, [x0, #432]
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf940c405 // ldr x5, [x0, #392]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf900c004 // str x4, [x0, #384]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf900d004 // str x4, [x0, #416]
+	WORD $0xf940cc04 // ldr x4, [x0, #408]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf940d004 // ldr x4, [x0, #416]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940cc05 // ldr x5, [x0, #408]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf940c806 // ldr x6, [x0, #400]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf940c407 // ldr x7, [x0, #392]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900a007 // str x7, [x0, #320]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf900dc07 // str x7, [x0, #440]
+	WORD $0xf940c007 // ldr x7, [x0, #384]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf900c006 // str x6, [x0, #384]
+	WORD $0xf900e006 // str x6, [x0, #448]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -75,24 +75,24 @@ row1:
 token2:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf940d408 // ldr x8, [x0, #424]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807002 // str q2, [x0, #448]
+	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -114,9 +114,9 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x3d805c08 // str q8, [x0, #368]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -680,16 +680,16 @@ group4:
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
 	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
-	WORD $0x3d808009 // str q9, [x0, #512]
+	WORD $0x3d805c09 // str q9, [x0, #368]
 	WORD $0xbd404da8 // ldr s8, [x13, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e28cdc9 // fmla v9.4s, v14.4s, v8.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
+	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
@@ -699,53 +699,53 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400149 // ldr d9, [x10, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3d80440a // str q10, [x0, #272]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400543 // ldr d3, [x10, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4e23cc49 // fmla v9.4s, v2.4s, v3.4s
-	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x3d804809 // str q9, [x0, #288]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400943 // ldr d3, [x10, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3d804c04 // str q4, [x0, #304]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d43 // ldr d3, [x10, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc07404 // ldr q4, [x0, #464]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3d805004 // str q4, [x0, #320]
 	WORD $0x6e28dcc2 // fmul v2.4s, v6.4s, v8.4s
 	WORD $0xfd400123 // ldr d3, [x9, #0]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
+	WORD $0x3d803404 // str q4, [x0, #208]
 	WORD $0x6e28dce2 // fmul v2.4s, v7.4s, v8.4s
 	WORD $0xfd400523 // ldr d3, [x9, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05804 // ldr q4, [x0, #352]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3d803804 // str q4, [x0, #224]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400923 // ldr d3, [x9, #16]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400d23 // ldr d3, [x9, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
 	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -816,99 +816,98 @@ min5:
 	BLT min5
 	WORD $0xfd40114a // ldr d10, [x10, #32]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
 	WORD $0x4e2acc4b // fmla v11.4s, v2.4s, v10.4s
-	WORD $0x3d80680b // str q11, [x0, #416]
+	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0xfd401542 // ldr d2, [x10, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x3dc0540a // ldr q10, [x0, #336]
 	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0xfd401942 // ldr d2, [x10, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d804c03 // str q3, [x0, #304]
 	WORD $0xfd401d42 // ldr d2, [x10, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3d805003 // str q3, [x0, #320]
 	WORD $0xfd401122 // ldr d2, [x9, #32]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3d803403 // str q3, [x0, #208]
 	WORD $0xfd401522 // ldr d2, [x9, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0xfd401922 // ldr d2, [x9, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xfd401d22 // ldr d2, [x9, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf940d807 // ldr x7, [x0, #432]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940dc08 // ldr x8, [x0, #440]
 	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0xf940e008 // ldr x8, [x0, #448]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf940d004 // ldr x4, [x0, #416]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf900d004 // str x4, [x0, #416]
+	WORD $0xf940cc05 // ldr x5, [x0, #408]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -919,7 +918,7 @@ row1_end:
 TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9014002 // str x2, [x0, #640]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -928,14 +927,14 @@ TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0xf9015003 // str x3, [x0, #672]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9014404 // str x4, [x0, #648]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -944,25 +943,25 @@ TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9014806 // str x6, [x0, #656]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9014c06 // str x6, [x0, #664]
+	WORD $0xf9414806 // ldr x6, [x0, #656]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9414c06 // ldr x6, [x0, #664]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9414007 // ldr x7, [x0, #640]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xf9414c07 // ldr x7, [x0, #664]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9414408 // ldr x8, [x0, #648]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -972,24 +971,16 @@ row1:
 token2:
 	WORD $0xd2809201 // movz x1, #1168
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940e00a // ldr x10, [x0, #448]
+	WORD $0xf941500a // ldr x10, [x0, #672]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -999,13 +990,21 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1026,16 +1025,6 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80b008 // str q8, [x0, #704]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80ac08 // str q8, [x0, #688]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a808 // str q8, [x0, #672]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a408 // str q8, [x0, #656]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d80a008 // str q8, [x0, #640]
-	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809c08 // str q8, [x0, #624]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d809808 // str q8, [x0, #608]
@@ -1045,6 +1034,16 @@ block3:
 	WORD $0x3d809008 // str q8, [x0, #576]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d808c08 // str q8, [x0, #560]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808808 // str q8, [x0, #544]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808408 // str q8, [x0, #528]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d808008 // str q8, [x0, #512]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807c08 // str q8, [x0, #496]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x3d807808 // str q8, [x0, #480]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -1496,52 +1495,52 @@ group4:
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e38cd62 // fmla v2.4s, v11.4s, v24.4s
 	WORD $0x4e38cde6 // fmla v6.4s, v15.4s, v24.4s
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
 	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d80a80b // str q11, [x0, #672]
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3d80940b // str q11, [x0, #592]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d80980b // str q11, [x0, #608]
+	WORD $0x3d80840b // str q11, [x0, #528]
 	WORD $0xbd4045cb // ldr s11, [x14, #68]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
 	WORD $0x4e2bce07 // fmla v7.4s, v16.4s, v11.4s
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
 	WORD $0x4e2bce8c // fmla v12.4s, v20.4s, v11.4s
-	WORD $0x3d80a40c // str q12, [x0, #656]
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3d80900c // str q12, [x0, #576]
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
+	WORD $0x3d80800c // str q12, [x0, #512]
 	WORD $0xbd4049c8 // ldr s8, [x14, #72]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cda4 // fmla v4.4s, v13.4s, v8.4s
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
 	WORD $0x4e28ce2b // fmla v11.4s, v17.4s, v8.4s
-	WORD $0x3d80b00b // str q11, [x0, #704]
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3d809c0b // str q11, [x0, #624]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
 	WORD $0x4e28ceab // fmla v11.4s, v21.4s, v8.4s
-	WORD $0x3d80a00b // str q11, [x0, #640]
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3d808c0b // str q11, [x0, #560]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80900b // str q11, [x0, #576]
+	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0xbd404dc8 // ldr s8, [x14, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cdc5 // fmla v5.4s, v14.4s, v8.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x4e28ce49 // fmla v9.4s, v18.4s, v8.4s
-	WORD $0x3d80ac09 // str q9, [x0, #688]
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3d809809 // str q9, [x0, #608]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
 	WORD $0x4e28cec9 // fmla v9.4s, v22.4s, v8.4s
-	WORD $0x3d809c09 // str q9, [x0, #624]
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d808c09 // str q9, [x0, #560]
+	WORD $0x3d807809 // str q9, [x0, #480]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
@@ -1551,91 +1550,91 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400169 // ldr d9, [x11, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
+	WORD $0x3d80680a // str q10, [x0, #416]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
-	WORD $0x3d80800a // str q10, [x0, #512]
+	WORD $0x3d806c0a // str q10, [x0, #432]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400964 // ldr d4, [x11, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
-	WORD $0x3d80840a // str q10, [x0, #528]
+	WORD $0x3d80700a // str q10, [x0, #448]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d65 // ldr d5, [x11, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
-	WORD $0x3d808808 // str q8, [x0, #544]
+	WORD $0x3d807408 // str q8, [x0, #464]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
-	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
-	WORD $0x3dc07806 // ldr q6, [x0, #480]
-	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d807806 // str q6, [x0, #480]
-	WORD $0x910d2181 // add x1, x12, #840
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0a806 // ldr q6, [x0, #672]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc0a406 // ldr q6, [x0, #656]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
 	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x3dc09c06 // ldr q6, [x0, #624]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
 	WORD $0x3dc06406 // ldr q6, [x0, #400]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806406 // str q6, [x0, #400]
-	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09806 // ldr q6, [x0, #608]
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
-	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
 	WORD $0x3dc09406 // ldr q6, [x0, #592]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x6e22dcc2 // fmul v2.4s, v6.4s, v2.4s
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x4e29ccc7 // fmla v7.4s, v6.4s, v9.4s
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d804006 // str q6, [x0, #256]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -1709,68 +1708,68 @@ min5:
 	BLT min5
 	WORD $0xfd401172 // ldr d18, [x11, #32]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc03c13 // ldr q19, [x0, #240]
+	WORD $0x3dc03413 // ldr q19, [x0, #208]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc07c13 // ldr q19, [x0, #496]
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
 	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
-	WORD $0x3d807c13 // str q19, [x0, #496]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d806813 // str q19, [x0, #416]
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x4e32ccc2 // fmla v2.4s, v6.4s, v18.4s
 	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
 	WORD $0x4e22cc66 // fmla v6.4s, v3.4s, v2.4s
-	WORD $0x3d808006 // str q6, [x0, #512]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
+	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
 	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xfd401d62 // ldr d2, [x11, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
+	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1782,28 +1781,15 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d800142 // str q2, [x10, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800542 // str q2, [x10, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800942 // str q2, [x10, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
 	WORD $0x3d800d42 // str q2, [x10, #48]
-	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
@@ -1816,29 +1802,41 @@ block3_end:
 	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800d42 // str q2, [x10, #48]
 	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9414c06 // ldr x6, [x0, #664]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9014c06 // str x6, [x0, #664]
+	WORD $0xf9414807 // ldr x7, [x0, #656]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 
@@ -1849,13 +1847,13 @@ row1_end:
 TEXT ·matmul_q5_k_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9018802 // str x2, [x0, #784]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9018c03 // str x3, [x0, #792]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1863,59 +1861,59 @@ TEXT ·matmul_q5_k_sdot_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a20201 // movk x1, #4112, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9019403 // str x3, [x0, #808]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9018404 // str x4, [x0, #776]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900b804 // str x4, [x0, #368]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9019c04 // str x4, [x0, #824]
+	WORD $0xf9418c04 // ldr x4, [x0, #792]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9418405 // ldr x5, [x0, #776]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9018004 // str x4, [x0, #768]
 	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xf9019804 // str x4, [x0, #816]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9019004 // str x4, [x0, #800]
+	WORD $0xf9418c04 // ldr x4, [x0, #792]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9419004 // ldr x4, [x0, #800]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9418805 // ldr x5, [x0, #784]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9418c05 // ldr x5, [x0, #792]
+	WORD $0xf9419006 // ldr x6, [x0, #800]
 	WORD $0x8b0600a5 // add x5, x5, x6
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9418806 // ldr x6, [x0, #784]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9419006 // ldr x6, [x0, #800]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9418407 // ldr x7, [x0, #776]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf900c007 // str x7, [x0, #384]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf901a007 // str x7, [x0, #832]
+	WORD $0xf9418007 // ldr x7, [x0, #768]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9014806 // str x6, [x0, #656]
+	WORD $0xf901a406 // str x6, [x0, #840]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf9419807 // ldr x7, [x0, #816]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -1923,24 +1921,10 @@ row1:
 token2:
 	WORD $0xd2804901 // movz x1, #584
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9419408 // ldr x8, [x0, #808]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808c02 // str q2, [x0, #560]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809002 // str q2, [x0, #576]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d809402 // str q2, [x0, #592]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1948,15 +1932,29 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1972,26 +1970,6 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b00eb // add x11, x7, x11
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80dc02 // str q2, [x0, #880]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d802 // str q2, [x0, #864]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d402 // str q2, [x0, #848]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80d002 // str q2, [x0, #832]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
-	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b002 // str q2, [x0, #704]
@@ -2000,9 +1978,29 @@ block3:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80a802 // str q2, [x0, #672]
 	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d80a402 // str q2, [x0, #656]
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80a002 // str q2, [x0, #640]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -2067,15 +2065,15 @@ group4:
 	WORD $0x8b0f016f // add x15, x11, x15
 	WORD $0x4d40c9ea // ld1r {v10.4s}, [x15]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80e00b // str q11, [x0, #896]
-	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x3d80b80b // str q11, [x0, #736]
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
 	WORD $0x4e8a944b // sdot v11.4s, v2.16b, v10.16b
-	WORD $0x3d80e00b // str q11, [x0, #896]
+	WORD $0x3d80b80b // str q11, [x0, #736]
 	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x3d80e40b // str q11, [x0, #912]
-	WORD $0x3dc0e40b // ldr q11, [x0, #912]
+	WORD $0x3d80bc0b // str q11, [x0, #752]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x4e8a946b // sdot v11.4s, v3.16b, v10.16b
-	WORD $0x3d80e40b // str q11, [x0, #912]
+	WORD $0x3d80bc0b // str q11, [x0, #752]
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x4e8a948b // sdot v11.4s, v4.16b, v10.16b
 	WORD $0x6f00e40c // movi v12.2d, #0
@@ -2164,12 +2162,12 @@ group4:
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e019 // str q25, [x0, #896]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3d80b819 // str q25, [x0, #736]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x3d80bc19 // str q25, [x0, #752]
 	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
 	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
 	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
@@ -2238,12 +2236,12 @@ group4:
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e019 // str q25, [x0, #896]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3d80b819 // str q25, [x0, #736]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x3d80bc19 // str q25, [x0, #752]
 	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
 	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
 	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
@@ -2318,12 +2316,12 @@ group4:
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e019 // str q25, [x0, #896]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3d80b819 // str q25, [x0, #736]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x3d80bc19 // str q25, [x0, #752]
 	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
 	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
 	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
@@ -2384,12 +2382,12 @@ group4:
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e019 // str q25, [x0, #896]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3d80b819 // str q25, [x0, #736]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x3d80bc19 // str q25, [x0, #752]
 	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
 	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
 	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
@@ -2464,12 +2462,12 @@ group4:
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e019 // str q25, [x0, #896]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3d80b819 // str q25, [x0, #736]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x3d80bc19 // str q25, [x0, #752]
 	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
 	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
 	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
@@ -2538,12 +2536,12 @@ group4:
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e019 // str q25, [x0, #896]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3d80b819 // str q25, [x0, #736]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x3d80bc19 // str q25, [x0, #752]
 	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
 	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
 	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
@@ -2618,12 +2616,12 @@ group4:
 	WORD $0x4eb81ef7 // orr v23.16b, v23.16b, v24.16b
 	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
 	WORD $0x4e989539 // sdot v25.4s, v9.16b, v24.16b
-	WORD $0x3d80e019 // str q25, [x0, #896]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3d80b819 // str q25, [x0, #736]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
 	WORD $0x4e989559 // sdot v25.4s, v10.16b, v24.16b
-	WORD $0x3d80e419 // str q25, [x0, #912]
+	WORD $0x3d80bc19 // str q25, [x0, #752]
 	WORD $0x4e98964b // sdot v11.4s, v18.16b, v24.16b
 	WORD $0x4e98966c // sdot v12.4s, v19.16b, v24.16b
 	WORD $0x4e98968d // sdot v13.4s, v20.16b, v24.16b
@@ -2640,9 +2638,9 @@ group4:
 	WORD $0x4e9896a6 // sdot v6.4s, v21.16b, v24.16b
 	WORD $0x4e9896c7 // sdot v7.4s, v22.16b, v24.16b
 	WORD $0x4e9896e8 // sdot v8.4s, v23.16b, v24.16b
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x3dc0e40a // ldr q10, [x0, #912]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
@@ -2668,186 +2666,186 @@ group4:
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x3dc0b413 // ldr q19, [x0, #720]
 	WORD $0x4e32cd33 // fmla v19.4s, v9.4s, v18.4s
-	WORD $0x3d80dc13 // str q19, [x0, #880]
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3d80b413 // str q19, [x0, #720]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e32ce29 // fmla v9.4s, v17.4s, v18.4s
-	WORD $0x3d80bc09 // str q9, [x0, #752]
+	WORD $0x3d809409 // str q9, [x0, #592]
 	WORD $0xbd4045c9 // ldr s9, [x14, #68]
 	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
 	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
 	WORD $0x4e29cd51 // fmla v17.4s, v10.4s, v9.4s
-	WORD $0x3d80d811 // str q17, [x0, #864]
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3d80b011 // str q17, [x0, #704]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d80b80a // str q10, [x0, #736]
+	WORD $0x3d80900a // str q10, [x0, #576]
 	WORD $0xbd4049c2 // ldr s2, [x14, #72]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
 	WORD $0x4e22cd69 // fmla v9.4s, v11.4s, v2.4s
-	WORD $0x3d80d409 // str q9, [x0, #848]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3d80ac09 // str q9, [x0, #688]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
 	WORD $0x4e22cc69 // fmla v9.4s, v3.4s, v2.4s
-	WORD $0x3d80b409 // str q9, [x0, #720]
+	WORD $0x3d808c09 // str q9, [x0, #560]
 	WORD $0xbd404dc2 // ldr s2, [x14, #76]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d80d003 // str q3, [x0, #832]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
+	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0xbd4041a2 // ldr s2, [x13, #64]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80cc03 // str q3, [x0, #816]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0xbd4045a2 // ldr s2, [x13, #68]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x3dc0a003 // ldr q3, [x0, #640]
 	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d80c803 // str q3, [x0, #800]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0xbd4049a2 // ldr s2, [x13, #72]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0xbd404da2 // ldr s2, [x13, #76]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0dc03 // ldr q3, [x0, #880]
+	WORD $0x3dc0b403 // ldr q3, [x0, #720]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400144 // ldr d4, [x10, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d808805 // str q5, [x0, #544]
-	WORD $0x3dc0d803 // ldr q3, [x0, #864]
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400545 // ldr d5, [x10, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400946 // ldr d6, [x10, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc0d003 // ldr q3, [x0, #832]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400d47 // ldr d7, [x10, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
 	WORD $0x4e27cc68 // fmla v8.4s, v3.4s, v7.4s
-	WORD $0x3d809408 // str q8, [x0, #592]
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
+	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400128 // ldr d8, [x9, #0]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
 	WORD $0x4e28cc69 // fmla v9.4s, v3.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x3d805409 // str q9, [x0, #336]
+	WORD $0x3dc0a003 // ldr q3, [x0, #640]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400529 // ldr d9, [x9, #8]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
 	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
-	WORD $0x3d807c0a // str q10, [x0, #496]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd40092a // ldr d10, [x9, #16]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4e2acc6b // fmla v11.4s, v3.4s, v10.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
 	WORD $0xfd400d23 // ldr d3, [x9, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
 	WORD $0x4e23cc4b // fmla v11.4s, v2.4s, v3.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3d80600b // str q11, [x0, #384]
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
 	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x3dc0680c // ldr q12, [x0, #416]
+	WORD $0x3dc0440c // ldr q12, [x0, #272]
 	WORD $0x4e24cd6c // fmla v12.4s, v11.4s, v4.4s
-	WORD $0x3d80680c // str q12, [x0, #416]
-	WORD $0x3dc0b804 // ldr q4, [x0, #736]
+	WORD $0x3d80440c // str q12, [x0, #272]
+	WORD $0x3dc09004 // ldr q4, [x0, #576]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07005 // ldr q5, [x0, #448]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d807005 // str q5, [x0, #448]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc07405 // ldr q5, [x0, #464]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d807405 // str q5, [x0, #464]
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x3d80480b // str q11, [x0, #288]
+	WORD $0x3dc08c04 // ldr q4, [x0, #560]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
 	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
 	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc0a004 // ldr q4, [x0, #640]
+	WORD $0x3dc08404 // ldr q4, [x0, #528]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x3dc03405 // ldr q5, [x0, #208]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x3d803405 // str q5, [x0, #208]
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d803805 // str q5, [x0, #224]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e2acc85 // fmla v5.4s, v4.4s, v10.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3d803c05 // str q5, [x0, #240]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0xf9820140 // prfm pldl1keep, [x10, #1024]
 	WORD $0xf9820120 // prfm pldl1keep, [x9, #1024]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2936,84 +2934,84 @@ min5:
 	BLT min5
 	WORD $0xfd401152 // ldr d18, [x10, #32]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc09813 // ldr q19, [x0, #608]
+	WORD $0x3dc07413 // ldr q19, [x0, #464]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc08813 // ldr q19, [x0, #544]
+	WORD $0x3dc06413 // ldr q19, [x0, #400]
 	WORD $0x4e32cc53 // fmla v19.4s, v2.4s, v18.4s
-	WORD $0x3d808813 // str q19, [x0, #544]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d806413 // str q19, [x0, #400]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
-	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xfd401542 // ldr d2, [x10, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
 	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e22cc6a // fmla v10.4s, v3.4s, v2.4s
-	WORD $0x3d808c0a // str q10, [x0, #560]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d804803 // str q3, [x0, #288]
 	WORD $0xfd401942 // ldr d2, [x10, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
 	WORD $0x4e22cd83 // fmla v3.4s, v12.4s, v2.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d804c03 // str q3, [x0, #304]
 	WORD $0xfd401d42 // ldr d2, [x10, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
-	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3d805003 // str q3, [x0, #320]
 	WORD $0xfd401122 // ldr d2, [x9, #32]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e22cdc3 // fmla v3.4s, v14.4s, v2.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3d803403 // str q3, [x0, #208]
 	WORD $0xfd401522 // ldr d2, [x9, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0xfd401922 // ldr d2, [x9, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xfd401d22 // ldr d2, [x9, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
@@ -3021,66 +3019,65 @@ min5:
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf9419c08 // ldr x8, [x0, #824]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf941a009 // ldr x9, [x0, #832]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc09402 // ldr q2, [x0, #592]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0xf9414809 // ldr x9, [x0, #656]
+	WORD $0xf941a409 // ldr x9, [x0, #840]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xf9419c08 // ldr x8, [x0, #824]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0xf941a008 // ldr x8, [x0, #832]
 	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0xf9414808 // ldr x8, [x0, #656]
-	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0x91000128 // add x8, x9, #0
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3d8000e2 // str q2, [x7, #0]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xf9419807 // ldr x7, [x0, #816]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9419004 // ldr x4, [x0, #800]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008804 // str x4, [x0, #272]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9019004 // str x4, [x0, #800]
+	WORD $0xf9418c05 // ldr x5, [x0, #792]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

@@ -6,89 +6,87 @@
 TEXT ·matmul_q6_k_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 336(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 352(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 304(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   896(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   336(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 344(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   896(DI), CX
+	MOVQ   336(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   264(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 704(DI)
+	MOVQ   DX, 312(DI)
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
+	MOVQ   CX, 320(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 832(DI)
-	MOVQ   1024(DI), CX
+	MOVQ   CX, 328(DI)
+	MOVQ   352(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), CX
+	MOVQ   328(DI), CX
 	IMUL3Q $+324, CX, CX
-	MOVQ   576(DI), DX
+	MOVQ   296(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, DX
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   344(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   1024(DI), R10
+	MOVQ   352(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -204,35 +202,33 @@ group4:
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	ADDQ         $+1, DX
-	MOVQ         896(DI), SI
+	MOVQ         336(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    328(DI), CX
+	MOVQ    304(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z3, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z4, (CX)
-	MOVQ    832(DI), CX
+	MOVQ    328(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 832(DI)
-	MOVQ    832(DI), CX
-	MOVQ    1024(DI), DX
+	MOVQ    CX, 328(DI)
+	MOVQ    352(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -244,74 +240,70 @@ row1_end:
 TEXT ·matmul_q6_k_avx512_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         80(DI), BX
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 608(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 632(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 584(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         632(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 616(DI)
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 592(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 600(DI)
+	MOVQ         592(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   600(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   256(DI), DX
+	MOVQ   576(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   600(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   584(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 624(DI)
+	MOVQ   616(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    640(DI), SI
+	MOVQ    624(DI), SI
 	IMUL3Q  $+2592, SI, SI
-	MOVQ    512(DI), R8
+	MOVQ    608(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
 	VPXORD  X5, X5, X5
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 1088(DI)
+	VMOVUPS Z6, 512(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 1024(DI)
+	VMOVUPS Z6, 448(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 960(DI)
+	VMOVUPS Z6, 384(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 896(DI)
+	VMOVUPS Z6, 320(DI)
 	VPXORD  X6, X6, X6
-	VMOVUPS Z6, 832(DI)
+	VMOVUPS Z6, 256(DI)
 	MOVQ    $+0, R8
 	CMPQ    BX, $+1
 	JLT     block3_end
@@ -320,7 +312,7 @@ block3:
 	IMUL3Q $+3360, R8, R9
 	LEAQ   (CX)(R9*1), R9
 	MOVQ   R8, R10
-	MOVQ   704(DI), R11
+	MOVQ   632(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+324, R10, R10
 	LEAQ   (SI)(R10*1), R10
@@ -509,95 +501,87 @@ group4:
 	VMULPS.BCST  904(R10), Z8, Z6
 	VFMADD231PS  Z14, Z6, Z5
 	VMULPS.BCST  1228(R10), Z9, Z6
-	VFMADD213PS  1088(DI), Z14, Z6
-	VMOVUPS      Z6, 1088(DI)
+	VFMADD213PS  512(DI), Z14, Z6
+	VMOVUPS      Z6, 512(DI)
 	VMULPS.BCST  1552(R10), Z10, Z6
-	VFMADD213PS  1024(DI), Z14, Z6
-	VMOVUPS      Z6, 1024(DI)
+	VFMADD213PS  448(DI), Z14, Z6
+	VMOVUPS      Z6, 448(DI)
 	VMULPS.BCST  1876(R10), Z11, Z6
-	VFMADD213PS  960(DI), Z14, Z6
-	VMOVUPS      Z6, 960(DI)
+	VFMADD213PS  384(DI), Z14, Z6
+	VMOVUPS      Z6, 384(DI)
 	VMULPS.BCST  2200(R10), Z12, Z6
-	VFMADD213PS  896(DI), Z14, Z6
-	VMOVUPS      Z6, 896(DI)
+	VFMADD213PS  320(DI), Z14, Z6
+	VMOVUPS      Z6, 320(DI)
 	VMULPS.BCST  2524(R10), Z13, Z6
-	VFMADD213PS  832(DI), Z14, Z6
-	VMOVUPS      Z6, 832(DI)
+	VFMADD213PS  256(DI), Z14, Z6
+	VMOVUPS      Z6, 256(DI)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    624(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    640(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 1088(DI), Z3
+	VMOVUPS 512(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 1024(DI), Z3
+	VMOVUPS 448(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 960(DI), Z3
+	VMOVUPS 384(DI), Z3
 	VMOVUPS Z3, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
-	VMOVUPS 896(DI), Z3
+	VMOVUPS 320(DI), Z3
 	VMOVUPS Z3, (R8)
 	ADDQ    $+7, SI
-	MOVQ    768(DI), R8
+	MOVQ    R9, R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), SI
-	VMOVUPS 832(DI), Z3
+	VMOVUPS 256(DI), Z3
 	VMOVUPS Z3, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    624(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 624(DI)
+	MOVQ    616(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 600(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 600(DI)
+	MOVQ 592(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -609,97 +593,93 @@ row1_end:
 TEXT ·matmul_q6_k_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 360(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 344(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 312(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         960(DI), BX
+	MOVQ         344(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
 	SHRQ         $0x01, BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   1088(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   360(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 352(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1088(DI), CX
+	MOVQ   360(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   264(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
+	MOVQ   CX, 328(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   640(DI), CX
+	MOVQ   CX, 336(DI)
+	MOVQ   304(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), CX
+	MOVQ   336(DI), CX
 	IMUL3Q $+648, CX, CX
-	MOVQ   576(DI), DX
+	MOVQ   296(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, DX
-	MOVQ   1088(DI), SI
+	MOVQ   360(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   352(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   960(DI), R10
+	MOVQ   344(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -851,47 +831,45 @@ group4:
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	ADDQ         $+1, DX
-	MOVQ         1088(DI), SI
+	MOVQ         360(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), CX
+	MOVQ    336(DI), CX
 	IMUL3Q  $+2, CX, CX
 	MOVQ    CX, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z3, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z4, (DX)
 	ADDQ    $+1, CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z5, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    SI, DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z6, (CX)
-	MOVQ    896(DI), CX
+	MOVQ    336(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 896(DI)
-	MOVQ    896(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    CX, 336(DI)
+	MOVQ    304(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -903,106 +881,102 @@ row1_end:
 TEXT ·matmul_q6_k_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 720(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 728(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 744(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 792(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 712(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 760(DI)
+	MOVQ         728(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         712(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         792(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 752(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 736(DI)
+	MOVQ         728(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   736(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   720(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 800(DI)
+	MOVQ   728(DI), CX
+	MOVQ   736(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   720(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   512(DI), CX
+	MOVQ   CX, 808(DI)
+	MOVQ   736(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   712(DI), DX
 	ADDQ   CX, DX
 	MOVQ   DX, 768(DI)
-	MOVQ   256(DI), DX
+	MOVQ   704(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
+	MOVQ   CX, 776(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   640(DI), CX
+	MOVQ   CX, 784(DI)
+	MOVQ   752(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    896(DI), CX
+	MOVQ    784(DI), CX
 	IMUL3Q  $+1296, CX, CX
-	MOVQ    576(DI), DX
+	MOVQ    744(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VPXORD  X3, X3, X3
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1536(DI)
+	VMOVUPS Z4, 640(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1472(DI)
+	VMOVUPS Z4, 576(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1408(DI)
+	VMOVUPS Z4, 512(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1344(DI)
+	VMOVUPS Z4, 448(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1280(DI)
+	VMOVUPS Z4, 384(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1216(DI)
+	VMOVUPS Z4, 320(DI)
 	VPXORD  X4, X4, X4
-	VMOVUPS Z4, 1152(DI)
+	VMOVUPS Z4, 256(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   800(DI), R8
 	ADDQ   SI, R8
-	MOVQ   1088(DI), R9
+	MOVQ   808(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   960(DI), R10
+	MOVQ   792(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -1207,29 +1181,29 @@ group4:
 	VFMADD231PS  Z13, Z4, Z3
 	VMULPS       Z12, Z5, Z4
 	VCVTPH2PS    (SI), Z5
-	VFMADD213PS  1536(DI), Z5, Z4
-	VMOVUPS      Z4, 1536(DI)
+	VFMADD213PS  640(DI), Z5, Z4
+	VMOVUPS      Z4, 640(DI)
 	VPBROADCASTD 580(R9), Z4
 	VMULPS       Z4, Z6, Z6
-	VFMADD213PS  1472(DI), Z13, Z6
-	VMOVUPS      Z6, 1472(DI)
+	VFMADD213PS  576(DI), Z13, Z6
+	VMOVUPS      Z6, 576(DI)
 	VMULPS       Z4, Z7, Z4
-	VFMADD213PS  1408(DI), Z5, Z4
-	VMOVUPS      Z4, 1408(DI)
+	VFMADD213PS  512(DI), Z5, Z4
+	VMOVUPS      Z4, 512(DI)
 	VPBROADCASTD 904(R9), Z4
 	VMULPS       Z4, Z8, Z6
-	VFMADD213PS  1344(DI), Z13, Z6
-	VMOVUPS      Z6, 1344(DI)
+	VFMADD213PS  448(DI), Z13, Z6
+	VMOVUPS      Z6, 448(DI)
 	VMULPS       Z4, Z9, Z4
-	VFMADD213PS  1280(DI), Z5, Z4
-	VMOVUPS      Z4, 1280(DI)
+	VFMADD213PS  384(DI), Z5, Z4
+	VMOVUPS      Z4, 384(DI)
 	VPBROADCASTD 1228(R9), Z4
 	VMULPS       Z4, Z10, Z6
-	VFMADD213PS  1216(DI), Z13, Z6
-	VMOVUPS      Z6, 1216(DI)
+	VFMADD213PS  320(DI), Z13, Z6
+	VMOVUPS      Z6, 320(DI)
 	VMULPS       Z4, Z11, Z4
-	VFMADD213PS  1152(DI), Z5, Z4
-	VMOVUPS      Z4, 1152(DI)
+	VFMADD213PS  256(DI), Z5, Z4
+	VMOVUPS      Z4, 256(DI)
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	ADDQ         $+1, DX
@@ -1237,69 +1211,67 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), CX
+	MOVQ    784(DI), CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    CX, DX
-	MOVQ    704(DI), SI
+	MOVQ    760(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    768(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z3, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    776(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1536(DI), Z3
+	VMOVUPS 640(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    1(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    760(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    768(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1472(DI), Z3
+	VMOVUPS 576(DI), Z3
 	VMOVUPS Z3, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    776(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1408(DI), Z3
+	VMOVUPS 512(DI), Z3
 	VMOVUPS Z3, (DX)
 	LEAQ    2(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    760(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    768(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1344(DI), Z3
+	VMOVUPS 448(DI), Z3
 	VMOVUPS Z3, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    776(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1280(DI), Z3
+	VMOVUPS 384(DI), Z3
 	VMOVUPS Z3, (DX)
 	ADDQ    $+3, CX
-	MOVQ    704(DI), DX
+	MOVQ    760(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    768(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 1216(DI), Z3
+	VMOVUPS 320(DI), Z3
 	VMOVUPS Z3, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    SI, DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 1152(DI), Z3
+	VMOVUPS 256(DI), Z3
 	VMOVUPS Z3, (CX)
-	MOVQ    896(DI), CX
+	MOVQ    784(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 896(DI)
-	MOVQ    896(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    CX, 784(DI)
+	MOVQ    752(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 736(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 736(DI)
+	MOVQ 728(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

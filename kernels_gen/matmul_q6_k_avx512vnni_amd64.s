@@ -6,87 +6,85 @@
 TEXT ·matmul_q6_k_avx512vnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 336(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 304(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   896(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   336(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 344(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   896(DI), CX
+	MOVQ   336(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   264(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 704(DI)
+	MOVQ   DX, 312(DI)
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
+	MOVQ   CX, 320(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 832(DI)
-	MOVQ   1024(DI), CX
+	MOVQ   CX, 328(DI)
+	MOVQ   352(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   832(DI), CX
+	MOVQ   328(DI), CX
 	IMUL3Q $+324, CX, CX
-	MOVQ   576(DI), DX
+	MOVQ   296(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, DX
-	MOVQ   896(DI), SI
+	MOVQ   336(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   344(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   1024(DI), R10
+	MOVQ   352(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -191,35 +189,33 @@ group4:
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	ADDQ         $+1, DX
-	MOVQ         896(DI), SI
+	MOVQ         336(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    832(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    328(DI), CX
+	MOVQ    304(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z2, (DX)
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z3, (CX)
-	MOVQ    832(DI), CX
+	MOVQ    328(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 832(DI)
-	MOVQ    832(DI), CX
-	MOVQ    1024(DI), DX
+	MOVQ    CX, 328(DI)
+	MOVQ    352(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -238,44 +234,42 @@ TEXT ·matmul_q6_k_avx512vnni_16x1_group2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 264(DI)
 	MOVQ         88(DI), DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 296(DI)
 	MOVQ         64(DI), DX
 	ADDQ         $+15, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
 	SHRQ         $0x04, DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         384(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMULQ  BX, DX
 	IMUL3Q $+3360, DX, DX
 	MOVQ   256(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
+	MOVQ   280(DI), SI
 	IMUL3Q $+64, SI, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 304(DI)
 	MOVQ   $+0, SI
-	MOVQ   SI, 704(DI)
+	MOVQ   SI, 312(DI)
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   704(DI), SI
+	MOVQ   312(DI), SI
 	IMUL3Q $+324, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
@@ -369,26 +363,24 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    704(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    312(DI), SI
+	MOVQ    296(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    640(DI), R8
+	MOVQ    304(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	VMOVUPS Z2, (SI)
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 704(DI)
-	MOVQ    704(DI), SI
+	MOVQ    SI, 312(DI)
 	CMPQ    SI, CX
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 384(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  row1
 
@@ -407,51 +399,47 @@ TEXT ·matmul_q6_k_avx512vnni_16x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         704(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         312(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         384(DI), CX
+	MOVQ         CX, 280(DI)
+	MOVQ         272(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
+	MOVQ   280(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   448(DI), DX
+	MOVQ   280(DI), DX
 	IMUL3Q $+64, DX, DX
-	MOVQ   320(DI), SI
+	MOVQ   264(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   $+0, SI
-	MOVQ   SI, 640(DI)
-	MOVQ   576(DI), SI
+	MOVQ   SI, 304(DI)
+	MOVQ   296(DI), SI
 	CMPQ   SI, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   640(DI), SI
+	MOVQ   304(DI), SI
 	IMUL3Q $+2592, SI, SI
-	MOVQ   512(DI), R8
+	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -469,7 +457,7 @@ block3:
 	IMUL3Q $+3360, R8, R9
 	LEAQ   (CX)(R9*1), R9
 	MOVQ   R8, R10
-	MOVQ   704(DI), R11
+	MOVQ   312(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+324, R10, R10
 	LEAQ   (SI)(R10*1), R10
@@ -601,70 +589,62 @@ group4:
 	JLT           block3
 
 block3_end:
-	MOVQ    640(DI), SI
+	MOVQ    304(DI), SI
 	IMUL3Q  $+8, SI, SI
 	MOVQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z2, (R8)
 	LEAQ    1(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z3, (R8)
 	LEAQ    2(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z4, (R8)
 	LEAQ    3(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z5, (R8)
 	LEAQ    4(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z6, (R8)
 	LEAQ    5(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z7, (R8)
 	LEAQ    6(SI), R8
-	MOVQ    768(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+4, R8, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS Z8, (R8)
 	ADDQ    $+7, SI
-	MOVQ    768(DI), R8
+	MOVQ    R9, R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
 	LEAQ    (DX)(SI*1), SI
 	VMOVUPS Z9, (SI)
-	MOVQ    640(DI), SI
+	MOVQ    304(DI), SI
 	ADDQ    $+1, SI
-	MOVQ    SI, 640(DI)
-	MOVQ    640(DI), SI
-	MOVQ    576(DI), R8
+	MOVQ    SI, 304(DI)
+	MOVQ    296(DI), R8
 	CMPQ    SI, R8
 	JLT     token2
 
 token2_end:
-	MOVQ 448(DI), CX
+	MOVQ 280(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 448(DI)
-	MOVQ 448(DI), CX
-	MOVQ 384(DI), DX
+	MOVQ CX, 280(DI)
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -676,99 +656,73 @@ row1_end:
 TEXT ·matmul_q6_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 1680(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 1688(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 1704(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 1728(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 1672(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 960(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 1736(DI)
+	MOVQ         1688(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         1672(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         896(DI), CX
+	MOVQ         CX, 1664(DI)
+	MOVQ         1728(DI), CX
 	ADDQ         $+7, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x03, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 1712(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 1696(DI)
+	MOVQ         1688(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   1696(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   1680(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 1744(DI)
+	MOVQ   1688(DI), CX
+	MOVQ   1696(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   1680(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1344(DI)
-	MOVQ   512(DI), CX
+	MOVQ   CX, 1752(DI)
+	MOVQ   1696(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   1672(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 1408(DI)
-	MOVQ   256(DI), DX
+	MOVQ   DX, 1760(DI)
+	MOVQ   1664(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1472(DI)
+	MOVQ   CX, 1768(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 704(DI)
-	MOVQ   640(DI), CX
+	MOVQ   CX, 1720(DI)
+	MOVQ   1712(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ    704(DI), CX
+	MOVQ    1720(DI), CX
 	IMUL3Q  $+2592, CX, CX
-	MOVQ    576(DI), DX
+	MOVQ    1704(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 2112(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 2048(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1984(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1920(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1856(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1792(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1728(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1664(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1600(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1536(DI)
-	VPXORD  X2, X2, X2
-	VMOVUPS Z2, 1280(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1216(DI)
 	VPXORD  X2, X2, X2
@@ -776,21 +730,43 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 1088(DI)
 	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 1024(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 960(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 896(DI)
+	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 832(DI)
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 768(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 704(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 640(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 576(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 512(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 448(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 384(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 320(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 256(DI)
 	MOVQ    $+0, DX
 	CMPQ    BX, $+1
 	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, DX, SI
-	MOVQ    1024(DI), R8
+	MOVQ    1744(DI), R8
 	ADDQ    SI, R8
-	MOVQ    1344(DI), R9
+	MOVQ    1752(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	MOVQ    896(DI), R10
+	MOVQ    1728(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+324, R9, R9
 	LEAQ    (CX)(R9*1), R9
@@ -805,17 +781,17 @@ block3:
 	VPXORD  X10, X10, X10
 	VPXORD  X11, X11, X11
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2496(DI)
+	VMOVUPS Z12, 1600(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2432(DI)
+	VMOVUPS Z12, 1536(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2368(DI)
+	VMOVUPS Z12, 1472(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2304(DI)
+	VMOVUPS Z12, 1408(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2240(DI)
+	VMOVUPS Z12, 1344(DI)
 	VPXORD  X12, X12, X12
-	VMOVUPS Z12, 2176(DI)
+	VMOVUPS Z12, 1280(DI)
 	MOVQ    $+0, R10
 
 group4:
@@ -1015,12 +991,12 @@ group4:
 	VFMADD231PS  Z28, Z17, Z6
 	VFMADD231PS  Z28, Z19, Z8
 	VFMADD231PS  Z28, Z21, Z10
-	VFMADD213PS  2496(DI), Z28, Z23
-	VMOVUPS      Z23, 2496(DI)
-	VFMADD213PS  2368(DI), Z28, Z25
-	VMOVUPS      Z25, 2368(DI)
-	VFMADD213PS  2240(DI), Z28, Z27
-	VMOVUPS      Z27, 2240(DI)
+	VFMADD213PS  1600(DI), Z28, Z23
+	VMOVUPS      Z23, 1600(DI)
+	VFMADD213PS  1472(DI), Z28, Z25
+	VMOVUPS      Z25, 1472(DI)
+	VFMADD213PS  1344(DI), Z28, Z27
+	VMOVUPS      Z27, 1344(DI)
 	VPMOVSXBD    32(R12), Z13
 	VCVTDQ2PS    Z13, Z13
 	VFMADD231PS  Z13, Z14, Z3
@@ -1028,73 +1004,73 @@ group4:
 	VFMADD231PS  Z13, Z18, Z7
 	VFMADD231PS  Z13, Z20, Z9
 	VFMADD231PS  Z13, Z22, Z11
-	VFMADD213PS  2432(DI), Z13, Z24
-	VMOVUPS      Z24, 2432(DI)
-	VFMADD213PS  2304(DI), Z13, Z26
-	VMOVUPS      Z26, 2304(DI)
-	VFMADD213PS  2176(DI), Z13, Z12
-	VMOVUPS      Z12, 2176(DI)
+	VFMADD213PS  1536(DI), Z13, Z24
+	VMOVUPS      Z24, 1536(DI)
+	VFMADD213PS  1408(DI), Z13, Z26
+	VMOVUPS      Z26, 1408(DI)
+	VFMADD213PS  1280(DI), Z13, Z12
+	VMOVUPS      Z12, 1280(DI)
 	ADDQ         $+1, R10
 	CMPQ         R10, $+16
 	JLT          group4
 	VPBROADCASTD 256(R9), Z12
 	VMULPS       Z12, Z2, Z2
 	VCVTPH2PS    (R8), Z13
-	VFMADD213PS  2112(DI), Z13, Z2
-	VMOVUPS      Z2, 2112(DI)
+	VFMADD213PS  1216(DI), Z13, Z2
+	VMOVUPS      Z2, 1216(DI)
 	VMULPS       Z12, Z3, Z2
 	VCVTPH2PS    (SI), Z3
-	VFMADD213PS  2048(DI), Z3, Z2
-	VMOVUPS      Z2, 2048(DI)
+	VFMADD213PS  1152(DI), Z3, Z2
+	VMOVUPS      Z2, 1152(DI)
 	VPBROADCASTD 580(R9), Z2
 	VMULPS       Z2, Z4, Z4
-	VFMADD213PS  1984(DI), Z13, Z4
-	VMOVUPS      Z4, 1984(DI)
+	VFMADD213PS  1088(DI), Z13, Z4
+	VMOVUPS      Z4, 1088(DI)
 	VMULPS       Z2, Z5, Z2
-	VFMADD213PS  1920(DI), Z3, Z2
-	VMOVUPS      Z2, 1920(DI)
+	VFMADD213PS  1024(DI), Z3, Z2
+	VMOVUPS      Z2, 1024(DI)
 	VPBROADCASTD 904(R9), Z2
 	VMULPS       Z2, Z6, Z4
-	VFMADD213PS  1856(DI), Z13, Z4
-	VMOVUPS      Z4, 1856(DI)
+	VFMADD213PS  960(DI), Z13, Z4
+	VMOVUPS      Z4, 960(DI)
 	VMULPS       Z2, Z7, Z2
-	VFMADD213PS  1792(DI), Z3, Z2
-	VMOVUPS      Z2, 1792(DI)
+	VFMADD213PS  896(DI), Z3, Z2
+	VMOVUPS      Z2, 896(DI)
 	VPBROADCASTD 1228(R9), Z2
 	VMULPS       Z2, Z8, Z4
-	VFMADD213PS  1728(DI), Z13, Z4
-	VMOVUPS      Z4, 1728(DI)
-	VMULPS       Z2, Z9, Z2
-	VFMADD213PS  1664(DI), Z3, Z2
-	VMOVUPS      Z2, 1664(DI)
-	VPBROADCASTD 1552(R9), Z2
-	VMULPS       Z2, Z10, Z4
-	VFMADD213PS  1600(DI), Z13, Z4
-	VMOVUPS      Z4, 1600(DI)
-	VMULPS       Z2, Z11, Z2
-	VFMADD213PS  1536(DI), Z3, Z2
-	VMOVUPS      Z2, 1536(DI)
-	VPBROADCASTD 1876(R9), Z2
-	VMULPS       2496(DI), Z2, Z4
-	VFMADD213PS  1280(DI), Z13, Z4
-	VMOVUPS      Z4, 1280(DI)
-	VMULPS       2432(DI), Z2, Z2
-	VFMADD213PS  1216(DI), Z3, Z2
-	VMOVUPS      Z2, 1216(DI)
-	VPBROADCASTD 2200(R9), Z2
-	VMULPS       2368(DI), Z2, Z4
-	VFMADD213PS  1152(DI), Z13, Z4
-	VMOVUPS      Z4, 1152(DI)
-	VMULPS       2304(DI), Z2, Z2
-	VFMADD213PS  1088(DI), Z3, Z2
-	VMOVUPS      Z2, 1088(DI)
-	VPBROADCASTD 2524(R9), Z2
-	VMULPS       2240(DI), Z2, Z4
 	VFMADD213PS  832(DI), Z13, Z4
 	VMOVUPS      Z4, 832(DI)
-	VMULPS       2176(DI), Z2, Z2
+	VMULPS       Z2, Z9, Z2
 	VFMADD213PS  768(DI), Z3, Z2
 	VMOVUPS      Z2, 768(DI)
+	VPBROADCASTD 1552(R9), Z2
+	VMULPS       Z2, Z10, Z4
+	VFMADD213PS  704(DI), Z13, Z4
+	VMOVUPS      Z4, 704(DI)
+	VMULPS       Z2, Z11, Z2
+	VFMADD213PS  640(DI), Z3, Z2
+	VMOVUPS      Z2, 640(DI)
+	VPBROADCASTD 1876(R9), Z2
+	VMULPS       1600(DI), Z2, Z4
+	VFMADD213PS  576(DI), Z13, Z4
+	VMOVUPS      Z4, 576(DI)
+	VMULPS       1536(DI), Z2, Z2
+	VFMADD213PS  512(DI), Z3, Z2
+	VMOVUPS      Z2, 512(DI)
+	VPBROADCASTD 2200(R9), Z2
+	VMULPS       1472(DI), Z2, Z4
+	VFMADD213PS  448(DI), Z13, Z4
+	VMOVUPS      Z4, 448(DI)
+	VMULPS       1408(DI), Z2, Z2
+	VFMADD213PS  384(DI), Z3, Z2
+	VMOVUPS      Z2, 384(DI)
+	VPBROADCASTD 2524(R9), Z2
+	VMULPS       1344(DI), Z2, Z4
+	VFMADD213PS  320(DI), Z13, Z4
+	VMOVUPS      Z4, 320(DI)
+	VMULPS       1280(DI), Z2, Z2
+	VFMADD213PS  256(DI), Z3, Z2
+	VMOVUPS      Z2, 256(DI)
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
@@ -1102,118 +1078,116 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    704(DI), CX
+	MOVQ    1720(DI), CX
 	IMUL3Q  $+8, CX, CX
 	MOVQ    CX, DX
-	MOVQ    960(DI), SI
+	MOVQ    1736(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1760(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 2112(DI), Z2
+	VMOVUPS 1216(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    1472(DI), SI
+	MOVQ    1768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 2048(DI), Z2
+	VMOVUPS 1152(DI), Z2
 	VMOVUPS Z2, (DX)
 	LEAQ    1(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1736(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1760(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1984(DI), Z2
+	VMOVUPS 1088(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    1472(DI), SI
+	MOVQ    1768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1920(DI), Z2
+	VMOVUPS 1024(DI), Z2
 	VMOVUPS Z2, (DX)
 	LEAQ    2(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1736(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1760(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1856(DI), Z2
+	VMOVUPS 960(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    1472(DI), SI
+	MOVQ    1768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1792(DI), Z2
+	VMOVUPS 896(DI), Z2
 	VMOVUPS Z2, (DX)
 	LEAQ    3(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1736(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1760(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1728(DI), Z2
+	VMOVUPS 832(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    1472(DI), SI
+	MOVQ    1768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1664(DI), Z2
+	VMOVUPS 768(DI), Z2
 	VMOVUPS Z2, (DX)
 	LEAQ    4(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1736(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1760(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1600(DI), Z2
+	VMOVUPS 704(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    1472(DI), SI
+	MOVQ    1768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1536(DI), Z2
+	VMOVUPS 640(DI), Z2
 	VMOVUPS Z2, (DX)
 	LEAQ    5(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1736(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1760(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1280(DI), Z2
+	VMOVUPS 576(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    1472(DI), SI
+	MOVQ    1768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1216(DI), Z2
+	VMOVUPS 512(DI), Z2
 	VMOVUPS Z2, (DX)
 	LEAQ    6(CX), DX
-	MOVQ    960(DI), SI
+	MOVQ    1736(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    1408(DI), SI
+	MOVQ    1760(DI), SI
 	ADDQ    DX, SI
-	VMOVUPS 1152(DI), Z2
+	VMOVUPS 448(DI), Z2
 	VMOVUPS Z2, (SI)
-	MOVQ    1472(DI), SI
+	MOVQ    1768(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVUPS 1088(DI), Z2
+	VMOVUPS 384(DI), Z2
 	VMOVUPS Z2, (DX)
 	ADDQ    $+7, CX
-	MOVQ    960(DI), DX
+	MOVQ    1736(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    1408(DI), DX
+	MOVQ    1760(DI), DX
 	ADDQ    CX, DX
-	VMOVUPS 832(DI), Z2
+	VMOVUPS 320(DI), Z2
 	VMOVUPS Z2, (DX)
-	MOVQ    1472(DI), DX
+	MOVQ    SI, DX
 	LEAQ    (DX)(CX*1), CX
-	VMOVUPS 768(DI), Z2
+	VMOVUPS 256(DI), Z2
 	VMOVUPS Z2, (CX)
-	MOVQ    704(DI), CX
+	MOVQ    1720(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 704(DI)
-	MOVQ    704(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    CX, 1720(DI)
+	MOVQ    1712(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 1696(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 1696(DI)
+	MOVQ 1688(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1225,95 +1199,91 @@ row1_end:
 TEXT ·matmul_q6_k_avx512vnni_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1088(DI)
+	MOVQ         BX, 360(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
 	SHRQ         $0x05, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 296(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 344(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 312(DI)
+	MOVQ         280(DI), BX
 	IMUL3Q       $+64, BX, BX
-	MOVQ         320(DI), CX
+	MOVQ         264(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 256(DI)
-	MOVQ         960(DI), BX
+	MOVQ         344(DI), BX
 	ADDQ         $+1, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
 	SHRQ         $0x01, BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         $+0, BX
-	MOVQ         BX, 512(DI)
-	MOVQ         448(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         280(DI), BX
 	CMPQ         BX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), BX
-	MOVQ   1088(DI), CX
+	MOVQ   288(DI), BX
+	MOVQ   360(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
-	MOVQ   448(DI), BX
-	MOVQ   512(DI), CX
+	MOVQ   BX, 352(DI)
+	MOVQ   280(DI), BX
+	MOVQ   288(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1088(DI), CX
+	MOVQ   360(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   384(DI), CX
+	MOVQ   272(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   264(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
+	MOVQ   CX, 328(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   640(DI), CX
+	MOVQ   CX, 336(DI)
+	MOVQ   304(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), CX
+	MOVQ   336(DI), CX
 	IMUL3Q $+648, CX, CX
-	MOVQ   576(DI), DX
+	MOVQ   296(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, DX
-	MOVQ   1088(DI), SI
+	MOVQ   360(DI), SI
 	CMPQ   SI, $+1
 	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   352(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   960(DI), R10
+	MOVQ   344(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -1443,47 +1413,45 @@ group4:
 	PREFETCHT0   1024(R8)
 	PREFETCHT0   1024(SI)
 	ADDQ         $+1, DX
-	MOVQ         1088(DI), SI
+	MOVQ         360(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), CX
+	MOVQ    336(DI), CX
 	IMUL3Q  $+2, CX, CX
 	MOVQ    CX, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z2, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z3, (DX)
 	ADDQ    $+1, CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z4, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    SI, DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z5, (CX)
-	MOVQ    896(DI), CX
+	MOVQ    336(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 896(DI)
-	MOVQ    896(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    CX, 336(DI)
+	MOVQ    304(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), BX
+	MOVQ 288(DI), BX
 	ADDQ $+1, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	MOVQ 448(DI), CX
+	MOVQ BX, 288(DI)
+	MOVQ 280(DI), CX
 	CMPQ BX, CX
 	JLT  row1
 
@@ -1495,76 +1463,72 @@ row1_end:
 TEXT ·matmul_q6_k_avx512vnni_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         80(DI), BX
 	MOVQ         64(DI), CX
 	ADDQ         $+31, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
 	SHRQ         $0x05, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 960(DI)
+	MOVQ         CX, 344(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 312(DI)
+	MOVQ         280(DI), CX
 	IMUL3Q       $+64, CX, CX
-	MOVQ         320(DI), DX
+	MOVQ         264(DI), DX
 	ADDQ         DX, CX
 	MOVQ         CX, 256(DI)
-	MOVQ         960(DI), CX
+	MOVQ         344(DI), CX
 	ADDQ         $+3, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
 	SHRQ         $0x02, CX
-	MOVQ         CX, 640(DI)
+	MOVQ         CX, 304(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 512(DI)
-	MOVQ         448(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         280(DI), CX
 	CMPQ         CX, $+1
 	JLT          row1_end
 
 row1:
-	MOVQ   512(DI), CX
+	MOVQ   288(DI), CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   448(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   CX, 352(DI)
+	MOVQ   280(DI), CX
+	MOVQ   288(DI), DX
 	ADDQ   DX, CX
 	IMULQ  BX, CX
 	IMUL3Q $+3360, CX, CX
-	MOVQ   384(DI), DX
+	MOVQ   272(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   512(DI), CX
+	MOVQ   CX, 360(DI)
+	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   264(DI), DX
 	ADDQ   CX, DX
-	MOVQ   DX, 768(DI)
+	MOVQ   DX, 320(DI)
 	MOVQ   256(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 832(DI)
+	MOVQ   CX, 328(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   640(DI), CX
+	MOVQ   CX, 336(DI)
+	MOVQ   304(DI), CX
 	CMPQ   CX, $+1
 	JLT    token2_end
 
 token2:
-	MOVQ   896(DI), CX
+	MOVQ   336(DI), CX
 	IMUL3Q $+1296, CX, CX
-	MOVQ   576(DI), DX
+	MOVQ   296(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -1580,12 +1544,12 @@ token2:
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   352(DI), R8
 	ADDQ   SI, R8
-	MOVQ   1088(DI), R9
+	MOVQ   360(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   960(DI), R10
+	MOVQ   344(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -1769,62 +1733,60 @@ group4:
 	JLT          block3
 
 block3_end:
-	MOVQ    896(DI), CX
+	MOVQ    336(DI), CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    CX, DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z2, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z3, (DX)
 	LEAQ    1(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z4, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z5, (DX)
 	LEAQ    2(CX), DX
-	MOVQ    704(DI), SI
+	MOVQ    312(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    768(DI), SI
+	MOVQ    320(DI), SI
 	ADDQ    DX, SI
 	VMOVUPS Z6, (SI)
-	MOVQ    832(DI), SI
+	MOVQ    328(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVUPS Z7, (DX)
 	ADDQ    $+3, CX
-	MOVQ    704(DI), DX
+	MOVQ    312(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    768(DI), DX
+	MOVQ    320(DI), DX
 	ADDQ    CX, DX
 	VMOVUPS Z8, (DX)
-	MOVQ    832(DI), DX
+	MOVQ    SI, DX
 	LEAQ    (DX)(CX*1), CX
 	VMOVUPS Z9, (CX)
-	MOVQ    896(DI), CX
+	MOVQ    336(DI), CX
 	ADDQ    $+1, CX
-	MOVQ    CX, 896(DI)
-	MOVQ    896(DI), CX
-	MOVQ    640(DI), DX
+	MOVQ    CX, 336(DI)
+	MOVQ    304(DI), DX
 	CMPQ    CX, DX
 	JLT     token2
 
 token2_end:
-	MOVQ 512(DI), CX
+	MOVQ 288(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 512(DI)
-	MOVQ 512(DI), CX
-	MOVQ 448(DI), DX
+	MOVQ CX, 288(DI)
+	MOVQ 280(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

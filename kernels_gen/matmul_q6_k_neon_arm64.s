@@ -15,35 +15,35 @@ TEXT ·matmul_q6_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006c04 // str x4, [x0, #216]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf9007c04 // str x4, [x0, #248]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9406c06 // ldr x6, [x0, #216]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -53,7 +53,7 @@ row1:
 token2:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -326,7 +326,7 @@ group4:
 	BLT block3
 
 block3_end:
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
@@ -340,11 +340,10 @@ block3_end:
 	BLT token2
 
 token2_end:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9007404 // str x4, [x0, #232]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -355,7 +354,7 @@ row1_end:
 TEXT ·matmul_q6_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901b802 // str x2, [x0, #880]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -364,42 +363,42 @@ TEXT ·matmul_q6_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf900d803 // str x3, [x0, #432]
+	WORD $0xf901c803 // str x3, [x0, #912]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901bc04 // str x4, [x0, #888]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9016804 // str x4, [x0, #720]
+	WORD $0xf901d004 // str x4, [x0, #928]
 	WORD $0x91000c64 // add x4, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf900e004 // str x4, [x0, #448]
+	WORD $0xf901cc04 // str x4, [x0, #920]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf901c004 // str x4, [x0, #896]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf901c404 // str x4, [x0, #904]
+	WORD $0xf941c004 // ldr x4, [x0, #896]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf941c404 // ldr x4, [x0, #904]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf941b805 // ldr x5, [x0, #880]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf941c405 // ldr x5, [x0, #904]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf941bc06 // ldr x6, [x0, #888]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf941cc07 // ldr x7, [x0, #920]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -407,24 +406,16 @@ row1:
 token2:
 	WORD $0xd280a201 // movz x1, #1296
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940d808 // ldr x8, [x0, #432]
+	WORD $0xf941c808 // ldr x8, [x0, #912]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d808802 // str q2, [x0, #544]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806402 // str q2, [x0, #400]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806802 // str q2, [x0, #416]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x3d807002 // str q2, [x0, #448]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -434,13 +425,21 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806002 // str q2, [x0, #384]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -454,18 +453,6 @@ block3:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c402 // str q2, [x0, #784]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80c002 // str q2, [x0, #768]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -486,6 +473,18 @@ block3:
 	WORD $0x3d809002 // str q2, [x0, #576]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808802 // str q2, [x0, #544]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808402 // str q2, [x0, #528]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d808002 // str q2, [x0, #512]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xd280000b // movz x11, #0
 
 group4:
@@ -706,29 +705,29 @@ group4:
 	WORD $0x4eac864c // add v12.4s, v18.4s, v12.4s
 	WORD $0x4ead864d // add v13.4s, v18.4s, v13.4s
 	WORD $0x4eae864e // add v14.4s, v18.4s, v14.4s
-	WORD $0x3d80f40e // str q14, [x0, #976]
+	WORD $0x3d80d80e // str q14, [x0, #864]
 	WORD $0x4ea78647 // add v7.4s, v18.4s, v7.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x910e31e1 // add x1, x15, #908
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4eaf84ee // add v14.4s, v7.4s, v15.4s
-	WORD $0x3d80f00e // str q14, [x0, #960]
+	WORD $0x3d80d40e // str q14, [x0, #848]
 	WORD $0x4eb084ee // add v14.4s, v7.4s, v16.4s
-	WORD $0x3d80e80e // str q14, [x0, #928]
+	WORD $0x3d80cc0e // str q14, [x0, #816]
 	WORD $0x4eb184ee // add v14.4s, v7.4s, v17.4s
-	WORD $0x3d80e40e // str q14, [x0, #912]
+	WORD $0x3d80c80e // str q14, [x0, #800]
 	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
-	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0x4ea384e2 // add v2.4s, v7.4s, v3.4s
-	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x3d80bc02 // str q2, [x0, #752]
 	WORD $0x4ea484e2 // add v2.4s, v7.4s, v4.4s
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0x4ea584e2 // add v2.4s, v7.4s, v5.4s
-	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0xf984b180 // prfm pldl1keep, [x12, #2400]
 	WORD $0x3dc05982 // ldr q2, [x12, #352]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
@@ -919,34 +918,34 @@ group4:
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc0f40e // ldr q14, [x0, #976]
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
 	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
 	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
 	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x3dc0e412 // ldr q18, [x0, #912]
+	WORD $0x3dc0c812 // ldr q18, [x0, #800]
 	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
 	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0e012 // ldr q18, [x0, #896]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x3dc0c012 // ldr q18, [x0, #768]
 	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
 	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x3dc0b812 // ldr q18, [x0, #736]
 	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0d012 // ldr q18, [x0, #832]
+	WORD $0x3dc0b412 // ldr q18, [x0, #720]
 	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
@@ -970,166 +969,166 @@ group4:
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0cc13 // ldr q19, [x0, #816]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
-	WORD $0x3d80cc13 // str q19, [x0, #816]
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3d80b013 // str q19, [x0, #704]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
 	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
-	WORD $0x3d80bc08 // str q8, [x0, #752]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3d80a008 // str q8, [x0, #640]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0xbd402582 // ldr s2, [x12, #36]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e22cd27 // fmla v7.4s, v9.4s, v2.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e22cd87 // fmla v7.4s, v12.4s, v2.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e22cde7 // fmla v7.4s, v15.4s, v2.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0xbd402982 // ldr s2, [x12, #40]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80c403 // str q3, [x0, #784]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0xbd402d82 // ldr s2, [x12, #44]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
 	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
+	WORD $0x3d809403 // str q3, [x0, #592]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01017f // cmp x11, x1
 	BLT group4
 	WORD $0x91040141 // add x1, x10, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0cc03 // ldr q3, [x0, #816]
+	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400124 // ldr d4, [x9, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc07c05 // ldr q5, [x0, #496]
+	WORD $0x3dc06405 // ldr q5, [x0, #400]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
-	WORD $0x3d807c05 // str q5, [x0, #496]
-	WORD $0x3dc0c803 // ldr q3, [x0, #800]
+	WORD $0x3d806405 // str q5, [x0, #400]
+	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400525 // ldr d5, [x9, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
-	WORD $0x3d808006 // str q6, [x0, #512]
-	WORD $0x3dc0c403 // ldr q3, [x0, #784]
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc0a803 // ldr q3, [x0, #672]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
 	WORD $0xfd400926 // ldr d6, [x9, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc0a403 // ldr q3, [x0, #656]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
 	WORD $0xfd400d23 // ldr d3, [x9, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x91091141 // add x1, x10, #580
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
-	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
-	WORD $0x3d807408 // str q8, [x0, #464]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x910e2141 // add x1, x10, #904
-	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05408 // ldr q8, [x0, #336]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
 	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
 	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x910e2141 // add x1, x10, #904
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x4e25cce8 // fmla v8.4s, v7.4s, v5.4s
+	WORD $0x3d804808 // str q8, [x0, #288]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e26cce8 // fmla v8.4s, v7.4s, v6.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x6e22dce2 // fmul v2.4s, v7.4s, v2.4s
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x91133141 // add x1, x10, #1228
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e24cce8 // fmla v8.4s, v7.4s, v4.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x3dc07c04 // ldr q4, [x0, #496]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e25cc87 // fmla v7.4s, v4.4s, v5.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc09004 // ldr q4, [x0, #576]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d804c05 // str q5, [x0, #304]
-	WORD $0x3dc08c04 // ldr q4, [x0, #560]
+	WORD $0x3d803c05 // str q5, [x0, #240]
+	WORD $0x3dc07404 // ldr q4, [x0, #464]
 	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
@@ -1138,22 +1137,8 @@ group4:
 block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9416808 // ldr x8, [x0, #720]
+	WORD $0xf941d008 // ldr x8, [x0, #928]
 	WORD $0x9b087ce8 // mul x8, x7, x8
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc07c02 // ldr q2, [x0, #496]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc08002 // ldr q2, [x0, #512]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc08402 // ldr q2, [x0, #528]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc08802 // ldr q2, [x0, #544]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e8 // add x8, x7, #1
-	WORD $0xf9416809 // ldr x9, [x0, #720]
-	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
@@ -1161,12 +1146,12 @@ block3_end:
 	WORD $0x3d800102 // str q2, [x8, #0]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc07802 // ldr q2, [x0, #480]
+	WORD $0x3dc07002 // ldr q2, [x0, #448]
 	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910008e8 // add x8, x7, #2
-	WORD $0xf9416809 // ldr x9, [x0, #720]
+	WORD $0x910004e8 // add x8, x7, #1
+	WORD $0xf941d009 // ldr x9, [x0, #928]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -1179,31 +1164,43 @@ block3_end:
 	WORD $0x3d800902 // str q2, [x8, #32]
 	WORD $0x3dc06002 // ldr q2, [x0, #384]
 	WORD $0x3d800d02 // str q2, [x8, #48]
+	WORD $0x910008e8 // add x8, x7, #2
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0xf9416808 // ldr x8, [x0, #720]
+	WORD $0x91000128 // add x8, x9, #0
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xf941cc07 // ldr x7, [x0, #920]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf941c404 // ldr x4, [x0, #904]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf901c404 // str x4, [x0, #904]
+	WORD $0xf941c005 // ldr x5, [x0, #896]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -1214,7 +1211,7 @@ row1_end:
 TEXT ·matmul_q6_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900b802 // str x2, [x0, #368]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
@@ -1223,42 +1220,42 @@ TEXT ·matmul_q6_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a60601 // movk x1, #12336, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf900c803 // str x3, [x0, #400]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf900bc04 // str x4, [x0, #376]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf900d004 // str x4, [x0, #416]
 	WORD $0x91000464 // add x4, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf900cc04 // str x4, [x0, #408]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x91003c84 // add x4, x4, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf900c004 // str x4, [x0, #384]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf900c404 // str x4, [x0, #392]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf940c404 // ldr x4, [x0, #392]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd281a401 // movz x1, #3360
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf940c405 // ldr x5, [x0, #392]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf940bc06 // ldr x6, [x0, #376]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf940cc07 // ldr x7, [x0, #408]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
 	BLT token2_end
@@ -1266,24 +1263,24 @@ row1:
 token2:
 	WORD $0xd2805101 // movz x1, #648
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806002 // str q2, [x0, #384]
+	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806402 // str q2, [x0, #400]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806802 // str q2, [x0, #416]
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d806c02 // str q2, [x0, #432]
+	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3d803402 // str q2, [x0, #208]
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x3d803802 // str q2, [x0, #224]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1304,9 +1301,9 @@ block3:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d807408 // str q8, [x0, #464]
+	WORD $0x3d805808 // str q8, [x0, #352]
 	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x3d807008 // str q8, [x0, #448]
+	WORD $0x3d805408 // str q8, [x0, #336]
 	WORD $0xd280000b // movz x11, #0
 
 group4:
@@ -1612,17 +1609,17 @@ group4:
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cde4 // fmla v4.4s, v15.4s, v8.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d807409 // str q9, [x0, #464]
+	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0xbd402d88 // ldr s8, [x12, #44]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
 	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x3d805409 // str q9, [x0, #336]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01017f // cmp x11, x1
@@ -1632,47 +1629,47 @@ group4:
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0xfd400129 // ldr d9, [x9, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
-	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x3d80440a // str q10, [x0, #272]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
 	WORD $0xfd400523 // ldr d3, [x9, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
-	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
 	WORD $0xfd400924 // ldr d4, [x9, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
-	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
 	WORD $0xfd400d25 // ldr d5, [x9, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x3d805008 // str q8, [x0, #320]
 	WORD $0x91091141 // add x1, x10, #580
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e29ccc8 // fmla v8.4s, v6.4s, v9.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6e22dce6 // fmul v6.4s, v7.4s, v2.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
@@ -1681,44 +1678,43 @@ group4:
 block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940d008 // ldr x8, [x0, #416]
 	WORD $0x9b087ce8 // mul x8, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
 	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
 	WORD $0x3d800d02 // str q2, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf940d008 // ldr x8, [x0, #416]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
 	WORD $0x3d8000e2 // str q2, [x7, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x3d8004e2 // str q2, [x7, #16]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d8008e2 // str q2, [x7, #32]
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800ce2 // str q2, [x7, #48]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf940cc07 // ldr x7, [x0, #408]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
 
 token2_end:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf940c404 // ldr x4, [x0, #392]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf900c404 // str x4, [x0, #392]
+	WORD $0xf940c005 // ldr x5, [x0, #384]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 

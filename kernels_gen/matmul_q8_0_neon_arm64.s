@@ -6,63 +6,62 @@
 TEXT ·matmul_q8_0_neon_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9019802 // str x2, [x0, #816]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf901a003 // str x3, [x0, #832]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9019004 // str x4, [x0, #800]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xf901a404 // str x4, [x0, #840]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0x9100fc84 // add x4, x4, #63
 	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9019404 // str x4, [x0, #808]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf9019c04 // str x4, [x0, #824]
+	WORD $0xf9419404 // ldr x4, [x0, #808]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9419c04 // ldr x4, [x0, #824]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x9b027c85 // mul x5, x4, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9419806 // ldr x6, [x0, #816]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9419807 // ldr x7, [x0, #816]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0x91000887 // add x7, x4, #2
 	WORD $0x9b027ce7 // mul x7, x7, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9419808 // ldr x8, [x0, #816]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0x91000c84 // add x4, x4, #3
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b040104 // add x4, x8, x4
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf9419c08 // ldr x8, [x0, #824]
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0xf9419009 // ldr x9, [x0, #800]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf900a008 // str x8, [x0, #320]
+	WORD $0xf901a808 // str x8, [x0, #848]
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
@@ -71,10 +70,24 @@ row1:
 token2:
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0xf941a00a // ldr x10, [x0, #832]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -91,20 +104,6 @@ token2:
 	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -216,11 +215,11 @@ block3:
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3d80980e // str q14, [x0, #608]
+	WORD $0x3d807c0e // str q14, [x0, #496]
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3d80940e // str q14, [x0, #592]
+	WORD $0x3d80780e // str q14, [x0, #480]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x3d80900e // str q14, [x0, #576]
+	WORD $0x3d80740e // str q14, [x0, #464]
 	WORD $0x3dc0198e // ldr q14, [x12, #96]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
 	WORD $0x3dc01d8f // ldr q15, [x12, #112]
@@ -305,10 +304,10 @@ block3:
 	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
 	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
-	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x3d808401 // str q1, [x0, #528]
 	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
 	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
 	WORD $0x4e602a22 // saddlp v2.4s, v17.8h
@@ -332,15 +331,15 @@ block3:
 	WORD $0x4e602b4b // saddlp v11.4s, v26.8h
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
 	WORD $0x4e602b6c // saddlp v12.4s, v27.8h
-	WORD $0x3dc0980d // ldr q13, [x0, #608]
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602b8d // saddlp v13.4s, v28.8h
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x4e602bae // saddlp v14.4s, v29.8h
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d809c0e // str q14, [x0, #624]
+	WORD $0x3d80800e // str q14, [x0, #512]
 	WORD $0x3dc0298e // ldr q14, [x12, #160]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
 	WORD $0x3dc02d8f // ldr q15, [x12, #176]
@@ -424,13 +423,13 @@ block3:
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
 	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc0a01e // ldr q30, [x0, #640]
+	WORD $0x3dc0841e // ldr q30, [x0, #528]
 	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
-	WORD $0x3d80ac0e // str q14, [x0, #688]
+	WORD $0x3d80900e // str q14, [x0, #576]
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80b00e // str q14, [x0, #704]
+	WORD $0x3d80940e // str q14, [x0, #592]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
 	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
 	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
@@ -458,9 +457,9 @@ block3:
 	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e602bae // saddlp v14.4s, v29.8h
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80a80e // str q14, [x0, #672]
+	WORD $0x3d808c0e // str q14, [x0, #560]
 	WORD $0x3dc0398e // ldr q14, [x12, #224]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
 	WORD $0x3dc03d8f // ldr q15, [x12, #240]
@@ -544,13 +543,13 @@ block3:
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
 	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
+	WORD $0x3dc0901e // ldr q30, [x0, #576]
 	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
-	WORD $0x3d80b80e // str q14, [x0, #736]
+	WORD $0x3d809c0e // str q14, [x0, #624]
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80bc0e // str q14, [x0, #752]
+	WORD $0x3d80a00e // str q14, [x0, #640]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
 	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
 	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
@@ -578,9 +577,9 @@ block3:
 	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e602bae // saddlp v14.4s, v29.8h
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80b40e // str q14, [x0, #720]
+	WORD $0x3d80980e // str q14, [x0, #608]
 	WORD $0x3dc0498e // ldr q14, [x12, #288]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
 	WORD $0x3dc04d8f // ldr q15, [x12, #304]
@@ -664,13 +663,13 @@ block3:
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
 	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc0b81e // ldr q30, [x0, #736]
+	WORD $0x3dc09c1e // ldr q30, [x0, #624]
 	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
-	WORD $0x3d80c40e // str q14, [x0, #784]
+	WORD $0x3d80a80e // str q14, [x0, #672]
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80c80e // str q14, [x0, #800]
+	WORD $0x3d80ac0e // str q14, [x0, #688]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
 	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
 	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
@@ -698,9 +697,9 @@ block3:
 	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e602bae // saddlp v14.4s, v29.8h
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80c00e // str q14, [x0, #768]
+	WORD $0x3d80a40e // str q14, [x0, #656]
 	WORD $0x3dc0598e // ldr q14, [x12, #352]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
 	WORD $0x3dc05d8f // ldr q15, [x12, #368]
@@ -784,13 +783,13 @@ block3:
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
 	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x3dc0a81e // ldr q30, [x0, #672]
 	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
-	WORD $0x3d80d00e // str q14, [x0, #832]
+	WORD $0x3d80b40e // str q14, [x0, #720]
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80d40e // str q14, [x0, #848]
+	WORD $0x3d80b80e // str q14, [x0, #736]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
 	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
 	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
@@ -818,9 +817,9 @@ block3:
 	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e602bae // saddlp v14.4s, v29.8h
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80cc0e // str q14, [x0, #816]
+	WORD $0x3d80b00e // str q14, [x0, #704]
 	WORD $0x3dc0698e // ldr q14, [x12, #416]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
 	WORD $0x3dc06d8f // ldr q15, [x12, #432]
@@ -904,13 +903,13 @@ block3:
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
 	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
 	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
-	WORD $0x3d80dc0e // str q14, [x0, #880]
+	WORD $0x3d80c00e // str q14, [x0, #768]
 	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80e00e // str q14, [x0, #896]
+	WORD $0x3d80c40e // str q14, [x0, #784]
 	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
 	WORD $0x4eae8421 // add v1.4s, v1.4s, v14.4s
 	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
@@ -938,9 +937,9 @@ block3:
 	WORD $0x4e602b8e // saddlp v14.4s, v28.8h
 	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
 	WORD $0x4e602bae // saddlp v14.4s, v29.8h
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x3d80d80e // str q14, [x0, #864]
+	WORD $0x3d80bc0e // str q14, [x0, #752]
 	WORD $0x3dc0798e // ldr q14, [x12, #480]
 	WORD $0x6e201dce // eor v14.16b, v14.16b, v0.16b
 	WORD $0x3dc07d8f // ldr q15, [x12, #496]
@@ -1024,10 +1023,10 @@ block3:
 	WORD $0x4e3ec3bd // smull2 v29.8h, v29.16b, v30.16b
 	WORD $0x4e7dbffd // addp v29.8h, v31.8h, v29.8h
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
 	WORD $0x4eae87ce // add v14.4s, v30.4s, v14.4s
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
 	WORD $0x4eaf87cf // add v15.4s, v30.4s, v15.4s
 	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
 	WORD $0x4eb08421 // add v1.4s, v1.4s, v16.4s
@@ -1056,7 +1055,7 @@ block3:
 	WORD $0x4e602b90 // saddlp v16.4s, v28.8h
 	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
 	WORD $0x4e602bb0 // saddlp v16.4s, v29.8h
-	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
@@ -1079,152 +1078,151 @@ block3:
 	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
 	WORD $0xfd400192 // ldr d18, [x12, #0]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc04c13 // ldr q19, [x0, #304]
+	WORD $0x3dc03413 // ldr q19, [x0, #208]
 	WORD $0x4e32cdd3 // fmla v19.4s, v14.4s, v18.4s
-	WORD $0x3d804c13 // str q19, [x0, #304]
+	WORD $0x3d803413 // str q19, [x0, #208]
 	WORD $0x6e31ddee // fmul v14.4s, v15.4s, v17.4s
 	WORD $0xfd40058f // ldr d15, [x12, #8]
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x3dc05412 // ldr q18, [x0, #336]
+	WORD $0x3dc03812 // ldr q18, [x0, #224]
 	WORD $0x4e2fcdd2 // fmla v18.4s, v14.4s, v15.4s
-	WORD $0x3d805412 // str q18, [x0, #336]
+	WORD $0x3d803812 // str q18, [x0, #224]
 	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
 	WORD $0xfd40098e // ldr d14, [x12, #16]
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x4e2ecc2f // fmla v15.4s, v1.4s, v14.4s
-	WORD $0x3d80580f // str q15, [x0, #352]
+	WORD $0x3d803c0f // str q15, [x0, #240]
 	WORD $0x6e31dc41 // fmul v1.4s, v2.4s, v17.4s
 	WORD $0xfd400d82 // ldr d2, [x12, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0400e // ldr q14, [x0, #256]
 	WORD $0x4e22cc2e // fmla v14.4s, v1.4s, v2.4s
-	WORD $0x3d805c0e // str q14, [x0, #368]
+	WORD $0x3d80400e // str q14, [x0, #256]
 	WORD $0x6e31dc61 // fmul v1.4s, v3.4s, v17.4s
 	WORD $0xfd4001a2 // ldr d2, [x13, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x6e31dc81 // fmul v1.4s, v4.4s, v17.4s
+	WORD $0xfd4005a2 // ldr d2, [x13, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x6e31dca1 // fmul v1.4s, v5.4s, v17.4s
+	WORD $0xfd4009a2 // ldr d2, [x13, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6e31dcc1 // fmul v1.4s, v6.4s, v17.4s
+	WORD $0xfd400da2 // ldr d2, [x13, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6e31dce1 // fmul v1.4s, v7.4s, v17.4s
+	WORD $0xfd4001c2 // ldr d2, [x14, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x6e31dd01 // fmul v1.4s, v8.4s, v17.4s
+	WORD $0xfd4005c2 // ldr d2, [x14, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x6e31dd21 // fmul v1.4s, v9.4s, v17.4s
+	WORD $0xfd4009c2 // ldr d2, [x14, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x6e31dd41 // fmul v1.4s, v10.4s, v17.4s
+	WORD $0xfd400dc2 // ldr d2, [x14, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc06003 // ldr q3, [x0, #384]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
 	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x6e31dc81 // fmul v1.4s, v4.4s, v17.4s
-	WORD $0xfd4005a2 // ldr d2, [x13, #8]
+	WORD $0x6e31dd61 // fmul v1.4s, v11.4s, v17.4s
+	WORD $0xfd400162 // ldr d2, [x11, #0]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x6e31dca1 // fmul v1.4s, v5.4s, v17.4s
-	WORD $0xfd4009a2 // ldr d2, [x13, #16]
+	WORD $0x6e31dd81 // fmul v1.4s, v12.4s, v17.4s
+	WORD $0xfd400562 // ldr d2, [x11, #8]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc06803 // ldr q3, [x0, #416]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
 	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x6e31dcc1 // fmul v1.4s, v6.4s, v17.4s
-	WORD $0xfd400da2 // ldr d2, [x13, #24]
+	WORD $0x6e31dda1 // fmul v1.4s, v13.4s, v17.4s
+	WORD $0xfd400962 // ldr d2, [x11, #16]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc06c03 // ldr q3, [x0, #432]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
 	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x6e31dce1 // fmul v1.4s, v7.4s, v17.4s
-	WORD $0xfd4001c2 // ldr d2, [x14, #0]
+	WORD $0x6e31de01 // fmul v1.4s, v16.4s, v17.4s
+	WORD $0xfd400d62 // ldr d2, [x11, #24]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc07003 // ldr q3, [x0, #448]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
 	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0x6e31dd01 // fmul v1.4s, v8.4s, v17.4s
-	WORD $0xfd4005c2 // ldr d2, [x14, #8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0x6e31dd21 // fmul v1.4s, v9.4s, v17.4s
-	WORD $0xfd4009c2 // ldr d2, [x14, #16]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x6e31dd41 // fmul v1.4s, v10.4s, v17.4s
-	WORD $0xfd400dc2 // ldr d2, [x14, #24]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x6e31dd61 // fmul v1.4s, v11.4s, v17.4s
-	WORD $0xfd400162 // ldr d2, [x11, #0]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x6e31dd81 // fmul v1.4s, v12.4s, v17.4s
-	WORD $0xfd400562 // ldr d2, [x11, #8]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x6e31dda1 // fmul v1.4s, v13.4s, v17.4s
-	WORD $0xfd400962 // ldr d2, [x11, #16]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc08803 // ldr q3, [x0, #544]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x6e31de01 // fmul v1.4s, v16.4s, v17.4s
-	WORD $0xfd400d62 // ldr d2, [x11, #24]
-	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf941a409 // ldr x9, [x0, #840]
 	WORD $0x9b097d09 // mul x9, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0xf941a80a // ldr x10, [x0, #848]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800d21 // str q1, [x9, #48]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d801121 // str q1, [x9, #64]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d801521 // str q1, [x9, #80]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d801921 // str q1, [x9, #96]
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d801d21 // str q1, [x9, #112]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d802121 // str q1, [x9, #128]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d802521 // str q1, [x9, #144]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d802921 // str q1, [x9, #160]
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d802d21 // str q1, [x9, #176]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d803121 // str q1, [x9, #192]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d803521 // str q1, [x9, #208]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d803921 // str q1, [x9, #224]
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d803d21 // str q1, [x9, #240]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT token2
 
 token2_end:
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9419c04 // ldr x4, [x0, #824]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9408004 // ldr x4, [x0, #256]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9019c04 // str x4, [x0, #824]
+	WORD $0xf9419405 // ldr x5, [x0, #808]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
 
@@ -1235,7 +1233,7 @@ row1_end:
 TEXT ·matmul_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9019002 // str x2, [x0, #800]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
@@ -1243,7 +1241,7 @@ TEXT ·matmul_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9019405 // str x5, [x0, #808]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000c86 // add x6, x4, #3
 	WORD $0xd2800041 // movz x1, #2
@@ -1261,11 +1259,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941900a // ldr x10, [x0, #800]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf941940b // ldr x11, [x0, #808]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -1277,37 +1275,37 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807401 // str q1, [x0, #464]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807801 // str q1, [x0, #480]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1399,11 +1397,11 @@ block3:
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d808402 // str q2, [x0, #528]
-	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d808002 // str q2, [x0, #512]
-	WORD $0x4e602882 // saddlp v2.4s, v4.8h
 	WORD $0x3d807c02 // str q2, [x0, #496]
+	WORD $0x4e602862 // saddlp v2.4s, v3.8h
+	WORD $0x3d807802 // str q2, [x0, #480]
+	WORD $0x4e602882 // saddlp v2.4s, v4.8h
+	WORD $0x3d807402 // str q2, [x0, #464]
 	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
 	WORD $0x3dc019c2 // ldr q2, [x14, #96]
 	WORD $0x6e201c42 // eor v2.16b, v2.16b, v0.16b
@@ -1481,10 +1479,10 @@ block3:
 	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
 	WORD $0x4e602b32 // saddlp v18.4s, v25.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
-	WORD $0x3d80880c // str q12, [x0, #544]
+	WORD $0x3d80800c // str q12, [x0, #512]
 	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d808c0c // str q12, [x0, #560]
+	WORD $0x3d80840c // str q12, [x0, #528]
 	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
 	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
 	WORD $0x4e602b8c // saddlp v12.4s, v28.8h
@@ -1498,15 +1496,15 @@ block3:
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
 	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
 	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x3dc07804 // ldr q4, [x0, #480]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
 	WORD $0x4e602a24 // saddlp v4.4s, v17.8h
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x4ea485e4 // add v4.4s, v15.4s, v4.4s
-	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x3d808804 // str q4, [x0, #544]
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
 	WORD $0x3dc029c4 // ldr q4, [x14, #160]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
@@ -1574,7 +1572,7 @@ block3:
 	WORD $0x4e71bff1 // addp v17.8h, v31.8h, v17.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4e602aa7 // saddlp v7.4s, v21.8h
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
 	WORD $0x4e602ac8 // saddlp v8.4s, v22.8h
@@ -1584,10 +1582,10 @@ block3:
 	WORD $0x4e602b09 // saddlp v9.4s, v24.8h
 	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
 	WORD $0x4e602b2b // saddlp v11.4s, v25.8h
-	WORD $0x3dc08812 // ldr q18, [x0, #544]
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
 	WORD $0x4e602b52 // saddlp v18.4s, v26.8h
-	WORD $0x3dc08c14 // ldr q20, [x0, #560]
+	WORD $0x3dc08414 // ldr q20, [x0, #528]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
 	WORD $0x4eb384c6 // add v6.4s, v6.4s, v19.4s
@@ -1595,10 +1593,10 @@ block3:
 	WORD $0x4eb3858c // add v12.4s, v12.4s, v19.4s
 	WORD $0x4e602bb3 // saddlp v19.4s, v29.8h
 	WORD $0x4eb385ad // add v13.4s, v13.4s, v19.4s
-	WORD $0x3d80940d // str q13, [x0, #592]
+	WORD $0x3d808c0d // str q13, [x0, #560]
 	WORD $0x4e602bcd // saddlp v13.4s, v30.8h
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d80980d // str q13, [x0, #608]
+	WORD $0x3d80900d // str q13, [x0, #576]
 	WORD $0x4e602aed // saddlp v13.4s, v23.8h
 	WORD $0x4ead854a // add v10.4s, v10.4s, v13.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
@@ -1608,7 +1606,7 @@ block3:
 	WORD $0x4e602a04 // saddlp v4.4s, v16.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e602a24 // saddlp v4.4s, v17.8h
-	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
 	WORD $0x4ea485a4 // add v4.4s, v13.4s, v4.4s
 	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
 	WORD $0x3dc039cd // ldr q13, [x14, #224]
@@ -1676,9 +1674,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc09c1b // ldr q27, [x0, #624]
+	WORD $0x3dc0941b // ldr q27, [x0, #592]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80a814 // str q20, [x0, #672]
+	WORD $0x3d80a014 // str q20, [x0, #640]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1696,13 +1694,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc09413 // ldr q19, [x0, #592]
+	WORD $0x3dc08c13 // ldr q19, [x0, #560]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80a012 // str q18, [x0, #640]
+	WORD $0x3d809812 // str q18, [x0, #608]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc09813 // ldr q19, [x0, #608]
+	WORD $0x3dc09013 // ldr q19, [x0, #576]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80a412 // str q18, [x0, #656]
+	WORD $0x3d809c12 // str q18, [x0, #624]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -1779,9 +1777,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x3dc0a01b // ldr q27, [x0, #640]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80b414 // str q20, [x0, #720]
+	WORD $0x3d80ac14 // str q20, [x0, #688]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1799,13 +1797,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0a013 // ldr q19, [x0, #640]
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80ac12 // str q18, [x0, #688]
+	WORD $0x3d80a412 // str q18, [x0, #656]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0a413 // ldr q19, [x0, #656]
+	WORD $0x3dc09c13 // ldr q19, [x0, #624]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80b012 // str q18, [x0, #704]
+	WORD $0x3d80a812 // str q18, [x0, #672]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -1882,9 +1880,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0b41b // ldr q27, [x0, #720]
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80c014 // str q20, [x0, #768]
+	WORD $0x3d80b814 // str q20, [x0, #736]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -1902,13 +1900,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
+	WORD $0x3dc0a413 // ldr q19, [x0, #656]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80b812 // str q18, [x0, #736]
+	WORD $0x3d80b012 // str q18, [x0, #704]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80bc12 // str q18, [x0, #752]
+	WORD $0x3d80b412 // str q18, [x0, #720]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -1985,9 +1983,9 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
-	WORD $0x3d80cc14 // str q20, [x0, #816]
+	WORD $0x3d80c414 // str q20, [x0, #784]
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
 	WORD $0x4eb484e7 // add v7.4s, v7.4s, v20.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
@@ -2005,13 +2003,13 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0b813 // ldr q19, [x0, #736]
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80c412 // str q18, [x0, #784]
+	WORD $0x3d80bc12 // str q18, [x0, #752]
 	WORD $0x4e602bd2 // saddlp v18.4s, v30.8h
-	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
+	WORD $0x3dc0b413 // ldr q19, [x0, #720]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
-	WORD $0x3d80c812 // str q18, [x0, #800]
+	WORD $0x3d80c012 // str q18, [x0, #768]
 	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
 	WORD $0x4eb2854a // add v10.4s, v10.4s, v18.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
@@ -2088,7 +2086,7 @@ block3:
 	WORD $0x4e3bc210 // smull2 v16.8h, v16.16b, v27.16b
 	WORD $0x4e70bff0 // addp v16.8h, v31.8h, v16.8h
 	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
 	WORD $0x4eb48774 // add v20.4s, v27.4s, v20.4s
 	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
 	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
@@ -2107,10 +2105,10 @@ block3:
 	WORD $0x4e602b92 // saddlp v18.4s, v28.8h
 	WORD $0x4eb2858c // add v12.4s, v12.4s, v18.4s
 	WORD $0x4e602bb2 // saddlp v18.4s, v29.8h
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
 	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
 	WORD $0x4e602bd3 // saddlp v19.4s, v30.8h
-	WORD $0x3dc0c815 // ldr q21, [x0, #800]
+	WORD $0x3dc0c015 // ldr q21, [x0, #768]
 	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
 	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
 	WORD $0x4eb5854a // add v10.4s, v10.4s, v21.4s
@@ -2143,81 +2141,81 @@ block3:
 	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0xfd4001d2 // ldr d18, [x14, #0]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x3dc06c13 // ldr q19, [x0, #432]
+	WORD $0x3dc06413 // ldr q19, [x0, #400]
 	WORD $0x4e32cdb3 // fmla v19.4s, v13.4s, v18.4s
-	WORD $0x3d806c13 // str q19, [x0, #432]
+	WORD $0x3d806413 // str q19, [x0, #400]
 	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
 	WORD $0xfd4005cd // ldr d13, [x14, #8]
 	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	WORD $0x3dc07013 // ldr q19, [x0, #448]
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
 	WORD $0x4e2dccf3 // fmla v19.4s, v7.4s, v13.4s
-	WORD $0x3d807013 // str q19, [x0, #448]
+	WORD $0x3d806813 // str q19, [x0, #416]
 	WORD $0x6e31dd07 // fmul v7.4s, v8.4s, v17.4s
 	WORD $0xfd4009c8 // ldr d8, [x14, #16]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc07413 // ldr q19, [x0, #464]
+	WORD $0x3dc06c13 // ldr q19, [x0, #432]
 	WORD $0x4e28ccf3 // fmla v19.4s, v7.4s, v8.4s
-	WORD $0x3d807413 // str q19, [x0, #464]
+	WORD $0x3d806c13 // str q19, [x0, #432]
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
 	WORD $0xfd400dc7 // ldr d7, [x14, #24]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc07811 // ldr q17, [x0, #480]
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
 	WORD $0x4e27ccb1 // fmla v17.4s, v5.4s, v7.4s
-	WORD $0x3d807811 // str q17, [x0, #480]
+	WORD $0x3d807011 // str q17, [x0, #448]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x3dc05411 // ldr q17, [x0, #336]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x3d805c11 // str q17, [x0, #368]
+	WORD $0x3d805411 // str q17, [x0, #336]
 	WORD $0x6e25dd69 // fmul v9.4s, v11.4s, v5.4s
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4e2dcd2b // fmla v11.4s, v9.4s, v13.4s
-	WORD $0x3d80600b // str q11, [x0, #384]
+	WORD $0x3d80580b // str q11, [x0, #352]
 	WORD $0x6e25ddc9 // fmul v9.4s, v14.4s, v5.4s
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x3d805c0b // str q11, [x0, #368]
 	WORD $0x6e25dcc5 // fmul v5.4s, v6.4s, v5.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3d806006 // str q6, [x0, #384]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dd86 // fmul v6.4s, v12.4s, v5.4s
-	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
 	WORD $0x4e32ccc9 // fmla v9.4s, v6.4s, v18.4s
-	WORD $0x3d804c09 // str q9, [x0, #304]
+	WORD $0x3d804409 // str q9, [x0, #272]
 	WORD $0x6e25dde6 // fmul v6.4s, v15.4s, v5.4s
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4e2dccc9 // fmla v9.4s, v6.4s, v13.4s
-	WORD $0x3d805009 // str q9, [x0, #320]
+	WORD $0x3d804809 // str q9, [x0, #288]
 	WORD $0x6e25de06 // fmul v6.4s, v16.4s, v5.4s
-	WORD $0x3dc05409 // ldr q9, [x0, #336]
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
 	WORD $0x4e28ccc9 // fmla v9.4s, v6.4s, v8.4s
-	WORD $0x3d805409 // str q9, [x0, #336]
+	WORD $0x3d804c09 // str q9, [x0, #304]
 	WORD $0x6e25dd45 // fmul v5.4s, v10.4s, v5.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
 	WORD $0x4e27cca6 // fmla v6.4s, v5.4s, v7.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4e32cc26 // fmla v6.4s, v1.4s, v18.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3d803406 // str q6, [x0, #208]
 	WORD $0x6e25dc41 // fmul v1.4s, v2.4s, v5.4s
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e2dcc22 // fmla v2.4s, v1.4s, v13.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6e25dc61 // fmul v1.4s, v3.4s, v5.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6e25dc81 // fmul v1.4s, v4.4s, v5.4s
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
@@ -2230,52 +2228,52 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x91000d8c // add x12, x12, #3
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800d81 // str q1, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
@@ -2293,7 +2291,7 @@ row1_end:
 TEXT ·matmul_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9055002 // str x2, [x0, #2720]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
@@ -2301,7 +2299,7 @@ TEXT ·matmul_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9055405 // str x5, [x0, #2728]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91001486 // add x6, x4, #5
 	WORD $0xd2955567 // movz x7, #43691
@@ -2322,11 +2320,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804401 // movz x1, #544
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf945500a // ldr x10, [x0, #2720]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf945540b // ldr x11, [x0, #2728]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -2338,53 +2336,53 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808c01 // str q1, [x0, #560]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809001 // str q1, [x0, #576]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809801 // str q1, [x0, #608]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808401 // str q1, [x0, #528]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x3d808c01 // str q1, [x0, #560]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x3d809001 // str q1, [x0, #576]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x3d807c01 // str q1, [x0, #496]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3d808001 // str q1, [x0, #512]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -2495,43 +2493,43 @@ block3:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3d80e40c // str q12, [x0, #912]
+	WORD $0x3d80dc0c // str q12, [x0, #880]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3d80e00c // str q12, [x0, #896]
+	WORD $0x3d80d80c // str q12, [x0, #864]
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3d80dc06 // str q6, [x0, #880]
-	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
-	WORD $0x3d80d806 // str q6, [x0, #864]
-	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
 	WORD $0x3d80d406 // str q6, [x0, #848]
-	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
+	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
 	WORD $0x3d80d006 // str q6, [x0, #832]
-	WORD $0x4e602946 // saddlp v6.4s, v10.8h
+	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
 	WORD $0x3d80cc06 // str q6, [x0, #816]
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
 	WORD $0x3d80c806 // str q6, [x0, #800]
-	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
 	WORD $0x3d80c406 // str q6, [x0, #784]
-	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
 	WORD $0x3d80c006 // str q6, [x0, #768]
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
 	WORD $0x3d80bc06 // str q6, [x0, #752]
-	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
+	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
 	WORD $0x3d80b806 // str q6, [x0, #736]
-	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
+	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
 	WORD $0x3d80b406 // str q6, [x0, #720]
-	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
 	WORD $0x3d80b006 // str q6, [x0, #704]
-	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
 	WORD $0x3d80ac06 // str q6, [x0, #688]
+	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x3d80a806 // str q6, [x0, #672]
+	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x3d80a406 // str q6, [x0, #656]
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3d80a801 // str q1, [x0, #672]
-	WORD $0x4e602841 // saddlp v1.4s, v2.8h
-	WORD $0x3d80a401 // str q1, [x0, #656]
-	WORD $0x4e602861 // saddlp v1.4s, v3.8h
 	WORD $0x3d80a001 // str q1, [x0, #640]
-	WORD $0x4e602881 // saddlp v1.4s, v4.8h
+	WORD $0x4e602841 // saddlp v1.4s, v2.8h
 	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x4e602861 // saddlp v1.4s, v3.8h
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x4e602881 // saddlp v1.4s, v4.8h
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x3dc019c1 // ldr q1, [x14, #96]
 	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
 	WORD $0x3dc01dc2 // ldr q2, [x14, #112]
@@ -2626,90 +2624,90 @@ block3:
 	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x4e6029a7 // saddlp v7.4s, v13.8h
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
 	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
-	WORD $0x3d811007 // str q7, [x0, #1088]
+	WORD $0x3d810807 // str q7, [x0, #1056]
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0x3d80e405 // str q5, [x0, #912]
 	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
 	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
-	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc0e406 // ldr q6, [x0, #912]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d812005 // str q5, [x0, #1152]
-	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
-	WORD $0x3dc0e006 // ldr q6, [x0, #896]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d80fc05 // str q5, [x0, #1008]
-	WORD $0x4e602945 // saddlp v5.4s, v10.8h
 	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d80f005 // str q5, [x0, #960]
-	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
 	WORD $0x3dc0d806 // ldr q6, [x0, #864]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d811405 // str q5, [x0, #1104]
-	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
+	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0x4e602945 // saddlp v5.4s, v10.8h
 	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d812805 // str q5, [x0, #1184]
-	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3d80e805 // str q5, [x0, #928]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
 	WORD $0x3dc0d006 // ldr q6, [x0, #832]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
 	WORD $0x3d810c05 // str q5, [x0, #1072]
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
 	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d813005 // str q5, [x0, #1216]
-	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
 	WORD $0x3dc0c806 // ldr q6, [x0, #800]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d812405 // str q5, [x0, #1168]
-	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
 	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
 	WORD $0x4e602b46 // saddlp v6.4s, v26.8h
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x3d811c06 // str q6, [x0, #1136]
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x3d80f806 // str q6, [x0, #992]
-	WORD $0x4e602b86 // saddlp v6.4s, v28.8h
 	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d811406 // str q6, [x0, #1104]
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d80f006 // str q6, [x0, #960]
+	WORD $0x4e602b86 // saddlp v6.4s, v28.8h
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
 	WORD $0x4e602ba7 // saddlp v7.4s, v29.8h
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
 	WORD $0x4e602bc8 // saddlp v8.4s, v30.8h
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
 	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x3d812c08 // str q8, [x0, #1200]
+	WORD $0x3d812408 // str q8, [x0, #1168]
 	WORD $0x4e602ae8 // saddlp v8.4s, v23.8h
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
 	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
-	WORD $0x3d810808 // str q8, [x0, #1056]
+	WORD $0x3d810008 // str q8, [x0, #1024]
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x4ea28502 // add v2.4s, v8.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
 	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3d810403 // str q3, [x0, #1040]
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
 	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0x3dc029c3 // ldr q3, [x14, #160]
 	WORD $0x6e201c63 // eor v3.16b, v3.16b, v0.16b
 	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
@@ -2803,91 +2801,91 @@ block3:
 	WORD $0x4e3bc129 // smull2 v9.8h, v9.16b, v27.16b
 	WORD $0x4e69bfe9 // addp v9.8h, v31.8h, v9.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d817c0c // str q12, [x0, #1520]
+	WORD $0x3d81740c // str q12, [x0, #1488]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1000d // ldr q13, [x0, #1024]
+	WORD $0x3dc0f80d // ldr q13, [x0, #992]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81340c // str q12, [x0, #1232]
+	WORD $0x3d812c0c // str q12, [x0, #1200]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x3dc1080d // ldr q13, [x0, #1056]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81300c // str q12, [x0, #1216]
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
 	WORD $0x3dc1100d // ldr q13, [x0, #1088]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x3d81380c // str q12, [x0, #1248]
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
 	WORD $0x3dc1180d // ldr q13, [x0, #1120]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81400c // str q12, [x0, #1280]
-	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x3dc1200d // ldr q13, [x0, #1152]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81440c // str q12, [x0, #1296]
+	WORD $0x3d813c0c // str q12, [x0, #1264]
 	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x3dc0fc0d // ldr q13, [x0, #1008]
+	WORD $0x3dc0f40d // ldr q13, [x0, #976]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81480c // str q12, [x0, #1312]
+	WORD $0x3d81400c // str q12, [x0, #1280]
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc0f00c // ldr q12, [x0, #960]
+	WORD $0x3dc0e80c // ldr q12, [x0, #928]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
 	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
-	WORD $0x3dc1140d // ldr q13, [x0, #1104]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81500c // str q12, [x0, #1344]
-	WORD $0x4e602aac // saddlp v12.4s, v21.8h
-	WORD $0x3dc1280d // ldr q13, [x0, #1184]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81540c // str q12, [x0, #1360]
-	WORD $0x4e602acc // saddlp v12.4s, v22.8h
 	WORD $0x3dc10c0d // ldr q13, [x0, #1072]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81580c // str q12, [x0, #1376]
+	WORD $0x3d81480c // str q12, [x0, #1312]
+	WORD $0x4e602aac // saddlp v12.4s, v21.8h
+	WORD $0x3dc1200d // ldr q13, [x0, #1152]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d814c0c // str q12, [x0, #1328]
+	WORD $0x4e602acc // saddlp v12.4s, v22.8h
+	WORD $0x3dc1040d // ldr q13, [x0, #1040]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81500c // str q12, [x0, #1344]
 	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
-	WORD $0x3dc1300d // ldr q13, [x0, #1216]
+	WORD $0x3dc1280d // ldr q13, [x0, #1184]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d813c0c // str q12, [x0, #1264]
+	WORD $0x3d81340c // str q12, [x0, #1232]
 	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc1240d // ldr q13, [x0, #1168]
+	WORD $0x3dc11c0d // ldr q13, [x0, #1136]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81600c // str q12, [x0, #1408]
+	WORD $0x3d81580c // str q12, [x0, #1376]
 	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
 	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3d816405 // str q5, [x0, #1424]
+	WORD $0x3d815c05 // str q5, [x0, #1392]
 	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
-	WORD $0x3dc11c0c // ldr q12, [x0, #1136]
+	WORD $0x3dc1140c // ldr q12, [x0, #1104]
 	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
-	WORD $0x3d816805 // str q5, [x0, #1440]
+	WORD $0x3d816005 // str q5, [x0, #1408]
 	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
-	WORD $0x3dc0f80c // ldr q12, [x0, #992]
+	WORD $0x3dc0f00c // ldr q12, [x0, #960]
 	WORD $0x4ea58585 // add v5.4s, v12.4s, v5.4s
-	WORD $0x3d814c05 // str q5, [x0, #1328]
+	WORD $0x3d814405 // str q5, [x0, #1296]
 	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817005 // str q5, [x0, #1472]
+	WORD $0x3d816805 // str q5, [x0, #1440]
 	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
 	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0x3d817405 // str q5, [x0, #1488]
+	WORD $0x3d816c05 // str q5, [x0, #1456]
 	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
-	WORD $0x3dc12c06 // ldr q6, [x0, #1200]
+	WORD $0x3dc12406 // ldr q6, [x0, #1168]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817805 // str q5, [x0, #1504]
+	WORD $0x3d817005 // str q5, [x0, #1472]
 	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
-	WORD $0x3dc10806 // ldr q6, [x0, #1056]
+	WORD $0x3dc10006 // ldr q6, [x0, #1024]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d815c05 // str q5, [x0, #1392]
+	WORD $0x3d815405 // str q5, [x0, #1360]
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
 	WORD $0x4e602883 // saddlp v3.4s, v4.8h
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4e602903 // saddlp v3.4s, v8.8h
-	WORD $0x3dc10404 // ldr q4, [x0, #1040]
+	WORD $0x3dc0fc04 // ldr q4, [x0, #1008]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
 	WORD $0x4e602924 // saddlp v4.4s, v9.8h
-	WORD $0x3dc0e805 // ldr q5, [x0, #928]
+	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d816c04 // str q4, [x0, #1456]
+	WORD $0x3d816404 // str q4, [x0, #1424]
 	WORD $0x3dc039c4 // ldr q4, [x14, #224]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
@@ -2981,81 +2979,81 @@ block3:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc17c1b // ldr q27, [x0, #1520]
+	WORD $0x3dc1741b // ldr q27, [x0, #1488]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d81c80c // str q12, [x0, #1824]
+	WORD $0x3d81c00c // str q12, [x0, #1792]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1340d // ldr q13, [x0, #1232]
+	WORD $0x3dc12c0d // ldr q13, [x0, #1200]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81800c // str q12, [x0, #1536]
+	WORD $0x3d81780c // str q12, [x0, #1504]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1380d // ldr q13, [x0, #1248]
+	WORD $0x3dc1300d // ldr q13, [x0, #1216]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81840c // str q12, [x0, #1552]
+	WORD $0x3d817c0c // str q12, [x0, #1520]
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc1380c // ldr q12, [x0, #1248]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81840a // str q10, [x0, #1552]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc13c0c // ldr q12, [x0, #1264]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81880a // str q10, [x0, #1568]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
 	WORD $0x3dc1400c // ldr q12, [x0, #1280]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
 	WORD $0x3d818c0a // str q10, [x0, #1584]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1440c // ldr q12, [x0, #1296]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81900a // str q10, [x0, #1600]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1480c // ldr q12, [x0, #1312]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81940a // str q10, [x0, #1616]
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1500b // ldr q11, [x0, #1344]
+	WORD $0x3dc1480b // ldr q11, [x0, #1312]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d819c0a // str q10, [x0, #1648]
+	WORD $0x3d81940a // str q10, [x0, #1616]
 	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1540b // ldr q11, [x0, #1360]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81a00a // str q10, [x0, #1664]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1580b // ldr q11, [x0, #1376]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81a40a // str q10, [x0, #1680]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc13c0b // ldr q11, [x0, #1264]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81880a // str q10, [x0, #1568]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1600b // ldr q11, [x0, #1408]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81ac0a // str q10, [x0, #1712]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc1640b // ldr q11, [x0, #1424]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81b00a // str q10, [x0, #1728]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc1680b // ldr q11, [x0, #1440]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81b40a // str q10, [x0, #1744]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc14c0b // ldr q11, [x0, #1328]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d81980a // str q10, [x0, #1632]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc1700b // ldr q11, [x0, #1472]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc1500b // ldr q11, [x0, #1344]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81bc0a // str q10, [x0, #1776]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc1740b // ldr q11, [x0, #1488]
+	WORD $0x3d819c0a // str q10, [x0, #1648]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1340b // ldr q11, [x0, #1232]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81c00a // str q10, [x0, #1792]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc1780b // ldr q11, [x0, #1504]
+	WORD $0x3d81800a // str q10, [x0, #1536]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc1580b // ldr q11, [x0, #1376]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81c40a // str q10, [x0, #1808]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3d81a40a // str q10, [x0, #1680]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
 	WORD $0x3dc15c0b // ldr q11, [x0, #1392]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d81a80a // str q10, [x0, #1696]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc1600b // ldr q11, [x0, #1408]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81ac0a // str q10, [x0, #1712]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc1440b // ldr q11, [x0, #1296]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81900a // str q10, [x0, #1600]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc1680b // ldr q11, [x0, #1440]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81b40a // str q10, [x0, #1744]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc16c0b // ldr q11, [x0, #1456]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81b80a // str q10, [x0, #1760]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc1700b // ldr q11, [x0, #1472]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81bc0a // str q10, [x0, #1776]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc1540b // ldr q11, [x0, #1360]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81a00a // str q10, [x0, #1664]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -3063,9 +3061,9 @@ block3:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc16c05 // ldr q5, [x0, #1456]
+	WORD $0x3dc16405 // ldr q5, [x0, #1424]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d81b804 // str q4, [x0, #1760]
+	WORD $0x3d81b004 // str q4, [x0, #1728]
 	WORD $0x3dc049c4 // ldr q4, [x14, #288]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
@@ -3159,81 +3157,81 @@ block3:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc1c81b // ldr q27, [x0, #1824]
+	WORD $0x3dc1c01b // ldr q27, [x0, #1792]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82140c // str q12, [x0, #2128]
+	WORD $0x3d820c0c // str q12, [x0, #2096]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1800d // ldr q13, [x0, #1536]
+	WORD $0x3dc1780d // ldr q13, [x0, #1504]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81cc0c // str q12, [x0, #1840]
+	WORD $0x3d81c40c // str q12, [x0, #1808]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1840d // ldr q13, [x0, #1552]
+	WORD $0x3dc17c0d // ldr q13, [x0, #1520]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81d00c // str q12, [x0, #1856]
+	WORD $0x3d81c80c // str q12, [x0, #1824]
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc1840c // ldr q12, [x0, #1552]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81d00a // str q10, [x0, #1856]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc1880c // ldr q12, [x0, #1568]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d81d40a // str q10, [x0, #1872]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
 	WORD $0x3dc18c0c // ldr q12, [x0, #1584]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
 	WORD $0x3d81d80a // str q10, [x0, #1888]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1900c // ldr q12, [x0, #1600]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81dc0a // str q10, [x0, #1904]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1940c // ldr q12, [x0, #1616]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81e00a // str q10, [x0, #1920]
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc19c0b // ldr q11, [x0, #1648]
+	WORD $0x3dc1940b // ldr q11, [x0, #1616]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81e80a // str q10, [x0, #1952]
+	WORD $0x3d81e00a // str q10, [x0, #1920]
 	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1a00b // ldr q11, [x0, #1664]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81ec0a // str q10, [x0, #1968]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1a40b // ldr q11, [x0, #1680]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f00a // str q10, [x0, #1984]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc1880b // ldr q11, [x0, #1568]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81d40a // str q10, [x0, #1872]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1ac0b // ldr q11, [x0, #1712]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81f80a // str q10, [x0, #2016]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc1b00b // ldr q11, [x0, #1728]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d81fc0a // str q10, [x0, #2032]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc1b40b // ldr q11, [x0, #1744]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82000a // str q10, [x0, #2048]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc1980b // ldr q11, [x0, #1632]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d81e40a // str q10, [x0, #1936]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc1bc0b // ldr q11, [x0, #1776]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc19c0b // ldr q11, [x0, #1648]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82080a // str q10, [x0, #2080]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc1c00b // ldr q11, [x0, #1792]
+	WORD $0x3d81e80a // str q10, [x0, #1952]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1800b // ldr q11, [x0, #1536]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d820c0a // str q10, [x0, #2096]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc1c40b // ldr q11, [x0, #1808]
+	WORD $0x3d81cc0a // str q10, [x0, #1840]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc1a40b // ldr q11, [x0, #1680]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82100a // str q10, [x0, #2112]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3d81f00a // str q10, [x0, #1984]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
 	WORD $0x3dc1a80b // ldr q11, [x0, #1696]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d81f40a // str q10, [x0, #2000]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc1ac0b // ldr q11, [x0, #1712]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81f80a // str q10, [x0, #2016]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc1900b // ldr q11, [x0, #1600]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81dc0a // str q10, [x0, #1904]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc1b40b // ldr q11, [x0, #1744]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82000a // str q10, [x0, #2048]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc1b80b // ldr q11, [x0, #1760]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82040a // str q10, [x0, #2064]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc1bc0b // ldr q11, [x0, #1776]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82080a // str q10, [x0, #2080]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc1a00b // ldr q11, [x0, #1664]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81ec0a // str q10, [x0, #1968]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -3241,9 +3239,9 @@ block3:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc1b805 // ldr q5, [x0, #1760]
+	WORD $0x3dc1b005 // ldr q5, [x0, #1728]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d820404 // str q4, [x0, #2064]
+	WORD $0x3d81fc04 // str q4, [x0, #2032]
 	WORD $0x3dc059c4 // ldr q4, [x14, #352]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
@@ -3337,81 +3335,81 @@ block3:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2141b // ldr q27, [x0, #2128]
+	WORD $0x3dc20c1b // ldr q27, [x0, #2096]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82600c // str q12, [x0, #2432]
+	WORD $0x3d82580c // str q12, [x0, #2400]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1cc0d // ldr q13, [x0, #1840]
+	WORD $0x3dc1c40d // ldr q13, [x0, #1808]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82180c // str q12, [x0, #2144]
+	WORD $0x3d82100c // str q12, [x0, #2112]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1d00d // ldr q13, [x0, #1856]
+	WORD $0x3dc1c80d // ldr q13, [x0, #1824]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d821c0c // str q12, [x0, #2160]
+	WORD $0x3d82140c // str q12, [x0, #2128]
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc1d00c // ldr q12, [x0, #1856]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d821c0a // str q10, [x0, #2160]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc1d40c // ldr q12, [x0, #1872]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d82200a // str q10, [x0, #2176]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
 	WORD $0x3dc1d80c // ldr q12, [x0, #1888]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
 	WORD $0x3d82240a // str q10, [x0, #2192]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1dc0c // ldr q12, [x0, #1904]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82280a // str q10, [x0, #2208]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1e00c // ldr q12, [x0, #1920]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d822c0a // str q10, [x0, #2224]
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1e80b // ldr q11, [x0, #1952]
+	WORD $0x3dc1e00b // ldr q11, [x0, #1920]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82340a // str q10, [x0, #2256]
+	WORD $0x3d822c0a // str q10, [x0, #2224]
 	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1ec0b // ldr q11, [x0, #1968]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82380a // str q10, [x0, #2272]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1f00b // ldr q11, [x0, #1984]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d823c0a // str q10, [x0, #2288]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc1d40b // ldr q11, [x0, #1872]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82200a // str q10, [x0, #2176]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1f80b // ldr q11, [x0, #2016]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82440a // str q10, [x0, #2320]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc1fc0b // ldr q11, [x0, #2032]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82480a // str q10, [x0, #2336]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc2000b // ldr q11, [x0, #2048]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d824c0a // str q10, [x0, #2352]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc1e40b // ldr q11, [x0, #1936]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82300a // str q10, [x0, #2240]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2080b // ldr q11, [x0, #2080]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc1e80b // ldr q11, [x0, #1952]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82540a // str q10, [x0, #2384]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc20c0b // ldr q11, [x0, #2096]
+	WORD $0x3d82340a // str q10, [x0, #2256]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1cc0b // ldr q11, [x0, #1840]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82580a // str q10, [x0, #2400]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc2100b // ldr q11, [x0, #2112]
+	WORD $0x3d82180a // str q10, [x0, #2144]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc1f00b // ldr q11, [x0, #1984]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d825c0a // str q10, [x0, #2416]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3d823c0a // str q10, [x0, #2288]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
 	WORD $0x3dc1f40b // ldr q11, [x0, #2000]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82400a // str q10, [x0, #2304]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc1f80b // ldr q11, [x0, #2016]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82440a // str q10, [x0, #2320]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc1dc0b // ldr q11, [x0, #1904]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82280a // str q10, [x0, #2208]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc2000b // ldr q11, [x0, #2048]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d824c0a // str q10, [x0, #2352]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc2040b // ldr q11, [x0, #2064]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82500a // str q10, [x0, #2368]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc2080b // ldr q11, [x0, #2080]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82540a // str q10, [x0, #2384]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc1ec0b // ldr q11, [x0, #1968]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82380a // str q10, [x0, #2272]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -3419,9 +3417,9 @@ block3:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc20405 // ldr q5, [x0, #2064]
+	WORD $0x3dc1fc05 // ldr q5, [x0, #2032]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d825004 // str q4, [x0, #2368]
+	WORD $0x3d824804 // str q4, [x0, #2336]
 	WORD $0x3dc069c4 // ldr q4, [x14, #416]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
@@ -3515,81 +3513,81 @@ block3:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2601b // ldr q27, [x0, #2432]
+	WORD $0x3dc2581b // ldr q27, [x0, #2400]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82ac0c // str q12, [x0, #2736]
+	WORD $0x3d82a40c // str q12, [x0, #2704]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc2180d // ldr q13, [x0, #2144]
+	WORD $0x3dc2100d // ldr q13, [x0, #2112]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82640c // str q12, [x0, #2448]
+	WORD $0x3d825c0c // str q12, [x0, #2416]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc21c0d // ldr q13, [x0, #2160]
+	WORD $0x3dc2140d // ldr q13, [x0, #2128]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82680c // str q12, [x0, #2464]
+	WORD $0x3d82600c // str q12, [x0, #2432]
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc21c0c // ldr q12, [x0, #2160]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d82680a // str q10, [x0, #2464]
+	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
+	WORD $0x3dc2200c // ldr q12, [x0, #2176]
+	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
+	WORD $0x3d826c0a // str q10, [x0, #2480]
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
 	WORD $0x3dc2240c // ldr q12, [x0, #2192]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
 	WORD $0x3d82700a // str q10, [x0, #2496]
-	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc2280c // ldr q12, [x0, #2208]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82740a // str q10, [x0, #2512]
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc22c0c // ldr q12, [x0, #2224]
-	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82780a // str q10, [x0, #2528]
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc2340b // ldr q11, [x0, #2256]
+	WORD $0x3dc22c0b // ldr q11, [x0, #2224]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82800a // str q10, [x0, #2560]
+	WORD $0x3d82780a // str q10, [x0, #2528]
 	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc2380b // ldr q11, [x0, #2272]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82840a // str q10, [x0, #2576]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc23c0b // ldr q11, [x0, #2288]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82880a // str q10, [x0, #2592]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x3dc2200b // ldr q11, [x0, #2176]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d826c0a // str q10, [x0, #2480]
-	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc2440b // ldr q11, [x0, #2320]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82900a // str q10, [x0, #2624]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc2480b // ldr q11, [x0, #2336]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82940a // str q10, [x0, #2640]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc24c0b // ldr q11, [x0, #2352]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82980a // str q10, [x0, #2656]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc2300b // ldr q11, [x0, #2240]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d827c0a // str q10, [x0, #2544]
-	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2540b // ldr q11, [x0, #2384]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc2340b // ldr q11, [x0, #2256]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a00a // str q10, [x0, #2688]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2580b // ldr q11, [x0, #2400]
+	WORD $0x3d82800a // str q10, [x0, #2560]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc2180b // ldr q11, [x0, #2144]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a40a // str q10, [x0, #2704]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc25c0b // ldr q11, [x0, #2416]
+	WORD $0x3d82640a // str q10, [x0, #2448]
+	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
+	WORD $0x3dc23c0b // ldr q11, [x0, #2288]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a80a // str q10, [x0, #2720]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3d82880a // str q10, [x0, #2592]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
 	WORD $0x3dc2400b // ldr q11, [x0, #2304]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d828c0a // str q10, [x0, #2608]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc2440b // ldr q11, [x0, #2320]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82900a // str q10, [x0, #2624]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc2280b // ldr q11, [x0, #2208]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82740a // str q10, [x0, #2512]
+	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
+	WORD $0x3dc24c0b // ldr q11, [x0, #2352]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82980a // str q10, [x0, #2656]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc2500b // ldr q11, [x0, #2368]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d829c0a // str q10, [x0, #2672]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc2540b // ldr q11, [x0, #2384]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82a00a // str q10, [x0, #2688]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc2380b // ldr q11, [x0, #2272]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82840a // str q10, [x0, #2576]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -3597,9 +3595,9 @@ block3:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc25005 // ldr q5, [x0, #2368]
+	WORD $0x3dc24805 // ldr q5, [x0, #2336]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d829c04 // str q4, [x0, #2672]
+	WORD $0x3d829404 // str q4, [x0, #2640]
 	WORD $0x3dc079c4 // ldr q4, [x14, #480]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc07dc5 // ldr q5, [x14, #496]
@@ -3693,62 +3691,62 @@ block3:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2ac1b // ldr q27, [x0, #2736]
+	WORD $0x3dc2a41b // ldr q27, [x0, #2704]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x3dc2641b // ldr q27, [x0, #2448]
+	WORD $0x3dc25c1b // ldr q27, [x0, #2416]
 	WORD $0x4ead876d // add v13.4s, v27.4s, v13.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc2681b // ldr q27, [x0, #2464]
+	WORD $0x3dc2601b // ldr q27, [x0, #2432]
 	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc27010 // ldr q16, [x0, #2496]
+	WORD $0x3dc26810 // ldr q16, [x0, #2464]
 	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc27411 // ldr q17, [x0, #2512]
+	WORD $0x3dc26c11 // ldr q17, [x0, #2480]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc27812 // ldr q18, [x0, #2528]
+	WORD $0x3dc27012 // ldr q18, [x0, #2496]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
 	WORD $0x4e602a8b // saddlp v11.4s, v20.8h
-	WORD $0x3dc28012 // ldr q18, [x0, #2560]
+	WORD $0x3dc27812 // ldr q18, [x0, #2528]
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
 	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x3dc28414 // ldr q20, [x0, #2576]
+	WORD $0x3dc27c14 // ldr q20, [x0, #2544]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x3dc28815 // ldr q21, [x0, #2592]
+	WORD $0x3dc28015 // ldr q21, [x0, #2560]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc26c15 // ldr q21, [x0, #2480]
+	WORD $0x3dc26415 // ldr q21, [x0, #2448]
 	WORD $0x4eaf86af // add v15.4s, v21.4s, v15.4s
 	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
-	WORD $0x3dc29016 // ldr q22, [x0, #2624]
+	WORD $0x3dc28816 // ldr q22, [x0, #2592]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x3dc29418 // ldr q24, [x0, #2640]
+	WORD $0x3dc28c18 // ldr q24, [x0, #2608]
 	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
 	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
-	WORD $0x3dc29819 // ldr q25, [x0, #2656]
+	WORD $0x3dc29019 // ldr q25, [x0, #2624]
 	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc27c19 // ldr q25, [x0, #2544]
+	WORD $0x3dc27419 // ldr q25, [x0, #2512]
 	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
 	WORD $0x4e602b99 // saddlp v25.4s, v28.8h
-	WORD $0x3dc2a01a // ldr q26, [x0, #2688]
+	WORD $0x3dc2981a // ldr q26, [x0, #2656]
 	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
 	WORD $0x4e602bba // saddlp v26.4s, v29.8h
-	WORD $0x3dc2a41b // ldr q27, [x0, #2704]
+	WORD $0x3dc29c1b // ldr q27, [x0, #2672]
 	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
 	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x3dc2a81c // ldr q28, [x0, #2720]
+	WORD $0x3dc2a01c // ldr q28, [x0, #2688]
 	WORD $0x4ebb879b // add v27.4s, v28.4s, v27.4s
 	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x3dc28c1c // ldr q28, [x0, #2608]
+	WORD $0x3dc2841c // ldr q28, [x0, #2576]
 	WORD $0x4eb78797 // add v23.4s, v28.4s, v23.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
@@ -3757,7 +3755,7 @@ block3:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc29c05 // ldr q5, [x0, #2672]
+	WORD $0x3dc29405 // ldr q5, [x0, #2640]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
 	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
 	WORD $0x4e21d9a6 // scvtf v6.4s, v13.4s
@@ -3788,117 +3786,117 @@ block3:
 	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
 	WORD $0xfd4001da // ldr d26, [x14, #0]
 	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x3dc08c1b // ldr q27, [x0, #560]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
 	WORD $0x4e3accbb // fmla v27.4s, v5.4s, v26.4s
-	WORD $0x3d808c1b // str q27, [x0, #560]
+	WORD $0x3d80841b // str q27, [x0, #528]
 	WORD $0x6e39dcc5 // fmul v5.4s, v6.4s, v25.4s
 	WORD $0xfd4005c6 // ldr d6, [x14, #8]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	WORD $0x3dc0901b // ldr q27, [x0, #576]
+	WORD $0x3dc0881b // ldr q27, [x0, #544]
 	WORD $0x4e26ccbb // fmla v27.4s, v5.4s, v6.4s
-	WORD $0x3d80901b // str q27, [x0, #576]
+	WORD $0x3d80881b // str q27, [x0, #544]
 	WORD $0x6e39dce5 // fmul v5.4s, v7.4s, v25.4s
 	WORD $0xfd4009c7 // ldr d7, [x14, #16]
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
-	WORD $0x3dc0941b // ldr q27, [x0, #592]
+	WORD $0x3dc08c1b // ldr q27, [x0, #560]
 	WORD $0x4e27ccbb // fmla v27.4s, v5.4s, v7.4s
-	WORD $0x3d80941b // str q27, [x0, #592]
+	WORD $0x3d808c1b // str q27, [x0, #560]
 	WORD $0x6e39dd05 // fmul v5.4s, v8.4s, v25.4s
 	WORD $0xfd400dc8 // ldr d8, [x14, #24]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x3dc09819 // ldr q25, [x0, #608]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
 	WORD $0x4e28ccb9 // fmla v25.4s, v5.4s, v8.4s
-	WORD $0x3d809819 // str q25, [x0, #608]
+	WORD $0x3d809019 // str q25, [x0, #576]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
 	WORD $0x4e3acd59 // fmla v25.4s, v10.4s, v26.4s
-	WORD $0x3d807c19 // str q25, [x0, #496]
+	WORD $0x3d807419 // str q25, [x0, #464]
 	WORD $0x6e25dd8a // fmul v10.4s, v12.4s, v5.4s
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
 	WORD $0x4e26cd4c // fmla v12.4s, v10.4s, v6.4s
-	WORD $0x3d80800c // str q12, [x0, #512]
+	WORD $0x3d80780c // str q12, [x0, #480]
 	WORD $0x6e25ddaa // fmul v10.4s, v13.4s, v5.4s
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x4e27cd4c // fmla v12.4s, v10.4s, v7.4s
-	WORD $0x3d80840c // str q12, [x0, #528]
+	WORD $0x3d807c0c // str q12, [x0, #496]
 	WORD $0x6e25dd25 // fmul v5.4s, v9.4s, v5.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x3d808009 // str q9, [x0, #512]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dd69 // fmul v9.4s, v11.4s, v5.4s
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
 	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
-	WORD $0x3d806c0a // str q10, [x0, #432]
+	WORD $0x3d80640a // str q10, [x0, #400]
 	WORD $0x6e25ddc9 // fmul v9.4s, v14.4s, v5.4s
-	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
-	WORD $0x3d80700a // str q10, [x0, #448]
+	WORD $0x3d80680a // str q10, [x0, #416]
 	WORD $0x6e25de09 // fmul v9.4s, v16.4s, v5.4s
-	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
-	WORD $0x3d80740a // str q10, [x0, #464]
+	WORD $0x3d806c0a // str q10, [x0, #432]
 	WORD $0x6e25dde5 // fmul v5.4s, v15.4s, v5.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x3d807009 // str q9, [x0, #448]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25de29 // fmul v9.4s, v17.4s, v5.4s
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc0540a // ldr q10, [x0, #336]
 	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
-	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x3d80540a // str q10, [x0, #336]
 	WORD $0x6e25de49 // fmul v9.4s, v18.4s, v5.4s
-	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
 	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
-	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x3d80580a // str q10, [x0, #352]
 	WORD $0x6e25de89 // fmul v9.4s, v20.4s, v5.4s
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
 	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
-	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x3d805c0a // str q10, [x0, #368]
 	WORD $0x6e25de65 // fmul v5.4s, v19.4s, v5.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
 	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0x3d806009 // str q9, [x0, #384]
 	WORD $0x910301e1 // add x1, x15, #192
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dea9 // fmul v9.4s, v21.4s, v5.4s
-	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
-	WORD $0x3d804c0a // str q10, [x0, #304]
+	WORD $0x3d80440a // str q10, [x0, #272]
 	WORD $0x6e25dec9 // fmul v9.4s, v22.4s, v5.4s
-	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
-	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0x6e25df09 // fmul v9.4s, v24.4s, v5.4s
-	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
 	WORD $0x4e27cd2a // fmla v10.4s, v9.4s, v7.4s
-	WORD $0x3d80540a // str q10, [x0, #336]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6e25dee5 // fmul v5.4s, v23.4s, v5.4s
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
 	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x3d805009 // str q9, [x0, #320]
 	WORD $0x9103a1e1 // add x1, x15, #232
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x3dc03409 // ldr q9, [x0, #208]
 	WORD $0x4e3acc29 // fmla v9.4s, v1.4s, v26.4s
-	WORD $0x3d803c09 // str q9, [x0, #240]
+	WORD $0x3d803409 // str q9, [x0, #208]
 	WORD $0x6e25dc41 // fmul v1.4s, v2.4s, v5.4s
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e26cc22 // fmla v2.4s, v1.4s, v6.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6e25dc61 // fmul v1.4s, v3.4s, v5.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6e25dc81 // fmul v1.4s, v4.4s, v5.4s
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -3910,78 +3908,78 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc09801 // ldr q1, [x0, #608]
+	WORD $0x3dc09001 // ldr q1, [x0, #576]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc08401 // ldr q1, [x0, #528]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc08801 // ldr q1, [x0, #544]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x91000d8d // add x13, x12, #3
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800da1 // str q1, [x13, #48]
 	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x3d800181 // str q1, [x12, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800581 // str q1, [x12, #16]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800981 // str q1, [x12, #32]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800d81 // str q1, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
@@ -4007,7 +4005,7 @@ TEXT ·matmul_q8_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91000486 // add x6, x4, #1
 	WORD $0xd2800021 // movz x1, #1
@@ -4029,7 +4027,7 @@ row1:
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf9406c0b // ldr x11, [x0, #216]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1

@@ -6,13 +6,13 @@
 TEXT ·matmulunpacked_iq2_s_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901d002 // str x2, [x0, #928]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf901e003 // str x3, [x0, #960]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901d404 // str x4, [x0, #936]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -20,33 +20,33 @@ TEXT ·matmulunpacked_iq2_s_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b057cc5 // mul x5, x6, x5
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9012005 // str x5, [x0, #576]
+	WORD $0xf901e405 // str x5, [x0, #968]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900f805 // str x5, [x0, #496]
+	WORD $0xf901d805 // str x5, [x0, #944]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0xf901dc05 // str x5, [x0, #952]
+	WORD $0xf941d805 // ldr x5, [x0, #944]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf941dc05 // ldr x5, [x0, #952]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf941dc06 // ldr x6, [x0, #952]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf941d407 // ldr x7, [x0, #936]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0xf941e408 // ldr x8, [x0, #968]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -54,56 +54,56 @@ row1:
 token2:
 	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9411009 // ldr x9, [x0, #544]
+	WORD $0xf941e009 // ldr x9, [x0, #960]
 	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a800 // str q0, [x0, #672]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806c00 // str q0, [x0, #432]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d807c00 // str q0, [x0, #496]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d808000 // str q0, [x0, #512]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -120,18 +120,6 @@ block3:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80fc03 // str q3, [x0, #1008]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f803 // str q3, [x0, #992]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f403 // str q3, [x0, #976]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f003 // str q3, [x0, #960]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80ec03 // str q3, [x0, #944]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80e803 // str q3, [x0, #928]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -162,6 +150,18 @@ block3:
 	WORD $0x3d80b003 // str q3, [x0, #704]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80ac03 // str q3, [x0, #688]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -395,89 +395,89 @@ group4:
 	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
 	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
 	WORD $0x3dc01daa // ldr q10, [x13, #112]
-	WORD $0x3dc0fc0b // ldr q11, [x0, #1008]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80fc0b // str q11, [x0, #1008]
-	WORD $0x4e21d984 // scvtf v4.4s, v12.4s
-	WORD $0x3dc0f80b // ldr q11, [x0, #992]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d80f80b // str q11, [x0, #992]
-	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
-	WORD $0x3dc0f40b // ldr q11, [x0, #976]
-	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
-	WORD $0x3d80f40b // str q11, [x0, #976]
-	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
-	WORD $0x3dc0f00b // ldr q11, [x0, #960]
-	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
-	WORD $0x3d80f00b // str q11, [x0, #960]
-	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
-	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80ec0b // str q11, [x0, #944]
-	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d80e80b // str q11, [x0, #928]
-	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
 	WORD $0x3dc0e40b // ldr q11, [x0, #912]
-	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
 	WORD $0x3d80e40b // str q11, [x0, #912]
-	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x4e21d984 // scvtf v4.4s, v12.4s
 	WORD $0x3dc0e00b // ldr q11, [x0, #896]
-	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
 	WORD $0x3d80e00b // str q11, [x0, #896]
-	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
 	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
 	WORD $0x3d80dc0b // str q11, [x0, #880]
-	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
 	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
 	WORD $0x3d80d80b // str q11, [x0, #864]
-	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
 	WORD $0x3dc0d40b // ldr q11, [x0, #848]
-	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
 	WORD $0x3d80d40b // str q11, [x0, #848]
-	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
 	WORD $0x3dc0d00b // ldr q11, [x0, #832]
-	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
 	WORD $0x3d80d00b // str q11, [x0, #832]
-	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
+	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
 	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80cc0b // str q11, [x0, #816]
-	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
-	WORD $0x3dc0c80b // ldr q11, [x0, #800]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d80c80b // str q11, [x0, #800]
-	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
-	WORD $0x3dc0c40b // ldr q11, [x0, #784]
 	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
-	WORD $0x3d80c40b // str q11, [x0, #784]
-	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x3d80cc0b // str q11, [x0, #816]
+	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
 	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
-	WORD $0x3d80c00b // str q11, [x0, #768]
-	WORD $0x4e21db64 // scvtf v4.4s, v27.4s
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3d80c80b // str q11, [x0, #800]
+	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
 	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80bc0b // str q11, [x0, #752]
-	WORD $0x4e21db84 // scvtf v4.4s, v28.4s
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3d80c40b // str q11, [x0, #784]
+	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
 	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80c00b // str q11, [x0, #768]
+	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80bc0b // str q11, [x0, #752]
+	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
 	WORD $0x3d80b80b // str q11, [x0, #736]
+	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80b40b // str q11, [x0, #720]
+	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80b00b // str q11, [x0, #704]
+	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80ac0b // str q11, [x0, #688]
+	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80a80b // str q11, [x0, #672]
+	WORD $0x4e21db64 // scvtf v4.4s, v27.4s
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80a40b // str q11, [x0, #656]
+	WORD $0x4e21db84 // scvtf v4.4s, v28.4s
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80a00b // str q11, [x0, #640]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x4e27cc64 // fmla v4.4s, v3.4s, v7.4s
-	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x3d809c04 // str q4, [x0, #624]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
 	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
-	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x3d809804 // str q4, [x0, #608]
 	WORD $0x4e21d903 // scvtf v3.4s, v8.4s
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x4e2acc64 // fmla v4.4s, v3.4s, v10.4s
-	WORD $0x3d80ac04 // str q4, [x0, #688]
+	WORD $0x3d809404 // str q4, [x0, #592]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
@@ -486,135 +486,135 @@ group4:
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x3dc00144 // ldr q4, [x10, #0]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
-	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x3d808405 // str q5, [x0, #528]
 	WORD $0x6e23dc20 // fmul v0.4s, v1.4s, v3.4s
 	WORD $0x3dc00541 // ldr q1, [x10, #16]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
+	WORD $0x3d808805 // str q5, [x0, #544]
 	WORD $0x6e23dc40 // fmul v0.4s, v2.4s, v3.4s
 	WORD $0x3dc00942 // ldr q2, [x10, #32]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
 	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
-	WORD $0x3d80a405 // str q5, [x0, #656]
-	WORD $0x3dc0fc00 // ldr q0, [x0, #1008]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc0e400 // ldr q0, [x0, #912]
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x3dc00d43 // ldr q3, [x10, #48]
-	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d80a805 // str q5, [x0, #672]
+	WORD $0x3d809005 // str q5, [x0, #576]
 	WORD $0x91091161 // add x1, x11, #580
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0f805 // ldr q5, [x0, #992]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0f005 // ldr q5, [x0, #960]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc09406 // ldr q6, [x0, #592]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d809406 // str q6, [x0, #592]
-	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d809805 // str q5, [x0, #608]
-	WORD $0x910e2161 // add x1, x11, #904
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0e805 // ldr q5, [x0, #928]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x3dc0e405 // ldr q5, [x0, #912]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	WORD $0x3d807406 // str q6, [x0, #464]
 	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x91133161 // add x1, x11, #1228
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
 	WORD $0x3dc0d805 // ldr q5, [x0, #864]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
 	WORD $0x3dc0d405 // ldr q5, [x0, #848]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	WORD $0x3d806406 // str q6, [x0, #400]
 	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x91184161 // add x1, x11, #1552
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x3dc0c805 // ldr q5, [x0, #800]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc0c405 // ldr q5, [x0, #784]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x91133161 // add x1, x11, #1228
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
 	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
 	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x911d5161 // add x1, x11, #1876
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x3dc0b805 // ldr q5, [x0, #736]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x91184161 // add x1, x11, #1552
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x911d5161 // add x1, x11, #1876
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d803406 // str q6, [x0, #208]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3d803805 // str q5, [x0, #224]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -626,90 +626,89 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc09c00 // ldr q0, [x0, #624]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc0a000 // ldr q0, [x0, #640]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc0a400 // ldr q0, [x0, #656]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc0a800 // ldr q0, [x0, #672]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000d09 // add x9, x8, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91001109 // add x9, x8, #4
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91001508 // add x8, x8, #5
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800900 // str q0, [x8, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0xf941e408 // ldr x8, [x0, #968]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf941dc05 // ldr x5, [x0, #952]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf9410005 // ldr x5, [x0, #512]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf901dc05 // str x5, [x0, #952]
+	WORD $0xf941d806 // ldr x6, [x0, #944]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -6,13 +6,13 @@
 TEXT ·matmulunpacked_iq2_xxs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf905d802 // str x2, [x0, #2992]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf905e803 // str x3, [x0, #3024]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf905dc04 // str x4, [x0, #3000]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -20,33 +20,33 @@ TEXT ·matmulunpacked_iq2_xxs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b057cc5 // mul x5, x6, x5
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf901e005 // str x5, [x0, #960]
+	WORD $0xf905ec05 // str x5, [x0, #3032]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900f805 // str x5, [x0, #496]
+	WORD $0xf905e005 // str x5, [x0, #3008]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0xf905e405 // str x5, [x0, #3016]
+	WORD $0xf945e005 // ldr x5, [x0, #3008]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf945e405 // ldr x5, [x0, #3016]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf945d806 // ldr x6, [x0, #2992]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf945e406 // ldr x6, [x0, #3016]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf945dc07 // ldr x7, [x0, #3000]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf941e008 // ldr x8, [x0, #960]
+	WORD $0xf945ec08 // ldr x8, [x0, #3032]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -54,56 +54,56 @@ row1:
 token2:
 	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9411009 // ldr x9, [x0, #544]
+	WORD $0xf945e809 // ldr x9, [x0, #3024]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806c00 // str q0, [x0, #432]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807000 // str q0, [x0, #448]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d807c00 // str q0, [x0, #496]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d808000 // str q0, [x0, #512]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -118,17 +118,7 @@ block3:
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d810800 // str q0, [x0, #1056]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d810400 // str q0, [x0, #1040]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d810000 // str q0, [x0, #1024]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80fc00 // str q0, [x0, #1008]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80f800 // str q0, [x0, #992]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80f400 // str q0, [x0, #976]
+	WORD $0x3d80f000 // str q0, [x0, #960]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80ec00 // str q0, [x0, #944]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -165,6 +155,16 @@ block3:
 	WORD $0x3d80ac00 // str q0, [x0, #688]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -299,49 +299,49 @@ group4:
 	WORD $0x4eaa870a // add v10.4s, v24.4s, v10.4s
 	WORD $0x4eab870b // add v11.4s, v24.4s, v11.4s
 	WORD $0x4eac870c // add v12.4s, v24.4s, v12.4s
-	WORD $0x3d81500c // str q12, [x0, #1344]
+	WORD $0x3d81380c // str q12, [x0, #1248]
 	WORD $0x4ea88708 // add v8.4s, v24.4s, v8.4s
-	WORD $0x3d814808 // str q8, [x0, #1312]
+	WORD $0x3d813008 // str q8, [x0, #1216]
 	WORD $0x910d31e1 // add x1, x15, #844
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4eae850c // add v12.4s, v8.4s, v14.4s
-	WORD $0x3d814c0c // str q12, [x0, #1328]
+	WORD $0x3d81340c // str q12, [x0, #1232]
 	WORD $0x4eaf850c // add v12.4s, v8.4s, v15.4s
-	WORD $0x3d81440c // str q12, [x0, #1296]
+	WORD $0x3d812c0c // str q12, [x0, #1200]
 	WORD $0x4eb0850c // add v12.4s, v8.4s, v16.4s
-	WORD $0x3d81400c // str q12, [x0, #1280]
+	WORD $0x3d81280c // str q12, [x0, #1184]
 	WORD $0x4ea98508 // add v8.4s, v8.4s, v9.4s
-	WORD $0x3d813808 // str q8, [x0, #1248]
+	WORD $0x3d812008 // str q8, [x0, #1152]
 	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4eb28509 // add v9.4s, v8.4s, v18.4s
-	WORD $0x3d813c09 // str q9, [x0, #1264]
+	WORD $0x3d812409 // str q9, [x0, #1168]
 	WORD $0x4eb38509 // add v9.4s, v8.4s, v19.4s
-	WORD $0x3d813409 // str q9, [x0, #1232]
+	WORD $0x3d811c09 // str q9, [x0, #1136]
 	WORD $0x4eb48509 // add v9.4s, v8.4s, v20.4s
-	WORD $0x3d813009 // str q9, [x0, #1216]
+	WORD $0x3d811809 // str q9, [x0, #1120]
 	WORD $0x4ead8508 // add v8.4s, v8.4s, v13.4s
-	WORD $0x3d812808 // str q8, [x0, #1184]
+	WORD $0x3d811008 // str q8, [x0, #1088]
 	WORD $0x911651e1 // add x1, x15, #1428
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4eb58509 // add v9.4s, v8.4s, v21.4s
-	WORD $0x3d812c09 // str q9, [x0, #1200]
+	WORD $0x3d811409 // str q9, [x0, #1104]
 	WORD $0x4eb68509 // add v9.4s, v8.4s, v22.4s
-	WORD $0x3d812409 // str q9, [x0, #1168]
+	WORD $0x3d810c09 // str q9, [x0, #1072]
 	WORD $0x4eb78509 // add v9.4s, v8.4s, v23.4s
-	WORD $0x3d812009 // str q9, [x0, #1152]
+	WORD $0x3d810809 // str q9, [x0, #1056]
 	WORD $0x4eb18508 // add v8.4s, v8.4s, v17.4s
-	WORD $0x3d811c08 // str q8, [x0, #1136]
+	WORD $0x3d810408 // str q8, [x0, #1040]
 	WORD $0x911ae1e1 // add x1, x15, #1720
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x4ea08500 // add v0.4s, v8.4s, v0.4s
-	WORD $0x3d811800 // str q0, [x0, #1120]
+	WORD $0x3d810000 // str q0, [x0, #1024]
 	WORD $0x4ea28500 // add v0.4s, v8.4s, v2.4s
-	WORD $0x3d811400 // str q0, [x0, #1104]
+	WORD $0x3d80fc00 // str q0, [x0, #1008]
 	WORD $0x4ea48500 // add v0.4s, v8.4s, v4.4s
-	WORD $0x3d811000 // str q0, [x0, #1088]
+	WORD $0x3d80f800 // str q0, [x0, #992]
 	WORD $0x4ea68500 // add v0.4s, v8.4s, v6.4s
-	WORD $0x3d810c00 // str q0, [x0, #1072]
+	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0x3dc0a1a0 // ldr q0, [x13, #640]
 	WORD $0x910011c1 // add x1, x14, #4
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
@@ -432,87 +432,87 @@ group4:
 	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
-	WORD $0x3d817003 // str q3, [x0, #1472]
+	WORD $0x3d815803 // str q3, [x0, #1376]
 	WORD $0x4e602923 // saddlp v3.4s, v9.8h
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d815803 // str q3, [x0, #1376]
+	WORD $0x3d814003 // str q3, [x0, #1280]
 	WORD $0x4e6029a3 // saddlp v3.4s, v13.8h
 	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
-	WORD $0x3d816003 // str q3, [x0, #1408]
+	WORD $0x3d814803 // str q3, [x0, #1312]
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
 	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
-	WORD $0x3d816801 // str q1, [x0, #1440]
+	WORD $0x3d815001 // str q1, [x0, #1344]
 	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
 	WORD $0x4ea18541 // add v1.4s, v10.4s, v1.4s
-	WORD $0x3d816c01 // str q1, [x0, #1456]
+	WORD $0x3d815401 // str q1, [x0, #1360]
 	WORD $0x4e602a21 // saddlp v1.4s, v17.8h
 	WORD $0x4ea18561 // add v1.4s, v11.4s, v1.4s
-	WORD $0x3d816401 // str q1, [x0, #1424]
+	WORD $0x3d814c01 // str q1, [x0, #1328]
 	WORD $0x4e602a41 // saddlp v1.4s, v18.8h
-	WORD $0x3dc15002 // ldr q2, [x0, #1344]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d817401 // str q1, [x0, #1488]
-	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
-	WORD $0x3dc14802 // ldr q2, [x0, #1312]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d815c01 // str q1, [x0, #1392]
-	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
-	WORD $0x3dc14c02 // ldr q2, [x0, #1328]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d817801 // str q1, [x0, #1504]
-	WORD $0x4e602aa1 // saddlp v1.4s, v21.8h
-	WORD $0x3dc14402 // ldr q2, [x0, #1296]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d818c01 // str q1, [x0, #1584]
-	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
-	WORD $0x3dc14002 // ldr q2, [x0, #1280]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d819001 // str q1, [x0, #1600]
-	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
 	WORD $0x3dc13802 // ldr q2, [x0, #1248]
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d815401 // str q1, [x0, #1360]
-	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
-	WORD $0x3dc13c02 // ldr q2, [x0, #1264]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d819401 // str q1, [x0, #1616]
-	WORD $0x4e602b21 // saddlp v1.4s, v25.8h
-	WORD $0x3dc13402 // ldr q2, [x0, #1232]
-	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d817c01 // str q1, [x0, #1520]
-	WORD $0x4e602b41 // saddlp v1.4s, v26.8h
+	WORD $0x3d815c01 // str q1, [x0, #1392]
+	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
 	WORD $0x3dc13002 // ldr q2, [x0, #1216]
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d819801 // str q1, [x0, #1632]
-	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
+	WORD $0x3d814401 // str q1, [x0, #1296]
+	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
+	WORD $0x3dc13402 // ldr q2, [x0, #1232]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d816001 // str q1, [x0, #1408]
+	WORD $0x4e602aa1 // saddlp v1.4s, v21.8h
+	WORD $0x3dc12c02 // ldr q2, [x0, #1200]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d817401 // str q1, [x0, #1488]
+	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
 	WORD $0x3dc12802 // ldr q2, [x0, #1184]
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d817801 // str q1, [x0, #1504]
+	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
+	WORD $0x3dc12002 // ldr q2, [x0, #1152]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d813c01 // str q1, [x0, #1264]
+	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
+	WORD $0x3dc12402 // ldr q2, [x0, #1168]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d817c01 // str q1, [x0, #1520]
+	WORD $0x4e602b21 // saddlp v1.4s, v25.8h
+	WORD $0x3dc11c02 // ldr q2, [x0, #1136]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d816401 // str q1, [x0, #1424]
+	WORD $0x4e602b41 // saddlp v1.4s, v26.8h
+	WORD $0x3dc11802 // ldr q2, [x0, #1120]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d818001 // str q1, [x0, #1536]
+	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
+	WORD $0x3dc11002 // ldr q2, [x0, #1088]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
 	WORD $0x4e602b82 // saddlp v2.4s, v28.8h
-	WORD $0x3dc12c03 // ldr q3, [x0, #1200]
+	WORD $0x3dc11403 // ldr q3, [x0, #1104]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d818402 // str q2, [x0, #1552]
+	WORD $0x3d816c02 // str q2, [x0, #1456]
 	WORD $0x4e602ba2 // saddlp v2.4s, v29.8h
-	WORD $0x3dc12403 // ldr q3, [x0, #1168]
+	WORD $0x3dc10c03 // ldr q3, [x0, #1072]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d818002 // str q2, [x0, #1536]
+	WORD $0x3d816802 // str q2, [x0, #1440]
 	WORD $0x4e602bc2 // saddlp v2.4s, v30.8h
-	WORD $0x3dc12003 // ldr q3, [x0, #1152]
+	WORD $0x3dc10803 // ldr q3, [x0, #1056]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d818802 // str q2, [x0, #1568]
+	WORD $0x3d817002 // str q2, [x0, #1472]
 	WORD $0x4e602ae2 // saddlp v2.4s, v23.8h
-	WORD $0x3dc11c03 // ldr q3, [x0, #1136]
+	WORD $0x3dc10403 // ldr q3, [x0, #1040]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc11803 // ldr q3, [x0, #1120]
+	WORD $0x3dc10003 // ldr q3, [x0, #1024]
 	WORD $0x4ea08460 // add v0.4s, v3.4s, v0.4s
 	WORD $0x4e602883 // saddlp v3.4s, v4.8h
-	WORD $0x3dc11404 // ldr q4, [x0, #1104]
+	WORD $0x3dc0fc04 // ldr q4, [x0, #1008]
 	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
 	WORD $0x4e602904 // saddlp v4.4s, v8.8h
-	WORD $0x3dc11005 // ldr q5, [x0, #1088]
+	WORD $0x3dc0f805 // ldr q5, [x0, #992]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
 	WORD $0x4e602985 // saddlp v5.4s, v12.8h
-	WORD $0x3dc10c06 // ldr q6, [x0, #1072]
+	WORD $0x3dc0f406 // ldr q6, [x0, #976]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
 	WORD $0x3dc0b1a6 // ldr q6, [x13, #704]
 	WORD $0x910021c1 // add x1, x14, #8
@@ -603,80 +603,80 @@ group4:
 	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
 	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc1701b // ldr q27, [x0, #1472]
+	WORD $0x3dc1581b // ldr q27, [x0, #1376]
 	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
-	WORD $0x3d81e009 // str q9, [x0, #1920]
+	WORD $0x3d81c809 // str q9, [x0, #1824]
 	WORD $0x4e602969 // saddlp v9.4s, v11.8h
-	WORD $0x3dc1580b // ldr q11, [x0, #1376]
+	WORD $0x3dc1400b // ldr q11, [x0, #1280]
 	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
 	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
-	WORD $0x3dc1600d // ldr q13, [x0, #1408]
+	WORD $0x3dc1480d // ldr q13, [x0, #1312]
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc1680d // ldr q13, [x0, #1440]
+	WORD $0x3dc1500d // ldr q13, [x0, #1344]
 	WORD $0x4ea785a7 // add v7.4s, v13.4s, v7.4s
 	WORD $0x4e602a0d // saddlp v13.4s, v16.8h
-	WORD $0x3dc16c10 // ldr q16, [x0, #1456]
+	WORD $0x3dc15410 // ldr q16, [x0, #1360]
 	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x3d81a40d // str q13, [x0, #1680]
+	WORD $0x3d818c0d // str q13, [x0, #1584]
 	WORD $0x4e602a2d // saddlp v13.4s, v17.8h
-	WORD $0x3dc16410 // ldr q16, [x0, #1424]
+	WORD $0x3dc14c10 // ldr q16, [x0, #1328]
 	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x3d81a80d // str q13, [x0, #1696]
+	WORD $0x3d81900d // str q13, [x0, #1600]
 	WORD $0x4e602a4d // saddlp v13.4s, v18.8h
-	WORD $0x3dc17410 // ldr q16, [x0, #1488]
+	WORD $0x3dc15c10 // ldr q16, [x0, #1392]
 	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
-	WORD $0x3d81ac0d // str q13, [x0, #1712]
+	WORD $0x3d81940d // str q13, [x0, #1616]
 	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x3dc15c0e // ldr q14, [x0, #1392]
+	WORD $0x3dc1440e // ldr q14, [x0, #1296]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81840d // str q13, [x0, #1552]
+	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
+	WORD $0x3dc1600e // ldr q14, [x0, #1408]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x3d819c0d // str q13, [x0, #1648]
-	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc1780e // ldr q14, [x0, #1504]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81b40d // str q13, [x0, #1744]
 	WORD $0x4e602aad // saddlp v13.4s, v21.8h
-	WORD $0x3dc18c0e // ldr q14, [x0, #1584]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81b80d // str q13, [x0, #1760]
-	WORD $0x4e602acd // saddlp v13.4s, v22.8h
-	WORD $0x3dc1900e // ldr q14, [x0, #1600]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81bc0d // str q13, [x0, #1776]
-	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc1540e // ldr q14, [x0, #1360]
+	WORD $0x3dc1740e // ldr q14, [x0, #1488]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
 	WORD $0x3d81a00d // str q13, [x0, #1664]
-	WORD $0x4e602b0d // saddlp v13.4s, v24.8h
-	WORD $0x3dc1940e // ldr q14, [x0, #1616]
+	WORD $0x4e602acd // saddlp v13.4s, v22.8h
+	WORD $0x3dc1780e // ldr q14, [x0, #1504]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81c40d // str q13, [x0, #1808]
-	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
+	WORD $0x3d81a40d // str q13, [x0, #1680]
+	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
+	WORD $0x3dc13c0e // ldr q14, [x0, #1264]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81880d // str q13, [x0, #1568]
+	WORD $0x4e602b0d // saddlp v13.4s, v24.8h
 	WORD $0x3dc17c0e // ldr q14, [x0, #1520]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81c80d // str q13, [x0, #1824]
-	WORD $0x4e602b4d // saddlp v13.4s, v26.8h
-	WORD $0x3dc1980e // ldr q14, [x0, #1632]
+	WORD $0x3d81ac0d // str q13, [x0, #1712]
+	WORD $0x4e602b2d // saddlp v13.4s, v25.8h
+	WORD $0x3dc1640e // ldr q14, [x0, #1424]
 	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x3d81cc0d // str q13, [x0, #1840]
+	WORD $0x3d81b00d // str q13, [x0, #1728]
+	WORD $0x4e602b4d // saddlp v13.4s, v26.8h
+	WORD $0x3dc1800e // ldr q14, [x0, #1536]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x3d81b40d // str q13, [x0, #1744]
 	WORD $0x4e602a6d // saddlp v13.4s, v19.8h
 	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
-	WORD $0x3d81b001 // str q1, [x0, #1728]
+	WORD $0x3d819801 // str q1, [x0, #1632]
 	WORD $0x4e602b81 // saddlp v1.4s, v28.8h
-	WORD $0x3dc1840d // ldr q13, [x0, #1552]
+	WORD $0x3dc16c0d // ldr q13, [x0, #1456]
 	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
-	WORD $0x3d81d401 // str q1, [x0, #1872]
+	WORD $0x3d81bc01 // str q1, [x0, #1776]
 	WORD $0x4e602ba1 // saddlp v1.4s, v29.8h
-	WORD $0x3dc1800d // ldr q13, [x0, #1536]
+	WORD $0x3dc1680d // ldr q13, [x0, #1440]
 	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
-	WORD $0x3d81d801 // str q1, [x0, #1888]
+	WORD $0x3d81c001 // str q1, [x0, #1792]
 	WORD $0x4e602bc1 // saddlp v1.4s, v30.8h
-	WORD $0x3dc1880d // ldr q13, [x0, #1568]
+	WORD $0x3dc1700d // ldr q13, [x0, #1472]
 	WORD $0x4ea185a1 // add v1.4s, v13.4s, v1.4s
-	WORD $0x3d81dc01 // str q1, [x0, #1904]
+	WORD $0x3d81c401 // str q1, [x0, #1808]
 	WORD $0x4e602ae1 // saddlp v1.4s, v23.8h
 	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
-	WORD $0x3d81c001 // str q1, [x0, #1792]
+	WORD $0x3d81a801 // str q1, [x0, #1696]
 	WORD $0x4e6028c1 // saddlp v1.4s, v6.8h
 	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
 	WORD $0x4e602901 // saddlp v1.4s, v8.8h
@@ -685,7 +685,7 @@ group4:
 	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
 	WORD $0x4e602983 // saddlp v3.4s, v12.8h
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d81d003 // str q3, [x0, #1856]
+	WORD $0x3d81b803 // str q3, [x0, #1760]
 	WORD $0x3dc0c1a3 // ldr q3, [x13, #768]
 	WORD $0x910031c1 // add x1, x14, #12
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
@@ -775,9 +775,9 @@ group4:
 	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
 	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3dc1e01b // ldr q27, [x0, #1920]
+	WORD $0x3dc1c81b // ldr q27, [x0, #1824]
 	WORD $0x4ea68766 // add v6.4s, v27.4s, v6.4s
-	WORD $0x3d822806 // str q6, [x0, #2208]
+	WORD $0x3d821006 // str q6, [x0, #2112]
 	WORD $0x4e602946 // saddlp v6.4s, v10.8h
 	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
 	WORD $0x4e6029a9 // saddlp v9.4s, v13.8h
@@ -785,69 +785,69 @@ group4:
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea484e4 // add v4.4s, v7.4s, v4.4s
 	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
-	WORD $0x3dc1a40a // ldr q10, [x0, #1680]
+	WORD $0x3dc18c0a // ldr q10, [x0, #1584]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d81ec07 // str q7, [x0, #1968]
+	WORD $0x3d81d407 // str q7, [x0, #1872]
 	WORD $0x4e602a27 // saddlp v7.4s, v17.8h
-	WORD $0x3dc1a80a // ldr q10, [x0, #1696]
+	WORD $0x3dc1900a // ldr q10, [x0, #1600]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d81f007 // str q7, [x0, #1984]
+	WORD $0x3d81d807 // str q7, [x0, #1888]
 	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
-	WORD $0x3dc1ac0a // ldr q10, [x0, #1712]
+	WORD $0x3dc1940a // ldr q10, [x0, #1616]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d81f407 // str q7, [x0, #2000]
+	WORD $0x3d81dc07 // str q7, [x0, #1904]
 	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
+	WORD $0x3dc1840a // ldr q10, [x0, #1552]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81cc07 // str q7, [x0, #1840]
+	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
 	WORD $0x3dc19c0a // ldr q10, [x0, #1648]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x3d81e407 // str q7, [x0, #1936]
-	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
-	WORD $0x3dc1b40a // ldr q10, [x0, #1744]
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d81fc07 // str q7, [x0, #2032]
 	WORD $0x4e602aa7 // saddlp v7.4s, v21.8h
-	WORD $0x3dc1b80a // ldr q10, [x0, #1760]
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d820007 // str q7, [x0, #2048]
-	WORD $0x4e602ac7 // saddlp v7.4s, v22.8h
-	WORD $0x3dc1bc0a // ldr q10, [x0, #1776]
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d820407 // str q7, [x0, #2064]
-	WORD $0x4e6029e7 // saddlp v7.4s, v15.8h
 	WORD $0x3dc1a00a // ldr q10, [x0, #1664]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x3d81e807 // str q7, [x0, #1952]
+	WORD $0x4e602ac7 // saddlp v7.4s, v22.8h
+	WORD $0x3dc1a40a // ldr q10, [x0, #1680]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81ec07 // str q7, [x0, #1968]
+	WORD $0x4e6029e7 // saddlp v7.4s, v15.8h
+	WORD $0x3dc1880a // ldr q10, [x0, #1568]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81d007 // str q7, [x0, #1856]
 	WORD $0x4e602b07 // saddlp v7.4s, v24.8h
-	WORD $0x3dc1c40a // ldr q10, [x0, #1808]
+	WORD $0x3dc1ac0a // ldr q10, [x0, #1712]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d820c07 // str q7, [x0, #2096]
+	WORD $0x3d81f407 // str q7, [x0, #2000]
 	WORD $0x4e602b27 // saddlp v7.4s, v25.8h
-	WORD $0x3dc1c80a // ldr q10, [x0, #1824]
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d821007 // str q7, [x0, #2112]
-	WORD $0x4e602b47 // saddlp v7.4s, v26.8h
-	WORD $0x3dc1cc0a // ldr q10, [x0, #1840]
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d821407 // str q7, [x0, #2128]
-	WORD $0x4e602a67 // saddlp v7.4s, v19.8h
 	WORD $0x3dc1b00a // ldr q10, [x0, #1728]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x3d81f807 // str q7, [x0, #2016]
+	WORD $0x4e602b47 // saddlp v7.4s, v26.8h
+	WORD $0x3dc1b40a // ldr q10, [x0, #1744]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81fc07 // str q7, [x0, #2032]
+	WORD $0x4e602a67 // saddlp v7.4s, v19.8h
+	WORD $0x3dc1980a // ldr q10, [x0, #1632]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81e007 // str q7, [x0, #1920]
 	WORD $0x4e602b87 // saddlp v7.4s, v28.8h
-	WORD $0x3dc1d40a // ldr q10, [x0, #1872]
+	WORD $0x3dc1bc0a // ldr q10, [x0, #1776]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d821c07 // str q7, [x0, #2160]
+	WORD $0x3d820407 // str q7, [x0, #2064]
 	WORD $0x4e602ba7 // saddlp v7.4s, v29.8h
-	WORD $0x3dc1d80a // ldr q10, [x0, #1888]
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d822007 // str q7, [x0, #2176]
-	WORD $0x4e602bc7 // saddlp v7.4s, v30.8h
-	WORD $0x3dc1dc0a // ldr q10, [x0, #1904]
-	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
-	WORD $0x3d822407 // str q7, [x0, #2192]
-	WORD $0x4e602ae7 // saddlp v7.4s, v23.8h
 	WORD $0x3dc1c00a // ldr q10, [x0, #1792]
 	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
 	WORD $0x3d820807 // str q7, [x0, #2080]
+	WORD $0x4e602bc7 // saddlp v7.4s, v30.8h
+	WORD $0x3dc1c40a // ldr q10, [x0, #1808]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d820c07 // str q7, [x0, #2096]
+	WORD $0x4e602ae7 // saddlp v7.4s, v23.8h
+	WORD $0x3dc1a80a // ldr q10, [x0, #1696]
+	WORD $0x4ea78547 // add v7.4s, v10.4s, v7.4s
+	WORD $0x3d81f007 // str q7, [x0, #1984]
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
 	WORD $0x4e6028a3 // saddlp v3.4s, v5.8h
@@ -855,9 +855,9 @@ group4:
 	WORD $0x4e602903 // saddlp v3.4s, v8.8h
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4e602983 // saddlp v3.4s, v12.8h
-	WORD $0x3dc1d005 // ldr q5, [x0, #1856]
+	WORD $0x3dc1b805 // ldr q5, [x0, #1760]
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d821803 // str q3, [x0, #2144]
+	WORD $0x3d820003 // str q3, [x0, #2048]
 	WORD $0x3dc0d1a3 // ldr q3, [x13, #832]
 	WORD $0x910041c1 // add x1, x14, #16
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
@@ -947,9 +947,9 @@ group4:
 	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
 	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x3dc2281b // ldr q27, [x0, #2208]
+	WORD $0x3dc2101b // ldr q27, [x0, #2112]
 	WORD $0x4ea88768 // add v8.4s, v27.4s, v8.4s
-	WORD $0x3d827008 // str q8, [x0, #2496]
+	WORD $0x3d825808 // str q8, [x0, #2400]
 	WORD $0x4e602968 // saddlp v8.4s, v11.8h
 	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
 	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
@@ -957,69 +957,69 @@ group4:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
-	WORD $0x3dc1ec09 // ldr q9, [x0, #1968]
+	WORD $0x3dc1d409 // ldr q9, [x0, #1872]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d823405 // str q5, [x0, #2256]
+	WORD $0x3d821c05 // str q5, [x0, #2160]
 	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc1f009 // ldr q9, [x0, #1984]
+	WORD $0x3dc1d809 // ldr q9, [x0, #1888]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d823805 // str q5, [x0, #2272]
+	WORD $0x3d822005 // str q5, [x0, #2176]
 	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
-	WORD $0x3dc1f409 // ldr q9, [x0, #2000]
+	WORD $0x3dc1dc09 // ldr q9, [x0, #1904]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d823c05 // str q5, [x0, #2288]
+	WORD $0x3d822405 // str q5, [x0, #2192]
 	WORD $0x4e6029c5 // saddlp v5.4s, v14.8h
+	WORD $0x3dc1cc09 // ldr q9, [x0, #1840]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d821405 // str q5, [x0, #2128]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
 	WORD $0x3dc1e409 // ldr q9, [x0, #1936]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d822c05 // str q5, [x0, #2224]
-	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
-	WORD $0x3dc1fc09 // ldr q9, [x0, #2032]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d824405 // str q5, [x0, #2320]
 	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
-	WORD $0x3dc20009 // ldr q9, [x0, #2048]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d824805 // str q5, [x0, #2336]
-	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
-	WORD $0x3dc20409 // ldr q9, [x0, #2064]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d824c05 // str q5, [x0, #2352]
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
 	WORD $0x3dc1e809 // ldr q9, [x0, #1952]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d823005 // str q5, [x0, #2240]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc1ec09 // ldr q9, [x0, #1968]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d823405 // str q5, [x0, #2256]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc1d009 // ldr q9, [x0, #1856]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d821805 // str q5, [x0, #2144]
 	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
-	WORD $0x3dc20c09 // ldr q9, [x0, #2096]
+	WORD $0x3dc1f409 // ldr q9, [x0, #2000]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d825405 // str q5, [x0, #2384]
+	WORD $0x3d823c05 // str q5, [x0, #2288]
 	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
-	WORD $0x3dc21009 // ldr q9, [x0, #2112]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d825805 // str q5, [x0, #2400]
-	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
-	WORD $0x3dc21409 // ldr q9, [x0, #2128]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d825c05 // str q5, [x0, #2416]
-	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
 	WORD $0x3dc1f809 // ldr q9, [x0, #2016]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d824005 // str q5, [x0, #2304]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc1fc09 // ldr q9, [x0, #2032]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d824405 // str q5, [x0, #2320]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc1e009 // ldr q9, [x0, #1920]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d822805 // str q5, [x0, #2208]
 	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
-	WORD $0x3dc21c09 // ldr q9, [x0, #2160]
+	WORD $0x3dc20409 // ldr q9, [x0, #2064]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d826405 // str q5, [x0, #2448]
+	WORD $0x3d824c05 // str q5, [x0, #2352]
 	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
-	WORD $0x3dc22009 // ldr q9, [x0, #2176]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d826805 // str q5, [x0, #2464]
-	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
-	WORD $0x3dc22409 // ldr q9, [x0, #2192]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d826c05 // str q5, [x0, #2480]
-	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
 	WORD $0x3dc20809 // ldr q9, [x0, #2080]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d825005 // str q5, [x0, #2368]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc20c09 // ldr q9, [x0, #2096]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d825405 // str q5, [x0, #2384]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc1f009 // ldr q9, [x0, #1984]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d823805 // str q5, [x0, #2272]
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
 	WORD $0x4e6028e3 // saddlp v3.4s, v7.8h
@@ -1027,9 +1027,9 @@ group4:
 	WORD $0x4e602943 // saddlp v3.4s, v10.8h
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4e602983 // saddlp v3.4s, v12.8h
-	WORD $0x3dc21805 // ldr q5, [x0, #2144]
+	WORD $0x3dc20005 // ldr q5, [x0, #2048]
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d826003 // str q3, [x0, #2432]
+	WORD $0x3d824803 // str q3, [x0, #2336]
 	WORD $0x3dc0e1a3 // ldr q3, [x13, #896]
 	WORD $0x910051c1 // add x1, x14, #20
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
@@ -1119,9 +1119,9 @@ group4:
 	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
 	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc2701b // ldr q27, [x0, #2496]
+	WORD $0x3dc2581b // ldr q27, [x0, #2400]
 	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
-	WORD $0x3d82b809 // str q9, [x0, #2784]
+	WORD $0x3d82a009 // str q9, [x0, #2688]
 	WORD $0x4e602969 // saddlp v9.4s, v11.8h
 	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
 	WORD $0x4e6029a9 // saddlp v9.4s, v13.8h
@@ -1129,69 +1129,69 @@ group4:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
-	WORD $0x3dc23409 // ldr q9, [x0, #2256]
+	WORD $0x3dc21c09 // ldr q9, [x0, #2160]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d827c05 // str q5, [x0, #2544]
+	WORD $0x3d826405 // str q5, [x0, #2448]
 	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc23809 // ldr q9, [x0, #2272]
+	WORD $0x3dc22009 // ldr q9, [x0, #2176]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d828005 // str q5, [x0, #2560]
+	WORD $0x3d826805 // str q5, [x0, #2464]
 	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
-	WORD $0x3dc23c09 // ldr q9, [x0, #2288]
+	WORD $0x3dc22409 // ldr q9, [x0, #2192]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d828405 // str q5, [x0, #2576]
+	WORD $0x3d826c05 // str q5, [x0, #2480]
 	WORD $0x4e6029c5 // saddlp v5.4s, v14.8h
+	WORD $0x3dc21409 // ldr q9, [x0, #2128]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d825c05 // str q5, [x0, #2416]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
 	WORD $0x3dc22c09 // ldr q9, [x0, #2224]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d827405 // str q5, [x0, #2512]
-	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
-	WORD $0x3dc24409 // ldr q9, [x0, #2320]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d828c05 // str q5, [x0, #2608]
 	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
-	WORD $0x3dc24809 // ldr q9, [x0, #2336]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d829005 // str q5, [x0, #2624]
-	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
-	WORD $0x3dc24c09 // ldr q9, [x0, #2352]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d829405 // str q5, [x0, #2640]
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
 	WORD $0x3dc23009 // ldr q9, [x0, #2240]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d827805 // str q5, [x0, #2528]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc23409 // ldr q9, [x0, #2256]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d827c05 // str q5, [x0, #2544]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc21809 // ldr q9, [x0, #2144]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d826005 // str q5, [x0, #2432]
 	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
-	WORD $0x3dc25409 // ldr q9, [x0, #2384]
+	WORD $0x3dc23c09 // ldr q9, [x0, #2288]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d829c05 // str q5, [x0, #2672]
+	WORD $0x3d828405 // str q5, [x0, #2576]
 	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
-	WORD $0x3dc25809 // ldr q9, [x0, #2400]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82a005 // str q5, [x0, #2688]
-	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
-	WORD $0x3dc25c09 // ldr q9, [x0, #2416]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82a405 // str q5, [x0, #2704]
-	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
 	WORD $0x3dc24009 // ldr q9, [x0, #2304]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d828805 // str q5, [x0, #2592]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc24409 // ldr q9, [x0, #2320]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d828c05 // str q5, [x0, #2608]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc22809 // ldr q9, [x0, #2208]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d827005 // str q5, [x0, #2496]
 	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
-	WORD $0x3dc26409 // ldr q9, [x0, #2448]
+	WORD $0x3dc24c09 // ldr q9, [x0, #2352]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82ac05 // str q5, [x0, #2736]
+	WORD $0x3d829405 // str q5, [x0, #2640]
 	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
-	WORD $0x3dc26809 // ldr q9, [x0, #2464]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82b005 // str q5, [x0, #2752]
-	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
-	WORD $0x3dc26c09 // ldr q9, [x0, #2480]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82b405 // str q5, [x0, #2768]
-	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
 	WORD $0x3dc25009 // ldr q9, [x0, #2368]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d829805 // str q5, [x0, #2656]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc25409 // ldr q9, [x0, #2384]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d829c05 // str q5, [x0, #2672]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc23809 // ldr q9, [x0, #2272]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d828005 // str q5, [x0, #2560]
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
 	WORD $0x4e6028e3 // saddlp v3.4s, v7.8h
@@ -1199,9 +1199,9 @@ group4:
 	WORD $0x4e602943 // saddlp v3.4s, v10.8h
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4e602983 // saddlp v3.4s, v12.8h
-	WORD $0x3dc26005 // ldr q5, [x0, #2432]
+	WORD $0x3dc24805 // ldr q5, [x0, #2336]
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d82a803 // str q3, [x0, #2720]
+	WORD $0x3d829003 // str q3, [x0, #2624]
 	WORD $0x3dc0f1a3 // ldr q3, [x13, #960]
 	WORD $0x910061c1 // add x1, x14, #24
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
@@ -1291,9 +1291,9 @@ group4:
 	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
 	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc2b81b // ldr q27, [x0, #2784]
+	WORD $0x3dc2a01b // ldr q27, [x0, #2688]
 	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
-	WORD $0x3d830009 // str q9, [x0, #3072]
+	WORD $0x3d82e809 // str q9, [x0, #2976]
 	WORD $0x4e602969 // saddlp v9.4s, v11.8h
 	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
 	WORD $0x4e6029a9 // saddlp v9.4s, v13.8h
@@ -1301,69 +1301,69 @@ group4:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
-	WORD $0x3dc27c09 // ldr q9, [x0, #2544]
+	WORD $0x3dc26409 // ldr q9, [x0, #2448]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82c405 // str q5, [x0, #2832]
+	WORD $0x3d82ac05 // str q5, [x0, #2736]
 	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc28009 // ldr q9, [x0, #2560]
+	WORD $0x3dc26809 // ldr q9, [x0, #2464]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82c805 // str q5, [x0, #2848]
+	WORD $0x3d82b005 // str q5, [x0, #2752]
 	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
-	WORD $0x3dc28409 // ldr q9, [x0, #2576]
+	WORD $0x3dc26c09 // ldr q9, [x0, #2480]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82cc05 // str q5, [x0, #2864]
+	WORD $0x3d82b405 // str q5, [x0, #2768]
 	WORD $0x4e6029c5 // saddlp v5.4s, v14.8h
+	WORD $0x3dc25c09 // ldr q9, [x0, #2416]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82a405 // str q5, [x0, #2704]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
 	WORD $0x3dc27409 // ldr q9, [x0, #2512]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d82bc05 // str q5, [x0, #2800]
-	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
-	WORD $0x3dc28c09 // ldr q9, [x0, #2608]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82d405 // str q5, [x0, #2896]
 	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
-	WORD $0x3dc29009 // ldr q9, [x0, #2624]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82d805 // str q5, [x0, #2912]
-	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
-	WORD $0x3dc29409 // ldr q9, [x0, #2640]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82dc05 // str q5, [x0, #2928]
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
 	WORD $0x3dc27809 // ldr q9, [x0, #2528]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d82c005 // str q5, [x0, #2816]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc27c09 // ldr q9, [x0, #2544]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82c405 // str q5, [x0, #2832]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc26009 // ldr q9, [x0, #2432]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82a805 // str q5, [x0, #2720]
 	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
-	WORD $0x3dc29c09 // ldr q9, [x0, #2672]
+	WORD $0x3dc28409 // ldr q9, [x0, #2576]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82e405 // str q5, [x0, #2960]
+	WORD $0x3d82cc05 // str q5, [x0, #2864]
 	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
-	WORD $0x3dc2a009 // ldr q9, [x0, #2688]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82e805 // str q5, [x0, #2976]
-	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
-	WORD $0x3dc2a409 // ldr q9, [x0, #2704]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82ec05 // str q5, [x0, #2992]
-	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
 	WORD $0x3dc28809 // ldr q9, [x0, #2592]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d82d005 // str q5, [x0, #2880]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc28c09 // ldr q9, [x0, #2608]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82d405 // str q5, [x0, #2896]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc27009 // ldr q9, [x0, #2496]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82b805 // str q5, [x0, #2784]
 	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
-	WORD $0x3dc2ac09 // ldr q9, [x0, #2736]
+	WORD $0x3dc29409 // ldr q9, [x0, #2640]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82f405 // str q5, [x0, #3024]
+	WORD $0x3d82dc05 // str q5, [x0, #2928]
 	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
-	WORD $0x3dc2b009 // ldr q9, [x0, #2752]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82f805 // str q5, [x0, #3040]
-	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
-	WORD $0x3dc2b409 // ldr q9, [x0, #2768]
-	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
-	WORD $0x3d82fc05 // str q5, [x0, #3056]
-	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
 	WORD $0x3dc29809 // ldr q9, [x0, #2656]
 	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
 	WORD $0x3d82e005 // str q5, [x0, #2944]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc29c09 // ldr q9, [x0, #2672]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82e405 // str q5, [x0, #2960]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc28009 // ldr q9, [x0, #2560]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d82c805 // str q5, [x0, #2848]
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
 	WORD $0x4e6028e3 // saddlp v3.4s, v7.8h
@@ -1371,9 +1371,9 @@ group4:
 	WORD $0x4e602943 // saddlp v3.4s, v10.8h
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4e602983 // saddlp v3.4s, v12.8h
-	WORD $0x3dc2a805 // ldr q5, [x0, #2720]
+	WORD $0x3dc29005 // ldr q5, [x0, #2624]
 	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
-	WORD $0x3d82f003 // str q3, [x0, #3008]
+	WORD $0x3d82d803 // str q3, [x0, #2912]
 	WORD $0x3dc101a3 // ldr q3, [x13, #1024]
 	WORD $0x910071c1 // add x1, x14, #28
 	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
@@ -1463,7 +1463,7 @@ group4:
 	WORD $0x4e3bc18c // smull2 v12.8h, v12.16b, v27.16b
 	WORD $0x4e6cbfec // addp v12.8h, v31.8h, v12.8h
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc3001b // ldr q27, [x0, #3072]
+	WORD $0x3dc2e81b // ldr q27, [x0, #2976]
 	WORD $0x4ea98769 // add v9.4s, v27.4s, v9.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
@@ -1472,52 +1472,52 @@ group4:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
 	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
-	WORD $0x3dc2c40b // ldr q11, [x0, #2832]
+	WORD $0x3dc2ac0b // ldr q11, [x0, #2736]
 	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
 	WORD $0x4e602a2b // saddlp v11.4s, v17.8h
-	WORD $0x3dc2c80d // ldr q13, [x0, #2848]
+	WORD $0x3dc2b00d // ldr q13, [x0, #2752]
 	WORD $0x4eab85ab // add v11.4s, v13.4s, v11.4s
 	WORD $0x4e602a4d // saddlp v13.4s, v18.8h
-	WORD $0x3dc2cc10 // ldr q16, [x0, #2864]
+	WORD $0x3dc2b410 // ldr q16, [x0, #2768]
 	WORD $0x4ead860d // add v13.4s, v16.4s, v13.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc2bc10 // ldr q16, [x0, #2800]
+	WORD $0x3dc2a410 // ldr q16, [x0, #2704]
 	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
 	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
-	WORD $0x3dc2d411 // ldr q17, [x0, #2896]
+	WORD $0x3dc2bc11 // ldr q17, [x0, #2800]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e602ab1 // saddlp v17.4s, v21.8h
-	WORD $0x3dc2d812 // ldr q18, [x0, #2912]
+	WORD $0x3dc2c012 // ldr q18, [x0, #2816]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e602ad2 // saddlp v18.4s, v22.8h
-	WORD $0x3dc2dc14 // ldr q20, [x0, #2928]
+	WORD $0x3dc2c414 // ldr q20, [x0, #2832]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc2c014 // ldr q20, [x0, #2816]
+	WORD $0x3dc2a814 // ldr q20, [x0, #2720]
 	WORD $0x4eaf868f // add v15.4s, v20.4s, v15.4s
 	WORD $0x4e602b14 // saddlp v20.4s, v24.8h
-	WORD $0x3dc2e415 // ldr q21, [x0, #2960]
+	WORD $0x3dc2cc15 // ldr q21, [x0, #2864]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e602b35 // saddlp v21.4s, v25.8h
-	WORD $0x3dc2e816 // ldr q22, [x0, #2976]
+	WORD $0x3dc2d016 // ldr q22, [x0, #2880]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602b56 // saddlp v22.4s, v26.8h
-	WORD $0x3dc2ec18 // ldr q24, [x0, #2992]
+	WORD $0x3dc2d418 // ldr q24, [x0, #2896]
 	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc2d018 // ldr q24, [x0, #2880]
+	WORD $0x3dc2b818 // ldr q24, [x0, #2784]
 	WORD $0x4eb38713 // add v19.4s, v24.4s, v19.4s
 	WORD $0x4e602b98 // saddlp v24.4s, v28.8h
-	WORD $0x3dc2f419 // ldr q25, [x0, #3024]
+	WORD $0x3dc2dc19 // ldr q25, [x0, #2928]
 	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
 	WORD $0x4e602bb9 // saddlp v25.4s, v29.8h
-	WORD $0x3dc2f81a // ldr q26, [x0, #3040]
+	WORD $0x3dc2e01a // ldr q26, [x0, #2944]
 	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
 	WORD $0x4e602bda // saddlp v26.4s, v30.8h
-	WORD $0x3dc2fc1b // ldr q27, [x0, #3056]
+	WORD $0x3dc2e41b // ldr q27, [x0, #2960]
 	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
 	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x3dc2e01b // ldr q27, [x0, #2944]
+	WORD $0x3dc2c81b // ldr q27, [x0, #2848]
 	WORD $0x4eb78777 // add v23.4s, v27.4s, v23.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4ea38400 // add v0.4s, v0.4s, v3.4s
@@ -1526,251 +1526,251 @@ group4:
 	WORD $0x4e602943 // saddlp v3.4s, v10.8h
 	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
 	WORD $0x4e602983 // saddlp v3.4s, v12.8h
-	WORD $0x3dc2f007 // ldr q7, [x0, #3008]
+	WORD $0x3dc2d807 // ldr q7, [x0, #2912]
 	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
 	WORD $0x4e21d927 // scvtf v7.4s, v9.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc011a9 // ldr q9, [x13, #64]
-	WORD $0x3dc1080a // ldr q10, [x0, #1056]
+	WORD $0x3dc0f00a // ldr q10, [x0, #960]
 	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
-	WORD $0x3d81080a // str q10, [x0, #1056]
+	WORD $0x3d80f00a // str q10, [x0, #960]
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x3dc015a7 // ldr q7, [x13, #80]
-	WORD $0x3dc1040a // ldr q10, [x0, #1040]
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
 	WORD $0x4e27ccca // fmla v10.4s, v6.4s, v7.4s
-	WORD $0x3d81040a // str q10, [x0, #1040]
+	WORD $0x3d80ec0a // str q10, [x0, #944]
 	WORD $0x4e21d906 // scvtf v6.4s, v8.4s
 	WORD $0x3dc019a8 // ldr q8, [x13, #96]
-	WORD $0x3dc1000a // ldr q10, [x0, #1024]
+	WORD $0x3dc0e80a // ldr q10, [x0, #928]
 	WORD $0x4e28ccca // fmla v10.4s, v6.4s, v8.4s
-	WORD $0x3d81000a // str q10, [x0, #1024]
+	WORD $0x3d80e80a // str q10, [x0, #928]
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x3dc01da6 // ldr q6, [x13, #112]
-	WORD $0x3dc0fc0a // ldr q10, [x0, #1008]
+	WORD $0x3dc0e40a // ldr q10, [x0, #912]
 	WORD $0x4e26cc8a // fmla v10.4s, v4.4s, v6.4s
-	WORD $0x3d80fc0a // str q10, [x0, #1008]
+	WORD $0x3d80e40a // str q10, [x0, #912]
 	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
-	WORD $0x3dc0f805 // ldr q5, [x0, #992]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
-	WORD $0x3d80f805 // str q5, [x0, #992]
-	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d80f405 // str q5, [x0, #976]
-	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
-	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
-	WORD $0x3d80ec05 // str q5, [x0, #944]
-	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
-	WORD $0x3dc0e805 // ldr q5, [x0, #928]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d80e805 // str q5, [x0, #928]
-	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
-	WORD $0x3dc0e405 // ldr q5, [x0, #912]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
-	WORD $0x3d80e405 // str q5, [x0, #912]
-	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
 	WORD $0x3d80e005 // str q5, [x0, #896]
-	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
 	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
 	WORD $0x3d80dc05 // str q5, [x0, #880]
-	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
+	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
 	WORD $0x3dc0d805 // ldr q5, [x0, #864]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
 	WORD $0x3d80d805 // str q5, [x0, #864]
-	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
 	WORD $0x3dc0d405 // ldr q5, [x0, #848]
-	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x3d80d405 // str q5, [x0, #848]
-	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d80d005 // str q5, [x0, #832]
-	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
-	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
-	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
-	WORD $0x3d80cc05 // str q5, [x0, #816]
-	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
-	WORD $0x3dc0c805 // ldr q5, [x0, #800]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3d80c805 // str q5, [x0, #800]
-	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
-	WORD $0x3dc0c405 // ldr q5, [x0, #784]
 	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
-	WORD $0x3d80c405 // str q5, [x0, #784]
-	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
-	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x3d80d005 // str q5, [x0, #832]
+	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
 	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3d80c005 // str q5, [x0, #768]
-	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
-	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x3d80cc05 // str q5, [x0, #816]
+	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
 	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
-	WORD $0x3d80bc05 // str q5, [x0, #752]
-	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
-	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x3d80c805 // str q5, [x0, #800]
+	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d80c405 // str q5, [x0, #784]
+	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d80c005 // str q5, [x0, #768]
+	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3d80bc05 // str q5, [x0, #752]
+	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
 	WORD $0x3d80b805 // str q5, [x0, #736]
+	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d80b405 // str q5, [x0, #720]
+	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x4e29cc85 // fmla v5.4s, v4.4s, v9.4s
+	WORD $0x3d80b005 // str q5, [x0, #704]
+	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3d80ac05 // str q5, [x0, #688]
+	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x4e28cc85 // fmla v5.4s, v4.4s, v8.4s
+	WORD $0x3d80a805 // str q5, [x0, #672]
+	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
+	WORD $0x3d80a405 // str q5, [x0, #656]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc0b404 // ldr q4, [x0, #720]
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
 	WORD $0x4e29cc04 // fmla v4.4s, v0.4s, v9.4s
-	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x3d80a004 // str q4, [x0, #640]
 	WORD $0x4e21d820 // scvtf v0.4s, v1.4s
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3dc09c01 // ldr q1, [x0, #624]
 	WORD $0x4e27cc01 // fmla v1.4s, v0.4s, v7.4s
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x3d809c01 // str q1, [x0, #624]
 	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x4e28cc01 // fmla v1.4s, v0.4s, v8.4s
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0x4e21d860 // scvtf v0.4s, v3.4s
-	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc10801 // ldr q1, [x0, #1056]
+	WORD $0x3dc0f001 // ldr q1, [x0, #960]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00142 // ldr q2, [x10, #0]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x3dc10401 // ldr q1, [x0, #1040]
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc0ec01 // ldr q1, [x0, #944]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00543 // ldr q3, [x10, #16]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d809c04 // str q4, [x0, #624]
-	WORD $0x3dc10001 // ldr q1, [x0, #1024]
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3dc0e801 // ldr q1, [x0, #928]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00944 // ldr q4, [x10, #32]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0x3dc0fc01 // ldr q1, [x0, #1008]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc0e401 // ldr q1, [x0, #912]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d41 // ldr q1, [x10, #48]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x3d809005 // str q5, [x0, #576]
 	WORD $0x91089161 // add x1, x11, #548
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0f805 // ldr q5, [x0, #992]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x3dc0e805 // ldr q5, [x0, #928]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d809405 // str q5, [x0, #592]
-	WORD $0x910d2161 // add x1, x11, #840
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0e405 // ldr q5, [x0, #912]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
 	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
 	WORD $0x3dc0d805 // ldr q5, [x0, #864]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x9111b161 // add x1, x11, #1132
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
 	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x3dc0c805 // ldr q5, [x0, #800]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x91164161 // add x1, x11, #1424
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0c405 // ldr q5, [x0, #784]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x91164161 // add x1, x11, #1424
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
 	WORD $0x911ad161 // add x1, x11, #1716
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x3d803406 // str q6, [x0, #208]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x3d803805 // str q5, [x0, #224]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -1782,90 +1782,89 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc09c00 // ldr q0, [x0, #624]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc0a000 // ldr q0, [x0, #640]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc0a400 // ldr q0, [x0, #656]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000d09 // add x9, x8, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91001109 // add x9, x8, #4
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91001508 // add x8, x8, #5
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800900 // str q0, [x8, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf941e008 // ldr x8, [x0, #960]
+	WORD $0xf945ec08 // ldr x8, [x0, #3032]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf945e405 // ldr x5, [x0, #3016]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf9410005 // ldr x5, [x0, #512]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf905e405 // str x5, [x0, #3016]
+	WORD $0xf945e006 // ldr x6, [x0, #3008]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

@@ -6,16 +6,16 @@
 TEXT ·matmulunpacked_iq4_xs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9061002 // str x2, [x0, #3104]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x928fefe1 // movn x1, #32639
 	WORD $0xf2b01001 // movk x1, #32896, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9013003 // str x3, [x0, #608]
+	WORD $0xf9062003 // str x3, [x0, #3136]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9061404 // str x4, [x0, #3112]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -27,25 +27,25 @@ TEXT ·matmulunpacked_iq4_xs_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9061806 // str x6, [x0, #3120]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9010806 // str x6, [x0, #528]
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf9061c06 // str x6, [x0, #3128]
+	WORD $0xf9461806 // ldr x6, [x0, #3120]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf9461c06 // ldr x6, [x0, #3128]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2824801 // movz x1, #4672
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9461007 // ldr x7, [x0, #3104]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9410807 // ldr x7, [x0, #528]
+	WORD $0xf9461c07 // ldr x7, [x0, #3128]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9461408 // ldr x8, [x0, #3112]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -55,18 +55,10 @@ row1:
 token2:
 	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941300a // ldr x10, [x0, #608]
+	WORD $0xf946200a // ldr x10, [x0, #3136]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809401 // str q1, [x0, #592]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d809c01 // str q1, [x0, #624]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80a001 // str q1, [x0, #640]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80a401 // str q1, [x0, #656]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3d808401 // str q1, [x0, #528]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d808801 // str q1, [x0, #544]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -74,37 +66,45 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d809001 // str q1, [x0, #576]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
-	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x3d807c01 // str q1, [x0, #496]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3d808001 // str q1, [x0, #512]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -118,16 +118,6 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d810401 // str q1, [x0, #1040]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d810001 // str q1, [x0, #1024]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80fc01 // str q1, [x0, #1008]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80f801 // str q1, [x0, #992]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d80f401 // str q1, [x0, #976]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d80f001 // str q1, [x0, #960]
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -166,6 +156,16 @@ block3:
 	WORD $0x3d80ac01 // str q1, [x0, #688]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -272,43 +272,43 @@ group4:
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3d81500c // str q12, [x0, #1344]
+	WORD $0x3d813c0c // str q12, [x0, #1264]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3d814c0c // str q12, [x0, #1328]
+	WORD $0x3d81380c // str q12, [x0, #1248]
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x3d814806 // str q6, [x0, #1312]
-	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
-	WORD $0x3d814406 // str q6, [x0, #1296]
-	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
-	WORD $0x3d814006 // str q6, [x0, #1280]
-	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
-	WORD $0x3d813c06 // str q6, [x0, #1264]
-	WORD $0x4e602946 // saddlp v6.4s, v10.8h
-	WORD $0x3d813806 // str q6, [x0, #1248]
-	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
 	WORD $0x3d813406 // str q6, [x0, #1232]
-	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
+	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
 	WORD $0x3d813006 // str q6, [x0, #1216]
-	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
+	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
 	WORD $0x3d812c06 // str q6, [x0, #1200]
-	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
 	WORD $0x3d812806 // str q6, [x0, #1184]
-	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
 	WORD $0x3d812406 // str q6, [x0, #1168]
-	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
 	WORD $0x3d812006 // str q6, [x0, #1152]
-	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
 	WORD $0x3d811c06 // str q6, [x0, #1136]
-	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
 	WORD $0x3d811806 // str q6, [x0, #1120]
+	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x3d811406 // str q6, [x0, #1104]
+	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
+	WORD $0x3d811006 // str q6, [x0, #1088]
+	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
+	WORD $0x3d810c06 // str q6, [x0, #1072]
+	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x3d810806 // str q6, [x0, #1056]
+	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x3d810406 // str q6, [x0, #1040]
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3d811401 // str q1, [x0, #1104]
+	WORD $0x3d810001 // str q1, [x0, #1024]
 	WORD $0x4e602841 // saddlp v1.4s, v2.8h
-	WORD $0x3d811001 // str q1, [x0, #1088]
+	WORD $0x3d80fc01 // str q1, [x0, #1008]
 	WORD $0x4e602861 // saddlp v1.4s, v3.8h
-	WORD $0x3d810c01 // str q1, [x0, #1072]
+	WORD $0x3d80f801 // str q1, [x0, #992]
 	WORD $0x4e602881 // saddlp v1.4s, v4.8h
-	WORD $0x3d810801 // str q1, [x0, #1056]
+	WORD $0x3d80f401 // str q1, [x0, #976]
 	WORD $0x3dc0a1c1 // ldr q1, [x14, #640]
 	WORD $0x6e201c21 // eor v1.16b, v1.16b, v0.16b
 	WORD $0x3dc0a5c2 // ldr q2, [x14, #656]
@@ -403,90 +403,90 @@ group4:
 	WORD $0x4e64bfe4 // addp v4.8h, v31.8h, v4.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
-	WORD $0x3d816007 // str q7, [x0, #1408]
+	WORD $0x3d814c07 // str q7, [x0, #1328]
 	WORD $0x4e6029a7 // saddlp v7.4s, v13.8h
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d815407 // str q7, [x0, #1360]
+	WORD $0x3d814007 // str q7, [x0, #1280]
 	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
 	WORD $0x4ea78527 // add v7.4s, v9.4s, v7.4s
-	WORD $0x3d816407 // str q7, [x0, #1424]
+	WORD $0x3d815007 // str q7, [x0, #1344]
 	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d815805 // str q5, [x0, #1376]
+	WORD $0x3d814405 // str q5, [x0, #1296]
 	WORD $0x4e602a05 // saddlp v5.4s, v16.8h
 	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
-	WORD $0x3d816805 // str q5, [x0, #1440]
+	WORD $0x3d815405 // str q5, [x0, #1360]
 	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
-	WORD $0x3dc15006 // ldr q6, [x0, #1344]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817005 // str q5, [x0, #1472]
-	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
-	WORD $0x3dc14c06 // ldr q6, [x0, #1328]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817405 // str q5, [x0, #1488]
-	WORD $0x4e602945 // saddlp v5.4s, v10.8h
-	WORD $0x3dc14806 // ldr q6, [x0, #1312]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817805 // str q5, [x0, #1504]
-	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
-	WORD $0x3dc14406 // ldr q6, [x0, #1296]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d818005 // str q5, [x0, #1536]
-	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
-	WORD $0x3dc14006 // ldr q6, [x0, #1280]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d818c05 // str q5, [x0, #1584]
-	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
 	WORD $0x3dc13c06 // ldr q6, [x0, #1264]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d819c05 // str q5, [x0, #1648]
-	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3d815c05 // str q5, [x0, #1392]
+	WORD $0x4e602a45 // saddlp v5.4s, v18.8h
 	WORD $0x3dc13806 // ldr q6, [x0, #1248]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d816c05 // str q5, [x0, #1456]
-	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3d816005 // str q5, [x0, #1408]
+	WORD $0x4e602945 // saddlp v5.4s, v10.8h
 	WORD $0x3dc13406 // ldr q6, [x0, #1232]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d819805 // str q5, [x0, #1632]
-	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3d816405 // str q5, [x0, #1424]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
 	WORD $0x3dc13006 // ldr q6, [x0, #1216]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d817c05 // str q5, [x0, #1520]
-	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3d816c05 // str q5, [x0, #1456]
+	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
 	WORD $0x3dc12c06 // ldr q6, [x0, #1200]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d817805 // str q5, [x0, #1504]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc12806 // ldr q6, [x0, #1184]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d818805 // str q5, [x0, #1568]
+	WORD $0x4e6029e5 // saddlp v5.4s, v15.8h
+	WORD $0x3dc12406 // ldr q6, [x0, #1168]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d815805 // str q5, [x0, #1376]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc12006 // ldr q6, [x0, #1152]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d818405 // str q5, [x0, #1552]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc11c06 // ldr q6, [x0, #1136]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d816805 // str q5, [x0, #1440]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc11806 // ldr q6, [x0, #1120]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
 	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
-	WORD $0x3dc12807 // ldr q7, [x0, #1184]
+	WORD $0x3dc11407 // ldr q7, [x0, #1104]
 	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
 	WORD $0x4e602b87 // saddlp v7.4s, v28.8h
-	WORD $0x3dc12408 // ldr q8, [x0, #1168]
+	WORD $0x3dc11008 // ldr q8, [x0, #1088]
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d818807 // str q7, [x0, #1568]
+	WORD $0x3d817407 // str q7, [x0, #1488]
 	WORD $0x4e602ba7 // saddlp v7.4s, v29.8h
-	WORD $0x3dc12008 // ldr q8, [x0, #1152]
+	WORD $0x3dc10c08 // ldr q8, [x0, #1072]
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d815c07 // str q7, [x0, #1392]
+	WORD $0x3d814807 // str q7, [x0, #1312]
 	WORD $0x4e602bc7 // saddlp v7.4s, v30.8h
-	WORD $0x3dc11c08 // ldr q8, [x0, #1136]
+	WORD $0x3dc10808 // ldr q8, [x0, #1056]
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d819007 // str q7, [x0, #1600]
+	WORD $0x3d817c07 // str q7, [x0, #1520]
 	WORD $0x4e602ae7 // saddlp v7.4s, v23.8h
-	WORD $0x3dc11808 // ldr q8, [x0, #1120]
+	WORD $0x3dc10408 // ldr q8, [x0, #1040]
 	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
-	WORD $0x3d819407 // str q7, [x0, #1616]
+	WORD $0x3d818007 // str q7, [x0, #1536]
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc11407 // ldr q7, [x0, #1104]
+	WORD $0x3dc10007 // ldr q7, [x0, #1024]
 	WORD $0x4ea184e1 // add v1.4s, v7.4s, v1.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc11007 // ldr q7, [x0, #1088]
+	WORD $0x3dc0fc07 // ldr q7, [x0, #1008]
 	WORD $0x4ea284e2 // add v2.4s, v7.4s, v2.4s
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc10c07 // ldr q7, [x0, #1072]
+	WORD $0x3dc0f807 // ldr q7, [x0, #992]
 	WORD $0x4ea384e3 // add v3.4s, v7.4s, v3.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc10807 // ldr q7, [x0, #1056]
+	WORD $0x3dc0f407 // ldr q7, [x0, #976]
 	WORD $0x4ea484e4 // add v4.4s, v7.4s, v4.4s
-	WORD $0x3d818404 // str q4, [x0, #1552]
+	WORD $0x3d817004 // str q4, [x0, #1472]
 	WORD $0x3dc0b1c4 // ldr q4, [x14, #704]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc0b5c7 // ldr q7, [x14, #720]
@@ -580,81 +580,81 @@ group4:
 	WORD $0x4e3bc129 // smull2 v9.8h, v9.16b, v27.16b
 	WORD $0x4e69bfe9 // addp v9.8h, v31.8h, v9.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc1601b // ldr q27, [x0, #1408]
+	WORD $0x3dc14c1b // ldr q27, [x0, #1328]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d81e80c // str q12, [x0, #1952]
+	WORD $0x3d81d40c // str q12, [x0, #1872]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1540d // ldr q13, [x0, #1360]
+	WORD $0x3dc1400d // ldr q13, [x0, #1280]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81a00c // str q12, [x0, #1664]
+	WORD $0x3d818c0c // str q12, [x0, #1584]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1640d // ldr q13, [x0, #1424]
+	WORD $0x3dc1500d // ldr q13, [x0, #1344]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81a40c // str q12, [x0, #1680]
+	WORD $0x3d81900c // str q12, [x0, #1600]
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc1580c // ldr q12, [x0, #1376]
+	WORD $0x3dc1440c // ldr q12, [x0, #1296]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
 	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
-	WORD $0x3dc1680d // ldr q13, [x0, #1440]
+	WORD $0x3dc1540d // ldr q13, [x0, #1360]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81ac0c // str q12, [x0, #1712]
+	WORD $0x3d81980c // str q12, [x0, #1632]
 	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
-	WORD $0x3dc1700d // ldr q13, [x0, #1472]
+	WORD $0x3dc15c0d // ldr q13, [x0, #1392]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81b00c // str q12, [x0, #1728]
+	WORD $0x3d819c0c // str q12, [x0, #1648]
 	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
-	WORD $0x3dc1740d // ldr q13, [x0, #1488]
+	WORD $0x3dc1600d // ldr q13, [x0, #1408]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81b40c // str q12, [x0, #1744]
+	WORD $0x3d81a00c // str q12, [x0, #1664]
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc1780c // ldr q12, [x0, #1504]
+	WORD $0x3dc1640c // ldr q12, [x0, #1424]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
 	WORD $0x4e602a8c // saddlp v12.4s, v20.8h
-	WORD $0x3dc1800d // ldr q13, [x0, #1536]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81bc0c // str q12, [x0, #1776]
-	WORD $0x4e602aac // saddlp v12.4s, v21.8h
-	WORD $0x3dc18c0d // ldr q13, [x0, #1584]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81c00c // str q12, [x0, #1792]
-	WORD $0x4e602acc // saddlp v12.4s, v22.8h
-	WORD $0x3dc19c0d // ldr q13, [x0, #1648]
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81c40c // str q12, [x0, #1808]
-	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
 	WORD $0x3dc16c0d // ldr q13, [x0, #1456]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x3d81a80c // str q12, [x0, #1696]
+	WORD $0x4e602aac // saddlp v12.4s, v21.8h
+	WORD $0x3dc1780d // ldr q13, [x0, #1504]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81ac0c // str q12, [x0, #1712]
+	WORD $0x4e602acc // saddlp v12.4s, v22.8h
+	WORD $0x3dc1880d // ldr q13, [x0, #1568]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81b00c // str q12, [x0, #1728]
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x3dc1580d // ldr q13, [x0, #1376]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x3d81940c // str q12, [x0, #1616]
 	WORD $0x4e602b0c // saddlp v12.4s, v24.8h
-	WORD $0x3dc1980d // ldr q13, [x0, #1632]
+	WORD $0x3dc1840d // ldr q13, [x0, #1552]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81cc0c // str q12, [x0, #1840]
+	WORD $0x3d81b80c // str q12, [x0, #1760]
 	WORD $0x4e602b2c // saddlp v12.4s, v25.8h
-	WORD $0x3dc17c0d // ldr q13, [x0, #1520]
+	WORD $0x3dc1680d // ldr q13, [x0, #1440]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81d00c // str q12, [x0, #1856]
+	WORD $0x3d81bc0c // str q12, [x0, #1776]
 	WORD $0x4e602b4c // saddlp v12.4s, v26.8h
 	WORD $0x4eac84a5 // add v5.4s, v5.4s, v12.4s
-	WORD $0x3d81d405 // str q5, [x0, #1872]
+	WORD $0x3d81c005 // str q5, [x0, #1792]
 	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81b805 // str q5, [x0, #1760]
+	WORD $0x3d81a405 // str q5, [x0, #1680]
 	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
-	WORD $0x3dc18806 // ldr q6, [x0, #1568]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81dc05 // str q5, [x0, #1904]
-	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
-	WORD $0x3dc15c06 // ldr q6, [x0, #1392]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81e005 // str q5, [x0, #1920]
-	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
-	WORD $0x3dc19006 // ldr q6, [x0, #1600]
-	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3d81e405 // str q5, [x0, #1936]
-	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
-	WORD $0x3dc19406 // ldr q6, [x0, #1616]
+	WORD $0x3dc17406 // ldr q6, [x0, #1488]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
 	WORD $0x3d81c805 // str q5, [x0, #1824]
+	WORD $0x4e602ba5 // saddlp v5.4s, v29.8h
+	WORD $0x3dc14806 // ldr q6, [x0, #1312]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d81cc05 // str q5, [x0, #1840]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc17c06 // ldr q6, [x0, #1520]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d81d005 // str q5, [x0, #1856]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc18006 // ldr q6, [x0, #1536]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d81b405 // str q5, [x0, #1744]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
@@ -662,9 +662,9 @@ group4:
 	WORD $0x4e602904 // saddlp v4.4s, v8.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e602924 // saddlp v4.4s, v9.8h
-	WORD $0x3dc18405 // ldr q5, [x0, #1552]
+	WORD $0x3dc17005 // ldr q5, [x0, #1472]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d81d804 // str q4, [x0, #1888]
+	WORD $0x3d81c404 // str q4, [x0, #1808]
 	WORD $0x3dc0c1c4 // ldr q4, [x14, #768]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc0c5c5 // ldr q5, [x14, #784]
@@ -758,81 +758,81 @@ group4:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc1e81b // ldr q27, [x0, #1952]
+	WORD $0x3dc1d41b // ldr q27, [x0, #1872]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82340c // str q12, [x0, #2256]
+	WORD $0x3d82200c // str q12, [x0, #2176]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1a00d // ldr q13, [x0, #1664]
+	WORD $0x3dc18c0d // ldr q13, [x0, #1584]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81ec0c // str q12, [x0, #1968]
+	WORD $0x3d81d80c // str q12, [x0, #1888]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1a40d // ldr q13, [x0, #1680]
+	WORD $0x3dc1900d // ldr q13, [x0, #1600]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d81f00c // str q12, [x0, #1984]
+	WORD $0x3d81dc0c // str q12, [x0, #1904]
 	WORD $0x4e602908 // saddlp v8.4s, v8.8h
 	WORD $0x4ea88548 // add v8.4s, v10.4s, v8.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc1ac0c // ldr q12, [x0, #1712]
+	WORD $0x3dc1980c // ldr q12, [x0, #1632]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81f80a // str q10, [x0, #2016]
+	WORD $0x3d81e40a // str q10, [x0, #1936]
 	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1b00c // ldr q12, [x0, #1728]
+	WORD $0x3dc19c0c // ldr q12, [x0, #1648]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d81fc0a // str q10, [x0, #2032]
+	WORD $0x3d81e80a // str q10, [x0, #1952]
 	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc1b40c // ldr q12, [x0, #1744]
+	WORD $0x3dc1a00c // ldr q12, [x0, #1664]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82000a // str q10, [x0, #2048]
+	WORD $0x3d81ec0a // str q10, [x0, #1968]
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4ea98569 // add v9.4s, v11.4s, v9.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc1bc0b // ldr q11, [x0, #1776]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82080a // str q10, [x0, #2080]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc1c00b // ldr q11, [x0, #1792]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d820c0a // str q10, [x0, #2096]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc1c40b // ldr q11, [x0, #1808]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82100a // str q10, [x0, #2112]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
 	WORD $0x3dc1a80b // ldr q11, [x0, #1696]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d81f40a // str q10, [x0, #2000]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc1ac0b // ldr q11, [x0, #1712]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81f80a // str q10, [x0, #2016]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc1b00b // ldr q11, [x0, #1728]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81fc0a // str q10, [x0, #2032]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1940b // ldr q11, [x0, #1616]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81e00a // str q10, [x0, #1920]
 	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc1cc0b // ldr q11, [x0, #1840]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82180a // str q10, [x0, #2144]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc1d00b // ldr q11, [x0, #1856]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d821c0a // str q10, [x0, #2160]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc1d40b // ldr q11, [x0, #1872]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82200a // str q10, [x0, #2176]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc1b80b // ldr q11, [x0, #1760]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82040a // str q10, [x0, #2064]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc1bc0b // ldr q11, [x0, #1776]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82080a // str q10, [x0, #2080]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc1c00b // ldr q11, [x0, #1792]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d820c0a // str q10, [x0, #2096]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc1a40b // ldr q11, [x0, #1680]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81f00a // str q10, [x0, #1984]
 	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc1dc0b // ldr q11, [x0, #1904]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82280a // str q10, [x0, #2208]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc1e00b // ldr q11, [x0, #1920]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d822c0a // str q10, [x0, #2224]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc1e40b // ldr q11, [x0, #1936]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82300a // str q10, [x0, #2240]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
 	WORD $0x3dc1c80b // ldr q11, [x0, #1824]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82140a // str q10, [x0, #2128]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc1cc0b // ldr q11, [x0, #1840]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82180a // str q10, [x0, #2144]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc1d00b // ldr q11, [x0, #1856]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d821c0a // str q10, [x0, #2160]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc1b40b // ldr q11, [x0, #1744]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82000a // str q10, [x0, #2048]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -840,9 +840,9 @@ group4:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc1d805 // ldr q5, [x0, #1888]
+	WORD $0x3dc1c405 // ldr q5, [x0, #1808]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d822404 // str q4, [x0, #2192]
+	WORD $0x3d821004 // str q4, [x0, #2112]
 	WORD $0x3dc0d1c4 // ldr q4, [x14, #832]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc0d5c5 // ldr q5, [x14, #848]
@@ -936,81 +936,81 @@ group4:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2341b // ldr q27, [x0, #2256]
+	WORD $0x3dc2201b // ldr q27, [x0, #2176]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82800c // str q12, [x0, #2560]
+	WORD $0x3d826c0c // str q12, [x0, #2480]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1ec0d // ldr q13, [x0, #1968]
+	WORD $0x3dc1d80d // ldr q13, [x0, #1888]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82380c // str q12, [x0, #2272]
+	WORD $0x3d82240c // str q12, [x0, #2192]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc1f00d // ldr q13, [x0, #1984]
+	WORD $0x3dc1dc0d // ldr q13, [x0, #1904]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d823c0c // str q12, [x0, #2288]
+	WORD $0x3d82280c // str q12, [x0, #2208]
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc1f80c // ldr q12, [x0, #2016]
+	WORD $0x3dc1e40c // ldr q12, [x0, #1936]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82440a // str q10, [x0, #2320]
+	WORD $0x3d82300a // str q10, [x0, #2240]
 	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc1fc0c // ldr q12, [x0, #2032]
+	WORD $0x3dc1e80c // ldr q12, [x0, #1952]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82480a // str q10, [x0, #2336]
+	WORD $0x3d82340a // str q10, [x0, #2256]
 	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc2000c // ldr q12, [x0, #2048]
+	WORD $0x3dc1ec0c // ldr q12, [x0, #1968]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d824c0a // str q10, [x0, #2352]
+	WORD $0x3d82380a // str q10, [x0, #2272]
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc2080b // ldr q11, [x0, #2080]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82540a // str q10, [x0, #2384]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc20c0b // ldr q11, [x0, #2096]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82580a // str q10, [x0, #2400]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc2100b // ldr q11, [x0, #2112]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d825c0a // str q10, [x0, #2416]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
 	WORD $0x3dc1f40b // ldr q11, [x0, #2000]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82400a // str q10, [x0, #2304]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc1f80b // ldr q11, [x0, #2016]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82440a // str q10, [x0, #2320]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc1fc0b // ldr q11, [x0, #2032]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82480a // str q10, [x0, #2336]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1e00b // ldr q11, [x0, #1920]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d822c0a // str q10, [x0, #2224]
 	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc2180b // ldr q11, [x0, #2144]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82640a // str q10, [x0, #2448]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc21c0b // ldr q11, [x0, #2160]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82680a // str q10, [x0, #2464]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc2200b // ldr q11, [x0, #2176]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d826c0a // str q10, [x0, #2480]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc2040b // ldr q11, [x0, #2064]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82500a // str q10, [x0, #2368]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc2080b // ldr q11, [x0, #2080]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82540a // str q10, [x0, #2384]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc20c0b // ldr q11, [x0, #2096]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82580a // str q10, [x0, #2400]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc1f00b // ldr q11, [x0, #1984]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d823c0a // str q10, [x0, #2288]
 	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2280b // ldr q11, [x0, #2208]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82740a // str q10, [x0, #2512]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc22c0b // ldr q11, [x0, #2224]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82780a // str q10, [x0, #2528]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc2300b // ldr q11, [x0, #2240]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d827c0a // str q10, [x0, #2544]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
 	WORD $0x3dc2140b // ldr q11, [x0, #2128]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82600a // str q10, [x0, #2432]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc2180b // ldr q11, [x0, #2144]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82640a // str q10, [x0, #2448]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc21c0b // ldr q11, [x0, #2160]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82680a // str q10, [x0, #2464]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc2000b // ldr q11, [x0, #2048]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d824c0a // str q10, [x0, #2352]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -1018,9 +1018,9 @@ group4:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc22405 // ldr q5, [x0, #2192]
+	WORD $0x3dc21005 // ldr q5, [x0, #2112]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d827004 // str q4, [x0, #2496]
+	WORD $0x3d825c04 // str q4, [x0, #2416]
 	WORD $0x3dc0e1c4 // ldr q4, [x14, #896]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc0e5c5 // ldr q5, [x14, #912]
@@ -1114,81 +1114,81 @@ group4:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2801b // ldr q27, [x0, #2560]
+	WORD $0x3dc26c1b // ldr q27, [x0, #2480]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d82cc0c // str q12, [x0, #2864]
+	WORD $0x3d82b80c // str q12, [x0, #2784]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc2380d // ldr q13, [x0, #2272]
+	WORD $0x3dc2240d // ldr q13, [x0, #2192]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82840c // str q12, [x0, #2576]
+	WORD $0x3d82700c // str q12, [x0, #2496]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc23c0d // ldr q13, [x0, #2288]
+	WORD $0x3dc2280d // ldr q13, [x0, #2208]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82880c // str q12, [x0, #2592]
+	WORD $0x3d82740c // str q12, [x0, #2512]
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc2440c // ldr q12, [x0, #2320]
+	WORD $0x3dc2300c // ldr q12, [x0, #2240]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82900a // str q10, [x0, #2624]
+	WORD $0x3d827c0a // str q10, [x0, #2544]
 	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc2480c // ldr q12, [x0, #2336]
+	WORD $0x3dc2340c // ldr q12, [x0, #2256]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82940a // str q10, [x0, #2640]
+	WORD $0x3d82800a // str q10, [x0, #2560]
 	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc24c0c // ldr q12, [x0, #2352]
+	WORD $0x3dc2380c // ldr q12, [x0, #2272]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82980a // str q10, [x0, #2656]
+	WORD $0x3d82840a // str q10, [x0, #2576]
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc2540b // ldr q11, [x0, #2384]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a00a // str q10, [x0, #2688]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc2580b // ldr q11, [x0, #2400]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a40a // str q10, [x0, #2704]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc25c0b // ldr q11, [x0, #2416]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82a80a // str q10, [x0, #2720]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
 	WORD $0x3dc2400b // ldr q11, [x0, #2304]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d828c0a // str q10, [x0, #2608]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc2440b // ldr q11, [x0, #2320]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82900a // str q10, [x0, #2624]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc2480b // ldr q11, [x0, #2336]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82940a // str q10, [x0, #2640]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc22c0b // ldr q11, [x0, #2224]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82780a // str q10, [x0, #2528]
 	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc2640b // ldr q11, [x0, #2448]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82b00a // str q10, [x0, #2752]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc2680b // ldr q11, [x0, #2464]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82b40a // str q10, [x0, #2768]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc26c0b // ldr q11, [x0, #2480]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82b80a // str q10, [x0, #2784]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc2500b // ldr q11, [x0, #2368]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d829c0a // str q10, [x0, #2672]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc2540b // ldr q11, [x0, #2384]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82a00a // str q10, [x0, #2688]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc2580b // ldr q11, [x0, #2400]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82a40a // str q10, [x0, #2704]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc23c0b // ldr q11, [x0, #2288]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82880a // str q10, [x0, #2592]
 	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2740b // ldr q11, [x0, #2512]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82c00a // str q10, [x0, #2816]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2780b // ldr q11, [x0, #2528]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82c40a // str q10, [x0, #2832]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc27c0b // ldr q11, [x0, #2544]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82c80a // str q10, [x0, #2848]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
 	WORD $0x3dc2600b // ldr q11, [x0, #2432]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82ac0a // str q10, [x0, #2736]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc2640b // ldr q11, [x0, #2448]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82b00a // str q10, [x0, #2752]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc2680b // ldr q11, [x0, #2464]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82b40a // str q10, [x0, #2768]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc24c0b // ldr q11, [x0, #2352]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82980a // str q10, [x0, #2656]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -1196,9 +1196,9 @@ group4:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc27005 // ldr q5, [x0, #2496]
+	WORD $0x3dc25c05 // ldr q5, [x0, #2416]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d82bc04 // str q4, [x0, #2800]
+	WORD $0x3d82a804 // str q4, [x0, #2720]
 	WORD $0x3dc0f1c4 // ldr q4, [x14, #960]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc0f5c5 // ldr q5, [x14, #976]
@@ -1292,81 +1292,81 @@ group4:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc2cc1b // ldr q27, [x0, #2864]
+	WORD $0x3dc2b81b // ldr q27, [x0, #2784]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
-	WORD $0x3d83180c // str q12, [x0, #3168]
+	WORD $0x3d83040c // str q12, [x0, #3088]
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc2840d // ldr q13, [x0, #2576]
+	WORD $0x3dc2700d // ldr q13, [x0, #2496]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82d00c // str q12, [x0, #2880]
+	WORD $0x3d82bc0c // str q12, [x0, #2800]
 	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
-	WORD $0x3dc2880d // ldr q13, [x0, #2592]
+	WORD $0x3dc2740d // ldr q13, [x0, #2512]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x3d82d40c // str q12, [x0, #2896]
+	WORD $0x3d82c00c // str q12, [x0, #2816]
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc2900c // ldr q12, [x0, #2624]
+	WORD $0x3dc27c0c // ldr q12, [x0, #2544]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82dc0a // str q10, [x0, #2928]
+	WORD $0x3d82c80a // str q10, [x0, #2848]
 	WORD $0x4e602a2a // saddlp v10.4s, v17.8h
-	WORD $0x3dc2940c // ldr q12, [x0, #2640]
+	WORD $0x3dc2800c // ldr q12, [x0, #2560]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82e00a // str q10, [x0, #2944]
+	WORD $0x3d82cc0a // str q10, [x0, #2864]
 	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x3dc2980c // ldr q12, [x0, #2656]
+	WORD $0x3dc2840c // ldr q12, [x0, #2576]
 	WORD $0x4eaa858a // add v10.4s, v12.4s, v10.4s
-	WORD $0x3d82e40a // str q10, [x0, #2960]
+	WORD $0x3d82d00a // str q10, [x0, #2880]
 	WORD $0x4e60296a // saddlp v10.4s, v11.8h
 	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
 	WORD $0x4e602a8a // saddlp v10.4s, v20.8h
-	WORD $0x3dc2a00b // ldr q11, [x0, #2688]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82ec0a // str q10, [x0, #2992]
-	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
-	WORD $0x3dc2a40b // ldr q11, [x0, #2704]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82f00a // str q10, [x0, #3008]
-	WORD $0x4e602aca // saddlp v10.4s, v22.8h
-	WORD $0x3dc2a80b // ldr q11, [x0, #2720]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82f40a // str q10, [x0, #3024]
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
 	WORD $0x3dc28c0b // ldr q11, [x0, #2608]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82d80a // str q10, [x0, #2912]
+	WORD $0x4e602aaa // saddlp v10.4s, v21.8h
+	WORD $0x3dc2900b // ldr q11, [x0, #2624]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82dc0a // str q10, [x0, #2928]
+	WORD $0x4e602aca // saddlp v10.4s, v22.8h
+	WORD $0x3dc2940b // ldr q11, [x0, #2640]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82e00a // str q10, [x0, #2944]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc2780b // ldr q11, [x0, #2528]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82c40a // str q10, [x0, #2832]
 	WORD $0x4e602b0a // saddlp v10.4s, v24.8h
-	WORD $0x3dc2b00b // ldr q11, [x0, #2752]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d82fc0a // str q10, [x0, #3056]
-	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
-	WORD $0x3dc2b40b // ldr q11, [x0, #2768]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d83000a // str q10, [x0, #3072]
-	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
-	WORD $0x3dc2b80b // ldr q11, [x0, #2784]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d83040a // str q10, [x0, #3088]
-	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
 	WORD $0x3dc29c0b // ldr q11, [x0, #2672]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82e80a // str q10, [x0, #2976]
+	WORD $0x4e602b2a // saddlp v10.4s, v25.8h
+	WORD $0x3dc2a00b // ldr q11, [x0, #2688]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82ec0a // str q10, [x0, #2992]
+	WORD $0x4e602b4a // saddlp v10.4s, v26.8h
+	WORD $0x3dc2a40b // ldr q11, [x0, #2704]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82f00a // str q10, [x0, #3008]
+	WORD $0x4e602a6a // saddlp v10.4s, v19.8h
+	WORD $0x3dc2880b // ldr q11, [x0, #2592]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82d40a // str q10, [x0, #2896]
 	WORD $0x4e602b8a // saddlp v10.4s, v28.8h
-	WORD $0x3dc2c00b // ldr q11, [x0, #2816]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d830c0a // str q10, [x0, #3120]
-	WORD $0x4e602baa // saddlp v10.4s, v29.8h
-	WORD $0x3dc2c40b // ldr q11, [x0, #2832]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d83100a // str q10, [x0, #3136]
-	WORD $0x4e602bca // saddlp v10.4s, v30.8h
-	WORD $0x3dc2c80b // ldr q11, [x0, #2848]
-	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
-	WORD $0x3d83140a // str q10, [x0, #3152]
-	WORD $0x4e602aea // saddlp v10.4s, v23.8h
 	WORD $0x3dc2ac0b // ldr q11, [x0, #2736]
 	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
 	WORD $0x3d82f80a // str q10, [x0, #3040]
+	WORD $0x4e602baa // saddlp v10.4s, v29.8h
+	WORD $0x3dc2b00b // ldr q11, [x0, #2752]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82fc0a // str q10, [x0, #3056]
+	WORD $0x4e602bca // saddlp v10.4s, v30.8h
+	WORD $0x3dc2b40b // ldr q11, [x0, #2768]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d83000a // str q10, [x0, #3072]
+	WORD $0x4e602aea // saddlp v10.4s, v23.8h
+	WORD $0x3dc2980b // ldr q11, [x0, #2656]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d82e40a // str q10, [x0, #2960]
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
 	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
@@ -1374,9 +1374,9 @@ group4:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc2bc05 // ldr q5, [x0, #2800]
+	WORD $0x3dc2a805 // ldr q5, [x0, #2720]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d830804 // str q4, [x0, #3104]
+	WORD $0x3d82f404 // str q4, [x0, #3024]
 	WORD $0x3dc101c4 // ldr q4, [x14, #1024]
 	WORD $0x6e201c84 // eor v4.16b, v4.16b, v0.16b
 	WORD $0x3dc105c5 // ldr q5, [x14, #1040]
@@ -1470,62 +1470,62 @@ group4:
 	WORD $0x4e3bc0e7 // smull2 v7.8h, v7.16b, v27.16b
 	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x3dc3181b // ldr q27, [x0, #3168]
+	WORD $0x3dc3041b // ldr q27, [x0, #3088]
 	WORD $0x4eac876c // add v12.4s, v27.4s, v12.4s
 	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x3dc2d01b // ldr q27, [x0, #2880]
+	WORD $0x3dc2bc1b // ldr q27, [x0, #2800]
 	WORD $0x4ead876d // add v13.4s, v27.4s, v13.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc2d41b // ldr q27, [x0, #2896]
+	WORD $0x3dc2c01b // ldr q27, [x0, #2816]
 	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
 	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x3dc2dc10 // ldr q16, [x0, #2928]
+	WORD $0x3dc2c810 // ldr q16, [x0, #2848]
 	WORD $0x4eaa860a // add v10.4s, v16.4s, v10.4s
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc2e011 // ldr q17, [x0, #2944]
+	WORD $0x3dc2cc11 // ldr q17, [x0, #2864]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
-	WORD $0x3dc2e412 // ldr q18, [x0, #2960]
+	WORD $0x3dc2d012 // ldr q18, [x0, #2880]
 	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
 	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
 	WORD $0x4e602a8b // saddlp v11.4s, v20.8h
-	WORD $0x3dc2ec12 // ldr q18, [x0, #2992]
+	WORD $0x3dc2d812 // ldr q18, [x0, #2912]
 	WORD $0x4eab864b // add v11.4s, v18.4s, v11.4s
 	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
-	WORD $0x3dc2f014 // ldr q20, [x0, #3008]
+	WORD $0x3dc2dc14 // ldr q20, [x0, #2928]
 	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
 	WORD $0x4e602ad4 // saddlp v20.4s, v22.8h
-	WORD $0x3dc2f415 // ldr q21, [x0, #3024]
+	WORD $0x3dc2e015 // ldr q21, [x0, #2944]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
-	WORD $0x3dc2d815 // ldr q21, [x0, #2912]
+	WORD $0x3dc2c415 // ldr q21, [x0, #2832]
 	WORD $0x4eaf86af // add v15.4s, v21.4s, v15.4s
 	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
-	WORD $0x3dc2fc16 // ldr q22, [x0, #3056]
+	WORD $0x3dc2e816 // ldr q22, [x0, #2976]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
-	WORD $0x3dc30018 // ldr q24, [x0, #3072]
+	WORD $0x3dc2ec18 // ldr q24, [x0, #2992]
 	WORD $0x4eb68716 // add v22.4s, v24.4s, v22.4s
 	WORD $0x4e602b58 // saddlp v24.4s, v26.8h
-	WORD $0x3dc30419 // ldr q25, [x0, #3088]
+	WORD $0x3dc2f019 // ldr q25, [x0, #3008]
 	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
 	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
-	WORD $0x3dc2e819 // ldr q25, [x0, #2976]
+	WORD $0x3dc2d419 // ldr q25, [x0, #2896]
 	WORD $0x4eb38733 // add v19.4s, v25.4s, v19.4s
 	WORD $0x4e602b99 // saddlp v25.4s, v28.8h
-	WORD $0x3dc30c1a // ldr q26, [x0, #3120]
+	WORD $0x3dc2f81a // ldr q26, [x0, #3040]
 	WORD $0x4eb98759 // add v25.4s, v26.4s, v25.4s
 	WORD $0x4e602bba // saddlp v26.4s, v29.8h
-	WORD $0x3dc3101b // ldr q27, [x0, #3136]
+	WORD $0x3dc2fc1b // ldr q27, [x0, #3056]
 	WORD $0x4eba877a // add v26.4s, v27.4s, v26.4s
 	WORD $0x4e602bdb // saddlp v27.4s, v30.8h
-	WORD $0x3dc3141c // ldr q28, [x0, #3152]
+	WORD $0x3dc3001c // ldr q28, [x0, #3072]
 	WORD $0x4ebb879b // add v27.4s, v28.4s, v27.4s
 	WORD $0x4e602af7 // saddlp v23.4s, v23.8h
-	WORD $0x3dc2f81c // ldr q28, [x0, #3040]
+	WORD $0x3dc2e41c // ldr q28, [x0, #2960]
 	WORD $0x4eb78797 // add v23.4s, v28.4s, v23.4s
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48421 // add v1.4s, v1.4s, v4.4s
@@ -1534,251 +1534,251 @@ group4:
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
-	WORD $0x3dc30805 // ldr q5, [x0, #3104]
+	WORD $0x3dc2f405 // ldr q5, [x0, #3024]
 	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
 	WORD $0x4e21d985 // scvtf v5.4s, v12.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x3dc011c6 // ldr q6, [x14, #64]
-	WORD $0x3dc10407 // ldr q7, [x0, #1040]
+	WORD $0x3dc0f007 // ldr q7, [x0, #960]
 	WORD $0x4e26cca7 // fmla v7.4s, v5.4s, v6.4s
-	WORD $0x3d810407 // str q7, [x0, #1040]
+	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x4e21d9a5 // scvtf v5.4s, v13.4s
 	WORD $0x3dc015c7 // ldr q7, [x14, #80]
-	WORD $0x3dc1000c // ldr q12, [x0, #1024]
+	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
 	WORD $0x4e27ccac // fmla v12.4s, v5.4s, v7.4s
-	WORD $0x3d81000c // str q12, [x0, #1024]
+	WORD $0x3d80ec0c // str q12, [x0, #944]
 	WORD $0x4e21d9c5 // scvtf v5.4s, v14.4s
 	WORD $0x3dc019cc // ldr q12, [x14, #96]
-	WORD $0x3dc0fc0d // ldr q13, [x0, #1008]
+	WORD $0x3dc0e80d // ldr q13, [x0, #928]
 	WORD $0x4e2cccad // fmla v13.4s, v5.4s, v12.4s
-	WORD $0x3d80fc0d // str q13, [x0, #1008]
+	WORD $0x3d80e80d // str q13, [x0, #928]
 	WORD $0x4e21d905 // scvtf v5.4s, v8.4s
 	WORD $0x3dc01dc8 // ldr q8, [x14, #112]
-	WORD $0x3dc0f80d // ldr q13, [x0, #992]
+	WORD $0x3dc0e40d // ldr q13, [x0, #912]
 	WORD $0x4e28ccad // fmla v13.4s, v5.4s, v8.4s
-	WORD $0x3d80f80d // str q13, [x0, #992]
+	WORD $0x3d80e40d // str q13, [x0, #912]
 	WORD $0x4e21d945 // scvtf v5.4s, v10.4s
-	WORD $0x3dc0f40a // ldr q10, [x0, #976]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
 	WORD $0x4e26ccaa // fmla v10.4s, v5.4s, v6.4s
-	WORD $0x3d80f40a // str q10, [x0, #976]
+	WORD $0x3d80e00a // str q10, [x0, #896]
 	WORD $0x4e21da05 // scvtf v5.4s, v16.4s
-	WORD $0x3dc0f00a // ldr q10, [x0, #960]
+	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
 	WORD $0x4e27ccaa // fmla v10.4s, v5.4s, v7.4s
-	WORD $0x3d80f00a // str q10, [x0, #960]
+	WORD $0x3d80dc0a // str q10, [x0, #880]
 	WORD $0x4e21da25 // scvtf v5.4s, v17.4s
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc0d80a // ldr q10, [x0, #864]
 	WORD $0x4e2cccaa // fmla v10.4s, v5.4s, v12.4s
-	WORD $0x3d80ec0a // str q10, [x0, #944]
+	WORD $0x3d80d80a // str q10, [x0, #864]
 	WORD $0x4e21d925 // scvtf v5.4s, v9.4s
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80e809 // str q9, [x0, #928]
-	WORD $0x4e21d965 // scvtf v5.4s, v11.4s
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
-	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
-	WORD $0x3d80e409 // str q9, [x0, #912]
-	WORD $0x4e21da45 // scvtf v5.4s, v18.4s
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
-	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
-	WORD $0x3d80e009 // str q9, [x0, #896]
-	WORD $0x4e21da85 // scvtf v5.4s, v20.4s
-	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
-	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
-	WORD $0x3d80dc09 // str q9, [x0, #880]
-	WORD $0x4e21d9e5 // scvtf v5.4s, v15.4s
-	WORD $0x3dc0d809 // ldr q9, [x0, #864]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80d809 // str q9, [x0, #864]
-	WORD $0x4e21daa5 // scvtf v5.4s, v21.4s
 	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
+	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
 	WORD $0x3d80d409 // str q9, [x0, #848]
-	WORD $0x4e21dac5 // scvtf v5.4s, v22.4s
+	WORD $0x4e21d965 // scvtf v5.4s, v11.4s
 	WORD $0x3dc0d009 // ldr q9, [x0, #832]
-	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
-	WORD $0x3d80d009 // str q9, [x0, #832]
-	WORD $0x4e21db05 // scvtf v5.4s, v24.4s
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
-	WORD $0x3d80cc09 // str q9, [x0, #816]
-	WORD $0x4e21da65 // scvtf v5.4s, v19.4s
-	WORD $0x3dc0c809 // ldr q9, [x0, #800]
-	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
-	WORD $0x3d80c809 // str q9, [x0, #800]
-	WORD $0x4e21db25 // scvtf v5.4s, v25.4s
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
-	WORD $0x3d80c409 // str q9, [x0, #784]
-	WORD $0x4e21db45 // scvtf v5.4s, v26.4s
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3d80d009 // str q9, [x0, #832]
+	WORD $0x4e21da45 // scvtf v5.4s, v18.4s
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
 	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
-	WORD $0x3d80c009 // str q9, [x0, #768]
-	WORD $0x4e21db65 // scvtf v5.4s, v27.4s
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3d80cc09 // str q9, [x0, #816]
+	WORD $0x4e21da85 // scvtf v5.4s, v20.4s
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
 	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
-	WORD $0x3d80bc09 // str q9, [x0, #752]
-	WORD $0x4e21dae5 // scvtf v5.4s, v23.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3d80c809 // str q9, [x0, #800]
+	WORD $0x4e21d9e5 // scvtf v5.4s, v15.4s
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
+	WORD $0x3d80c409 // str q9, [x0, #784]
+	WORD $0x4e21daa5 // scvtf v5.4s, v21.4s
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
+	WORD $0x3d80c009 // str q9, [x0, #768]
+	WORD $0x4e21dac5 // scvtf v5.4s, v22.4s
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
+	WORD $0x3d80bc09 // str q9, [x0, #752]
+	WORD $0x4e21db05 // scvtf v5.4s, v24.4s
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
 	WORD $0x3d80b809 // str q9, [x0, #736]
+	WORD $0x4e21da65 // scvtf v5.4s, v19.4s
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
+	WORD $0x3d80b409 // str q9, [x0, #720]
+	WORD $0x4e21db25 // scvtf v5.4s, v25.4s
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x4e26cca9 // fmla v9.4s, v5.4s, v6.4s
+	WORD $0x3d80b009 // str q9, [x0, #704]
+	WORD $0x4e21db45 // scvtf v5.4s, v26.4s
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x4e27cca9 // fmla v9.4s, v5.4s, v7.4s
+	WORD $0x3d80ac09 // str q9, [x0, #688]
+	WORD $0x4e21db65 // scvtf v5.4s, v27.4s
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x4e2ccca9 // fmla v9.4s, v5.4s, v12.4s
+	WORD $0x3d80a809 // str q9, [x0, #672]
+	WORD $0x4e21dae5 // scvtf v5.4s, v23.4s
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x4e28cca9 // fmla v9.4s, v5.4s, v8.4s
+	WORD $0x3d80a409 // str q9, [x0, #656]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x4e26cc25 // fmla v5.4s, v1.4s, v6.4s
-	WORD $0x3d80b405 // str q5, [x0, #720]
+	WORD $0x3d80a005 // str q5, [x0, #640]
 	WORD $0x4e21d841 // scvtf v1.4s, v2.4s
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
 	WORD $0x4e27cc22 // fmla v2.4s, v1.4s, v7.4s
-	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0x3d809c02 // str q2, [x0, #624]
 	WORD $0x4e21d861 // scvtf v1.4s, v3.4s
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x4e2ccc22 // fmla v2.4s, v1.4s, v12.4s
-	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x3d809802 // str q2, [x0, #608]
 	WORD $0x4e21d881 // scvtf v1.4s, v4.4s
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
 	WORD $0x4e28cc22 // fmla v2.4s, v1.4s, v8.4s
-	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x3d809402 // str q2, [x0, #592]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc10402 // ldr q2, [x0, #1040]
+	WORD $0x3dc0f002 // ldr q2, [x0, #960]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00163 // ldr q3, [x11, #0]
-	WORD $0x3dc09404 // ldr q4, [x0, #592]
+	WORD $0x3dc08404 // ldr q4, [x0, #528]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
-	WORD $0x3d809404 // str q4, [x0, #592]
-	WORD $0x3dc10002 // ldr q2, [x0, #1024]
+	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0x3dc0ec02 // ldr q2, [x0, #944]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00564 // ldr q4, [x11, #16]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
 	WORD $0x4e24cc45 // fmla v5.4s, v2.4s, v4.4s
-	WORD $0x3d809c05 // str q5, [x0, #624]
-	WORD $0x3dc0fc02 // ldr q2, [x0, #1008]
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x3dc0e802 // ldr q2, [x0, #928]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00965 // ldr q5, [x11, #32]
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
-	WORD $0x3d80a006 // str q6, [x0, #640]
-	WORD $0x3dc0f802 // ldr q2, [x0, #992]
+	WORD $0x3d808c06 // str q6, [x0, #560]
+	WORD $0x3dc0e402 // ldr q2, [x0, #912]
 	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
 	WORD $0x3dc00d62 // ldr q2, [x11, #48]
-	WORD $0x3dc0a406 // ldr q6, [x0, #656]
-	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
-	WORD $0x3d80a406 // str q6, [x0, #656]
-	WORD $0x91089181 // add x1, x12, #548
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc0f006 // ldr q6, [x0, #960]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc0ec06 // ldr q6, [x0, #944]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc0e806 // ldr q6, [x0, #928]
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
 	WORD $0x3dc09006 // ldr q6, [x0, #576]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
 	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0e406 // ldr q6, [x0, #912]
-	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x3dc0e006 // ldr q6, [x0, #896]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x3dc0d806 // ldr q6, [x0, #864]
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x3dc07806 // ldr q6, [x0, #480]
-	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
-	WORD $0x3d807806 // str q6, [x0, #480]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0d406 // ldr q6, [x0, #848]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc08006 // ldr q6, [x0, #512]
+	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
+	WORD $0x3d808006 // str q6, [x0, #512]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0d006 // ldr q6, [x0, #832]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x3dc0c806 // ldr q6, [x0, #800]
-	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x3dc06806 // ldr q6, [x0, #416]
-	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
-	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x91164181 // add x1, x12, #1424
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
+	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
+	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x3dc0c006 // ldr q6, [x0, #768]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
 	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
 	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
-	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc04407 // ldr q7, [x0, #272]
+	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4e24ccc7 // fmla v7.4s, v6.4s, v4.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e25ccc7 // fmla v7.4s, v6.4s, v5.4s
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4e22cc26 // fmla v6.4s, v1.4s, v2.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
 	WORD $0x911ad181 // add x1, x12, #1716
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x6e21dcc6 // fmul v6.4s, v6.4s, v1.4s
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
 	WORD $0x4e23ccc7 // fmla v7.4s, v6.4s, v3.4s
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
+	WORD $0x3d803407 // str q7, [x0, #208]
+	WORD $0x3dc09c03 // ldr q3, [x0, #624]
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
-	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x4e24cc66 // fmla v6.4s, v3.4s, v4.4s
-	WORD $0x3d804006 // str q6, [x0, #256]
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
+	WORD $0x3d803806 // str q6, [x0, #224]
+	WORD $0x3dc09803 // ldr q3, [x0, #608]
 	WORD $0x6e21dc63 // fmul v3.4s, v3.4s, v1.4s
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e25cc64 // fmla v4.4s, v3.4s, v5.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0x3dc0a803 // ldr q3, [x0, #672]
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc09403 // ldr q3, [x0, #592]
 	WORD $0x6e21dc61 // fmul v1.4s, v3.4s, v1.4s
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1790,20 +1790,7 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
-	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc09c01 // ldr q1, [x0, #624]
-	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc0a001 // ldr q1, [x0, #640]
-	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc0a401 // ldr q1, [x0, #656]
-	WORD $0x3d800d41 // str q1, [x10, #48]
-	WORD $0x9100052a // add x10, x9, #1
-	WORD $0x9b047d4a // mul x10, x10, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
 	WORD $0x3d800141 // str q1, [x10, #0]
 	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x3d800541 // str q1, [x10, #16]
@@ -1811,68 +1798,80 @@ block3_end:
 	WORD $0x3d800941 // str q1, [x10, #32]
 	WORD $0x3dc09001 // ldr q1, [x0, #576]
 	WORD $0x3d800d41 // str q1, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3d800141 // str q1, [x10, #0]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3d800541 // str q1, [x10, #16]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3d800941 // str q1, [x10, #32]
+	WORD $0x3dc08001 // ldr q1, [x0, #512]
+	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06c01 // ldr q1, [x0, #432]
+	WORD $0x3dc06401 // ldr q1, [x0, #400]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc07001 // ldr q1, [x0, #448]
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc07401 // ldr q1, [x0, #464]
+	WORD $0x3dc06c01 // ldr q1, [x0, #432]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc07001 // ldr q1, [x0, #448]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91000d2a // add x10, x9, #3
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05c01 // ldr q1, [x0, #368]
+	WORD $0x3dc05401 // ldr q1, [x0, #336]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc06001 // ldr q1, [x0, #384]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc06401 // ldr q1, [x0, #400]
+	WORD $0x3dc05c01 // ldr q1, [x0, #368]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x3dc06001 // ldr q1, [x0, #384]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x9100112a // add x10, x9, #4
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
 	WORD $0x3d800141 // str q1, [x10, #0]
-	WORD $0x3dc05001 // ldr q1, [x0, #320]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
 	WORD $0x3d800541 // str q1, [x10, #16]
-	WORD $0x3dc05401 // ldr q1, [x0, #336]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
 	WORD $0x3d800941 // str q1, [x10, #32]
-	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc05001 // ldr q1, [x0, #320]
 	WORD $0x3d800d41 // str q1, [x10, #48]
 	WORD $0x91001529 // add x9, x9, #5
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
 	WORD $0x3d800121 // str q1, [x9, #0]
-	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
 	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
 	WORD $0x3d800921 // str q1, [x9, #32]
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x3d800d21 // str q1, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9410806 // ldr x6, [x0, #528]
+	WORD $0xf9461c06 // ldr x6, [x0, #3128]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9010806 // str x6, [x0, #528]
-	WORD $0xf9410806 // ldr x6, [x0, #528]
-	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0xf9061c06 // str x6, [x0, #3128]
+	WORD $0xf9461807 // ldr x7, [x0, #3120]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

@@ -6,12 +6,12 @@
 TEXT ·matmulunpacked_mxfp4_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901e002 // str x2, [x0, #960]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf901e405 // str x5, [x0, #968]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91001486 // add x6, x4, #5
 	WORD $0xd2955567 // movz x7, #43691
@@ -32,11 +32,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941e00a // ldr x10, [x0, #960]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf941e40b // ldr x11, [x0, #968]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -48,53 +48,53 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808c00 // str q0, [x0, #560]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809000 // str q0, [x0, #576]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807c00 // str q0, [x0, #496]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808000 // str q0, [x0, #512]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d807c00 // str q0, [x0, #496]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d808000 // str q0, [x0, #512]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -559,61 +559,61 @@ block3:
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4ea38703 // add v3.4s, v24.4s, v3.4s
 	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
-	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0x4ea78705 // add v5.4s, v24.4s, v7.4s
-	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
-	WORD $0x3d80ec01 // str q1, [x0, #944]
+	WORD $0x3d80e401 // str q1, [x0, #912]
 	WORD $0x910131e1 // add x1, x15, #76
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eaa8425 // add v5.4s, v1.4s, v10.4s
-	WORD $0x3d80e805 // str q5, [x0, #928]
-	WORD $0x4eab8425 // add v5.4s, v1.4s, v11.4s
-	WORD $0x3d80e405 // str q5, [x0, #912]
-	WORD $0x4eac8425 // add v5.4s, v1.4s, v12.4s
 	WORD $0x3d80e005 // str q5, [x0, #896]
+	WORD $0x4eab8425 // add v5.4s, v1.4s, v11.4s
+	WORD $0x3d80dc05 // str q5, [x0, #880]
+	WORD $0x4eac8425 // add v5.4s, v1.4s, v12.4s
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
-	WORD $0x3d80dc01 // str q1, [x0, #880]
+	WORD $0x3d80d401 // str q1, [x0, #848]
 	WORD $0x9101d1e1 // add x1, x15, #116
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eae8425 // add v5.4s, v1.4s, v14.4s
-	WORD $0x3d80d805 // str q5, [x0, #864]
-	WORD $0x4eaf8425 // add v5.4s, v1.4s, v15.4s
-	WORD $0x3d80d405 // str q5, [x0, #848]
-	WORD $0x4eb08425 // add v5.4s, v1.4s, v16.4s
 	WORD $0x3d80d005 // str q5, [x0, #832]
+	WORD $0x4eaf8425 // add v5.4s, v1.4s, v15.4s
+	WORD $0x3d80cc05 // str q5, [x0, #816]
+	WORD $0x4eb08425 // add v5.4s, v1.4s, v16.4s
+	WORD $0x3d80c805 // str q5, [x0, #800]
 	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
-	WORD $0x3d80cc01 // str q1, [x0, #816]
+	WORD $0x3d80c401 // str q1, [x0, #784]
 	WORD $0x910271e1 // add x1, x15, #156
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb28425 // add v5.4s, v1.4s, v18.4s
-	WORD $0x3d80c805 // str q5, [x0, #800]
-	WORD $0x4eb38425 // add v5.4s, v1.4s, v19.4s
-	WORD $0x3d80c405 // str q5, [x0, #784]
-	WORD $0x4eb48425 // add v5.4s, v1.4s, v20.4s
 	WORD $0x3d80c005 // str q5, [x0, #768]
+	WORD $0x4eb38425 // add v5.4s, v1.4s, v19.4s
+	WORD $0x3d80bc05 // str q5, [x0, #752]
+	WORD $0x4eb48425 // add v5.4s, v1.4s, v20.4s
+	WORD $0x3d80b805 // str q5, [x0, #736]
 	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
-	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x3d80b401 // str q1, [x0, #720]
 	WORD $0x910311e1 // add x1, x15, #196
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb58425 // add v5.4s, v1.4s, v21.4s
-	WORD $0x3d80b805 // str q5, [x0, #736]
-	WORD $0x4eb68425 // add v5.4s, v1.4s, v22.4s
-	WORD $0x3d80b405 // str q5, [x0, #720]
-	WORD $0x4eb78425 // add v5.4s, v1.4s, v23.4s
 	WORD $0x3d80b005 // str q5, [x0, #704]
+	WORD $0x4eb68425 // add v5.4s, v1.4s, v22.4s
+	WORD $0x3d80ac05 // str q5, [x0, #688]
+	WORD $0x4eb78425 // add v5.4s, v1.4s, v23.4s
+	WORD $0x3d80a805 // str q5, [x0, #672]
 	WORD $0x4eb18421 // add v1.4s, v1.4s, v17.4s
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d80a401 // str q1, [x0, #656]
 	WORD $0x9103b1e1 // add x1, x15, #236
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d80a800 // str q0, [x0, #672]
-	WORD $0x4ea28420 // add v0.4s, v1.4s, v2.4s
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x4ea48420 // add v0.4s, v1.4s, v4.4s
 	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x4ea68420 // add v0.4s, v1.4s, v6.4s
+	WORD $0x4ea28420 // add v0.4s, v1.4s, v2.4s
 	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x4ea48420 // add v0.4s, v1.4s, v4.4s
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x4ea68420 // add v0.4s, v1.4s, v6.4s
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0x3dc051c0 // ldr q0, [x14, #320]
 	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
@@ -1041,73 +1041,73 @@ block3:
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x3dc0ec06 // ldr q6, [x0, #944]
 	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
 	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
 	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x3dc0e408 // ldr q8, [x0, #912]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
 	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
 	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
 	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3dc0d80d // ldr q13, [x0, #864]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
+	WORD $0x3dc0d40d // ldr q13, [x0, #848]
 	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
 	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc0d011 // ldr q17, [x0, #832]
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc0cc11 // ldr q17, [x0, #816]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x3dc0c013 // ldr q19, [x0, #768]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
 	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x3dc0c015 // ldr q21, [x0, #768]
+	WORD $0x3dc0b815 // ldr q21, [x0, #736]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc0bc15 // ldr q21, [x0, #752]
+	WORD $0x3dc0b415 // ldr q21, [x0, #720]
 	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
 	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x3dc0b816 // ldr q22, [x0, #736]
+	WORD $0x3dc0b016 // ldr q22, [x0, #704]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
 	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
 	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
 	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x3dc0a018 // ldr q24, [x0, #640]
 	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0a418 // ldr q24, [x0, #656]
+	WORD $0x3dc09c18 // ldr q24, [x0, #624]
 	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0a018 // ldr q24, [x0, #640]
+	WORD $0x3dc09818 // ldr q24, [x0, #608]
 	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc09c18 // ldr q24, [x0, #624]
+	WORD $0x3dc09418 // ldr q24, [x0, #592]
 	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
@@ -1137,114 +1137,114 @@ block3:
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
 	WORD $0x3dc001d9 // ldr q25, [x14, #0]
-	WORD $0x3dc08c1a // ldr q26, [x0, #560]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4e39cc7a // fmla v26.4s, v3.4s, v25.4s
-	WORD $0x3d808c1a // str q26, [x0, #560]
+	WORD $0x3d80841a // str q26, [x0, #528]
 	WORD $0x6e38dc83 // fmul v3.4s, v4.4s, v24.4s
 	WORD $0x3dc005c4 // ldr q4, [x14, #16]
-	WORD $0x3dc0901a // ldr q26, [x0, #576]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
 	WORD $0x4e24cc7a // fmla v26.4s, v3.4s, v4.4s
-	WORD $0x3d80901a // str q26, [x0, #576]
+	WORD $0x3d80881a // str q26, [x0, #544]
 	WORD $0x6e38dcc3 // fmul v3.4s, v6.4s, v24.4s
 	WORD $0x3dc009c6 // ldr q6, [x14, #32]
-	WORD $0x3dc0941a // ldr q26, [x0, #592]
+	WORD $0x3dc08c1a // ldr q26, [x0, #560]
 	WORD $0x4e26cc7a // fmla v26.4s, v3.4s, v6.4s
-	WORD $0x3d80941a // str q26, [x0, #592]
+	WORD $0x3d808c1a // str q26, [x0, #560]
 	WORD $0x6e38dc21 // fmul v1.4s, v1.4s, v24.4s
 	WORD $0x3dc00dc3 // ldr q3, [x14, #48]
-	WORD $0x3dc09818 // ldr q24, [x0, #608]
+	WORD $0x3dc09018 // ldr q24, [x0, #576]
 	WORD $0x4e23cc38 // fmla v24.4s, v1.4s, v3.4s
-	WORD $0x3d809818 // str q24, [x0, #608]
+	WORD $0x3d809018 // str q24, [x0, #576]
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
 	WORD $0x4e39cd18 // fmla v24.4s, v8.4s, v25.4s
-	WORD $0x3d807c18 // str q24, [x0, #496]
+	WORD $0x3d807418 // str q24, [x0, #464]
 	WORD $0x6e21dd68 // fmul v8.4s, v11.4s, v1.4s
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x4e24cd0b // fmla v11.4s, v8.4s, v4.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0x6e21dd88 // fmul v8.4s, v12.4s, v1.4s
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
 	WORD $0x4e26cd0b // fmla v11.4s, v8.4s, v6.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0x6e21dd21 // fmul v1.4s, v9.4s, v1.4s
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
 	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d808808 // str q8, [x0, #544]
+	WORD $0x3d808008 // str q8, [x0, #512]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dda8 // fmul v8.4s, v13.4s, v1.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
 	WORD $0x4e39cd09 // fmla v9.4s, v8.4s, v25.4s
-	WORD $0x3d806c09 // str q9, [x0, #432]
+	WORD $0x3d806409 // str q9, [x0, #400]
 	WORD $0x6e21dde8 // fmul v8.4s, v15.4s, v1.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
 	WORD $0x4e24cd09 // fmla v9.4s, v8.4s, v4.4s
-	WORD $0x3d807009 // str q9, [x0, #448]
+	WORD $0x3d806809 // str q9, [x0, #416]
 	WORD $0x6e21de08 // fmul v8.4s, v16.4s, v1.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
 	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
-	WORD $0x3d807409 // str q9, [x0, #464]
+	WORD $0x3d806c09 // str q9, [x0, #432]
 	WORD $0x6e21dd41 // fmul v1.4s, v10.4s, v1.4s
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
 	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d807808 // str q8, [x0, #480]
+	WORD $0x3d807008 // str q8, [x0, #448]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21de28 // fmul v8.4s, v17.4s, v1.4s
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
 	WORD $0x4e39cd09 // fmla v9.4s, v8.4s, v25.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
+	WORD $0x3d805409 // str q9, [x0, #336]
 	WORD $0x6e21de68 // fmul v8.4s, v19.4s, v1.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
 	WORD $0x4e24cd09 // fmla v9.4s, v8.4s, v4.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
+	WORD $0x3d805809 // str q9, [x0, #352]
 	WORD $0x6e21de88 // fmul v8.4s, v20.4s, v1.4s
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
 	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
-	WORD $0x3d806409 // str q9, [x0, #400]
+	WORD $0x3d805c09 // str q9, [x0, #368]
 	WORD $0x6e21ddc1 // fmul v1.4s, v14.4s, v1.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d806808 // str q8, [x0, #416]
+	WORD $0x3d806008 // str q8, [x0, #384]
 	WORD $0x910301e1 // add x1, x15, #192
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dea8 // fmul v8.4s, v21.4s, v1.4s
-	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x3dc04409 // ldr q9, [x0, #272]
 	WORD $0x4e39cd09 // fmla v9.4s, v8.4s, v25.4s
-	WORD $0x3d804c09 // str q9, [x0, #304]
+	WORD $0x3d804409 // str q9, [x0, #272]
 	WORD $0x6e21dec8 // fmul v8.4s, v22.4s, v1.4s
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4e24cd09 // fmla v9.4s, v8.4s, v4.4s
-	WORD $0x3d805009 // str q9, [x0, #320]
+	WORD $0x3d804809 // str q9, [x0, #288]
 	WORD $0x6e21dee8 // fmul v8.4s, v23.4s, v1.4s
-	WORD $0x3dc05409 // ldr q9, [x0, #336]
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
 	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
-	WORD $0x3d805409 // str q9, [x0, #336]
+	WORD $0x3d804c09 // str q9, [x0, #304]
 	WORD $0x6e21de41 // fmul v1.4s, v18.4s, v1.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
 	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d805808 // str q8, [x0, #352]
+	WORD $0x3d805008 // str q8, [x0, #320]
 	WORD $0x9103a1e1 // add x1, x15, #232
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
 	WORD $0x4e39cc08 // fmla v8.4s, v0.4s, v25.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6e21dc40 // fmul v0.4s, v2.4s, v1.4s
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
 	WORD $0x4e24cc02 // fmla v2.4s, v0.4s, v4.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0x6e21dca0 // fmul v0.4s, v5.4s, v1.4s
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e26cc02 // fmla v2.4s, v0.4s, v6.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x3d803c02 // str q2, [x0, #240]
 	WORD $0x6e21dce0 // fmul v0.4s, v7.4s, v1.4s
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -1256,78 +1256,78 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x91000d8d // add x13, x12, #3
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800180 // str q0, [x12, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800580 // str q0, [x12, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800980 // str q0, [x12, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d80 // str q0, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

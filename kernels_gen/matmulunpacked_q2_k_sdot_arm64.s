@@ -6,13 +6,13 @@
 TEXT ·matmulunpacked_q2_k_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf901d002 // str x2, [x0, #928]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf901e003 // str x3, [x0, #960]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf901d404 // str x4, [x0, #936]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -24,25 +24,25 @@ TEXT ·matmulunpacked_q2_k_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf900f806 // str x6, [x0, #496]
+	WORD $0xf901d806 // str x6, [x0, #944]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf901dc06 // str x6, [x0, #952]
+	WORD $0xf941d806 // ldr x6, [x0, #944]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf941dc06 // ldr x6, [x0, #952]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2831001 // movz x1, #6272
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf941d007 // ldr x7, [x0, #928]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0xf941dc07 // ldr x7, [x0, #952]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf941d408 // ldr x8, [x0, #936]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -52,56 +52,56 @@ row1:
 token2:
 	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941100a // ldr x10, [x0, #544]
+	WORD $0xf941e00a // ldr x10, [x0, #960]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806c00 // str q0, [x0, #432]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807000 // str q0, [x0, #448]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d807c00 // str q0, [x0, #496]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d808000 // str q0, [x0, #512]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -118,16 +118,6 @@ block3:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f803 // str q3, [x0, #992]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f403 // str q3, [x0, #976]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80f003 // str q3, [x0, #960]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80ec03 // str q3, [x0, #944]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d80e803 // str q3, [x0, #928]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0x6f00e403 // movi v3.2d, #0
@@ -160,6 +150,16 @@ block3:
 	WORD $0x3d80ac03 // str q3, [x0, #688]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d80a803 // str q3, [x0, #672]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a403 // str q3, [x0, #656]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d80a003 // str q3, [x0, #640]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809c03 // str q3, [x0, #624]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809803 // str q3, [x0, #608]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d809403 // str q3, [x0, #592]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -366,89 +366,89 @@ group4:
 	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
 	WORD $0x4e21d964 // scvtf v4.4s, v11.4s
 	WORD $0x3dc02dca // ldr q10, [x14, #176]
-	WORD $0x3dc0f80b // ldr q11, [x0, #992]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80f80b // str q11, [x0, #992]
-	WORD $0x4e21d984 // scvtf v4.4s, v12.4s
-	WORD $0x3dc0f40b // ldr q11, [x0, #976]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d80f40b // str q11, [x0, #976]
-	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
-	WORD $0x3dc0f00b // ldr q11, [x0, #960]
-	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
-	WORD $0x3d80f00b // str q11, [x0, #960]
-	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
-	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
-	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
-	WORD $0x3d80ec0b // str q11, [x0, #944]
-	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80e80b // str q11, [x0, #928]
-	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
 	WORD $0x3dc0e40b // ldr q11, [x0, #912]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
 	WORD $0x3d80e40b // str q11, [x0, #912]
-	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
+	WORD $0x4e21d984 // scvtf v4.4s, v12.4s
 	WORD $0x3dc0e00b // ldr q11, [x0, #896]
-	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
 	WORD $0x3d80e00b // str q11, [x0, #896]
-	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x4e21d9a4 // scvtf v4.4s, v13.4s
 	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
-	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
 	WORD $0x3d80dc0b // str q11, [x0, #880]
-	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x4e21d9c4 // scvtf v4.4s, v14.4s
 	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
 	WORD $0x3d80d80b // str q11, [x0, #864]
-	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x4e21d9e4 // scvtf v4.4s, v15.4s
 	WORD $0x3dc0d40b // ldr q11, [x0, #848]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
 	WORD $0x3d80d40b // str q11, [x0, #848]
-	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x4e21da04 // scvtf v4.4s, v16.4s
 	WORD $0x3dc0d00b // ldr q11, [x0, #832]
-	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
 	WORD $0x3d80d00b // str q11, [x0, #832]
-	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x4e21da24 // scvtf v4.4s, v17.4s
 	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
-	WORD $0x3d80cc0b // str q11, [x0, #816]
-	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
-	WORD $0x3dc0c80b // ldr q11, [x0, #800]
-	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80c80b // str q11, [x0, #800]
-	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
-	WORD $0x3dc0c40b // ldr q11, [x0, #784]
-	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
-	WORD $0x3d80c40b // str q11, [x0, #784]
-	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
 	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
-	WORD $0x3d80c00b // str q11, [x0, #768]
-	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3d80cc0b // str q11, [x0, #816]
+	WORD $0x4e21da44 // scvtf v4.4s, v18.4s
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
 	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
-	WORD $0x3d80bc0b // str q11, [x0, #752]
-	WORD $0x4e21db64 // scvtf v4.4s, v27.4s
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x3d80c80b // str q11, [x0, #800]
+	WORD $0x4e21da64 // scvtf v4.4s, v19.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
 	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
-	WORD $0x3d80b80b // str q11, [x0, #736]
-	WORD $0x4e21db84 // scvtf v4.4s, v28.4s
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3d80c40b // str q11, [x0, #784]
+	WORD $0x4e21da84 // scvtf v4.4s, v20.4s
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
 	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80c00b // str q11, [x0, #768]
+	WORD $0x4e21daa4 // scvtf v4.4s, v21.4s
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80bc0b // str q11, [x0, #752]
+	WORD $0x4e21dac4 // scvtf v4.4s, v22.4s
+	WORD $0x3dc0b80b // ldr q11, [x0, #736]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80b80b // str q11, [x0, #736]
+	WORD $0x4e21dae4 // scvtf v4.4s, v23.4s
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
 	WORD $0x3d80b40b // str q11, [x0, #720]
+	WORD $0x4e21db04 // scvtf v4.4s, v24.4s
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80b00b // str q11, [x0, #704]
+	WORD $0x4e21db24 // scvtf v4.4s, v25.4s
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x4e27cc8b // fmla v11.4s, v4.4s, v7.4s
+	WORD $0x3d80ac0b // str q11, [x0, #688]
+	WORD $0x4e21db44 // scvtf v4.4s, v26.4s
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x4e29cc8b // fmla v11.4s, v4.4s, v9.4s
+	WORD $0x3d80a80b // str q11, [x0, #672]
+	WORD $0x4e21db64 // scvtf v4.4s, v27.4s
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x4e2acc8b // fmla v11.4s, v4.4s, v10.4s
+	WORD $0x3d80a40b // str q11, [x0, #656]
+	WORD $0x4e21db84 // scvtf v4.4s, v28.4s
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4e25cc8b // fmla v11.4s, v4.4s, v5.4s
+	WORD $0x3d80a00b // str q11, [x0, #640]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x4e27cc64 // fmla v4.4s, v3.4s, v7.4s
-	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x3d809c04 // str q4, [x0, #624]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
-	WORD $0x3dc0ac04 // ldr q4, [x0, #688]
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
 	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
-	WORD $0x3d80ac04 // str q4, [x0, #688]
+	WORD $0x3d809804 // str q4, [x0, #608]
 	WORD $0x4e21d903 // scvtf v3.4s, v8.4s
-	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x3dc09404 // ldr q4, [x0, #592]
 	WORD $0x4e2acc64 // fmla v4.4s, v3.4s, v10.4s
-	WORD $0x3d80a804 // str q4, [x0, #672]
+	WORD $0x3d809404 // str q4, [x0, #592]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101bf // cmp x13, x1
@@ -457,135 +457,135 @@ group4:
 	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x3dc00164 // ldr q4, [x11, #0]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
 	WORD $0x4e24cc05 // fmla v5.4s, v0.4s, v4.4s
-	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x3d808405 // str q5, [x0, #528]
 	WORD $0x6e23dc20 // fmul v0.4s, v1.4s, v3.4s
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x3d808805 // str q5, [x0, #544]
 	WORD $0x6e23dc40 // fmul v0.4s, v2.4s, v3.4s
 	WORD $0x3dc00962 // ldr q2, [x11, #32]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
 	WORD $0x4e22cc05 // fmla v5.4s, v0.4s, v2.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0x3dc0f800 // ldr q0, [x0, #992]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc0e400 // ldr q0, [x0, #912]
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x3dc00d63 // ldr q3, [x11, #48]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x3d809005 // str q5, [x0, #576]
 	WORD $0x91091181 // add x1, x12, #580
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x3dc0f005 // ldr q5, [x0, #960]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x3dc0e805 // ldr q5, [x0, #928]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d809405 // str q5, [x0, #592]
-	WORD $0x910e2181 // add x1, x12, #904
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0e405 // ldr q5, [x0, #912]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
 	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
 	WORD $0x3dc0d805 // ldr q5, [x0, #864]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x91133181 // add x1, x12, #1228
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x910e2181 // add x1, x12, #904
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
 	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x3dc0c805 // ldr q5, [x0, #800]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x91184181 // add x1, x12, #1552
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0c405 // ldr q5, [x0, #784]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x91133181 // add x1, x12, #1228
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x91184181 // add x1, x12, #1552
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4e21cca6 // fmla v6.4s, v5.4s, v1.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x4e23cc05 // fmla v5.4s, v0.4s, v3.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
 	WORD $0x911d5181 // add x1, x12, #1876
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x3d803406 // str q6, [x0, #208]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
 	WORD $0x4e21cc85 // fmla v5.4s, v4.4s, v1.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3d803805 // str q5, [x0, #224]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4e22cc24 // fmla v4.4s, v1.4s, v2.4s
-	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x3d803c04 // str q4, [x0, #240]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
-	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -664,81 +664,81 @@ min5:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
 	WORD $0x3dc01178 // ldr q24, [x11, #64]
-	WORD $0x3dc09819 // ldr q25, [x0, #608]
+	WORD $0x3dc08419 // ldr q25, [x0, #528]
 	WORD $0x4e38cc19 // fmla v25.4s, v0.4s, v24.4s
-	WORD $0x3d809819 // str q25, [x0, #608]
+	WORD $0x3d808419 // str q25, [x0, #528]
 	WORD $0x3dc01560 // ldr q0, [x11, #80]
-	WORD $0x3dc09c19 // ldr q25, [x0, #624]
+	WORD $0x3dc08819 // ldr q25, [x0, #544]
 	WORD $0x4e20cc39 // fmla v25.4s, v1.4s, v0.4s
-	WORD $0x3d809c19 // str q25, [x0, #624]
+	WORD $0x3d808819 // str q25, [x0, #544]
 	WORD $0x3dc01961 // ldr q1, [x11, #96]
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x4e21cc59 // fmla v25.4s, v2.4s, v1.4s
-	WORD $0x3d80a019 // str q25, [x0, #640]
+	WORD $0x3d808c19 // str q25, [x0, #560]
 	WORD $0x3dc01d62 // ldr q2, [x11, #112]
-	WORD $0x3dc0a419 // ldr q25, [x0, #656]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
 	WORD $0x4e22cc79 // fmla v25.4s, v3.4s, v2.4s
-	WORD $0x3d80a419 // str q25, [x0, #656]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e38cc83 // fmla v3.4s, v4.4s, v24.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d809403 // str q3, [x0, #592]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d809019 // str q25, [x0, #576]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
+	WORD $0x4e38cc83 // fmla v3.4s, v4.4s, v24.4s
 	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
 	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e21cdc3 // fmla v3.4s, v14.4s, v1.4s
+	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
 	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e20ce23 // fmla v3.4s, v17.4s, v0.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e21ce43 // fmla v3.4s, v18.4s, v1.4s
+	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
 	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e21cdc3 // fmla v3.4s, v14.4s, v1.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4e20ce23 // fmla v3.4s, v17.4s, v0.4s
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e21ce43 // fmla v3.4s, v18.4s, v1.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e38ce83 // fmla v3.4s, v20.4s, v24.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e20cea3 // fmla v3.4s, v21.4s, v0.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x4e21cec0 // fmla v0.4s, v22.4s, v1.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x4e22cee0 // fmla v0.4s, v23.4s, v2.4s
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -750,89 +750,88 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc09c00 // ldr q0, [x0, #624]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc0a000 // ldr q0, [x0, #640]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc0a400 // ldr q0, [x0, #656]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x91000d2a // add x10, x9, #3
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100112a // add x10, x9, #4
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x91001529 // add x9, x9, #5
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf941dc06 // ldr x6, [x0, #952]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xf9410006 // ldr x6, [x0, #512]
-	WORD $0xf940f807 // ldr x7, [x0, #496]
+	WORD $0xf901dc06 // str x6, [x0, #952]
+	WORD $0xf941d807 // ldr x7, [x0, #944]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

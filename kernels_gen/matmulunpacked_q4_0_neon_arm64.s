@@ -6,12 +6,12 @@
 TEXT ·matmulunpacked_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9012002 // str x2, [x0, #576]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9012405 // str x5, [x0, #584]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91001486 // add x6, x4, #5
 	WORD $0xd2955567 // movz x7, #43691
@@ -32,11 +32,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941200a // ldr x10, [x0, #576]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf941240b // ldr x11, [x0, #584]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -48,52 +48,52 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809000 // str q0, [x0, #576]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807c01 // str q1, [x0, #496]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808001 // str q1, [x0, #512]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808401 // str q1, [x0, #528]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d808801 // str q1, [x0, #544]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806c01 // str q1, [x0, #432]
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807401 // str q1, [x0, #464]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d807801 // str q1, [x0, #480]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x3d807c01 // str q1, [x0, #496]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3d808001 // str q1, [x0, #512]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806401 // str q1, [x0, #400]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d806801 // str q1, [x0, #416]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x3d806c01 // str q1, [x0, #432]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3d807001 // str q1, [x0, #448]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805401 // str q1, [x0, #336]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d805801 // str q1, [x0, #352]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3d805c01 // str q1, [x0, #368]
 	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x3d806001 // str q1, [x0, #384]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x3d804001 // str q1, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -1066,112 +1066,112 @@ block3:
 	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
 	WORD $0x6e39dc84 // fmul v4.4s, v4.4s, v25.4s
 	WORD $0x3dc001da // ldr q26, [x14, #0]
-	WORD $0x3dc08c1b // ldr q27, [x0, #560]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
 	WORD $0x4e3acc9b // fmla v27.4s, v4.4s, v26.4s
-	WORD $0x3d808c1b // str q27, [x0, #560]
+	WORD $0x3d80841b // str q27, [x0, #528]
 	WORD $0x6e39dcc4 // fmul v4.4s, v6.4s, v25.4s
 	WORD $0x3dc005c6 // ldr q6, [x14, #16]
-	WORD $0x3dc0901b // ldr q27, [x0, #576]
+	WORD $0x3dc0881b // ldr q27, [x0, #544]
 	WORD $0x4e26cc9b // fmla v27.4s, v4.4s, v6.4s
-	WORD $0x3d80901b // str q27, [x0, #576]
+	WORD $0x3d80881b // str q27, [x0, #544]
 	WORD $0x6e39dd04 // fmul v4.4s, v8.4s, v25.4s
 	WORD $0x3dc009c8 // ldr q8, [x14, #32]
-	WORD $0x3dc0941b // ldr q27, [x0, #592]
+	WORD $0x3dc08c1b // ldr q27, [x0, #560]
 	WORD $0x4e28cc9b // fmla v27.4s, v4.4s, v8.4s
-	WORD $0x3d80941b // str q27, [x0, #592]
+	WORD $0x3d808c1b // str q27, [x0, #560]
 	WORD $0x6e39dc42 // fmul v2.4s, v2.4s, v25.4s
 	WORD $0x3dc00dc4 // ldr q4, [x14, #48]
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc07419 // ldr q25, [x0, #464]
 	WORD $0x4e3acd79 // fmla v25.4s, v11.4s, v26.4s
-	WORD $0x3d807c19 // str q25, [x0, #496]
+	WORD $0x3d807419 // str q25, [x0, #464]
 	WORD $0x6e22dd8b // fmul v11.4s, v12.4s, v2.4s
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x3dc0780c // ldr q12, [x0, #480]
 	WORD $0x4e26cd6c // fmla v12.4s, v11.4s, v6.4s
-	WORD $0x3d80800c // str q12, [x0, #512]
+	WORD $0x3d80780c // str q12, [x0, #480]
 	WORD $0x6e22ddab // fmul v11.4s, v13.4s, v2.4s
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
 	WORD $0x4e28cd6c // fmla v12.4s, v11.4s, v8.4s
-	WORD $0x3d80840c // str q12, [x0, #528]
+	WORD $0x3d807c0c // str q12, [x0, #496]
 	WORD $0x6e22dd22 // fmul v2.4s, v9.4s, v2.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
-	WORD $0x3d808809 // str q9, [x0, #544]
+	WORD $0x3d808009 // str q9, [x0, #512]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dde9 // fmul v9.4s, v15.4s, v2.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
 	WORD $0x4e3acd2b // fmla v11.4s, v9.4s, v26.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x3d80640b // str q11, [x0, #400]
 	WORD $0x6e22de09 // fmul v9.4s, v16.4s, v2.4s
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e26cd2b // fmla v11.4s, v9.4s, v6.4s
-	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e22de29 // fmul v9.4s, v17.4s, v2.4s
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d806c0b // str q11, [x0, #432]
 	WORD $0x6e22dd42 // fmul v2.4s, v10.4s, v2.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
 	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
-	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x3d807009 // str q9, [x0, #448]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22de69 // fmul v9.4s, v19.4s, v2.4s
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc0540a // ldr q10, [x0, #336]
 	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
-	WORD $0x3d805c0a // str q10, [x0, #368]
+	WORD $0x3d80540a // str q10, [x0, #336]
 	WORD $0x6e22de89 // fmul v9.4s, v20.4s, v2.4s
-	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
 	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
-	WORD $0x3d80600a // str q10, [x0, #384]
+	WORD $0x3d80580a // str q10, [x0, #352]
 	WORD $0x6e22dea9 // fmul v9.4s, v21.4s, v2.4s
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
 	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x3d80640a // str q10, [x0, #400]
+	WORD $0x3d805c0a // str q10, [x0, #368]
 	WORD $0x6e22ddc2 // fmul v2.4s, v14.4s, v2.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
 	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
-	WORD $0x3d806809 // str q9, [x0, #416]
+	WORD $0x3d806009 // str q9, [x0, #384]
 	WORD $0x910301e1 // add x1, x15, #192
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dec9 // fmul v9.4s, v22.4s, v2.4s
-	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x4e3acd2a // fmla v10.4s, v9.4s, v26.4s
-	WORD $0x3d804c0a // str q10, [x0, #304]
+	WORD $0x3d80440a // str q10, [x0, #272]
 	WORD $0x6e22dee9 // fmul v9.4s, v23.4s, v2.4s
-	WORD $0x3dc0500a // ldr q10, [x0, #320]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4e26cd2a // fmla v10.4s, v9.4s, v6.4s
-	WORD $0x3d80500a // str q10, [x0, #320]
+	WORD $0x3d80480a // str q10, [x0, #288]
 	WORD $0x6e22df09 // fmul v9.4s, v24.4s, v2.4s
-	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
 	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x3d80540a // str q10, [x0, #336]
+	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6e22de42 // fmul v2.4s, v18.4s, v2.4s
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
 	WORD $0x4e24cc49 // fmla v9.4s, v2.4s, v4.4s
-	WORD $0x3d805809 // str q9, [x0, #352]
+	WORD $0x3d805009 // str q9, [x0, #320]
 	WORD $0x9103a1e1 // add x1, x15, #232
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x3dc03409 // ldr q9, [x0, #208]
 	WORD $0x4e3acc29 // fmla v9.4s, v1.4s, v26.4s
-	WORD $0x3d803c09 // str q9, [x0, #240]
+	WORD $0x3d803409 // str q9, [x0, #208]
 	WORD $0x6e22dc61 // fmul v1.4s, v3.4s, v2.4s
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e26cc23 // fmla v3.4s, v1.4s, v6.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0x6e22dca1 // fmul v1.4s, v5.4s, v2.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e28cc23 // fmla v3.4s, v1.4s, v8.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0x6e22dce1 // fmul v1.4s, v7.4s, v2.4s
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e24cc22 // fmla v2.4s, v1.4s, v4.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -1183,11 +1183,11 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc08c01 // ldr q1, [x0, #560]
+	WORD $0x3dc08401 // ldr q1, [x0, #528]
 	WORD $0x3d8001a1 // str q1, [x13, #0]
-	WORD $0x3dc09001 // ldr q1, [x0, #576]
+	WORD $0x3dc08801 // ldr q1, [x0, #544]
 	WORD $0x3d8005a1 // str q1, [x13, #16]
-	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc08c01 // ldr q1, [x0, #560]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100058d // add x13, x12, #1
@@ -1195,65 +1195,65 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x91000d8d // add x13, x12, #3
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800180 // str q0, [x12, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800580 // str q0, [x12, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800980 // str q0, [x12, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d80 // str q0, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -6,12 +6,12 @@
 TEXT ·matmulunpacked_q5_0_sdot_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9011002 // str x2, [x0, #544]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9011405 // str x5, [x0, #552]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
 	WORD $0x91001486 // add x6, x4, #5
 	WORD $0xd2955567 // movz x7, #43691
@@ -32,11 +32,11 @@ row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf941100a // ldr x10, [x0, #544]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940700b // ldr x11, [x0, #224]
+	WORD $0xf941140b // ldr x11, [x0, #552]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -48,50 +48,50 @@ token2:
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d806803 // str q3, [x0, #416]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3d806c03 // str q3, [x0, #432]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d805803 // str q3, [x0, #352]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3d805c03 // str q3, [x0, #368]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d804003 // str q3, [x0, #256]
+	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804403 // str q3, [x0, #272]
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -500,9 +500,9 @@ block3:
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x6e3bdc84 // fmul v4.4s, v4.4s, v27.4s
 	WORD $0x3dc001dc // ldr q28, [x14, #0]
-	WORD $0x3dc08c1d // ldr q29, [x0, #560]
+	WORD $0x3dc0841d // ldr q29, [x0, #528]
 	WORD $0x4e3ccc9d // fmla v29.4s, v4.4s, v28.4s
-	WORD $0x3d808c1d // str q29, [x0, #560]
+	WORD $0x3d80841d // str q29, [x0, #528]
 	WORD $0x6e3bdca4 // fmul v4.4s, v5.4s, v27.4s
 	WORD $0x3dc005c5 // ldr q5, [x14, #16]
 	WORD $0x4e25cc80 // fmla v0.4s, v4.4s, v5.4s
@@ -515,93 +515,93 @@ block3:
 	WORD $0x910121e1 // add x1, x15, #72
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
-	WORD $0x3dc07c1b // ldr q27, [x0, #496]
+	WORD $0x3dc0741b // ldr q27, [x0, #464]
 	WORD $0x4e3ccd5b // fmla v27.4s, v10.4s, v28.4s
-	WORD $0x3d807c1b // str q27, [x0, #496]
+	WORD $0x3d80741b // str q27, [x0, #464]
 	WORD $0x6e24dd6a // fmul v10.4s, v11.4s, v4.4s
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc0780b // ldr q11, [x0, #480]
 	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
+	WORD $0x3d80780b // str q11, [x0, #480]
 	WORD $0x6e24dd8a // fmul v10.4s, v12.4s, v4.4s
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80840b // str q11, [x0, #528]
+	WORD $0x3d807c0b // str q11, [x0, #496]
 	WORD $0x6e24dda4 // fmul v4.4s, v13.4s, v4.4s
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
 	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
-	WORD $0x3d80880a // str q10, [x0, #544]
+	WORD $0x3d80800a // str q10, [x0, #512]
 	WORD $0x9101c1e1 // add x1, x15, #112
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6e24ddca // fmul v10.4s, v14.4s, v4.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d806c0b // str q11, [x0, #432]
+	WORD $0x3d80640b // str q11, [x0, #400]
 	WORD $0x6e24ddea // fmul v10.4s, v15.4s, v4.4s
-	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
 	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
-	WORD $0x3d80700b // str q11, [x0, #448]
+	WORD $0x3d80680b // str q11, [x0, #416]
 	WORD $0x6e24de0a // fmul v10.4s, v16.4s, v4.4s
-	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80740b // str q11, [x0, #464]
+	WORD $0x3d806c0b // str q11, [x0, #432]
 	WORD $0x6e24de24 // fmul v4.4s, v17.4s, v4.4s
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
 	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
-	WORD $0x3d80780a // str q10, [x0, #480]
+	WORD $0x3d80700a // str q10, [x0, #448]
 	WORD $0x910261e1 // add x1, x15, #152
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6e24de4a // fmul v10.4s, v18.4s, v4.4s
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d805c0b // str q11, [x0, #368]
+	WORD $0x3d80540b // str q11, [x0, #336]
 	WORD $0x6e24de6a // fmul v10.4s, v19.4s, v4.4s
-	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
 	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
-	WORD $0x3d80600b // str q11, [x0, #384]
+	WORD $0x3d80580b // str q11, [x0, #352]
 	WORD $0x6e24de8a // fmul v10.4s, v20.4s, v4.4s
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80640b // str q11, [x0, #400]
+	WORD $0x3d805c0b // str q11, [x0, #368]
 	WORD $0x6e24dea4 // fmul v4.4s, v21.4s, v4.4s
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
 	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
-	WORD $0x3d80680a // str q10, [x0, #416]
+	WORD $0x3d80600a // str q10, [x0, #384]
 	WORD $0x910301e1 // add x1, x15, #192
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6e24deca // fmul v10.4s, v22.4s, v4.4s
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d804c0b // str q11, [x0, #304]
+	WORD $0x3d80440b // str q11, [x0, #272]
 	WORD $0x6e24deea // fmul v10.4s, v23.4s, v4.4s
-	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0480b // ldr q11, [x0, #288]
 	WORD $0x4e25cd4b // fmla v11.4s, v10.4s, v5.4s
-	WORD $0x3d80500b // str q11, [x0, #320]
+	WORD $0x3d80480b // str q11, [x0, #288]
 	WORD $0x6e24df0a // fmul v10.4s, v24.4s, v4.4s
-	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
 	WORD $0x4e27cd4b // fmla v11.4s, v10.4s, v7.4s
-	WORD $0x3d80540b // str q11, [x0, #336]
+	WORD $0x3d804c0b // str q11, [x0, #304]
 	WORD $0x6e24df24 // fmul v4.4s, v25.4s, v4.4s
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc0500a // ldr q10, [x0, #320]
 	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
-	WORD $0x3d80580a // str q10, [x0, #352]
+	WORD $0x3d80500a // str q10, [x0, #320]
 	WORD $0x9103a1e1 // add x1, x15, #232
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0x6e24df4a // fmul v10.4s, v26.4s, v4.4s
-	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x3dc0340b // ldr q11, [x0, #208]
 	WORD $0x4e3ccd4b // fmla v11.4s, v10.4s, v28.4s
-	WORD $0x3d803c0b // str q11, [x0, #240]
+	WORD $0x3d80340b // str q11, [x0, #208]
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	WORD $0x3dc0400a // ldr q10, [x0, #256]
+	WORD $0x3dc0380a // ldr q10, [x0, #224]
 	WORD $0x4e25cc6a // fmla v10.4s, v3.4s, v5.4s
-	WORD $0x3d80400a // str q10, [x0, #256]
+	WORD $0x3d80380a // str q10, [x0, #224]
 	WORD $0x6e24dcc3 // fmul v3.4s, v6.4s, v4.4s
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
+	WORD $0x3dc03c05 // ldr q5, [x0, #240]
 	WORD $0x4e27cc65 // fmla v5.4s, v3.4s, v7.4s
-	WORD $0x3d804405 // str q5, [x0, #272]
+	WORD $0x3d803c05 // str q5, [x0, #240]
 	WORD $0x6e24dd03 // fmul v3.4s, v8.4s, v4.4s
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4e29cc64 // fmla v4.4s, v3.4s, v9.4s
-	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3d804004 // str q4, [x0, #256]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
@@ -613,7 +613,7 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x3d8001a3 // str q3, [x13, #0]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
 	WORD $0x3d8009a1 // str q1, [x13, #32]
@@ -623,65 +623,65 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100098d // add x13, x12, #2
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x91000d8d // add x13, x12, #3
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100118d // add x13, x12, #4
 	WORD $0x9b057dad // mul x13, x13, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d8001a0 // str q0, [x13, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d8005a0 // str q0, [x13, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d8009a0 // str q0, [x13, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800da0 // str q0, [x13, #48]
 	WORD $0x9100158c // add x12, x12, #5
 	WORD $0x9b057d8c // mul x12, x12, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800180 // str q0, [x12, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800580 // str q0, [x12, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800980 // str q0, [x12, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d80 // str q0, [x12, #48]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6

@@ -6,13 +6,13 @@
 TEXT ·matmulunpacked_q5_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf902a002 // str x2, [x0, #1344]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf902b003 // str x3, [x0, #1376]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf902a404 // str x4, [x0, #1352]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -24,25 +24,25 @@ TEXT ·matmulunpacked_q5_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf900f806 // str x6, [x0, #496]
+	WORD $0xf902a806 // str x6, [x0, #1360]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf902ac06 // str x6, [x0, #1368]
+	WORD $0xf942a806 // ldr x6, [x0, #1360]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf942ac06 // ldr x6, [x0, #1368]
 	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2829001 // movz x1, #5248
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf942a007 // ldr x7, [x0, #1344]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0xf942ac07 // ldr x7, [x0, #1368]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf942a408 // ldr x8, [x0, #1352]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -52,56 +52,56 @@ row1:
 token2:
 	WORD $0xd280db01 // movz x1, #1752
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941100a // ldr x10, [x0, #544]
+	WORD $0xf942b00a // ldr x10, [x0, #1376]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806c00 // str q0, [x0, #432]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807000 // str q0, [x0, #448]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d807c00 // str q0, [x0, #496]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d808000 // str q0, [x0, #512]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -115,16 +115,6 @@ block3:
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d810400 // str q0, [x0, #1040]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d810000 // str q0, [x0, #1024]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80fc00 // str q0, [x0, #1008]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80f800 // str q0, [x0, #992]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80f000 // str q0, [x0, #960]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -163,6 +153,16 @@ block3:
 	WORD $0x3d80ac00 // str q0, [x0, #688]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0xd280000d // movz x13, #0
 
 group4:
@@ -597,51 +597,51 @@ group4:
 	WORD $0x4e7984c6 // add v6.8h, v6.8h, v25.8h
 	WORD $0x4e602863 // saddlp v3.4s, v3.8h
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3d816005 // str q5, [x0, #1408]
+	WORD $0x3d814c05 // str q5, [x0, #1328]
 	WORD $0x4e6028e5 // saddlp v5.4s, v7.8h
-	WORD $0x3d815c05 // str q5, [x0, #1392]
+	WORD $0x3d814805 // str q5, [x0, #1312]
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3d815801 // str q1, [x0, #1376]
-	WORD $0x4e602941 // saddlp v1.4s, v10.8h
-	WORD $0x3d815401 // str q1, [x0, #1360]
-	WORD $0x4e602961 // saddlp v1.4s, v11.8h
-	WORD $0x3d815001 // str q1, [x0, #1344]
-	WORD $0x4e602981 // saddlp v1.4s, v12.8h
-	WORD $0x3d814c01 // str q1, [x0, #1328]
-	WORD $0x4e602901 // saddlp v1.4s, v8.8h
-	WORD $0x3d814801 // str q1, [x0, #1312]
-	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
 	WORD $0x3d814401 // str q1, [x0, #1296]
-	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
+	WORD $0x4e602941 // saddlp v1.4s, v10.8h
 	WORD $0x3d814001 // str q1, [x0, #1280]
-	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
+	WORD $0x4e602961 // saddlp v1.4s, v11.8h
 	WORD $0x3d813c01 // str q1, [x0, #1264]
-	WORD $0x4e602921 // saddlp v1.4s, v9.8h
+	WORD $0x4e602981 // saddlp v1.4s, v12.8h
 	WORD $0x3d813801 // str q1, [x0, #1248]
-	WORD $0x4e602a41 // saddlp v1.4s, v18.8h
+	WORD $0x4e602901 // saddlp v1.4s, v8.8h
 	WORD $0x3d813401 // str q1, [x0, #1232]
-	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
+	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
 	WORD $0x3d813001 // str q1, [x0, #1216]
-	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
+	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
 	WORD $0x3d812c01 // str q1, [x0, #1200]
-	WORD $0x4e6029a1 // saddlp v1.4s, v13.8h
+	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
 	WORD $0x3d812801 // str q1, [x0, #1184]
-	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
+	WORD $0x4e602921 // saddlp v1.4s, v9.8h
 	WORD $0x3d812401 // str q1, [x0, #1168]
-	WORD $0x4e602ae1 // saddlp v1.4s, v23.8h
+	WORD $0x4e602a41 // saddlp v1.4s, v18.8h
 	WORD $0x3d812001 // str q1, [x0, #1152]
-	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
+	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
 	WORD $0x3d811c01 // str q1, [x0, #1136]
-	WORD $0x4e602a21 // saddlp v1.4s, v17.8h
+	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
 	WORD $0x3d811801 // str q1, [x0, #1120]
+	WORD $0x4e6029a1 // saddlp v1.4s, v13.8h
+	WORD $0x3d811401 // str q1, [x0, #1104]
+	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
+	WORD $0x3d811001 // str q1, [x0, #1088]
+	WORD $0x4e602ae1 // saddlp v1.4s, v23.8h
+	WORD $0x3d810c01 // str q1, [x0, #1072]
+	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
+	WORD $0x3d810801 // str q1, [x0, #1056]
+	WORD $0x4e602a21 // saddlp v1.4s, v17.8h
+	WORD $0x3d810401 // str q1, [x0, #1040]
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3d811400 // str q0, [x0, #1104]
+	WORD $0x3d810000 // str q0, [x0, #1024]
 	WORD $0x4e602840 // saddlp v0.4s, v2.8h
-	WORD $0x3d811000 // str q0, [x0, #1088]
+	WORD $0x3d80fc00 // str q0, [x0, #1008]
 	WORD $0x4e602880 // saddlp v0.4s, v4.8h
-	WORD $0x3d810c00 // str q0, [x0, #1072]
+	WORD $0x3d80f800 // str q0, [x0, #992]
 	WORD $0x4e6028c0 // saddlp v0.4s, v6.8h
-	WORD $0x3d810800 // str q0, [x0, #1056]
+	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0x3dc161c0 // ldr q0, [x14, #1408]
 	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
@@ -1069,317 +1069,317 @@ group4:
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x3dc16006 // ldr q6, [x0, #1408]
+	WORD $0x3dc14c06 // ldr q6, [x0, #1328]
 	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
 	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x3dc15c08 // ldr q8, [x0, #1392]
+	WORD $0x3dc14808 // ldr q8, [x0, #1312]
 	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc15808 // ldr q8, [x0, #1376]
+	WORD $0x3dc14408 // ldr q8, [x0, #1296]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
 	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x3dc1540b // ldr q11, [x0, #1360]
+	WORD $0x3dc1400b // ldr q11, [x0, #1280]
 	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
 	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3dc1500c // ldr q12, [x0, #1344]
+	WORD $0x3dc13c0c // ldr q12, [x0, #1264]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc14c0d // ldr q13, [x0, #1328]
+	WORD $0x3dc1380d // ldr q13, [x0, #1248]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc1480d // ldr q13, [x0, #1312]
+	WORD $0x3dc1340d // ldr q13, [x0, #1232]
 	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
 	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc1440f // ldr q15, [x0, #1296]
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
 	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x3dc14010 // ldr q16, [x0, #1280]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc13c11 // ldr q17, [x0, #1264]
+	WORD $0x3dc12811 // ldr q17, [x0, #1184]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc13811 // ldr q17, [x0, #1248]
+	WORD $0x3dc12411 // ldr q17, [x0, #1168]
 	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x3dc13413 // ldr q19, [x0, #1232]
+	WORD $0x3dc12013 // ldr q19, [x0, #1152]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
 	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
-	WORD $0x3dc13014 // ldr q20, [x0, #1216]
+	WORD $0x3dc11c14 // ldr q20, [x0, #1136]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x3dc12c15 // ldr q21, [x0, #1200]
+	WORD $0x3dc11815 // ldr q21, [x0, #1120]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc12815 // ldr q21, [x0, #1184]
+	WORD $0x3dc11415 // ldr q21, [x0, #1104]
 	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
 	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x3dc12416 // ldr q22, [x0, #1168]
+	WORD $0x3dc11016 // ldr q22, [x0, #1088]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
 	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
 	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
 	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
 	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
 	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
 	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x3dc021d8 // ldr q24, [x14, #128]
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
 	WORD $0x4e38cc79 // fmla v25.4s, v3.4s, v24.4s
-	WORD $0x3d810419 // str q25, [x0, #1040]
+	WORD $0x3d80f019 // str q25, [x0, #960]
 	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
 	WORD $0x3dc025c4 // ldr q4, [x14, #144]
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
 	WORD $0x4e24cc79 // fmla v25.4s, v3.4s, v4.4s
-	WORD $0x3d810019 // str q25, [x0, #1024]
+	WORD $0x3d80ec19 // str q25, [x0, #944]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
 	WORD $0x3dc029c6 // ldr q6, [x14, #160]
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
 	WORD $0x4e26cc79 // fmla v25.4s, v3.4s, v6.4s
-	WORD $0x3d80fc19 // str q25, [x0, #1008]
+	WORD $0x3d80e819 // str q25, [x0, #928]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
 	WORD $0x4e23cc39 // fmla v25.4s, v1.4s, v3.4s
-	WORD $0x3d80f819 // str q25, [x0, #992]
+	WORD $0x3d80e419 // str q25, [x0, #912]
 	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
-	WORD $0x3dc0f408 // ldr q8, [x0, #976]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80f408 // str q8, [x0, #976]
-	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80f008 // str q8, [x0, #960]
-	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80ec08 // str q8, [x0, #944]
-	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80e808 // str q8, [x0, #928]
-	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80e408 // str q8, [x0, #912]
-	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
 	WORD $0x3dc0e008 // ldr q8, [x0, #896]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
 	WORD $0x3d80e008 // str q8, [x0, #896]
-	WORD $0x4e21da01 // scvtf v1.4s, v16.4s
+	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
 	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
 	WORD $0x3d80dc08 // str q8, [x0, #880]
-	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
 	WORD $0x3dc0d808 // ldr q8, [x0, #864]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
 	WORD $0x3d80d808 // str q8, [x0, #864]
-	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
+	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
 	WORD $0x3dc0d408 // ldr q8, [x0, #848]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
 	WORD $0x3d80d408 // str q8, [x0, #848]
-	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
+	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
 	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80d008 // str q8, [x0, #832]
-	WORD $0x4e21da81 // scvtf v1.4s, v20.4s
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80cc08 // str q8, [x0, #816]
-	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80c808 // str q8, [x0, #800]
-	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
-	WORD $0x3dc0c408 // ldr q8, [x0, #784]
 	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80c408 // str q8, [x0, #784]
-	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3d80d008 // str q8, [x0, #832]
+	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
 	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80c008 // str q8, [x0, #768]
-	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3d80cc08 // str q8, [x0, #816]
+	WORD $0x4e21da01 // scvtf v1.4s, v16.4s
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80bc08 // str q8, [x0, #752]
-	WORD $0x4e21da41 // scvtf v1.4s, v18.4s
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d80c808 // str q8, [x0, #800]
+	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
 	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80c408 // str q8, [x0, #784]
+	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80c008 // str q8, [x0, #768]
+	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80bc08 // str q8, [x0, #752]
+	WORD $0x4e21da81 // scvtf v1.4s, v20.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
 	WORD $0x3d80b808 // str q8, [x0, #736]
+	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80b408 // str q8, [x0, #720]
+	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80b008 // str q8, [x0, #704]
+	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0x4e21da41 // scvtf v1.4s, v18.4s
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80a408 // str q8, [x0, #656]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
 	WORD $0x4e38cc01 // fmla v1.4s, v0.4s, v24.4s
-	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x3d80a001 // str q1, [x0, #640]
 	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3dc09c01 // ldr q1, [x0, #624]
 	WORD $0x4e24cc01 // fmla v1.4s, v0.4s, v4.4s
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x3d809c01 // str q1, [x0, #624]
 	WORD $0x4e21d8a0 // scvtf v0.4s, v5.4s
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0x4e21d8e0 // scvtf v0.4s, v7.4s
-	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
 	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc10401 // ldr q1, [x0, #1040]
+	WORD $0x3dc0f001 // ldr q1, [x0, #960]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00162 // ldr q2, [x11, #0]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x3dc10001 // ldr q1, [x0, #1024]
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc0ec01 // ldr q1, [x0, #944]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00563 // ldr q3, [x11, #16]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d809c04 // str q4, [x0, #624]
-	WORD $0x3dc0fc01 // ldr q1, [x0, #1008]
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3dc0e801 // ldr q1, [x0, #928]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00964 // ldr q4, [x11, #32]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0x3dc0f801 // ldr q1, [x0, #992]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc0e401 // ldr q1, [x0, #912]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d61 // ldr q1, [x11, #48]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x3d809005 // str q5, [x0, #576]
 	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x3dc0f005 // ldr q5, [x0, #960]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x3dc0e805 // ldr q5, [x0, #928]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d809405 // str q5, [x0, #592]
-	WORD $0x910d2181 // add x1, x12, #840
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0e405 // ldr q5, [x0, #912]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
 	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
 	WORD $0x3dc0d805 // ldr q5, [x0, #864]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x9111b181 // add x1, x12, #1132
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x910d2181 // add x1, x12, #840
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
 	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x3dc0c805 // ldr q5, [x0, #800]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x91164181 // add x1, x12, #1424
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0c405 // ldr q5, [x0, #784]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x9111b181 // add x1, x12, #1132
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x91164181 // add x1, x12, #1424
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
 	WORD $0x911ad181 // add x1, x12, #1716
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x3d803406 // str q6, [x0, #208]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x3d803805 // str q5, [x0, #224]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -1458,81 +1458,81 @@ min5:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
 	WORD $0x3dc01178 // ldr q24, [x11, #64]
-	WORD $0x3dc09819 // ldr q25, [x0, #608]
+	WORD $0x3dc08419 // ldr q25, [x0, #528]
 	WORD $0x4e38cc19 // fmla v25.4s, v0.4s, v24.4s
-	WORD $0x3d809819 // str q25, [x0, #608]
+	WORD $0x3d808419 // str q25, [x0, #528]
 	WORD $0x3dc01560 // ldr q0, [x11, #80]
-	WORD $0x3dc09c19 // ldr q25, [x0, #624]
+	WORD $0x3dc08819 // ldr q25, [x0, #544]
 	WORD $0x4e20cc39 // fmla v25.4s, v1.4s, v0.4s
-	WORD $0x3d809c19 // str q25, [x0, #624]
+	WORD $0x3d808819 // str q25, [x0, #544]
 	WORD $0x3dc01961 // ldr q1, [x11, #96]
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
+	WORD $0x3dc08c19 // ldr q25, [x0, #560]
 	WORD $0x4e21cc59 // fmla v25.4s, v2.4s, v1.4s
-	WORD $0x3d80a019 // str q25, [x0, #640]
+	WORD $0x3d808c19 // str q25, [x0, #560]
 	WORD $0x3dc01d62 // ldr q2, [x11, #112]
-	WORD $0x3dc0a419 // ldr q25, [x0, #656]
+	WORD $0x3dc09019 // ldr q25, [x0, #576]
 	WORD $0x4e22cc79 // fmla v25.4s, v3.4s, v2.4s
-	WORD $0x3d80a419 // str q25, [x0, #656]
-	WORD $0x3dc08403 // ldr q3, [x0, #528]
-	WORD $0x4e38cc83 // fmla v3.4s, v4.4s, v24.4s
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x3dc09403 // ldr q3, [x0, #592]
-	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
-	WORD $0x3d809403 // str q3, [x0, #592]
-	WORD $0x3dc06c03 // ldr q3, [x0, #432]
-	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x3dc07003 // ldr q3, [x0, #448]
-	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d809019 // str q25, [x0, #576]
 	WORD $0x3dc07403 // ldr q3, [x0, #464]
-	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
+	WORD $0x4e38cc83 // fmla v3.4s, v4.4s, v24.4s
 	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x4e20cca3 // fmla v3.4s, v5.4s, v0.4s
 	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc05c03 // ldr q3, [x0, #368]
-	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc06003 // ldr q3, [x0, #384]
-	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x4e21ccc3 // fmla v3.4s, v6.4s, v1.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x3dc06403 // ldr q3, [x0, #400]
-	WORD $0x4e21cdc3 // fmla v3.4s, v14.4s, v1.4s
+	WORD $0x4e38cd03 // fmla v3.4s, v8.4s, v24.4s
 	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x3dc06803 // ldr q3, [x0, #416]
-	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x4e20cd23 // fmla v3.4s, v9.4s, v0.4s
 	WORD $0x3d806803 // str q3, [x0, #416]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4e20ce23 // fmla v3.4s, v17.4s, v0.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e21cd43 // fmla v3.4s, v10.4s, v1.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc05403 // ldr q3, [x0, #336]
-	WORD $0x4e21ce43 // fmla v3.4s, v18.4s, v1.4s
+	WORD $0x4e38cd83 // fmla v3.4s, v12.4s, v24.4s
 	WORD $0x3d805403 // str q3, [x0, #336]
 	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	WORD $0x4e20cda3 // fmla v3.4s, v13.4s, v0.4s
 	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e21cdc3 // fmla v3.4s, v14.4s, v1.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4e38ce03 // fmla v3.4s, v16.4s, v24.4s
+	WORD $0x3d804403 // str q3, [x0, #272]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4e20ce23 // fmla v3.4s, v17.4s, v0.4s
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4e21ce43 // fmla v3.4s, v18.4s, v1.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e22ce63 // fmla v3.4s, v19.4s, v2.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e38ce83 // fmla v3.4s, v20.4s, v24.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x3d803403 // str q3, [x0, #208]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x4e20cea3 // fmla v3.4s, v21.4s, v0.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x4e21cec0 // fmla v0.4s, v22.4s, v1.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x4e22cee0 // fmla v0.4s, v23.4s, v2.4s
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
@@ -1544,89 +1544,88 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc09c00 // ldr q0, [x0, #624]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc0a000 // ldr q0, [x0, #640]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc0a400 // ldr q0, [x0, #656]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100052a // add x10, x9, #1
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100092a // add x10, x9, #2
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x91000d2a // add x10, x9, #3
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x9100112a // add x10, x9, #4
 	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800140 // str q0, [x10, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800540 // str q0, [x10, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d800940 // str q0, [x10, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800d40 // str q0, [x10, #48]
 	WORD $0x91001529 // add x9, x9, #5
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
 
 token2_end:
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf942ac06 // ldr x6, [x0, #1368]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9010006 // str x6, [x0, #512]
-	WORD $0xf9410006 // ldr x6, [x0, #512]
-	WORD $0xf940f807 // ldr x7, [x0, #496]
+	WORD $0xf902ac06 // str x6, [x0, #1368]
+	WORD $0xf942a807 // ldr x7, [x0, #1360]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 

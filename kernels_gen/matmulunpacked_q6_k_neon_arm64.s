@@ -6,13 +6,13 @@
 TEXT ·matmulunpacked_q6_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf902a002 // str x2, [x0, #1344]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf902b003 // str x3, [x0, #1376]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf902a404 // str x4, [x0, #1352]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0x91001465 // add x5, x3, #5
 	WORD $0xd2955566 // movz x6, #43691
@@ -20,33 +20,33 @@ TEXT ·matmulunpacked_q6_k_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b057cc5 // mul x5, x6, x5
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9020805 // str x5, [x0, #1040]
+	WORD $0xf902b405 // str x5, [x0, #1384]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0x91003ca5 // add x5, x5, #15
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900f805 // str x5, [x0, #496]
+	WORD $0xf902a805 // str x5, [x0, #1360]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf940f805 // ldr x5, [x0, #496]
+	WORD $0xf902ac05 // str x5, [x0, #1368]
+	WORD $0xf942a805 // ldr x5, [x0, #1360]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT row1_end
 
 row1:
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf942ac05 // ldr x5, [x0, #1368]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2828801 // movz x1, #5184
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf942a006 // ldr x6, [x0, #1344]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xf942ac06 // ldr x6, [x0, #1368]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf942a407 // ldr x7, [x0, #1352]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9420808 // ldr x8, [x0, #1040]
+	WORD $0xf942b408 // ldr x8, [x0, #1384]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT token2_end
@@ -54,56 +54,56 @@ row1:
 token2:
 	WORD $0xd280f301 // movz x1, #1944
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9411009 // ldr x9, [x0, #544]
+	WORD $0xf942b009 // ldr x9, [x0, #1376]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809800 // str q0, [x0, #608]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d809400 // str q0, [x0, #592]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806c00 // str q0, [x0, #432]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d807000 // str q0, [x0, #448]
-	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807400 // str q0, [x0, #464]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d807800 // str q0, [x0, #480]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d807c00 // str q0, [x0, #496]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d808000 // str q0, [x0, #512]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806400 // str q0, [x0, #400]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d806800 // str q0, [x0, #416]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d806c00 // str q0, [x0, #432]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d807000 // str q0, [x0, #448]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d805c00 // str q0, [x0, #368]
 	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d806000 // str q0, [x0, #384]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
@@ -117,16 +117,6 @@ block3:
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d810800 // str q0, [x0, #1056]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d810000 // str q0, [x0, #1024]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80fc00 // str q0, [x0, #1008]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80f800 // str q0, [x0, #992]
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80f000 // str q0, [x0, #960]
 	WORD $0x6f00e400 // movi v0.2d, #0
@@ -165,6 +155,16 @@ block3:
 	WORD $0x3d80ac00 // str q0, [x0, #688]
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0xd280000c // movz x12, #0
 
 group4:
@@ -404,61 +404,61 @@ group4:
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4ea38703 // add v3.4s, v24.4s, v3.4s
 	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
-	WORD $0x3d816405 // str q5, [x0, #1424]
+	WORD $0x3d814c05 // str q5, [x0, #1328]
 	WORD $0x4ea78705 // add v5.4s, v24.4s, v7.4s
-	WORD $0x3d816005 // str q5, [x0, #1408]
+	WORD $0x3d814805 // str q5, [x0, #1312]
 	WORD $0x4ea18701 // add v1.4s, v24.4s, v1.4s
-	WORD $0x3d815801 // str q1, [x0, #1376]
+	WORD $0x3d814001 // str q1, [x0, #1280]
 	WORD $0x910921e1 // add x1, x15, #584
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eaa8425 // add v5.4s, v1.4s, v10.4s
-	WORD $0x3d815c05 // str q5, [x0, #1392]
+	WORD $0x3d814405 // str q5, [x0, #1296]
 	WORD $0x4eab8425 // add v5.4s, v1.4s, v11.4s
-	WORD $0x3d815405 // str q5, [x0, #1360]
+	WORD $0x3d813c05 // str q5, [x0, #1264]
 	WORD $0x4eac8425 // add v5.4s, v1.4s, v12.4s
-	WORD $0x3d815005 // str q5, [x0, #1344]
+	WORD $0x3d813805 // str q5, [x0, #1248]
 	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
-	WORD $0x3d814801 // str q1, [x0, #1312]
+	WORD $0x3d813001 // str q1, [x0, #1216]
 	WORD $0x910e31e1 // add x1, x15, #908
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eae8425 // add v5.4s, v1.4s, v14.4s
-	WORD $0x3d814c05 // str q5, [x0, #1328]
+	WORD $0x3d813405 // str q5, [x0, #1232]
 	WORD $0x4eaf8425 // add v5.4s, v1.4s, v15.4s
-	WORD $0x3d814405 // str q5, [x0, #1296]
+	WORD $0x3d812c05 // str q5, [x0, #1200]
 	WORD $0x4eb08425 // add v5.4s, v1.4s, v16.4s
-	WORD $0x3d814005 // str q5, [x0, #1280]
+	WORD $0x3d812805 // str q5, [x0, #1184]
 	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
-	WORD $0x3d813801 // str q1, [x0, #1248]
+	WORD $0x3d812001 // str q1, [x0, #1152]
 	WORD $0x911341e1 // add x1, x15, #1232
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb28425 // add v5.4s, v1.4s, v18.4s
-	WORD $0x3d813c05 // str q5, [x0, #1264]
+	WORD $0x3d812405 // str q5, [x0, #1168]
 	WORD $0x4eb38425 // add v5.4s, v1.4s, v19.4s
-	WORD $0x3d813405 // str q5, [x0, #1232]
+	WORD $0x3d811c05 // str q5, [x0, #1136]
 	WORD $0x4eb48425 // add v5.4s, v1.4s, v20.4s
-	WORD $0x3d813005 // str q5, [x0, #1216]
+	WORD $0x3d811805 // str q5, [x0, #1120]
 	WORD $0x4ead8421 // add v1.4s, v1.4s, v13.4s
-	WORD $0x3d812801 // str q1, [x0, #1184]
+	WORD $0x3d811001 // str q1, [x0, #1088]
 	WORD $0x911851e1 // add x1, x15, #1556
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4eb58425 // add v5.4s, v1.4s, v21.4s
-	WORD $0x3d812c05 // str q5, [x0, #1200]
+	WORD $0x3d811405 // str q5, [x0, #1104]
 	WORD $0x4eb68425 // add v5.4s, v1.4s, v22.4s
-	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0x4eb78425 // add v5.4s, v1.4s, v23.4s
-	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0x3d810805 // str q5, [x0, #1056]
 	WORD $0x4eb18421 // add v1.4s, v1.4s, v17.4s
-	WORD $0x3d811c01 // str q1, [x0, #1136]
+	WORD $0x3d810401 // str q1, [x0, #1040]
 	WORD $0x911d61e1 // add x1, x15, #1880
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d811800 // str q0, [x0, #1120]
+	WORD $0x3d810000 // str q0, [x0, #1024]
 	WORD $0x4ea28420 // add v0.4s, v1.4s, v2.4s
-	WORD $0x3d811400 // str q0, [x0, #1104]
+	WORD $0x3d80fc00 // str q0, [x0, #1008]
 	WORD $0x4ea48420 // add v0.4s, v1.4s, v4.4s
-	WORD $0x3d811000 // str q0, [x0, #1088]
+	WORD $0x3d80f800 // str q0, [x0, #992]
 	WORD $0x4ea68420 // add v0.4s, v1.4s, v6.4s
-	WORD $0x3d810c00 // str q0, [x0, #1072]
+	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0x3dc131a0 // ldr q0, [x13, #1216]
 	WORD $0x910021c1 // add x1, x14, #8
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
@@ -662,317 +662,317 @@ group4:
 	WORD $0x4e602884 // saddlp v4.4s, v4.8h
 	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
 	WORD $0x4e6028c4 // saddlp v4.4s, v6.8h
-	WORD $0x3dc16406 // ldr q6, [x0, #1424]
+	WORD $0x3dc14c06 // ldr q6, [x0, #1328]
 	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
 	WORD $0x4e602906 // saddlp v6.4s, v8.8h
-	WORD $0x3dc16008 // ldr q8, [x0, #1408]
+	WORD $0x3dc14808 // ldr q8, [x0, #1312]
 	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
 	WORD $0x4e602821 // saddlp v1.4s, v1.8h
-	WORD $0x3dc15808 // ldr q8, [x0, #1376]
+	WORD $0x3dc14008 // ldr q8, [x0, #1280]
 	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
 	WORD $0x4e602968 // saddlp v8.4s, v11.8h
-	WORD $0x3dc15c0b // ldr q11, [x0, #1392]
+	WORD $0x3dc1440b // ldr q11, [x0, #1296]
 	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
 	WORD $0x4e60298b // saddlp v11.4s, v12.8h
-	WORD $0x3dc1540c // ldr q12, [x0, #1360]
+	WORD $0x3dc13c0c // ldr q12, [x0, #1264]
 	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
 	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
-	WORD $0x3dc1500d // ldr q13, [x0, #1344]
+	WORD $0x3dc1380d // ldr q13, [x0, #1248]
 	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x3dc1480d // ldr q13, [x0, #1312]
+	WORD $0x3dc1300d // ldr q13, [x0, #1216]
 	WORD $0x4ea985a9 // add v9.4s, v13.4s, v9.4s
 	WORD $0x4e6029ed // saddlp v13.4s, v15.8h
-	WORD $0x3dc14c0f // ldr q15, [x0, #1328]
+	WORD $0x3dc1340f // ldr q15, [x0, #1232]
 	WORD $0x4ead85ed // add v13.4s, v15.4s, v13.4s
 	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x3dc14410 // ldr q16, [x0, #1296]
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
 	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
 	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x3dc14011 // ldr q17, [x0, #1280]
+	WORD $0x3dc12811 // ldr q17, [x0, #1184]
 	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x3dc13811 // ldr q17, [x0, #1248]
+	WORD $0x3dc12011 // ldr q17, [x0, #1152]
 	WORD $0x4eaa862a // add v10.4s, v17.4s, v10.4s
 	WORD $0x4e602a71 // saddlp v17.4s, v19.8h
-	WORD $0x3dc13c13 // ldr q19, [x0, #1264]
+	WORD $0x3dc12413 // ldr q19, [x0, #1168]
 	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
 	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
-	WORD $0x3dc13414 // ldr q20, [x0, #1232]
+	WORD $0x3dc11c14 // ldr q20, [x0, #1136]
 	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
 	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
-	WORD $0x3dc13015 // ldr q21, [x0, #1216]
+	WORD $0x3dc11815 // ldr q21, [x0, #1120]
 	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
 	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3dc12815 // ldr q21, [x0, #1184]
+	WORD $0x3dc11015 // ldr q21, [x0, #1088]
 	WORD $0x4eae86ae // add v14.4s, v21.4s, v14.4s
 	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x3dc12c16 // ldr q22, [x0, #1200]
+	WORD $0x3dc11416 // ldr q22, [x0, #1104]
 	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
 	WORD $0x4e602b16 // saddlp v22.4s, v24.8h
-	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
 	WORD $0x4e602b37 // saddlp v23.4s, v25.8h
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
 	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
 	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
 	WORD $0x4eb28712 // add v18.4s, v24.4s, v18.4s
 	WORD $0x4e602800 // saddlp v0.4s, v0.8h
-	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
 	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
 	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
 	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
 	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
 	WORD $0x4ea58705 // add v5.4s, v24.4s, v5.4s
 	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
 	WORD $0x4ea78707 // add v7.4s, v24.4s, v7.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0x3dc011b8 // ldr q24, [x13, #64]
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
 	WORD $0x4e38cc79 // fmla v25.4s, v3.4s, v24.4s
-	WORD $0x3d810819 // str q25, [x0, #1056]
+	WORD $0x3d80f019 // str q25, [x0, #960]
 	WORD $0x4e21d883 // scvtf v3.4s, v4.4s
 	WORD $0x3dc015a4 // ldr q4, [x13, #80]
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
 	WORD $0x4e24cc79 // fmla v25.4s, v3.4s, v4.4s
-	WORD $0x3d810019 // str q25, [x0, #1024]
+	WORD $0x3d80ec19 // str q25, [x0, #944]
 	WORD $0x4e21d8c3 // scvtf v3.4s, v6.4s
 	WORD $0x3dc019a6 // ldr q6, [x13, #96]
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
 	WORD $0x4e26cc79 // fmla v25.4s, v3.4s, v6.4s
-	WORD $0x3d80fc19 // str q25, [x0, #1008]
+	WORD $0x3d80e819 // str q25, [x0, #928]
 	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
 	WORD $0x3dc01da3 // ldr q3, [x13, #112]
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
 	WORD $0x4e23cc39 // fmla v25.4s, v1.4s, v3.4s
-	WORD $0x3d80f819 // str q25, [x0, #992]
+	WORD $0x3d80e419 // str q25, [x0, #912]
 	WORD $0x4e21d901 // scvtf v1.4s, v8.4s
-	WORD $0x3dc0f408 // ldr q8, [x0, #976]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80f408 // str q8, [x0, #976]
-	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80f008 // str q8, [x0, #960]
-	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80ec08 // str q8, [x0, #944]
-	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80e808 // str q8, [x0, #928]
-	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80e408 // str q8, [x0, #912]
-	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
 	WORD $0x3dc0e008 // ldr q8, [x0, #896]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
 	WORD $0x3d80e008 // str q8, [x0, #896]
-	WORD $0x4e21da01 // scvtf v1.4s, v16.4s
+	WORD $0x4e21d961 // scvtf v1.4s, v11.4s
 	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
 	WORD $0x3d80dc08 // str q8, [x0, #880]
-	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x4e21d981 // scvtf v1.4s, v12.4s
 	WORD $0x3dc0d808 // ldr q8, [x0, #864]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
 	WORD $0x3d80d808 // str q8, [x0, #864]
-	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
+	WORD $0x4e21d921 // scvtf v1.4s, v9.4s
 	WORD $0x3dc0d408 // ldr q8, [x0, #848]
-	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
 	WORD $0x3d80d408 // str q8, [x0, #848]
-	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
+	WORD $0x4e21d9a1 // scvtf v1.4s, v13.4s
 	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80d008 // str q8, [x0, #832]
-	WORD $0x4e21da81 // scvtf v1.4s, v20.4s
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80cc08 // str q8, [x0, #816]
-	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
-	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
-	WORD $0x3d80c808 // str q8, [x0, #800]
-	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
-	WORD $0x3dc0c408 // ldr q8, [x0, #784]
 	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
-	WORD $0x3d80c408 // str q8, [x0, #784]
-	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3d80d008 // str q8, [x0, #832]
+	WORD $0x4e21d9e1 // scvtf v1.4s, v15.4s
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
 	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
-	WORD $0x3d80c008 // str q8, [x0, #768]
-	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3d80cc08 // str q8, [x0, #816]
+	WORD $0x4e21da01 // scvtf v1.4s, v16.4s
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
-	WORD $0x3d80bc08 // str q8, [x0, #752]
-	WORD $0x4e21da41 // scvtf v1.4s, v18.4s
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3d80c808 // str q8, [x0, #800]
+	WORD $0x4e21d941 // scvtf v1.4s, v10.4s
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
 	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80c408 // str q8, [x0, #784]
+	WORD $0x4e21da21 // scvtf v1.4s, v17.4s
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80c008 // str q8, [x0, #768]
+	WORD $0x4e21da61 // scvtf v1.4s, v19.4s
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80bc08 // str q8, [x0, #752]
+	WORD $0x4e21da81 // scvtf v1.4s, v20.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
 	WORD $0x3d80b808 // str q8, [x0, #736]
+	WORD $0x4e21d9c1 // scvtf v1.4s, v14.4s
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80b408 // str q8, [x0, #720]
+	WORD $0x4e21daa1 // scvtf v1.4s, v21.4s
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x4e38cc28 // fmla v8.4s, v1.4s, v24.4s
+	WORD $0x3d80b008 // str q8, [x0, #704]
+	WORD $0x4e21dac1 // scvtf v1.4s, v22.4s
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x4e24cc28 // fmla v8.4s, v1.4s, v4.4s
+	WORD $0x3d80ac08 // str q8, [x0, #688]
+	WORD $0x4e21dae1 // scvtf v1.4s, v23.4s
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x4e26cc28 // fmla v8.4s, v1.4s, v6.4s
+	WORD $0x3d80a808 // str q8, [x0, #672]
+	WORD $0x4e21da41 // scvtf v1.4s, v18.4s
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x4e23cc28 // fmla v8.4s, v1.4s, v3.4s
+	WORD $0x3d80a408 // str q8, [x0, #656]
 	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
-	WORD $0x3dc0b401 // ldr q1, [x0, #720]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
 	WORD $0x4e38cc01 // fmla v1.4s, v0.4s, v24.4s
-	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x3d80a001 // str q1, [x0, #640]
 	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
-	WORD $0x3dc0b001 // ldr q1, [x0, #704]
+	WORD $0x3dc09c01 // ldr q1, [x0, #624]
 	WORD $0x4e24cc01 // fmla v1.4s, v0.4s, v4.4s
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x3d809c01 // str q1, [x0, #624]
 	WORD $0x4e21d8a0 // scvtf v0.4s, v5.4s
-	WORD $0x3dc0ac01 // ldr q1, [x0, #688]
+	WORD $0x3dc09801 // ldr q1, [x0, #608]
 	WORD $0x4e26cc01 // fmla v1.4s, v0.4s, v6.4s
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0x4e21d8e0 // scvtf v0.4s, v7.4s
-	WORD $0x3dc0a801 // ldr q1, [x0, #672]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
 	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc10801 // ldr q1, [x0, #1056]
+	WORD $0x3dc0f001 // ldr q1, [x0, #960]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00142 // ldr q2, [x10, #0]
-	WORD $0x3dc09803 // ldr q3, [x0, #608]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
 	WORD $0x4e22cc23 // fmla v3.4s, v1.4s, v2.4s
-	WORD $0x3d809803 // str q3, [x0, #608]
-	WORD $0x3dc10001 // ldr q1, [x0, #1024]
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3dc0ec01 // ldr q1, [x0, #944]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00543 // ldr q3, [x10, #16]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
 	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
-	WORD $0x3d809c04 // str q4, [x0, #624]
-	WORD $0x3dc0fc01 // ldr q1, [x0, #1008]
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3dc0e801 // ldr q1, [x0, #928]
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
 	WORD $0x3dc00944 // ldr q4, [x10, #32]
-	WORD $0x3dc0a005 // ldr q5, [x0, #640]
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
 	WORD $0x4e24cc25 // fmla v5.4s, v1.4s, v4.4s
-	WORD $0x3d80a005 // str q5, [x0, #640]
-	WORD $0x3dc0f801 // ldr q1, [x0, #992]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc0e401 // ldr q1, [x0, #912]
 	WORD $0x6e20dc20 // fmul v0.4s, v1.4s, v0.4s
 	WORD $0x3dc00d41 // ldr q1, [x10, #48]
-	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x3dc09005 // ldr q5, [x0, #576]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x3d809005 // str q5, [x0, #576]
 	WORD $0x91091161 // add x1, x11, #580
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0f405 // ldr q5, [x0, #976]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08406 // ldr q6, [x0, #528]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d808406 // str q6, [x0, #528]
-	WORD $0x3dc0f005 // ldr q5, [x0, #960]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d808c06 // str q6, [x0, #560]
-	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d809006 // str q6, [x0, #576]
-	WORD $0x3dc0e805 // ldr q5, [x0, #928]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc09405 // ldr q5, [x0, #592]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d809405 // str q5, [x0, #592]
-	WORD $0x910e2161 // add x1, x11, #904
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0e405 // ldr q5, [x0, #912]
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d806c06 // str q6, [x0, #432]
 	WORD $0x3dc0e005 // ldr q5, [x0, #896]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07006 // ldr q6, [x0, #448]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d807006 // str q6, [x0, #448]
+	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d807406 // str q6, [x0, #464]
 	WORD $0x3dc0dc05 // ldr q5, [x0, #880]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d807406 // str q6, [x0, #464]
+	WORD $0x3dc07806 // ldr q6, [x0, #480]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d807806 // str q6, [x0, #480]
 	WORD $0x3dc0d805 // ldr q5, [x0, #864]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc07805 // ldr q5, [x0, #480]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d807805 // str q5, [x0, #480]
-	WORD $0x91133161 // add x1, x11, #1228
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0d405 // ldr q5, [x0, #848]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05c06 // ldr q6, [x0, #368]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc07c06 // ldr q6, [x0, #496]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d807c06 // str q6, [x0, #496]
+	WORD $0x3dc0d405 // ldr q5, [x0, #848]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x910e2161 // add x1, x11, #904
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0d005 // ldr q5, [x0, #832]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06006 // ldr q6, [x0, #384]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc06406 // ldr q6, [x0, #400]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
 	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc06406 // ldr q6, [x0, #400]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
 	WORD $0x3dc0c805 // ldr q5, [x0, #800]
-	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc06805 // ldr q5, [x0, #416]
-	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x91184161 // add x1, x11, #1552
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0c405 // ldr q5, [x0, #784]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc0c405 // ldr q5, [x0, #784]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc07005 // ldr q5, [x0, #448]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d807005 // str q5, [x0, #448]
+	WORD $0x91133161 // add x1, x11, #1228
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0x3dc0c005 // ldr q5, [x0, #768]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05006 // ldr q6, [x0, #320]
-	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
-	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
-	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
 	WORD $0x3dc0b805 // ldr q5, [x0, #736]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
 	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
-	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
 	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x91184161 // add x1, x11, #1552
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3dc0b005 // ldr q5, [x0, #704]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
+	WORD $0x3d804406 // str q6, [x0, #272]
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4e23cca6 // fmla v6.4s, v5.4s, v3.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc0a805 // ldr q5, [x0, #672]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4e24cca6 // fmla v6.4s, v5.4s, v4.4s
+	WORD $0x3d804c06 // str q6, [x0, #304]
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x6e20dca0 // fmul v0.4s, v5.4s, v0.4s
+	WORD $0x3dc05005 // ldr q5, [x0, #320]
+	WORD $0x4e21cc05 // fmla v5.4s, v0.4s, v1.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
 	WORD $0x911d5161 // add x1, x11, #1876
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x3dc0a005 // ldr q5, [x0, #640]
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4e22cca6 // fmla v6.4s, v5.4s, v2.4s
-	WORD $0x3d803c06 // str q6, [x0, #240]
-	WORD $0x3dc0b002 // ldr q2, [x0, #704]
+	WORD $0x3d803406 // str q6, [x0, #208]
+	WORD $0x3dc09c02 // ldr q2, [x0, #624]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
 	WORD $0x4e23cc45 // fmla v5.4s, v2.4s, v3.4s
-	WORD $0x3d804005 // str q5, [x0, #256]
-	WORD $0x3dc0ac02 // ldr q2, [x0, #688]
+	WORD $0x3d803805 // str q5, [x0, #224]
+	WORD $0x3dc09802 // ldr q2, [x0, #608]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4e24cc43 // fmla v3.4s, v2.4s, v4.4s
-	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0x3dc0a802 // ldr q2, [x0, #672]
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc09402 // ldr q2, [x0, #592]
 	WORD $0x6e20dc40 // fmul v0.4s, v2.4s, v0.4s
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
-	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
@@ -984,90 +984,89 @@ block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc09c00 // ldr q0, [x0, #624]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc0a000 // ldr q0, [x0, #640]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc0a400 // ldr q0, [x0, #656]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000509 // add x9, x8, #1
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc09400 // ldr q0, [x0, #592]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000909 // add x9, x8, #2
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91000d09 // add x9, x8, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91001109 // add x9, x8, #4
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
 	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
 	WORD $0x3d800520 // str q0, [x9, #16]
-	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
 	WORD $0x3d800920 // str q0, [x9, #32]
-	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
 	WORD $0x3d800d20 // str q0, [x9, #48]
 	WORD $0x91001508 // add x8, x8, #5
 	WORD $0x9b047d08 // mul x8, x8, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
 	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
 	WORD $0x3d800500 // str q0, [x8, #16]
-	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
 	WORD $0x3d800900 // str q0, [x8, #32]
-	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
 	WORD $0x3d800d00 // str q0, [x8, #48]
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9420808 // ldr x8, [x0, #1040]
+	WORD $0xf942b408 // ldr x8, [x0, #1384]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
 
 token2_end:
-	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0xf942ac05 // ldr x5, [x0, #1368]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9010005 // str x5, [x0, #512]
-	WORD $0xf9410005 // ldr x5, [x0, #512]
-	WORD $0xf940f806 // ldr x6, [x0, #496]
+	WORD $0xf902ac05 // str x5, [x0, #1368]
+	WORD $0xf942a806 // ldr x6, [x0, #1360]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
 

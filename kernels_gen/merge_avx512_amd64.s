@@ -8,10 +8,9 @@ TEXT ·merge_avx512_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
+	MOVQ         BX, 304(DI)
 	IMUL3Q       $+528, BX, BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         96(DI), BX
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -52,59 +51,56 @@ TEXT ·merge_avx512_channeltile2(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z18
 	MOVQ         80(DI), CX
 	MOVQ         8(DI), DX
-	MOVQ         DX, 704(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 272(DI)
 	MOVQ         88(DI), DX
 	IMUL3Q       $+32, DX, SI
-	MOVQ         SI, 768(DI)
-	MOVQ         768(DI), SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), SI
-	MOVQ         640(DI), R8
+	MOVQ         SI, 320(DI)
+	MOVQ         304(DI), R8
 	IMULQ        R8, SI
-	MOVQ         SI, 512(DI)
+	MOVQ         SI, 288(DI)
 	MOVQ         64(DI), SI
-	MOVQ         SI, 448(DI)
+	MOVQ         SI, 280(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         448(DI), SI
+	MOVQ         SI, 296(DI)
+	MOVQ         280(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ   576(DI), SI
-	MOVQ   320(DI), R8
+	MOVQ   296(DI), SI
+	MOVQ   264(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 832(DI)
-	MOVQ   576(DI), SI
-	MOVQ   512(DI), R8
+	MOVQ   SI, 328(DI)
+	MOVQ   296(DI), SI
+	MOVQ   288(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
-	MOVQ   384(DI), R8
+	MOVQ   272(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 896(DI)
+	MOVQ   SI, 336(DI)
 	MOVQ   $+0, SI
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	CMPQ   R8, $+1
 	JLT    head2_end
 
 head2:
 	IMUL3Q       $+2112, SI, R8
-	MOVQ         832(DI), R9
+	MOVQ         328(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	IMUL3Q       $+4, SI, R9
-	MOVQ         704(DI), R10
+	MOVQ         312(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Z19
 	MOVQ         SI, R9
-	MOVQ         768(DI), R10
+	MOVQ         320(DI), R10
 	IMULQ        R10, R9
 	IMUL3Q       $+4, R9, R9
-	MOVQ         896(DI), R10
+	MOVQ         336(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	MOVQ         $+0, R10
 	CMPQ         DX, $+1
@@ -200,16 +196,15 @@ segment4_end:
 
 channel3_end:
 	ADDQ $+1, SI
-	MOVQ 640(DI), R8
+	MOVQ 304(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), SI
+	MOVQ 296(DI), SI
 	ADDQ $+1, SI
-	MOVQ SI, 576(DI)
-	MOVQ 576(DI), SI
-	MOVQ 448(DI), R8
+	MOVQ SI, 296(DI)
+	MOVQ 280(DI), R8
 	CMPQ SI, R8
 	JLT  token1
 

@@ -6,26 +6,25 @@
 TEXT ·merge_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf900a002 // str x2, [x0, #320]
-	WORD $0xf940a002 // ldr x2, [x0, #320]
+	WORD $0xf900a402 // str x2, [x0, #328]
 	WORD $0xd2804201 // movz x1, #528
 	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9008c02 // str x2, [x0, #280]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -73,43 +72,42 @@ TEXT ·merge_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c2f // dup v15.4s, w1
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf900a004 // str x4, [x0, #320]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9009004 // str x4, [x0, #288]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c85 // mul x5, x4, x1
 	WORD $0xf900a805 // str x5, [x0, #336]
-	WORD $0xf940a805 // ldr x5, [x0, #336]
-	WORD $0xf940a006 // ldr x6, [x0, #320]
+	WORD $0xf940a406 // ldr x6, [x0, #328]
 	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9009405 // str x5, [x0, #296]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9009805 // str x5, [x0, #304]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9009005 // str x5, [x0, #288]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9009c05 // str x5, [x0, #312]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9409c05 // ldr x5, [x0, #312]
+	WORD $0xf9408c06 // ldr x6, [x0, #280]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9409006 // ldr x6, [x0, #288]
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xf9409c06 // ldr x6, [x0, #312]
+	WORD $0xf9409407 // ldr x7, [x0, #296]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940a408 // ldr x8, [x0, #328]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
@@ -120,10 +118,10 @@ head2:
 	WORD $0x8b0800a8 // add x8, x5, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940980a // ldr x10, [x0, #304]
+	WORD $0xf940a00a // ldr x10, [x0, #320]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
-	WORD $0x3d805810 // str q16, [x0, #352]
+	WORD $0x3d803410 // str q16, [x0, #208]
 	WORD $0xf940a809 // ldr x9, [x0, #336]
 	WORD $0x9b097ce9 // mul x9, x7, x9
 	WORD $0xd2800081 // movz x1, #4
@@ -138,7 +136,7 @@ channel3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0x3dc05810 // ldr q16, [x0, #352]
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4ea91d31 // orr v17.16b, v9.16b, v9.16b
 	WORD $0x6f00e412 // movi v18.2d, #0
 	WORD $0x6f00e413 // movi v19.2d, #0
@@ -164,16 +162,16 @@ segment4:
 	WORD $0x6e7a1e1b // bsl v27.16b, v16.16b, v26.16b
 	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
 	WORD $0x4ebad610 // fsub v16.4s, v16.4s, v26.4s
-	WORD $0x3dc05c1b // ldr q27, [x0, #368]
+	WORD $0x3dc0381b // ldr q27, [x0, #224]
 	WORD $0x6eb0e77c // fcmgt v28.4s, v27.4s, v16.4s
 	WORD $0x6e701f7c // bsl v28.16b, v27.16b, v16.16b
 	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x3dc03c1c // ldr q28, [x0, #240]
 	WORD $0x6ebce77d // fcmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e7b1f9d // bsl v29.16b, v28.16b, v27.16b
 	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
 	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
-	WORD $0x3dc0641d // ldr q29, [x0, #400]
+	WORD $0x3dc0401d // ldr q29, [x0, #256]
 	WORD $0x4e3dcf7c // fmla v28.4s, v27.4s, v29.4s
 	WORD $0x4ea0d79d // fsub v29.4s, v28.4s, v0.4s
 	WORD $0x4e21cfbb // fmla v27.4s, v29.4s, v1.4s
@@ -205,16 +203,16 @@ segment4:
 	WORD $0x912001e1 // add x1, x15, #2048
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
 	WORD $0x4ebad77b // fsub v27.4s, v27.4s, v26.4s
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc0381c // ldr q28, [x0, #224]
 	WORD $0x6ebbe79d // fcmgt v29.4s, v28.4s, v27.4s
 	WORD $0x6e7b1f9d // bsl v29.16b, v28.16b, v27.16b
 	WORD $0x4ebd1fbc // orr v28.16b, v29.16b, v29.16b
-	WORD $0x3dc0601d // ldr q29, [x0, #384]
+	WORD $0x3dc03c1d // ldr q29, [x0, #240]
 	WORD $0x6ebde79e // fcmgt v30.4s, v28.4s, v29.4s
 	WORD $0x6e7c1fbe // bsl v30.16b, v29.16b, v28.16b
 	WORD $0x4ebe1fdc // orr v28.16b, v30.16b, v30.16b
 	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
-	WORD $0x3dc0641e // ldr q30, [x0, #400]
+	WORD $0x3dc0401e // ldr q30, [x0, #256]
 	WORD $0x4e3ecf9d // fmla v29.4s, v28.4s, v30.4s
 	WORD $0x4ea0d7be // fsub v30.4s, v29.4s, v0.4s
 	WORD $0x4e21cfdc // fmla v28.4s, v30.4s, v1.4s
@@ -301,16 +299,15 @@ segment4_end:
 
 channel3_end:
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xf940a408 // ldr x8, [x0, #328]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT head2
 
 head2_end:
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9409c05 // ldr x5, [x0, #312]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9009005 // str x5, [x0, #288]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
-	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xf9009c05 // str x5, [x0, #312]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT token1
 

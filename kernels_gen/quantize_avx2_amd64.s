@@ -775,7 +775,7 @@ TEXT ·quantize_b256g16z0s_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 264(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -790,7 +790,7 @@ TEXT ·quantize_b256g16z0s_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X3
@@ -807,21 +807,21 @@ TEXT ·quantize_b256g16z0s_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X7, Y7
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         352(DI), SI
+	MOVQ         280(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   288(DI), R8
+	MOVQ   264(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   320(DI), R9
+	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -1280,7 +1280,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 352(DI), SI
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -1294,7 +1294,7 @@ TEXT ·quantize_b256g16z4_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 296(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1310,7 +1310,7 @@ TEXT ·quantize_b256g16z4_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 256(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X2
@@ -1330,21 +1330,21 @@ TEXT ·quantize_b256g16z4_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X7, Y7
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         384(DI), SI
+	MOVQ         312(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   320(DI), R8
+	MOVQ   296(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   352(DI), R9
+	MOVQ   304(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -1852,7 +1852,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 384(DI), SI
+	MOVQ 312(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -2651,16 +2651,16 @@ token1_end:
 TEXT ·quantize_b256g32z0s_avx2_chunk8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 360(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 352(DI)
+	VMOVUPS      Y1, 288(DI)
 	MOVL         $0x3c010204, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -2668,13 +2668,13 @@ TEXT ·quantize_b256g32z0s_avx2_chunk8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x42fe0000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 320(DI)
+	VMOVUPS      Y1, 256(DI)
 	MOVQ         8(DI), BX
 	MOVQ         88(DI), CX
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 384(DI)
+	VMOVUPS      Y1, 320(DI)
 	VPXOR        X1, X1, X1
 	MOVL         $0xceffffff, AX
 	VMOVD        AX, X2
@@ -2693,10 +2693,10 @@ TEXT ·quantize_b256g32z0s_avx2_chunk8(SB), NOSPLIT|NOFRAME, $0-8
 
 token1:
 	MOVQ   R8, R9
-	MOVQ   288(DI), R10
+	MOVQ   360(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   256(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	IMUL3Q $+292, R8, R10
 	LEAQ   (BX)(R10*1), R10
@@ -2715,10 +2715,10 @@ block2:
 	VPAND      Y0, Y6, Y6
 	VPAND      Y0, Y7, Y7
 	VPAND      Y0, Y8, Y8
-	VPMAXSD    352(DI), Y5, Y5
-	VPMAXSD    352(DI), Y6, Y6
-	VPMAXSD    352(DI), Y7, Y7
-	VPMAXSD    352(DI), Y8, Y8
+	VPMAXSD    288(DI), Y5, Y5
+	VPMAXSD    288(DI), Y6, Y6
+	VPMAXSD    288(DI), Y7, Y7
+	VPMAXSD    288(DI), Y8, Y8
 	VMOVUPS    128(R12), Y9
 	VMOVUPS    160(R12), Y10
 	VMOVUPS    192(R12), Y11
@@ -2813,14 +2813,14 @@ block2:
 	VPSHUFD    $0xb1, Y5, Y6
 	VPMAXSD    Y6, Y5, Y5
 	VMULPS     224(DI), Y5, Y6
-	VMOVUPS    Y6, 416(DI)
-	VMOVUPS    320(DI), Y6
+	VMOVUPS    Y6, 384(DI)
+	VMOVUPS    256(DI), Y6
 	VDIVPS     Y5, Y6, Y5
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+292, R13, R13
 	LEAQ       (R10)(R13*1), R13
-	VMOVUPS    416(DI), Y6
+	VMOVUPS    384(DI), Y6
 	VMOVSS     X6, 256(R13)
 	MOVQ       $+0, R14
 
@@ -2835,16 +2835,16 @@ group3:
 	VPAND      Y0, Y7, Y11
 	VPAND      Y0, Y8, Y12
 	VPAND      Y0, Y9, Y13
-	VMOVUPS    384(DI), Y14
+	VMOVUPS    320(DI), Y14
 	VCMPPS     $0x11, Y14, Y10, Y15
 	VBLENDVPS  Y15, Y6, Y1, Y10
-	VMOVUPS    384(DI), Y14
+	VMOVUPS    320(DI), Y14
 	VCMPPS     $0x11, Y14, Y11, Y15
 	VBLENDVPS  Y15, Y7, Y1, Y11
-	VMOVUPS    384(DI), Y14
+	VMOVUPS    320(DI), Y14
 	VCMPPS     $0x11, Y14, Y12, Y15
 	VBLENDVPS  Y15, Y8, Y1, Y12
-	VMOVUPS    384(DI), Y14
+	VMOVUPS    320(DI), Y14
 	VCMPPS     $0x11, Y14, Y13, Y15
 	VBLENDVPS  Y15, Y9, Y1, Y13
 	VCVTPS2DQ  Y10, Y10
@@ -2903,7 +2903,7 @@ group3:
 	VPSHUFD    $0xb1, Y6, Y7
 	VPADDD     Y7, Y6, Y6
 	VCVTDQ2PS  Y6, Y6
-	VMULPS     416(DI), Y6, Y6
+	VMULPS     384(DI), Y6, Y6
 	IMUL3Q     $+4, R14, R15
 	LEAQ       (R13)(R15*1), R15
 	VMOVSS     X6, 260(R15)
@@ -2929,7 +2929,7 @@ TEXT ·quantize_b256g16z32_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 296(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2945,7 +2945,7 @@ TEXT ·quantize_b256g16z32_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 256(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X2
@@ -2965,21 +2965,21 @@ TEXT ·quantize_b256g16z32_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X7, Y7
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         384(DI), SI
+	MOVQ         312(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   320(DI), R8
+	MOVQ   296(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   352(DI), R9
+	MOVQ   304(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -3487,7 +3487,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 384(DI), SI
+	MOVQ 312(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -6402,7 +6402,7 @@ TEXT ·quantize_b256g16z64_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 296(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -6418,7 +6418,7 @@ TEXT ·quantize_b256g16z64_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 256(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X2
@@ -6438,21 +6438,21 @@ TEXT ·quantize_b256g16z64_avx2_chunk8_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X7, Y7
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 312(DI)
 	MOVQ         $+0, DX
-	MOVQ         384(DI), SI
+	MOVQ         312(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   320(DI), R8
+	MOVQ   296(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   288(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   352(DI), R9
+	MOVQ   304(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -6960,7 +6960,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 384(DI), SI
+	MOVQ 312(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

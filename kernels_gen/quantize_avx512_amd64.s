@@ -530,7 +530,7 @@ TEXT ·quantize_b256g16z0s_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -540,7 +540,7 @@ TEXT ·quantize_b256g16z0s_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VPBROADCASTD AX, Z4
@@ -553,21 +553,21 @@ TEXT ·quantize_b256g16z0s_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z8
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   384(DI), R9
+	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -794,7 +794,7 @@ group4:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 448(DI), SI
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -808,7 +808,7 @@ TEXT ·quantize_b256g16z4_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -818,7 +818,7 @@ TEXT ·quantize_b256g16z4_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VPBROADCASTD AX, Z4
@@ -833,21 +833,21 @@ TEXT ·quantize_b256g16z4_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z9
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   384(DI), R9
+	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -1122,7 +1122,7 @@ group4:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 448(DI), SI
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -1483,7 +1483,7 @@ TEXT ·quantize_b256g16z32_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -1493,7 +1493,7 @@ TEXT ·quantize_b256g16z32_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VPBROADCASTD AX, Z4
@@ -1508,21 +1508,21 @@ TEXT ·quantize_b256g16z32_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z9
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   384(DI), R9
+	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -1797,7 +1797,7 @@ group4:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 448(DI), SI
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -3050,7 +3050,7 @@ TEXT ·quantize_b256g16z64_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x1e3ce508, AX
@@ -3060,7 +3060,7 @@ TEXT ·quantize_b256g16z64_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         8(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 272(DI)
 	MOVQ         88(DI), BX
 	MOVL         $0x4f000000, AX
 	VPBROADCASTD AX, Z4
@@ -3075,21 +3075,21 @@ TEXT ·quantize_b256g16z64_avx512_group8(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z9
 	MOVQ         72(DI), CX
 	MOVQ         64(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 280(DI)
 	MOVQ         $+0, DX
-	MOVQ         448(DI), SI
+	MOVQ         280(DI), SI
 	CMPQ         SI, $+1
 	JLT          token1_end
 
 token1:
 	MOVQ   DX, SI
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+4, SI, SI
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+324, DX, R8
-	MOVQ   384(DI), R9
+	MOVQ   272(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   CX, $+1
@@ -3364,7 +3364,7 @@ group4:
 
 block2_end:
 	ADDQ $+1, DX
-	MOVQ 448(DI), SI
+	MOVQ 280(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

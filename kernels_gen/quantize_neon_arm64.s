@@ -1101,7 +1101,7 @@ TEXT ·quantize_b256g16z0s_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1137,7 +1137,7 @@ TEXT ·quantize_b256g16z0s_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	BLT token1_end
 
 token1:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
@@ -1841,7 +1841,7 @@ TEXT ·quantize_b256g16z4_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -1879,7 +1879,7 @@ TEXT ·quantize_b256g16z4_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	BLT token1_end
 
 token1:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
@@ -2933,7 +2933,7 @@ TEXT ·quantize_b256g16z32_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -2971,7 +2971,7 @@ TEXT ·quantize_b256g16z32_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	BLT token1_end
 
 token1:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
@@ -4651,7 +4651,7 @@ TEXT ·quantize_b256g16z64_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -4689,7 +4689,7 @@ TEXT ·quantize_b256g16z64_neon_group8(SB), NOSPLIT|NOFRAME, $0-8
 	BLT token1_end
 
 token1:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1

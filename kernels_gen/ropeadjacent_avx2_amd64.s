@@ -9,47 +9,44 @@ TEXT ·ropeadjacent_avx2_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   BX, 224(DI)
 	MOVQ   80(DI), BX
 	IMUL3Q $+32, BX, CX
-	MOVQ   CX, 480(DI)
+	MOVQ   CX, 288(DI)
 	MOVQ   72(DI), CX
-	MOVQ   480(DI), DX
-	MOVQ   DX, 384(DI)
-	MOVQ   384(DI), DX
+	MOVQ   288(DI), DX
 	IMULQ  CX, DX
-	MOVQ   DX, 384(DI)
+	MOVQ   DX, 264(DI)
 	IMUL3Q $+128, BX, DX
 	MOVQ   8(DI), SI
-	MOVQ   SI, 352(DI)
-	MOVQ   352(DI), SI
+	MOVQ   SI, 256(DI)
 	ADDQ   SI, DX
-	MOVQ   DX, 256(DI)
+	MOVQ   DX, 232(DI)
 	IMUL3Q $+64, BX, DX
-	MOVQ   DX, 288(DI)
+	MOVQ   DX, 240(DI)
 	MOVQ   16(DI), DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 248(DI)
 	MOVQ   64(DI), DX
-	MOVQ   DX, 416(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 448(DI)
-	MOVQ   416(DI), DX
+	MOVQ   DX, 280(DI)
+	MOVQ   272(DI), DX
 	CMPQ   DX, $+1
 	JLT    token1_end
 
 token1:
-	MOVQ   448(DI), DX
-	MOVQ   384(DI), SI
+	MOVQ   280(DI), DX
+	MOVQ   264(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   224(DI), SI
 	ADDQ   DX, SI
-	MOVQ   448(DI), R8
-	MOVQ   288(DI), R9
+	MOVQ   280(DI), R8
+	MOVQ   240(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
-	MOVQ   256(DI), R9
+	MOVQ   232(DI), R9
 	ADDQ   R8, R9
-	MOVQ   352(DI), R10
+	MOVQ   256(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   320(DI), R10
+	MOVQ   248(DI), R10
 	LEAQ   (R10)(DX*1), DX
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -57,7 +54,7 @@ token1:
 
 head2:
 	MOVQ   R10, R11
-	MOVQ   480(DI), R12
+	MOVQ   288(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+4, R11, R11
 	LEAQ   (SI)(R11*1), R12
@@ -102,11 +99,10 @@ channel3_end:
 	JLT  head2
 
 head2_end:
-	MOVQ 448(DI), DX
+	MOVQ 280(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 448(DI)
-	MOVQ 448(DI), DX
-	MOVQ 416(DI), SI
+	MOVQ DX, 280(DI)
+	MOVQ 272(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

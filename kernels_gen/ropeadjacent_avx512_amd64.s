@@ -9,48 +9,45 @@ TEXT ·ropeadjacent_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   BX, 256(DI)
 	MOVQ   80(DI), BX
 	IMUL3Q $+32, BX, CX
-	MOVQ   CX, 768(DI)
+	MOVQ   CX, 320(DI)
 	MOVQ   72(DI), CX
-	MOVQ   768(DI), DX
-	MOVQ   DX, 576(DI)
-	MOVQ   576(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  CX, DX
-	MOVQ   DX, 576(DI)
+	MOVQ   DX, 296(DI)
 	IMUL3Q $+128, BX, DX
 	MOVQ   8(DI), SI
-	MOVQ   SI, 512(DI)
-	MOVQ   512(DI), SI
+	MOVQ   SI, 288(DI)
 	ADDQ   SI, DX
-	MOVQ   DX, 320(DI)
+	MOVQ   DX, 264(DI)
 	IMUL3Q $+64, BX, DX
-	MOVQ   DX, 384(DI)
+	MOVQ   DX, 272(DI)
 	MOVQ   16(DI), DX
-	MOVQ   DX, 448(DI)
+	MOVQ   DX, 280(DI)
 	IMUL3Q $+2, BX, BX
 	MOVQ   64(DI), DX
-	MOVQ   DX, 640(DI)
+	MOVQ   DX, 304(DI)
 	MOVQ   $+0, DX
-	MOVQ   DX, 704(DI)
-	MOVQ   640(DI), DX
+	MOVQ   DX, 312(DI)
+	MOVQ   304(DI), DX
 	CMPQ   DX, $+1
 	JLT    token1_end
 
 token1:
-	MOVQ   704(DI), DX
-	MOVQ   576(DI), SI
+	MOVQ   312(DI), DX
+	MOVQ   296(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
 	MOVQ   256(DI), SI
 	ADDQ   DX, SI
-	MOVQ   704(DI), R8
-	MOVQ   384(DI), R9
+	MOVQ   312(DI), R8
+	MOVQ   272(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
-	MOVQ   320(DI), R9
+	MOVQ   264(DI), R9
 	ADDQ   R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   288(DI), R10
 	LEAQ   (R10)(R8*1), R8
-	MOVQ   448(DI), R10
+	MOVQ   280(DI), R10
 	LEAQ   (R10)(DX*1), DX
 	MOVQ   $+0, R10
 	CMPQ   CX, $+1
@@ -58,7 +55,7 @@ token1:
 
 head2:
 	MOVQ   R10, R11
-	MOVQ   768(DI), R12
+	MOVQ   320(DI), R12
 	IMULQ  R12, R11
 	IMUL3Q $+4, R11, R11
 	LEAQ   (SI)(R11*1), R12
@@ -88,11 +85,10 @@ channel3_end:
 	JLT  head2
 
 head2_end:
-	MOVQ 704(DI), DX
+	MOVQ 312(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 704(DI)
-	MOVQ 704(DI), DX
-	MOVQ 640(DI), SI
+	MOVQ DX, 312(DI)
+	MOVQ 304(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

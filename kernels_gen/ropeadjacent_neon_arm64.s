@@ -12,46 +12,45 @@ TEXT ·ropeadjacent_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017c43 // mul x3, x2, x1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0x9b047c65 // mul x5, x3, x4
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9006c05 // str x5, [x0, #216]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c45 // mul x5, x2, x1
 	WORD $0xf9400406 // ldr x6, [x0, #8]
-	WORD $0xf9009006 // str x6, [x0, #288]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9007c06 // str x6, [x0, #248]
 	WORD $0x8b0600a5 // add x5, x5, x6
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c45 // mul x5, x2, x1
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9007405 // str x5, [x0, #232]
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9009805 // str x5, [x0, #304]
+	WORD $0xf9008005 // str x5, [x0, #256]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf900a005 // str x5, [x0, #320]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9008405 // str x5, [x0, #264]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9408405 // ldr x5, [x0, #264]
+	WORD $0xf9406c06 // ldr x6, [x0, #216]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf940a007 // ldr x7, [x0, #320]
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf9408407 // ldr x7, [x0, #264]
+	WORD $0xf9407408 // ldr x8, [x0, #232]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xf9409009 // ldr x9, [x0, #288]
+	WORD $0xf9407c09 // ldr x9, [x0, #248]
 	WORD $0x8b070127 // add x7, x9, x7
-	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b050125 // add x5, x9, x5
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -150,11 +149,10 @@ channel3_end:
 	BLT head2
 
 head2_end:
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf9408405 // ldr x5, [x0, #264]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf900a005 // str x5, [x0, #320]
-	WORD $0xf940a005 // ldr x5, [x0, #320]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9008405 // str x5, [x0, #264]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT token1
 

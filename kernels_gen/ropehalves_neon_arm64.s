@@ -6,86 +6,82 @@
 TEXT ·ropehalves_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9007002 // str x2, [x0, #224]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf900b802 // str x2, [x0, #368]
+	WORD $0xf9009002 // str x2, [x0, #288]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf900c002 // str x2, [x0, #384]
-	WORD $0xf940b802 // ldr x2, [x0, #368]
-	WORD $0xf940c003 // ldr x3, [x0, #384]
+	WORD $0xf9009402 // str x2, [x0, #296]
+	WORD $0xf9409002 // ldr x2, [x0, #288]
+	WORD $0xf9409403 // ldr x3, [x0, #296]
 	WORD $0x9b037c42 // mul x2, x2, x3
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9006c03 // str x3, [x0, #216]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c43 // mul x3, x2, x1
 	WORD $0xf9400004 // ldr x4, [x0, #0]
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf9008804 // str x4, [x0, #272]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xd2801801 // movz x1, #192
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf940a804 // ldr x4, [x0, #336]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9408003 // ldr x3, [x0, #256]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf900a003 // str x3, [x0, #320]
+	WORD $0xf9008403 // str x3, [x0, #264]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf940a003 // ldr x3, [x0, #320]
+	WORD $0xf9008c03 // str x3, [x0, #280]
+	WORD $0xf9408403 // ldr x3, [x0, #264]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xf9408c03 // ldr x3, [x0, #280]
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x9b047c63 // mul x3, x3, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xf900c804 // str x4, [x0, #400]
 	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9406c04 // ldr x4, [x0, #216]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf940b004 // ldr x4, [x0, #352]
-	WORD $0xf9409805 // ldr x5, [x0, #304]
+	WORD $0xf9408c04 // ldr x4, [x0, #280]
+	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9407405 // ldr x5, [x0, #232]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x8b0400e7 // add x7, x7, x4
-	WORD $0xf9409008 // ldr x8, [x0, #288]
+	WORD $0xf9407c08 // ldr x8, [x0, #248]
 	WORD $0x8b040104 // add x4, x8, x4
 	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf9409409 // ldr x9, [x0, #296]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01013f // cmp x9, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xf9409009 // ldr x9, [x0, #288]
 	WORD $0x9b097d09 // mul x9, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0xf940980a // ldr x10, [x0, #304]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0xd280000b // movz x11, #0
@@ -120,16 +116,15 @@ channel3:
 
 channel3_end:
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
+	WORD $0xf9409409 // ldr x9, [x0, #296]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT head2
 
 head2_end:
-	WORD $0xf940b003 // ldr x3, [x0, #352]
+	WORD $0xf9408c03 // ldr x3, [x0, #280]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf900b003 // str x3, [x0, #352]
-	WORD $0xf940b003 // ldr x3, [x0, #352]
-	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xf9008c03 // str x3, [x0, #280]
+	WORD $0xf9408404 // ldr x4, [x0, #264]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
 

@@ -11,30 +11,30 @@ TEXT ·route_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x3d809800 // str q0, [x0, #608]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x3d80a000 // str q0, [x0, #640]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf900d002 // str x2, [x0, #416]
+	WORD $0xf901e002 // str x2, [x0, #960]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
@@ -45,7 +45,7 @@ TEXT ·route_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afdfe1 // movk x1, #32511, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f002 // str q2, [x0, #960]
+	WORD $0x3d80ec02 // str q2, [x0, #944]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfefe1 // movk x1, #65407, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
@@ -59,17 +59,17 @@ TEXT ·route_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x3d807c03 // str q3, [x0, #496]
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x3d808403 // str q3, [x0, #528]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010063 // add x3, x3, x1
 	WORD $0x4e040c63 // dup v3.4s, w3
-	WORD $0x3d80b803 // str q3, [x0, #736]
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9403005 // ldr x5, [x0, #96]
 	WORD $0xf9400806 // ldr x6, [x0, #16]
@@ -96,7 +96,7 @@ TEXT ·route_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
@@ -132,18 +132,18 @@ TEXT ·route_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3d807803 // str q3, [x0, #480]
 	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3d806803 // str q3, [x0, #416]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3d806c03 // str q3, [x0, #432]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0xf9402008 // ldr x8, [x0, #64]
 	WORD $0xd2800009 // movz x9, #0
 	WORD $0xd2800021 // movz x1, #1
@@ -154,7 +154,7 @@ row1:
 	WORD $0x9b027d2a // mul x10, x9, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0xf940d00b // ldr x11, [x0, #416]
+	WORD $0xf941e00b // ldr x11, [x0, #960]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0x9b057d2b // mul x11, x9, x5
 	WORD $0xd2800081 // movz x1, #4
@@ -169,22 +169,22 @@ row1:
 	BLT rank2_end
 
 rank2:
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
-	WORD $0x3d80cc05 // str q5, [x0, #816]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x3d80c805 // str q5, [x0, #800]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x3d80c405 // str q5, [x0, #784]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x3d80c005 // str q5, [x0, #768]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x3d80bc05 // str q5, [x0, #752]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
-	WORD $0x3d80b405 // str q5, [x0, #720]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
+	WORD $0x3d80b805 // str q5, [x0, #736]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x3d80b005 // str q5, [x0, #704]
-	WORD $0x3dc08005 // ldr q5, [x0, #512]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
 	WORD $0x3d80ac05 // str q5, [x0, #688]
+	WORD $0x3dc07c05 // ldr q5, [x0, #496]
+	WORD $0x3d80a805 // str q5, [x0, #672]
 	WORD $0xd280000e // movz x14, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -194,21 +194,21 @@ chunk3:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x4e040de5 // dup v5.4s, w15
-	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
 	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
-	WORD $0x3dc09006 // ldr q6, [x0, #576]
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
 	WORD $0x4ea684a6 // add v6.4s, v5.4s, v6.4s
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
-	WORD $0x3dc09808 // ldr q8, [x0, #608]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
 	WORD $0x4ea884a8 // add v8.4s, v5.4s, v8.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x4ea984a9 // add v9.4s, v5.4s, v9.4s
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4eaa84aa // add v10.4s, v5.4s, v10.4s
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
 	WORD $0x4eab84ab // add v11.4s, v5.4s, v11.4s
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
 	WORD $0x4eac84ac // add v12.4s, v5.4s, v12.4s
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dcf // mul x15, x14, x1
@@ -229,35 +229,35 @@ chunk3:
 	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
 	WORD $0x4e201e7b // and v27.16b, v19.16b, v0.16b
 	WORD $0x4e201e9c // and v28.16b, v20.16b, v0.16b
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
 	WORD $0x4eb5343e // cmgt v30.4s, v1.4s, v21.4s
 	WORD $0x6e7d1dbe // bsl v30.16b, v13.16b, v29.16b
 	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
 	WORD $0x4eb6343d // cmgt v29.4s, v1.4s, v22.4s
 	WORD $0x6e751ddd // bsl v29.16b, v14.16b, v21.16b
 	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
 	WORD $0x4eb73436 // cmgt v22.4s, v1.4s, v23.4s
 	WORD $0x6e751df6 // bsl v22.16b, v15.16b, v21.16b
 	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
 	WORD $0x4eb83436 // cmgt v22.4s, v1.4s, v24.4s
 	WORD $0x6e751e16 // bsl v22.16b, v16.16b, v21.16b
 	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
 	WORD $0x4eb93436 // cmgt v22.4s, v1.4s, v25.4s
 	WORD $0x6e751e36 // bsl v22.16b, v17.16b, v21.16b
 	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
 	WORD $0x4eba3436 // cmgt v22.4s, v1.4s, v26.4s
 	WORD $0x6e751e56 // bsl v22.16b, v18.16b, v21.16b
 	WORD $0x4eb61ed2 // orr v18.16b, v22.16b, v22.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
 	WORD $0x4ebb3436 // cmgt v22.4s, v1.4s, v27.4s
 	WORD $0x6e751e76 // bsl v22.16b, v19.16b, v21.16b
 	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
 	WORD $0x4ebc3436 // cmgt v22.4s, v1.4s, v28.4s
 	WORD $0x6e751e96 // bsl v22.16b, v20.16b, v21.16b
 	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
@@ -295,11 +295,11 @@ chunk3:
 	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
 	WORD $0x6e621db6 // bsl v22.16b, v13.16b, v2.16b
 	WORD $0x4eb61ec5 // orr v5.16b, v22.16b, v22.16b
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0c80d // ldr q13, [x0, #800]
 	WORD $0x6eade4b5 // fcmgt v21.4s, v5.4s, v13.4s
 	WORD $0x6e6d1cb5 // bsl v21.16b, v5.16b, v13.16b
 	WORD $0x4eb51ead // orr v13.16b, v21.16b, v21.16b
-	WORD $0x3d80cc0d // str q13, [x0, #816]
+	WORD $0x3d80c80d // str q13, [x0, #800]
 	WORD $0x6ea3e5c5 // fcmgt v5.4s, v14.4s, v3.4s
 	WORD $0x6e771c45 // bsl v5.16b, v2.16b, v23.16b
 	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
@@ -310,11 +310,11 @@ chunk3:
 	WORD $0x4ea634ae // cmgt v14.4s, v5.4s, v6.4s
 	WORD $0x6e621dae // bsl v14.16b, v13.16b, v2.16b
 	WORD $0x4eae1dc5 // orr v5.16b, v14.16b, v14.16b
-	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x6ea6e4ad // fcmgt v13.4s, v5.4s, v6.4s
 	WORD $0x6e661cad // bsl v13.16b, v5.16b, v6.16b
 	WORD $0x4ead1da6 // orr v6.16b, v13.16b, v13.16b
-	WORD $0x3d80c806 // str q6, [x0, #800]
+	WORD $0x3d80c406 // str q6, [x0, #784]
 	WORD $0x6ea3e5e5 // fcmgt v5.4s, v15.4s, v3.4s
 	WORD $0x6e781c45 // bsl v5.16b, v2.16b, v24.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
@@ -325,11 +325,11 @@ chunk3:
 	WORD $0x4ea734ad // cmgt v13.4s, v5.4s, v7.4s
 	WORD $0x6e621ccd // bsl v13.16b, v6.16b, v2.16b
 	WORD $0x4ead1da5 // orr v5.16b, v13.16b, v13.16b
-	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
 	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
 	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3d80c406 // str q6, [x0, #784]
+	WORD $0x3d80c006 // str q6, [x0, #768]
 	WORD $0x6ea3e605 // fcmgt v5.4s, v16.4s, v3.4s
 	WORD $0x6e791c45 // bsl v5.16b, v2.16b, v25.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
@@ -340,11 +340,11 @@ chunk3:
 	WORD $0x4ea834a7 // cmgt v7.4s, v5.4s, v8.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
-	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
 	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
 	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3d80c006 // str q6, [x0, #768]
+	WORD $0x3d80bc06 // str q6, [x0, #752]
 	WORD $0x6ea3e625 // fcmgt v5.4s, v17.4s, v3.4s
 	WORD $0x6e7a1c45 // bsl v5.16b, v2.16b, v26.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
@@ -355,11 +355,11 @@ chunk3:
 	WORD $0x4ea934a7 // cmgt v7.4s, v5.4s, v9.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
-	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
 	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
 	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3d80bc06 // str q6, [x0, #752]
+	WORD $0x3d80b806 // str q6, [x0, #736]
 	WORD $0x6ea3e645 // fcmgt v5.4s, v18.4s, v3.4s
 	WORD $0x6e7b1c45 // bsl v5.16b, v2.16b, v27.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
@@ -370,11 +370,11 @@ chunk3:
 	WORD $0x4eaa34a7 // cmgt v7.4s, v5.4s, v10.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
-	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
 	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
 	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3d80b406 // str q6, [x0, #720]
+	WORD $0x3d80b006 // str q6, [x0, #704]
 	WORD $0x6ea3e665 // fcmgt v5.4s, v19.4s, v3.4s
 	WORD $0x6e7c1c45 // bsl v5.16b, v2.16b, v28.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
@@ -385,11 +385,11 @@ chunk3:
 	WORD $0x4eab34a7 // cmgt v7.4s, v5.4s, v11.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
-	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
 	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
 	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3d80b006 // str q6, [x0, #704]
+	WORD $0x3d80ac06 // str q6, [x0, #688]
 	WORD $0x6ea3e685 // fcmgt v5.4s, v20.4s, v3.4s
 	WORD $0x6e7d1c45 // bsl v5.16b, v2.16b, v29.16b
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
@@ -400,121 +400,121 @@ chunk3:
 	WORD $0x4eac34a7 // cmgt v7.4s, v5.4s, v12.4s
 	WORD $0x6e621cc7 // bsl v7.16b, v6.16b, v2.16b
 	WORD $0x4ea71ce5 // orr v5.16b, v7.16b, v7.16b
-	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
 	WORD $0x6ea6e4a7 // fcmgt v7.4s, v5.4s, v6.4s
 	WORD $0x6e661ca7 // bsl v7.16b, v5.16b, v6.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3d80ac06 // str q6, [x0, #688]
+	WORD $0x3d80a806 // str q6, [x0, #672]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xeb0401df // cmp x14, x4
 	BLT chunk3
 
 chunk3_end:
-	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x3dc0c805 // ldr q5, [x0, #800]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
-	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e6e1db0 // bsl v16.16b, v13.16b, v14.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x4ea535cf // cmgt v15.4s, v14.4s, v5.4s
-	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
-	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
 	WORD $0x3dc0c80d // ldr q13, [x0, #800]
 	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
 	WORD $0x3dc0c80e // ldr q14, [x0, #800]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6e1db0 // bsl v16.16b, v13.16b, v14.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x4ea635cf // cmgt v15.4s, v14.4s, v6.4s
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4ea535cf // cmgt v15.4s, v14.4s, v5.4s
 	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
 	WORD $0x3dc0c40d // ldr q13, [x0, #784]
 	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
 	WORD $0x3dc0c40e // ldr q14, [x0, #784]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6e1db0 // bsl v16.16b, v13.16b, v14.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x4ea735cf // cmgt v15.4s, v14.4s, v7.4s
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4ea635cf // cmgt v15.4s, v14.4s, v6.4s
 	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc0c00d // ldr q13, [x0, #768]
 	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
 	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6e1db0 // bsl v16.16b, v13.16b, v14.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x4ea835cf // cmgt v15.4s, v14.4s, v8.4s
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4ea735cf // cmgt v15.4s, v14.4s, v7.4s
 	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
 	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
 	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
 	WORD $0x6e6e1db0 // bsl v16.16b, v13.16b, v14.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4ea835cf // cmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0b80d // ldr q13, [x0, #736]
+	WORD $0x6e201dad // eor v13.16b, v13.16b, v0.16b
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e6e1db0 // bsl v16.16b, v13.16b, v14.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
 	WORD $0x4ea935cf // cmgt v15.4s, v14.4s, v9.4s
 	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x4ea964a5 // smax v5.4s, v5.4s, v9.4s
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
 	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0b40d // ldr q13, [x0, #720]
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0b00d // ldr q13, [x0, #704]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
 	WORD $0x4ead35cf // cmgt v15.4s, v14.4s, v13.4s
 	WORD $0x6e6d1d2f // bsl v15.16b, v9.16b, v13.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
 	WORD $0x4eaa35ae // cmgt v14.4s, v13.4s, v10.4s
 	WORD $0x6e601d2e // bsl v14.16b, v9.16b, v0.16b
 	WORD $0x4eae1dc9 // orr v9.16b, v14.16b, v14.16b
 	WORD $0x4ea964c6 // smax v6.4s, v6.4s, v9.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
 	WORD $0x6e201d29 // eor v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc0840d // ldr q13, [x0, #528]
 	WORD $0x4eaa35ae // cmgt v14.4s, v13.4s, v10.4s
 	WORD $0x6e6a1d2e // bsl v14.16b, v9.16b, v10.16b
 	WORD $0x4eae1dc9 // orr v9.16b, v14.16b, v14.16b
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
 	WORD $0x4eab354d // cmgt v13.4s, v10.4s, v11.4s
 	WORD $0x6e601d2d // bsl v13.16b, v9.16b, v0.16b
 	WORD $0x4ead1da9 // orr v9.16b, v13.16b, v13.16b
 	WORD $0x4ea964e7 // smax v7.4s, v7.4s, v9.4s
 	WORD $0x4ea764a5 // smax v5.4s, v5.4s, v7.4s
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x6e201ce7 // eor v7.16b, v7.16b, v0.16b
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x4ea9354b // cmgt v11.4s, v10.4s, v9.4s
 	WORD $0x6e691ceb // bsl v11.16b, v7.16b, v9.16b
 	WORD $0x4eab1d67 // orr v7.16b, v11.16b, v11.16b
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4eac352a // cmgt v10.4s, v9.4s, v12.4s
 	WORD $0x6e601cea // bsl v10.16b, v7.16b, v0.16b
 	WORD $0x4eaa1d47 // orr v7.16b, v10.16b, v10.16b
@@ -526,26 +526,26 @@ chunk3_end:
 	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
 	WORD $0x4ea664a5 // smax v5.4s, v5.4s, v6.4s
 	WORD $0x6e201ca6 // eor v6.16b, v5.16b, v0.16b
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4ea534e8 // cmgt v8.4s, v7.4s, v5.4s
 	WORD $0x6e651cc8 // bsl v8.16b, v6.16b, v5.16b
 	WORD $0x4ea81d05 // orr v5.16b, v8.16b, v8.16b
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x3d80d406 // str q6, [x0, #848]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x3d80d806 // str q6, [x0, #864]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x3d80dc06 // str q6, [x0, #880]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
 	WORD $0x3d80d006 // str q6, [x0, #832]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x3d80e406 // str q6, [x0, #912]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x3d80e806 // str q6, [x0, #928]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
-	WORD $0x3d80ec06 // str q6, [x0, #944]
-	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3d80d406 // str q6, [x0, #848]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3d80d806 // str q6, [x0, #864]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3d80cc06 // str q6, [x0, #816]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
 	WORD $0x3d80e006 // str q6, [x0, #896]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3d80e406 // str q6, [x0, #912]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3d80e806 // str q6, [x0, #928]
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x3d80dc06 // str q6, [x0, #880]
 	WORD $0xd280000e // movz x14, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
@@ -555,21 +555,21 @@ chunk4:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x4e040de6 // dup v6.4s, w15
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
 	WORD $0x4ea884c8 // add v8.4s, v6.4s, v8.4s
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4ea984c9 // add v9.4s, v6.4s, v9.4s
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4eaa84ca // add v10.4s, v6.4s, v10.4s
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
 	WORD $0x4eab84cb // add v11.4s, v6.4s, v11.4s
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
 	WORD $0x4eac84cc // add v12.4s, v6.4s, v12.4s
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc0a40d // ldr q13, [x0, #656]
 	WORD $0x4ead84cd // add v13.4s, v6.4s, v13.4s
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dcf // mul x15, x14, x1
@@ -590,35 +590,35 @@ chunk4:
 	WORD $0x4e201e7b // and v27.16b, v19.16b, v0.16b
 	WORD $0x4e201e9c // and v28.16b, v20.16b, v0.16b
 	WORD $0x4e201ebd // and v29.16b, v21.16b, v0.16b
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
 	WORD $0x4eb6343f // cmgt v31.4s, v1.4s, v22.4s
 	WORD $0x6e7e1ddf // bsl v31.16b, v14.16b, v30.16b
 	WORD $0x4ebf1fee // orr v14.16b, v31.16b, v31.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4eb7343e // cmgt v30.4s, v1.4s, v23.4s
 	WORD $0x6e761dfe // bsl v30.16b, v15.16b, v22.16b
 	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4eb83437 // cmgt v23.4s, v1.4s, v24.4s
 	WORD $0x6e761e17 // bsl v23.16b, v16.16b, v22.16b
 	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4eb93437 // cmgt v23.4s, v1.4s, v25.4s
 	WORD $0x6e761e37 // bsl v23.16b, v17.16b, v22.16b
 	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4eba3437 // cmgt v23.4s, v1.4s, v26.4s
 	WORD $0x6e761e57 // bsl v23.16b, v18.16b, v22.16b
 	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4ebb3437 // cmgt v23.4s, v1.4s, v27.4s
 	WORD $0x6e761e77 // bsl v23.16b, v19.16b, v22.16b
 	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4ebc3437 // cmgt v23.4s, v1.4s, v28.4s
 	WORD $0x6e761e97 // bsl v23.16b, v20.16b, v22.16b
 	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
 	WORD $0x4ebd3437 // cmgt v23.4s, v1.4s, v29.4s
 	WORD $0x6e761eb7 // bsl v23.16b, v21.16b, v22.16b
 	WORD $0x4eb71ef5 // orr v21.16b, v23.16b, v23.16b
@@ -698,107 +698,107 @@ chunk4:
 	WORD $0x4ea636d7 // cmgt v23.4s, v22.4s, v6.4s
 	WORD $0x6e621dd7 // bsl v23.16b, v14.16b, v2.16b
 	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
-	WORD $0x3dc0b816 // ldr q22, [x0, #736]
+	WORD $0x3dc0b416 // ldr q22, [x0, #720]
 	WORD $0x6eaee4b7 // fcmgt v23.4s, v5.4s, v14.4s
 	WORD $0x6e661ed7 // bsl v23.16b, v22.16b, v6.16b
 	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
 	WORD $0x4eae6cce // smin v14.4s, v6.4s, v14.4s
-	WORD $0x3d80d40e // str q14, [x0, #848]
+	WORD $0x3d80d00e // str q14, [x0, #832]
 	WORD $0x3dc0f406 // ldr q6, [x0, #976]
 	WORD $0x4ea734ce // cmgt v14.4s, v6.4s, v7.4s
 	WORD $0x6e621dee // bsl v14.16b, v15.16b, v2.16b
 	WORD $0x4eae1dc6 // orr v6.16b, v14.16b, v14.16b
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
 	WORD $0x6ea6e4af // fcmgt v15.4s, v5.4s, v6.4s
 	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x3dc0f406 // ldr q6, [x0, #976]
 	WORD $0x4ea834c7 // cmgt v7.4s, v6.4s, v8.4s
 	WORD $0x6e621e07 // bsl v7.16b, v16.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x6ea6e4ae // fcmgt v14.4s, v5.4s, v6.4s
 	WORD $0x6e681cee // bsl v14.16b, v7.16b, v8.16b
 	WORD $0x4eae1dc6 // orr v6.16b, v14.16b, v14.16b
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x3dc0f406 // ldr q6, [x0, #976]
 	WORD $0x4ea934c7 // cmgt v7.4s, v6.4s, v9.4s
 	WORD $0x6e621e27 // bsl v7.16b, v17.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e691ce8 // bsl v8.16b, v7.16b, v9.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x3dc0f406 // ldr q6, [x0, #976]
 	WORD $0x4eaa34c7 // cmgt v7.4s, v6.4s, v10.4s
 	WORD $0x6e621e47 // bsl v7.16b, v18.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e6a1ce8 // bsl v8.16b, v7.16b, v10.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3dc0f406 // ldr q6, [x0, #976]
+	WORD $0x4eab34c7 // cmgt v7.4s, v6.4s, v11.4s
+	WORD $0x6e621e67 // bsl v7.16b, v19.16b, v2.16b
+	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
+	WORD $0x6e6b1ce8 // bsl v8.16b, v7.16b, v11.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x3dc0e407 // ldr q7, [x0, #912]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
 	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x3dc0f406 // ldr q6, [x0, #976]
-	WORD $0x4eab34c7 // cmgt v7.4s, v6.4s, v11.4s
-	WORD $0x6e621e67 // bsl v7.16b, v19.16b, v2.16b
+	WORD $0x4eac34c7 // cmgt v7.4s, v6.4s, v12.4s
+	WORD $0x6e621e87 // bsl v7.16b, v20.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
-	WORD $0x6e6b1ce8 // bsl v8.16b, v7.16b, v11.16b
+	WORD $0x6e6c1ce8 // bsl v8.16b, v7.16b, v12.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x3dc0e807 // ldr q7, [x0, #928]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
 	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x3dc0f406 // ldr q6, [x0, #976]
-	WORD $0x4eac34c7 // cmgt v7.4s, v6.4s, v12.4s
-	WORD $0x6e621e87 // bsl v7.16b, v20.16b, v2.16b
-	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
-	WORD $0x6e6c1ce8 // bsl v8.16b, v7.16b, v12.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
-	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x3dc0f406 // ldr q6, [x0, #976]
 	WORD $0x4ead34c7 // cmgt v7.4s, v6.4s, v13.4s
 	WORD $0x6e621ea7 // bsl v7.16b, v21.16b, v2.16b
 	WORD $0x4ea71ce6 // orr v6.16b, v7.16b, v7.16b
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x6ea6e4a8 // fcmgt v8.4s, v5.4s, v6.4s
 	WORD $0x6e6d1ce8 // bsl v8.16b, v7.16b, v13.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
 	WORD $0x4ea76cc7 // smin v7.4s, v6.4s, v7.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xeb0401df // cmp x14, x4
 	BLT chunk4
 
 chunk4_end:
-	WORD $0x3dc0d403 // ldr q3, [x0, #848]
-	WORD $0x3dc0e404 // ldr q4, [x0, #912]
+	WORD $0x3dc0d003 // ldr q3, [x0, #832]
+	WORD $0x3dc0e004 // ldr q4, [x0, #896]
 	WORD $0x4ea46c63 // smin v3.4s, v3.4s, v4.4s
-	WORD $0x3dc0d804 // ldr q4, [x0, #864]
-	WORD $0x3dc0e806 // ldr q6, [x0, #928]
+	WORD $0x3dc0d404 // ldr q4, [x0, #848]
+	WORD $0x3dc0e406 // ldr q6, [x0, #912]
 	WORD $0x4ea66c84 // smin v4.4s, v4.4s, v6.4s
-	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
-	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x3dc0d806 // ldr q6, [x0, #864]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
 	WORD $0x4ea76cc6 // smin v6.4s, v6.4s, v7.4s
 	WORD $0x4ea66c63 // smin v3.4s, v3.4s, v6.4s
-	WORD $0x3dc0d006 // ldr q6, [x0, #832]
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0cc06 // ldr q6, [x0, #816]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
 	WORD $0x4ea76cc6 // smin v6.4s, v6.4s, v7.4s
 	WORD $0x4ea66c84 // smin v4.4s, v4.4s, v6.4s
 	WORD $0x4ea46c63 // smin v3.4s, v3.4s, v4.4s
@@ -839,10 +839,10 @@ rank5:
 	WORD $0x6ea7e4c8 // fcmgt v8.4s, v6.4s, v7.4s
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4ea8d4e8 // fsub v8.4s, v7.4s, v8.4s
 	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
@@ -859,21 +859,21 @@ rank5:
 	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
 	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
 	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
 	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
 	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
 	WORD $0x6e26dd06 // fmul v6.4s, v8.4s, v6.4s
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
 	WORD $0x6ea5e4e9 // fcmgt v9.4s, v7.4s, v5.4s
 	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
 	WORD $0x4ea91d26 // orr v6.16b, v9.16b, v9.16b
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4ea53428 // cmgt v8.4s, v1.4s, v5.4s
 	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
 	WORD $0x4ea81d05 // orr v5.16b, v8.16b, v8.16b
@@ -883,8 +883,8 @@ rank5:
 	BLT rank5
 
 rank5_end:
-	WORD $0x3dc0f005 // ldr q5, [x0, #960]
-	WORD $0x3dc07406 // ldr q6, [x0, #464]
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x6ea3e4a7 // fcmgt v7.4s, v5.4s, v3.4s
 	WORD $0x6e661c87 // bsl v7.16b, v4.16b, v6.16b
 	WORD $0x4ea71ce4 // orr v4.16b, v7.16b, v7.16b
@@ -907,10 +907,10 @@ slot6:
 	WORD $0x6ea7e4c8 // fcmgt v8.4s, v6.4s, v7.4s
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x3dc04408 // ldr q8, [x0, #272]
 	WORD $0x4e28ccc7 // fmla v7.4s, v6.4s, v8.4s
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
 	WORD $0x4ea8d4e8 // fsub v8.4s, v7.4s, v8.4s
 	WORD $0x3dc04809 // ldr q9, [x0, #288]
 	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
@@ -927,21 +927,21 @@ slot6:
 	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
 	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
 	WORD $0x4e26cd09 // fmla v9.4s, v8.4s, v6.4s
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
 	WORD $0x4e26cd28 // fmla v8.4s, v9.4s, v6.4s
-	WORD $0x3dc06c06 // ldr q6, [x0, #432]
+	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
 	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
 	WORD $0x6e26dd06 // fmul v6.4s, v8.4s, v6.4s
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
 	WORD $0x6ea5e4e9 // fcmgt v9.4s, v7.4s, v5.4s
 	WORD $0x6e661d09 // bsl v9.16b, v8.16b, v6.16b
 	WORD $0x4ea91d26 // orr v6.16b, v9.16b, v9.16b
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4ea53428 // cmgt v8.4s, v1.4s, v5.4s
 	WORD $0x6e671cc8 // bsl v8.16b, v6.16b, v7.16b
 	WORD $0x4ea81d05 // orr v5.16b, v8.16b, v8.16b

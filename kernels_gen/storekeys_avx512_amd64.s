@@ -9,12 +9,12 @@ TEXT ·storekeys_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 312(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x477fe000, AX
@@ -22,72 +22,70 @@ TEXT ·storekeys_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         24(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         96(DI), CX
-	MOVQ         CX, 832(DI)
+	MOVQ         CX, 328(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 336(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         576(DI), CX
+	MOVQ         CX, 304(DI)
+	MOVQ         296(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    640(DI), CX
-	MOVQ    320(DI), DX
+	MOVQ    304(DI), CX
+	MOVQ    264(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    256(DI), DX
 	ADDQ    CX, DX
-	MOVQ    DX, 960(DI)
-	MOVQ    384(DI), DX
+	MOVQ    DX, 344(DI)
+	MOVQ    272(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 1024(DI)
-	MOVQ    640(DI), CX
+	MOVQ    CX, 352(DI)
+	MOVQ    304(DI), CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    512(DI), DX
+	MOVQ    288(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
-	SHRQ    $0x05, DX
-	IMUL3Q  $-32, DX, DX
-	LEAQ    (CX)(DX*1), DX
+	ANDQ    $+31, DX
 	IMUL3Q  $+2, DX, DX
-	MOVQ    448(DI), SI
+	MOVQ    280(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+2048, CX, CX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 1088(DI)
+	MOVQ    CX, 360(DI)
 	MOVQ    $+0, CX
-	MOVQ    896(DI), DX
+	MOVQ    336(DI), DX
 	CMPQ    DX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   704(DI), DX
+	MOVQ   312(DI), DX
 	ADDQ   CX, DX
-	MOVQ   768(DI), SI
+	MOVQ   320(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
-	MOVQ   960(DI), SI
+	MOVQ   344(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   352(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	IMULQ  BX, R8
-	MOVQ   832(DI), R9
+	MOVQ   328(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+2048, R8, R8
-	MOVQ   1088(DI), R9
+	MOVQ   360(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -157,16 +155,15 @@ channel4:
 
 block3_end:
 	ADDQ $+1, CX
-	MOVQ 896(DI), DX
+	MOVQ 336(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 640(DI), CX
+	MOVQ 304(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 640(DI)
-	MOVQ 640(DI), CX
-	MOVQ 576(DI), DX
+	MOVQ CX, 304(DI)
+	MOVQ 296(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 
@@ -181,12 +178,12 @@ TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 312(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x4afde040, AX
@@ -194,7 +191,7 @@ TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         24(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z4
 	VPXORD       X5, X5, X5
@@ -203,11 +200,11 @@ TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3c010204, AX
 	VPBROADCASTD AX, Z7
 	MOVQ         16(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         96(DI), CX
-	MOVQ         CX, 832(DI)
+	MOVQ         CX, 328(DI)
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z8
 	MOVL         $0x4f000000, AX
@@ -219,72 +216,70 @@ TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z12
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 336(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         512(DI), CX
+	MOVQ         CX, 304(DI)
+	MOVQ         288(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    640(DI), CX
-	MOVQ    320(DI), DX
+	MOVQ    304(DI), CX
+	MOVQ    264(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    256(DI), DX
 	ADDQ    CX, DX
-	MOVQ    DX, 960(DI)
-	MOVQ    384(DI), DX
+	MOVQ    DX, 344(DI)
+	MOVQ    272(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 1024(DI)
-	MOVQ    640(DI), CX
+	MOVQ    CX, 352(DI)
+	MOVQ    304(DI), CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    448(DI), DX
+	MOVQ    280(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
-	SHRQ    $0x05, DX
-	IMUL3Q  $-32, DX, DX
-	LEAQ    (CX)(DX*1), DX
+	ANDQ    $+31, DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+1088, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 1088(DI)
-	MOVQ    576(DI), SI
+	MOVQ    SI, 360(DI)
+	MOVQ    R8, SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 1152(DI)
+	MOVQ    CX, 368(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 1216(DI)
-	MOVQ    896(DI), CX
+	MOVQ    CX, 376(DI)
+	MOVQ    336(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   704(DI), CX
-	MOVQ   1216(DI), DX
+	MOVQ   312(DI), CX
+	MOVQ   376(DI), DX
 	ADDQ   DX, CX
-	MOVQ   768(DI), DX
+	MOVQ   320(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   960(DI), DX
+	MOVQ   344(DI), DX
 	ADDQ   CX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   352(DI), SI
 	LEAQ   (SI)(CX*1), CX
-	MOVQ   1216(DI), SI
+	MOVQ   376(DI), SI
 	IMULQ  BX, SI
-	MOVQ   832(DI), R8
+	MOVQ   328(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1088, SI, SI
-	MOVQ   1088(DI), R8
+	MOVQ   360(DI), R8
 	ADDQ   SI, R8
-	MOVQ   1152(DI), R9
+	MOVQ   368(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -343,36 +338,6 @@ block3:
 	LEAQ       (R8)(R12*1), R13
 	VCVTPS2PH  $0x00, Z14, 192(DI)
 	MOVWQZX    192(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    194(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    196(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    198(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    200(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    202(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    204(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    206(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    208(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    210(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    212(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    214(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    216(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    218(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    220(DI), R14
-	MOVW       R14, 1024(R13)
-	MOVWQZX    222(DI), R14
 	MOVW       R14, 1024(R13)
 	VDIVPS     Z13, Z8, Z13
 	LEAQ       (SI)(R12*1), R12
@@ -442,20 +407,18 @@ channel4:
 	JLT       block3
 
 block3_end:
-	MOVQ 1216(DI), CX
+	MOVQ 376(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 1216(DI)
-	MOVQ 1216(DI), CX
-	MOVQ 896(DI), DX
+	MOVQ CX, 376(DI)
+	MOVQ 336(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 640(DI), CX
+	MOVQ 304(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 640(DI)
-	MOVQ 640(DI), CX
-	MOVQ 512(DI), DX
+	MOVQ CX, 304(DI)
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 
@@ -470,12 +433,12 @@ TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 312(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 768(DI)
+	MOVQ         CX, 320(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x48ffe000, AX
@@ -483,7 +446,7 @@ TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
 	MOVQ         24(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z4
 	VPXORD       X5, X5, X5
@@ -494,11 +457,11 @@ TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z8
 	MOVQ         16(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         CX, 296(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         96(DI), CX
-	MOVQ         CX, 832(DI)
+	MOVQ         CX, 328(DI)
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z9
 	MOVL         $0x41000000, AX
@@ -514,63 +477,60 @@ TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z15
 	MOVQ         72(DI), CX
-	MOVQ         CX, 896(DI)
+	MOVQ         CX, 336(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         512(DI), CX
+	MOVQ         CX, 304(DI)
+	MOVQ         288(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    640(DI), CX
-	MOVQ    320(DI), DX
+	MOVQ    304(DI), CX
+	MOVQ    264(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    256(DI), DX
 	ADDQ    CX, DX
-	MOVQ    DX, 960(DI)
-	MOVQ    384(DI), DX
+	MOVQ    DX, 344(DI)
+	MOVQ    272(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 1024(DI)
-	MOVQ    640(DI), CX
+	MOVQ    CX, 352(DI)
+	MOVQ    304(DI), CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    448(DI), DX
+	MOVQ    280(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
-	SHRQ    $0x05, DX
-	IMUL3Q  $-32, DX, DX
-	LEAQ    (CX)(DX*1), DX
+	ANDQ    $+31, DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    576(DI), R8
+	MOVQ    296(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+576, CX, CX
 	ADDQ    CX, SI
-	MOVQ    576(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVQ    $+0, DX
-	MOVQ    896(DI), R8
+	MOVQ    336(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   704(DI), R8
+	MOVQ   312(DI), R8
 	ADDQ   DX, R8
-	MOVQ   768(DI), R9
+	MOVQ   320(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
-	MOVQ   960(DI), R9
+	MOVQ   344(DI), R9
 	ADDQ   R8, R9
-	MOVQ   1024(DI), R10
+	MOVQ   352(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   DX, R10
 	IMULQ  BX, R10
-	MOVQ   832(DI), R11
+	MOVQ   328(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+576, R10, R10
 	LEAQ   (SI)(R10*1), R11
@@ -662,36 +622,6 @@ block3:
 	VCVTPS2PH   $0x00, Z18, 192(DI)
 	MOVWQZX     192(DI), R15
 	MOVW        R15, 512(R14)
-	MOVWQZX     194(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     196(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     198(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     200(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     202(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     204(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     206(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     208(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     210(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     212(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     214(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     216(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     218(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     220(DI), R15
-	MOVW        R15, 512(R14)
-	MOVWQZX     222(DI), R15
-	MOVW        R15, 512(R14)
 	VDIVPS      Z18, Z9, Z18
 	VFMADD213PS Z10, Z18, Z16
 	VMINPS      Z11, Z16, Z16
@@ -755,16 +685,15 @@ block3:
 
 block3_end:
 	ADDQ $+1, DX
-	MOVQ 896(DI), R8
+	MOVQ 336(DI), R8
 	CMPQ DX, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 640(DI), CX
+	MOVQ 304(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 640(DI)
-	MOVQ 640(DI), CX
-	MOVQ 512(DI), DX
+	MOVQ CX, 304(DI)
+	MOVQ 288(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 

@@ -10,9 +10,9 @@ TEXT ·storekeys_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf9008402 // str x2, [x0, #264]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c43 // mul x3, x2, x1
@@ -26,46 +26,43 @@ TEXT ·storekeys_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9007004 // str x4, [x0, #224]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9007404 // str x4, [x0, #232]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xf9403004 // ldr x4, [x0, #96]
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9009006 // str x6, [x0, #288]
+	WORD $0xf9007c06 // str x6, [x0, #248]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9406c07 // ldr x7, [x0, #216]
 	WORD $0x9b077cc6 // mul x6, x6, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0x8b080128 // add x8, x9, x8
 	WORD $0xb9800108 // ldrsw x8, [x8, #0]
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12509 // lsr x9, x8, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090109 // add x9, x8, x9
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a010109 // and x9, x8, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0xf940740a // ldr x10, [x0, #232]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12508 // lsr x8, x8, x1
@@ -79,7 +76,7 @@ token1:
 	BLT head2_end
 
 head2:
-	WORD $0xf940a00a // ldr x10, [x0, #320]
+	WORD $0xf940840a // ldr x10, [x0, #264]
 	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0x9b037d4a // mul x10, x10, x3
 	WORD $0xd2800081 // movz x1, #4
@@ -274,11 +271,10 @@ block3_end:
 	BLT head2
 
 head2_end:
-	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xf9408006 // ldr x6, [x0, #256]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9009806 // str x6, [x0, #304]
-	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407c07 // ldr x7, [x0, #248]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token1
 
@@ -293,13 +289,13 @@ TEXT ·storekeys_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf9008402 // str x2, [x0, #264]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -310,7 +306,7 @@ TEXT ·storekeys_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400c03 // ldr x3, [x0, #24]
-	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xd29ca101 // movz x1, #58632
 	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
@@ -322,11 +318,11 @@ TEXT ·storekeys_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a78021 // movk x1, #15361, lsl #16
 	WORD $0x4e040c27 // dup v7.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9007c03 // str x3, [x0, #248]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf9008c03 // str x3, [x0, #280]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
 	WORD $0x4e040c28 // dup v8.4s, w1
@@ -343,42 +339,39 @@ TEXT ·storekeys_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c2c // dup v12.4s, w1
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf9408003 // ldr x3, [x0, #256]
+	WORD $0xf9406c04 // ldr x4, [x0, #216]
 	WORD $0x9b047c63 // mul x3, x3, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xf900c004 // str x4, [x0, #384]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9009404 // str x4, [x0, #296]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900c803 // str x3, [x0, #400]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xf9408003 // ldr x3, [x0, #256]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf9407404 // ldr x4, [x0, #232]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xb9800063 // ldrsw x3, [x3, #0]
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040064 // add x4, x3, x4
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a010064 // and x4, x3, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf9407c06 // ldr x6, [x0, #248]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
@@ -386,33 +379,33 @@ token1:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf900d005 // str x5, [x0, #416]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9009c05 // str x5, [x0, #312]
+	WORD $0x910000c5 // add x5, x6, #0
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf9408405 // ldr x5, [x0, #264]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf9409406 // ldr x6, [x0, #296]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf940c807 // ldr x7, [x0, #400]
+	WORD $0xf9409807 // ldr x7, [x0, #304]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0x9b027c87 // mul x7, x4, x2
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf9408c08 // ldr x8, [x0, #280]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940d008 // ldr x8, [x0, #416]
+	WORD $0xf9409c08 // ldr x8, [x0, #312]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x8b070067 // add x7, x3, x7
 	WORD $0xd2800009 // movz x9, #0
@@ -624,12 +617,6 @@ block3:
 	WORD $0xfd00600f // str d15, [x0, #192]
 	WORD $0x7941800e // ldrh w14, [x0, #192]
 	WORD $0x790801ae // strh w14, [x13, #1024]
-	WORD $0x7941840e // ldrh w14, [x0, #194]
-	WORD $0x790801ae // strh w14, [x13, #1024]
-	WORD $0x7941880e // ldrh w14, [x0, #196]
-	WORD $0x790801ae // strh w14, [x13, #1024]
-	WORD $0x79418c0e // ldrh w14, [x0, #198]
-	WORD $0x790801ae // strh w14, [x13, #1024]
 	WORD $0x6e2dfd0d // fdiv v13.4s, v8.4s, v13.4s
 	WORD $0x8b0c00ec // add x12, x7, x12
 	WORD $0xd280000d // movz x13, #0
@@ -685,16 +672,15 @@ channel4:
 
 block3_end:
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT head2
 
 head2_end:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf9408003 // ldr x3, [x0, #256]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
 
@@ -707,15 +693,15 @@ TEXT ·storekeys_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9101c001 // add x1, x0, #112
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900b802 // str x2, [x0, #368]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf900bc02 // str x2, [x0, #376]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf900a002 // str x2, [x0, #320]
+	WORD $0xf900d402 // str x2, [x0, #424]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0xf900d803 // str x3, [x0, #432]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -726,7 +712,7 @@ TEXT ·storekeys_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400c03 // ldr x3, [x0, #24]
-	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf900c003 // str x3, [x0, #384]
 	WORD $0xd29ca101 // movz x1, #58632
 	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
@@ -737,21 +723,21 @@ TEXT ·storekeys_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c27 // dup v7.4s, w1
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d803c07 // str q7, [x0, #240]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c27 // dup v7.4s, w1
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d803407 // str q7, [x0, #208]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf900cc03 // str x3, [x0, #408]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf900c403 // str x3, [x0, #392]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf900b003 // str x3, [x0, #352]
+	WORD $0xf900dc03 // str x3, [x0, #440]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c27 // dup v7.4s, w1
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d803807 // str q7, [x0, #224]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a82001 // movk x1, #16640, lsl #16
 	WORD $0x4e040c27 // dup v7.4s, w1
@@ -771,42 +757,39 @@ TEXT ·storekeys_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c2c // dup v12.4s, w1
 	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9010803 // str x3, [x0, #528]
+	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf900c803 // str x3, [x0, #400]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xf900d003 // str x3, [x0, #416]
+	WORD $0xf940c803 // ldr x3, [x0, #400]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01007f // cmp x3, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf940d003 // ldr x3, [x0, #416]
+	WORD $0xf940bc04 // ldr x4, [x0, #376]
 	WORD $0x9b047c63 // mul x3, x3, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf940b804 // ldr x4, [x0, #368]
 	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xf9011004 // str x4, [x0, #544]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf900e404 // str x4, [x0, #456]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9011803 // str x3, [x0, #560]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0xf940d003 // ldr x3, [x0, #416]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9408004 // ldr x4, [x0, #256]
+	WORD $0xf940c404 // ldr x4, [x0, #392]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xb9800063 // ldrsw x3, [x3, #0]
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040064 // add x4, x3, x4
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a010064 // and x4, x3, x1
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf940cc06 // ldr x6, [x0, #408]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac12463 // lsr x3, x3, x1
@@ -814,33 +797,33 @@ token1:
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x8b0300a5 // add x5, x5, x3
-	WORD $0xf9012005 // str x5, [x0, #576]
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf900ec05 // str x5, [x0, #472]
+	WORD $0x910000c5 // add x5, x6, #0
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100bf // cmp x5, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf940d405 // ldr x5, [x0, #424]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0xf940e406 // ldr x6, [x0, #456]
 	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9411807 // ldr x7, [x0, #560]
+	WORD $0xf940e807 // ldr x7, [x0, #464]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0x9b027c87 // mul x7, x4, x2
-	WORD $0xf940b008 // ldr x8, [x0, #352]
+	WORD $0xf940dc08 // ldr x8, [x0, #440]
 	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0xf940ec08 // ldr x8, [x0, #472]
 	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x8b070067 // add x7, x3, x7
 	WORD $0xd2800009 // movz x9, #0
@@ -905,66 +888,66 @@ block3:
 	WORD $0x4ea036bd // cmgt v29.4s, v21.4s, v0.4s
 	WORD $0x6e6d1c7d // bsl v29.16b, v3.16b, v13.16b
 	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3d80680d // str q13, [x0, #416]
+	WORD $0x3d80400d // str q13, [x0, #256]
 	WORD $0x4e211ecd // and v13.16b, v22.16b, v1.16b
 	WORD $0x4ea035b5 // cmgt v21.4s, v13.4s, v0.4s
 	WORD $0x6e6e1c75 // bsl v21.16b, v3.16b, v14.16b
 	WORD $0x4eb51ead // orr v13.16b, v21.16b, v21.16b
-	WORD $0x3d806c0d // str q13, [x0, #432]
+	WORD $0x3d80440d // str q13, [x0, #272]
 	WORD $0x4e211eed // and v13.16b, v23.16b, v1.16b
 	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
 	WORD $0x6e6f1c6e // bsl v14.16b, v3.16b, v15.16b
 	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x3d80700d // str q13, [x0, #448]
+	WORD $0x3d80480d // str q13, [x0, #288]
 	WORD $0x4e211f0d // and v13.16b, v24.16b, v1.16b
 	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
 	WORD $0x6e701c6e // bsl v14.16b, v3.16b, v16.16b
 	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x3d80740d // str q13, [x0, #464]
+	WORD $0x3d804c0d // str q13, [x0, #304]
 	WORD $0x4e211f2d // and v13.16b, v25.16b, v1.16b
 	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
 	WORD $0x6e711c6e // bsl v14.16b, v3.16b, v17.16b
 	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x3d80780d // str q13, [x0, #480]
+	WORD $0x3d80500d // str q13, [x0, #320]
 	WORD $0x4e211f4d // and v13.16b, v26.16b, v1.16b
 	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
 	WORD $0x6e721c6e // bsl v14.16b, v3.16b, v18.16b
 	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x3d807c0d // str q13, [x0, #496]
+	WORD $0x3d80540d // str q13, [x0, #336]
 	WORD $0x4e211f6d // and v13.16b, v27.16b, v1.16b
 	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
 	WORD $0x6e731c6e // bsl v14.16b, v3.16b, v19.16b
 	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x3d80800d // str q13, [x0, #512]
+	WORD $0x3d80580d // str q13, [x0, #352]
 	WORD $0x4e211f8d // and v13.16b, v28.16b, v1.16b
 	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
 	WORD $0x6e741c6e // bsl v14.16b, v3.16b, v20.16b
 	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0400e // ldr q14, [x0, #256]
 	WORD $0x6ea4e5cf // fcmgt v15.4s, v14.4s, v4.4s
 	WORD $0x6e641dcf // bsl v15.16b, v14.16b, v4.16b
 	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc0440f // ldr q15, [x0, #272]
 	WORD $0x6ea4e5f0 // fcmgt v16.4s, v15.4s, v4.4s
 	WORD $0x6e641df0 // bsl v16.16b, v15.16b, v4.16b
 	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
 	WORD $0x6ea4e611 // fcmgt v17.4s, v16.4s, v4.4s
 	WORD $0x6e641e11 // bsl v17.16b, v16.16b, v4.16b
 	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
-	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
 	WORD $0x6ea4e632 // fcmgt v18.4s, v17.4s, v4.4s
 	WORD $0x6e641e32 // bsl v18.16b, v17.16b, v4.16b
 	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
-	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc05012 // ldr q18, [x0, #320]
 	WORD $0x6ea4e653 // fcmgt v19.4s, v18.4s, v4.4s
 	WORD $0x6e641e53 // bsl v19.16b, v18.16b, v4.16b
 	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
-	WORD $0x3dc07c13 // ldr q19, [x0, #496]
+	WORD $0x3dc05413 // ldr q19, [x0, #336]
 	WORD $0x6ea4e674 // fcmgt v20.4s, v19.4s, v4.4s
 	WORD $0x6e641e74 // bsl v20.16b, v19.16b, v4.16b
 	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
-	WORD $0x3dc08014 // ldr q20, [x0, #512]
+	WORD $0x3dc05814 // ldr q20, [x0, #352]
 	WORD $0x6ea4e695 // fcmgt v21.4s, v20.4s, v4.4s
 	WORD $0x6e641e95 // bsl v21.16b, v20.16b, v4.16b
 	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
@@ -1050,28 +1033,28 @@ block3:
 	WORD $0x4eae34b0 // cmgt v16.4s, v5.4s, v14.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0680f // ldr q15, [x0, #416]
-	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0x3dc06c10 // ldr q16, [x0, #432]
-	WORD $0x3dc06411 // ldr q17, [x0, #400]
+	WORD $0x3dc04410 // ldr q16, [x0, #272]
+	WORD $0x3dc03c11 // ldr q17, [x0, #240]
 	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
-	WORD $0x3dc07011 // ldr q17, [x0, #448]
-	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x3dc03c12 // ldr q18, [x0, #240]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc07412 // ldr q18, [x0, #464]
-	WORD $0x3dc06413 // ldr q19, [x0, #400]
+	WORD $0x3dc04c12 // ldr q18, [x0, #304]
+	WORD $0x3dc03c13 // ldr q19, [x0, #240]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc07813 // ldr q19, [x0, #480]
-	WORD $0x3dc06414 // ldr q20, [x0, #400]
+	WORD $0x3dc05013 // ldr q19, [x0, #320]
+	WORD $0x3dc03c14 // ldr q20, [x0, #240]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x3dc07c14 // ldr q20, [x0, #496]
-	WORD $0x3dc06415 // ldr q21, [x0, #400]
+	WORD $0x3dc05414 // ldr q20, [x0, #336]
+	WORD $0x3dc03c15 // ldr q21, [x0, #240]
 	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
-	WORD $0x3dc08015 // ldr q21, [x0, #512]
-	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x3dc05815 // ldr q21, [x0, #352]
+	WORD $0x3dc03c16 // ldr q22, [x0, #240]
 	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
-	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x3dc03c16 // ldr q22, [x0, #240]
 	WORD $0x6e36ddad // fmul v13.4s, v13.4s, v22.4s
 	WORD $0x6ea4e5f6 // fcmgt v22.4s, v15.4s, v4.4s
 	WORD $0x6e641df6 // bsl v22.16b, v15.16b, v4.16b
@@ -1176,12 +1159,12 @@ block3:
 	WORD $0x4ead34b0 // cmgt v16.4s, v5.4s, v13.4s
 	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x3dc03c0f // ldr q15, [x0, #240]
 	WORD $0x6e2fddcf // fmul v15.4s, v14.4s, v15.4s
 	WORD $0x6eaee5b0 // fcmgt v16.4s, v13.4s, v14.4s
 	WORD $0x6e6f1db0 // bsl v16.16b, v13.16b, v15.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d2c // mul x12, x9, x1
@@ -1190,13 +1173,7 @@ block3:
 	WORD $0xfd00600e // str d14, [x0, #192]
 	WORD $0x7941800e // ldrh w14, [x0, #192]
 	WORD $0x790401ae // strh w14, [x13, #512]
-	WORD $0x7941840e // ldrh w14, [x0, #194]
-	WORD $0x790401ae // strh w14, [x13, #512]
-	WORD $0x7941880e // ldrh w14, [x0, #196]
-	WORD $0x790401ae // strh w14, [x13, #512]
-	WORD $0x79418c0e // ldrh w14, [x0, #198]
-	WORD $0x790401ae // strh w14, [x13, #512]
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc0380e // ldr q14, [x0, #224]
 	WORD $0x6e2dfdcd // fdiv v13.4s, v14.4s, v13.4s
 	WORD $0x8b0c00ec // add x12, x7, x12
 	WORD $0xd280000d // movz x13, #0
@@ -1284,16 +1261,15 @@ channel4:
 
 block3_end:
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT head2
 
 head2_end:
-	WORD $0xf9409803 // ldr x3, [x0, #304]
+	WORD $0xf940d003 // ldr x3, [x0, #416]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9009803 // str x3, [x0, #304]
-	WORD $0xf9409803 // ldr x3, [x0, #304]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf900d003 // str x3, [x0, #416]
+	WORD $0xf940c804 // ldr x4, [x0, #400]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
 

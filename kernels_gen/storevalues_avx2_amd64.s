@@ -8,7 +8,7 @@ TEXT ·storevalues_avx2_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 232(DI)
 	MOVQ         80(DI), BX
 	MOVQ         88(DI), CX
 	IMUL3Q       $+32, CX, DX
@@ -20,40 +20,37 @@ TEXT ·storevalues_avx2_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	VPXOR        X2, X2, X2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 288(DI)
+	MOVQ         SI, 240(DI)
 	MOVQ         8(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 248(DI)
 	MOVQ         96(DI), SI
 	MOVQ         72(DI), R8
 	MOVQ         64(DI), R9
-	MOVQ         R9, 352(DI)
+	MOVQ         R9, 256(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         352(DI), R9
+	MOVQ         R9, 264(DI)
+	MOVQ         256(DI), R9
 	CMPQ         R9, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    384(DI), R9
-	MOVQ    256(DI), R10
+	MOVQ    264(DI), R9
+	MOVQ    232(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	MOVQ    224(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	MOVQ    384(DI), R10
+	MOVQ    264(DI), R10
 	IMUL3Q  $+4, R10, R10
-	MOVQ    320(DI), R11
+	MOVQ    248(DI), R11
 	LEAQ    (R11)(R10*1), R10
 	MOVLQSX (R10), R10
 	MOVQ    R10, R11
 	SHRQ    $0x05, R11
 	IMUL3Q  $+2048, R11, R11
-	MOVQ    288(DI), R12
+	MOVQ    240(DI), R12
 	LEAQ    (R12)(R11*1), R11
-	MOVQ    R10, R12
-	SHRQ    $0x05, R12
-	IMUL3Q  $-32, R12, R12
-	ADDQ    R12, R10
+	ANDQ    $+31, R10
 	IMUL3Q  $+64, R10, R10
 	LEAQ    (R11)(R10*1), R10
 	MOVQ    $+0, R11
@@ -111,11 +108,10 @@ block3_end:
 	JLT  head2
 
 head2_end:
-	MOVQ 384(DI), R9
+	MOVQ 264(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 384(DI)
-	MOVQ 384(DI), R9
-	MOVQ 352(DI), R10
+	MOVQ R9, 264(DI)
+	MOVQ 256(DI), R10
 	CMPQ R9, R10
 	JLT  token1
 
@@ -129,7 +125,7 @@ TEXT ·storevalues_avx2_blockinner1_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 232(DI)
 	MOVQ         80(DI), BX
 	MOVQ         88(DI), CX
 	IMUL3Q       $+32, CX, DX
@@ -141,40 +137,37 @@ TEXT ·storevalues_avx2_blockinner1_channeltile4(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	VPXOR        X2, X2, X2
 	MOVQ         16(DI), SI
-	MOVQ         SI, 288(DI)
+	MOVQ         SI, 240(DI)
 	MOVQ         8(DI), SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 248(DI)
 	MOVQ         96(DI), SI
 	MOVQ         72(DI), R8
 	MOVQ         64(DI), R9
-	MOVQ         R9, 352(DI)
+	MOVQ         R9, 256(DI)
 	MOVQ         $+0, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         352(DI), R9
+	MOVQ         R9, 264(DI)
+	MOVQ         256(DI), R9
 	CMPQ         R9, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    384(DI), R9
-	MOVQ    256(DI), R10
+	MOVQ    264(DI), R9
+	MOVQ    232(DI), R10
 	IMULQ   R10, R9
 	IMUL3Q  $+4, R9, R9
 	MOVQ    224(DI), R10
 	LEAQ    (R10)(R9*1), R9
-	MOVQ    384(DI), R10
+	MOVQ    264(DI), R10
 	IMUL3Q  $+4, R10, R10
-	MOVQ    320(DI), R11
+	MOVQ    248(DI), R11
 	LEAQ    (R11)(R10*1), R10
 	MOVLQSX (R10), R10
 	MOVQ    R10, R11
 	SHRQ    $0x05, R11
 	IMUL3Q  $+2048, R11, R11
-	MOVQ    288(DI), R12
+	MOVQ    240(DI), R12
 	LEAQ    (R12)(R11*1), R11
-	MOVQ    R10, R12
-	SHRQ    $0x05, R12
-	IMUL3Q  $-32, R12, R12
-	ADDQ    R12, R10
+	ANDQ    $+31, R10
 	IMUL3Q  $+64, R10, R10
 	LEAQ    (R11)(R10*1), R10
 	MOVQ    $+0, R11
@@ -232,11 +225,10 @@ block3_end:
 	JLT  head2
 
 head2_end:
-	MOVQ 384(DI), R9
+	MOVQ 264(DI), R9
 	ADDQ $+1, R9
-	MOVQ R9, 384(DI)
-	MOVQ 384(DI), R9
-	MOVQ 352(DI), R10
+	MOVQ R9, 264(DI)
+	MOVQ 256(DI), R10
 	CMPQ R9, R10
 	JLT  token1
 
@@ -248,14 +240,14 @@ token1_end:
 TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 392(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 416(DI)
+	MOVQ         BX, 432(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 440(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -266,28 +258,28 @@ TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 288(DI)
 	MOVL         $0x7f800001, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 320(DI)
 	MOVL         $0x3c010204, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 224(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 400(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 408(DI)
 	MOVQ         96(DI), CX
 	MOVL         $0x42fe0000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 256(DI)
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 608(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVL         $0xceffffff, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
@@ -298,60 +290,57 @@ TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	MOVQ         72(DI), DX
-	MOVQ         DX, 640(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 416(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         352(DI), DX
+	MOVQ         DX, 424(DI)
+	MOVQ         416(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    384(DI), DX
-	MOVQ    256(DI), SI
+	MOVQ    424(DI), DX
+	MOVQ    392(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    224(DI), SI
+	MOVQ    384(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 672(DI)
-	MOVQ    384(DI), DX
+	MOVQ    DX, 456(DI)
+	MOVQ    424(DI), DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    320(DI), SI
+	MOVQ    408(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	MOVLQSX (DX), DX
 	MOVQ    DX, SI
 	SHRQ    $0x05, SI
 	IMUL3Q  $+1152, SI, SI
-	MOVQ    288(DI), R8
+	MOVQ    400(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	MOVQ    DX, R8
-	SHRQ    $0x05, R8
-	IMUL3Q  $-32, R8, R8
-	ADDQ    R8, DX
+	ANDQ    $+31, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 704(DI)
+	MOVQ    R8, 464(DI)
 	IMUL3Q  $+32, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
-	MOVQ    640(DI), R8
+	MOVQ    448(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   416(DI), R8
+	MOVQ   432(DI), R8
 	ADDQ   SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   440(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
-	MOVQ   672(DI), R9
+	MOVQ   456(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+1152, R9, R9
-	MOVQ   704(DI), R10
+	MOVQ   464(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
@@ -381,10 +370,10 @@ block3:
 	VPAND      Y0, Y7, Y7
 	VPAND      Y0, Y8, Y8
 	VPAND      Y0, Y9, Y9
-	VMAXPS     544(DI), Y6, Y6
-	VMAXPS     544(DI), Y7, Y7
-	VMAXPS     544(DI), Y8, Y8
-	VMAXPS     544(DI), Y9, Y9
+	VMAXPS     288(DI), Y6, Y6
+	VMAXPS     288(DI), Y7, Y7
+	VMAXPS     288(DI), Y8, Y8
+	VMAXPS     288(DI), Y9, Y9
 	VPAND      Y0, Y6, Y10
 	VPAND      Y0, Y7, Y11
 	VPAND      Y0, Y8, Y12
@@ -392,26 +381,26 @@ block3:
 	VPXOR      Y0, Y6, Y14
 	VPCMPGTD   Y6, Y2, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    576(DI), Y14
+	VMOVUPS    320(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y0, Y6
 	VPXOR      Y0, Y7, Y10
 	VPCMPGTD   Y7, Y2, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    576(DI), Y10
+	VMOVUPS    320(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y0, Y7
 	VPXOR      Y0, Y8, Y10
 	VPCMPGTD   Y8, Y2, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    576(DI), Y10
+	VMOVUPS    320(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y0, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y0, Y9, Y8
 	VPCMPGTD   Y9, Y2, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    576(DI), Y9
+	VMOVUPS    320(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y0, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -425,13 +414,13 @@ block3:
 	VPXOR      Y0, Y6, Y7
 	VPCMPGTD   Y6, Y2, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMULPS     480(DI), Y6, Y7
+	VMULPS     224(DI), Y6, Y7
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+1152, R13, R13
 	LEAQ       (R10)(R13*1), R14
 	VMOVSS     X7, 1024(R14)
-	VMOVUPS    512(DI), Y7
+	VMOVUPS    256(DI), Y7
 	VDIVPS     Y6, Y7, Y6
 	LEAQ       (R9)(R13*1), R13
 	MOVQ       $+0, R14
@@ -445,7 +434,7 @@ channel4:
 	VBLENDVPS Y9, Y2, Y7, Y7
 	VMULPS    Y6, Y7, Y7
 	VPAND     Y0, Y7, Y8
-	VMOVUPS   608(DI), Y9
+	VMOVUPS   352(DI), Y9
 	VCMPPS    $0x11, Y9, Y8, Y10
 	VBLENDVPS Y10, Y7, Y2, Y8
 	VCVTPS2DQ Y8, Y8
@@ -470,16 +459,15 @@ channel4:
 
 block3_end:
 	ADDQ $+1, SI
-	MOVQ 640(DI), R8
+	MOVQ 448(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 384(DI), DX
+	MOVQ 424(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 352(DI), SI
+	MOVQ DX, 424(DI)
+	MOVQ 416(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -491,14 +479,14 @@ token1_end:
 TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 224(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 648(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 416(DI)
+	MOVQ         BX, 688(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 696(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -509,40 +497,40 @@ TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 576(DI)
+	VMOVUPS      Y3, 320(DI)
 	MOVL         $0x7f800001, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 608(DI)
+	VMOVUPS      Y3, 352(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 544(DI)
+	VMOVUPS      Y3, 288(DI)
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 480(DI)
+	VMOVUPS      Y3, 224(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 656(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 664(DI)
 	MOVQ         96(DI), CX
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 512(DI)
+	VMOVUPS      Y3, 256(DI)
 	MOVL         $0x41000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 640(DI)
+	VMOVUPS      Y3, 384(DI)
 	MOVL         $0x41700000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 672(DI)
+	VMOVUPS      Y3, 416(DI)
 	MOVL         $0x4f000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	VMOVUPS      Y3, 832(DI)
+	VMOVUPS      Y3, 576(DI)
 	MOVL         $0xceffffff, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
@@ -553,60 +541,57 @@ TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	MOVQ         72(DI), DX
-	MOVQ         DX, 896(DI)
+	MOVQ         DX, 704(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 352(DI)
+	MOVQ         DX, 672(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         352(DI), DX
+	MOVQ         DX, 680(DI)
+	MOVQ         672(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    384(DI), DX
-	MOVQ    256(DI), SI
+	MOVQ    680(DI), DX
+	MOVQ    648(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    224(DI), SI
+	MOVQ    640(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 928(DI)
-	MOVQ    384(DI), DX
+	MOVQ    DX, 712(DI)
+	MOVQ    680(DI), DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    320(DI), SI
+	MOVQ    664(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	MOVLQSX (DX), DX
 	MOVQ    DX, SI
 	SHRQ    $0x05, SI
 	IMUL3Q  $+640, SI, SI
-	MOVQ    288(DI), R8
+	MOVQ    656(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	MOVQ    DX, R8
-	SHRQ    $0x05, R8
-	IMUL3Q  $-32, R8, R8
-	ADDQ    R8, DX
+	ANDQ    $+31, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 960(DI)
+	MOVQ    R8, 720(DI)
 	IMUL3Q  $+16, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
-	MOVQ    896(DI), R8
+	MOVQ    704(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   416(DI), R8
+	MOVQ   688(DI), R8
 	ADDQ   SI, R8
-	MOVQ   448(DI), R9
+	MOVQ   696(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
-	MOVQ   928(DI), R9
+	MOVQ   712(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+640, R9, R9
-	MOVQ   960(DI), R10
+	MOVQ   720(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
@@ -626,77 +611,24 @@ block3:
 	VPAND      Y0, Y9, Y13
 	VPCMPGTD   Y1, Y10, Y14
 	VBLENDVPS  Y14, Y2, Y6, Y6
-	VMOVUPS    Y6, 768(DI)
+	VMOVUPS    Y6, 512(DI)
 	VPCMPGTD   Y1, Y11, Y6
 	VBLENDVPS  Y6, Y2, Y7, Y7
-	VMOVUPS    Y7, 704(DI)
+	VMOVUPS    Y7, 448(DI)
 	VPCMPGTD   Y1, Y12, Y6
 	VBLENDVPS  Y6, Y2, Y8, Y7
-	VMOVUPS    Y7, 736(DI)
+	VMOVUPS    Y7, 480(DI)
 	VPCMPGTD   Y1, Y13, Y6
 	VBLENDVPS  Y6, Y2, Y9, Y7
-	VMOVUPS    Y7, 800(DI)
-	VMOVUPS    768(DI), Y6
-	VMAXPS     576(DI), Y6, Y6
-	VMOVUPS    704(DI), Y7
-	VMAXPS     576(DI), Y7, Y7
-	VMOVUPS    736(DI), Y8
-	VMAXPS     576(DI), Y8, Y8
-	VMOVUPS    800(DI), Y9
-	VMAXPS     576(DI), Y9, Y9
-	VPAND      Y0, Y6, Y10
-	VPAND      Y0, Y7, Y11
-	VPAND      Y0, Y8, Y12
-	VPAND      Y0, Y9, Y13
-	VPXOR      Y0, Y6, Y14
-	VPCMPGTD   Y6, Y2, Y15
-	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    608(DI), Y14
-	VPCMPGTD   Y10, Y14, Y15
-	VBLENDVPS  Y15, Y6, Y0, Y6
-	VPXOR      Y0, Y7, Y10
-	VPCMPGTD   Y7, Y2, Y14
-	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    608(DI), Y10
-	VPCMPGTD   Y11, Y10, Y14
-	VBLENDVPS  Y14, Y7, Y0, Y7
-	VPXOR      Y0, Y8, Y10
-	VPCMPGTD   Y8, Y2, Y11
-	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    608(DI), Y10
-	VPCMPGTD   Y12, Y10, Y11
-	VBLENDVPS  Y11, Y8, Y0, Y8
-	VPMAXSD    Y8, Y6, Y6
-	VPXOR      Y0, Y9, Y8
-	VPCMPGTD   Y9, Y2, Y10
-	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    608(DI), Y9
-	VPCMPGTD   Y13, Y9, Y10
-	VBLENDVPS  Y10, Y8, Y0, Y8
-	VPMAXSD    Y8, Y7, Y7
-	VPMAXSD    Y7, Y6, Y6
-	VPERM2I128 $0x01, Y6, Y6, Y7
-	VPMAXSD    Y7, Y6, Y6
-	VPSHUFD    $0x4e, Y6, Y7
-	VPMAXSD    Y7, Y6, Y6
-	VPSHUFD    $0xb1, Y6, Y7
-	VPMAXSD    Y7, Y6, Y6
-	VPXOR      Y0, Y6, Y7
-	VPCMPGTD   Y6, Y2, Y8
-	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMOVUPS    Y6, 864(DI)
-	VMOVUPS    544(DI), Y6
-	VMULPS     768(DI), Y6, Y6
-	VMOVUPS    544(DI), Y7
-	VMULPS     704(DI), Y7, Y7
-	VMOVUPS    544(DI), Y8
-	VMULPS     736(DI), Y8, Y8
+	VMOVUPS    Y7, 544(DI)
+	VMOVUPS    512(DI), Y6
+	VMAXPS     320(DI), Y6, Y6
+	VMOVUPS    448(DI), Y7
+	VMAXPS     320(DI), Y7, Y7
+	VMOVUPS    480(DI), Y8
+	VMAXPS     320(DI), Y8, Y8
 	VMOVUPS    544(DI), Y9
-	VMULPS     800(DI), Y9, Y9
-	VMAXPS     576(DI), Y6, Y6
-	VMAXPS     576(DI), Y7, Y7
-	VMAXPS     576(DI), Y8, Y8
-	VMAXPS     576(DI), Y9, Y9
+	VMAXPS     320(DI), Y9, Y9
 	VPAND      Y0, Y6, Y10
 	VPAND      Y0, Y7, Y11
 	VPAND      Y0, Y8, Y12
@@ -704,26 +636,26 @@ block3:
 	VPXOR      Y0, Y6, Y14
 	VPCMPGTD   Y6, Y2, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    608(DI), Y14
+	VMOVUPS    352(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y0, Y6
 	VPXOR      Y0, Y7, Y10
 	VPCMPGTD   Y7, Y2, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    608(DI), Y10
+	VMOVUPS    352(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y0, Y7
 	VPXOR      Y0, Y8, Y10
 	VPCMPGTD   Y8, Y2, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    608(DI), Y10
+	VMOVUPS    352(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y0, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y0, Y9, Y8
 	VPCMPGTD   Y9, Y2, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    608(DI), Y9
+	VMOVUPS    352(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y0, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -737,18 +669,71 @@ block3:
 	VPXOR      Y0, Y6, Y7
 	VPCMPGTD   Y6, Y2, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMOVUPS    544(DI), Y7
-	VMULPS     864(DI), Y7, Y7
-	VMOVUPS    864(DI), Y8
+	VMOVUPS    Y6, 608(DI)
+	VMOVUPS    288(DI), Y6
+	VMULPS     512(DI), Y6, Y6
+	VMOVUPS    288(DI), Y7
+	VMULPS     448(DI), Y7, Y7
+	VMOVUPS    288(DI), Y8
+	VMULPS     480(DI), Y8, Y8
+	VMOVUPS    288(DI), Y9
+	VMULPS     544(DI), Y9, Y9
+	VMAXPS     320(DI), Y6, Y6
+	VMAXPS     320(DI), Y7, Y7
+	VMAXPS     320(DI), Y8, Y8
+	VMAXPS     320(DI), Y9, Y9
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPAND      Y0, Y8, Y12
+	VPAND      Y0, Y9, Y13
+	VPXOR      Y0, Y6, Y14
+	VPCMPGTD   Y6, Y2, Y15
+	VBLENDVPS  Y15, Y14, Y6, Y6
+	VMOVUPS    352(DI), Y14
+	VPCMPGTD   Y10, Y14, Y15
+	VBLENDVPS  Y15, Y6, Y0, Y6
+	VPXOR      Y0, Y7, Y10
+	VPCMPGTD   Y7, Y2, Y14
+	VBLENDVPS  Y14, Y10, Y7, Y7
+	VMOVUPS    352(DI), Y10
+	VPCMPGTD   Y11, Y10, Y14
+	VBLENDVPS  Y14, Y7, Y0, Y7
+	VPXOR      Y0, Y8, Y10
+	VPCMPGTD   Y8, Y2, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	VMOVUPS    352(DI), Y10
+	VPCMPGTD   Y12, Y10, Y11
+	VBLENDVPS  Y11, Y8, Y0, Y8
+	VPMAXSD    Y8, Y6, Y6
+	VPXOR      Y0, Y9, Y8
+	VPCMPGTD   Y9, Y2, Y10
+	VBLENDVPS  Y10, Y8, Y9, Y8
+	VMOVUPS    352(DI), Y9
+	VPCMPGTD   Y13, Y9, Y10
+	VBLENDVPS  Y10, Y8, Y0, Y8
+	VPMAXSD    Y8, Y7, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPXOR      Y0, Y6, Y7
+	VPCMPGTD   Y6, Y2, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+	VMOVUPS    288(DI), Y7
+	VMULPS     608(DI), Y7, Y7
+	VMOVUPS    608(DI), Y8
 	VCMPPS     $0x11, Y6, Y8, Y9
 	VBLENDVPS  Y9, Y6, Y7, Y6
-	VMULPS     480(DI), Y6, Y6
+	VMULPS     224(DI), Y6, Y6
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+640, R13, R13
 	LEAQ       (R10)(R13*1), R14
 	VMOVSS     X6, 512(R14)
-	VMOVUPS    512(DI), Y7
+	VMOVUPS    256(DI), Y7
 	VDIVPS     Y6, Y7, Y6
 	LEAQ       (R9)(R13*1), R13
 	MOVQ       $+0, R14
@@ -760,10 +745,10 @@ channel4:
 	VPAND       Y0, Y7, Y8
 	VPCMPGTD    Y1, Y8, Y9
 	VBLENDVPS   Y9, Y2, Y7, Y7
-	VFMADD213PS 640(DI), Y6, Y7
-	VMINPS      672(DI), Y7, Y7
+	VFMADD213PS 384(DI), Y6, Y7
+	VMINPS      416(DI), Y7, Y7
 	VPAND       Y0, Y7, Y8
-	VMOVUPS     832(DI), Y9
+	VMOVUPS     576(DI), Y9
 	VCMPPS      $0x11, Y9, Y8, Y10
 	VBLENDVPS   Y10, Y7, Y2, Y8
 	VCVTPS2DQ   Y8, Y8
@@ -775,10 +760,10 @@ channel4:
 	VPAND       Y0, Y8, Y9
 	VPCMPGTD    Y1, Y9, Y10
 	VBLENDVPS   Y10, Y2, Y8, Y8
-	VFMADD213PS 640(DI), Y6, Y8
-	VMINPS      672(DI), Y8, Y8
+	VFMADD213PS 384(DI), Y6, Y8
+	VMINPS      416(DI), Y8, Y8
 	VPAND       Y0, Y8, Y9
-	VMOVUPS     832(DI), Y10
+	VMOVUPS     576(DI), Y10
 	VCMPPS      $0x11, Y10, Y9, Y11
 	VBLENDVPS   Y11, Y8, Y2, Y9
 	VCVTPS2DQ   Y9, Y9
@@ -805,16 +790,15 @@ channel4:
 
 block3_end:
 	ADDQ $+1, SI
-	MOVQ 896(DI), R8
+	MOVQ 704(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 384(DI), DX
+	MOVQ 680(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 384(DI)
-	MOVQ 384(DI), DX
-	MOVQ 352(DI), SI
+	MOVQ DX, 680(DI)
+	MOVQ 672(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

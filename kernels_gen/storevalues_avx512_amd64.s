@@ -8,64 +8,61 @@ TEXT ·storevalues_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x477fe000, AX
 	VPBROADCASTD AX, Z1
 	VPXORD       X2, X2, X2
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         96(DI), CX
 	MOVQ         72(DI), DX
-	MOVQ         DX, 768(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         512(DI), DX
+	MOVQ         DX, 296(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    576(DI), DX
-	MOVQ    320(DI), SI
+	MOVQ    296(DI), DX
+	MOVQ    264(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    576(DI), SI
+	MOVQ    296(DI), SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    448(DI), R8
+	MOVQ    280(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVLQSX (SI), SI
 	MOVQ    SI, R8
 	SHRQ    $0x05, R8
 	IMUL3Q  $+2048, R8, R8
-	MOVQ    384(DI), R9
+	MOVQ    272(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	MOVQ    SI, R9
-	SHRQ    $0x05, R9
-	IMUL3Q  $-32, R9, R9
-	ADDQ    R9, SI
+	ANDQ    $+31, SI
 	IMUL3Q  $+64, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
-	MOVQ    768(DI), R9
+	MOVQ    320(DI), R9
 	CMPQ    R9, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   640(DI), R9
+	MOVQ   304(DI), R9
 	ADDQ   R8, R9
-	MOVQ   704(DI), R10
+	MOVQ   312(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
 	LEAQ   (DX)(R9*1), R9
@@ -106,16 +103,15 @@ channel4:
 
 block3_end:
 	ADDQ $+1, R8
-	MOVQ 768(DI), R9
+	MOVQ 320(DI), R9
 	CMPQ R8, R9
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), DX
+	MOVQ 296(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
-	MOVQ 512(DI), SI
+	MOVQ DX, 296(DI)
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -129,12 +125,12 @@ TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x4afde040, AX
@@ -147,9 +143,9 @@ TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3c010204, AX
 	VPBROADCASTD AX, Z5
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         96(DI), CX
 	MOVL         $0x42fe0000, AX
 	VPBROADCASTD AX, Z6
@@ -162,60 +158,57 @@ TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z10
 	MOVQ         72(DI), DX
-	MOVQ         DX, 768(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         512(DI), DX
+	MOVQ         DX, 296(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    576(DI), DX
-	MOVQ    320(DI), SI
+	MOVQ    296(DI), DX
+	MOVQ    264(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 832(DI)
-	MOVQ    576(DI), DX
+	MOVQ    DX, 328(DI)
+	MOVQ    296(DI), DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    448(DI), SI
+	MOVQ    280(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	MOVLQSX (DX), DX
 	MOVQ    DX, SI
 	SHRQ    $0x05, SI
 	IMUL3Q  $+1152, SI, SI
-	MOVQ    384(DI), R8
+	MOVQ    272(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	MOVQ    DX, R8
-	SHRQ    $0x05, R8
-	IMUL3Q  $-32, R8, R8
-	ADDQ    R8, DX
+	ANDQ    $+31, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 896(DI)
+	MOVQ    R8, 336(DI)
 	IMUL3Q  $+32, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
-	MOVQ    768(DI), R8
+	MOVQ    320(DI), R8
 	CMPQ    R8, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   640(DI), R8
+	MOVQ   304(DI), R8
 	ADDQ   SI, R8
-	MOVQ   704(DI), R9
+	MOVQ   312(DI), R9
 	IMULQ  R9, R8
 	IMUL3Q $+4, R8, R8
-	MOVQ   832(DI), R9
+	MOVQ   328(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+1152, R9, R9
-	MOVQ   896(DI), R10
+	MOVQ   336(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
@@ -299,16 +292,15 @@ channel4:
 
 block3_end:
 	ADDQ $+1, SI
-	MOVQ 768(DI), R8
+	MOVQ 320(DI), R8
 	CMPQ SI, R8
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), DX
+	MOVQ 296(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
-	MOVQ 512(DI), SI
+	MOVQ DX, 296(DI)
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 
@@ -322,12 +314,12 @@ TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 264(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 304(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 704(DI)
+	MOVQ         CX, 312(DI)
 	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x48ffe000, AX
@@ -342,9 +334,9 @@ TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z6
 	MOVQ         16(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 280(DI)
 	MOVQ         96(DI), CX
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z7
@@ -361,49 +353,46 @@ TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x4effffff, AX
 	VPBROADCASTD AX, Z13
 	MOVQ         72(DI), DX
-	MOVQ         DX, 768(DI)
+	MOVQ         DX, 320(DI)
 	MOVQ         64(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         512(DI), DX
+	MOVQ         DX, 296(DI)
+	MOVQ         288(DI), DX
 	CMPQ         DX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    576(DI), DX
-	MOVQ    320(DI), SI
+	MOVQ    296(DI), DX
+	MOVQ    264(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    576(DI), SI
+	MOVQ    296(DI), SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    448(DI), R8
+	MOVQ    280(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	MOVLQSX (SI), SI
 	MOVQ    SI, R8
 	SHRQ    $0x05, R8
 	IMUL3Q  $+640, R8, R8
-	MOVQ    384(DI), R9
+	MOVQ    272(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	MOVQ    SI, R9
-	SHRQ    $0x05, R9
-	IMUL3Q  $-32, R9, R9
-	ADDQ    R9, SI
+	ANDQ    $+31, SI
 	IMUL3Q  $+4, SI, R9
 	LEAQ    (R8)(R9*1), R9
 	IMUL3Q  $+16, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
-	MOVQ    768(DI), R10
+	MOVQ    320(DI), R10
 	CMPQ    R10, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   640(DI), R10
+	MOVQ   304(DI), R10
 	ADDQ   R8, R10
-	MOVQ   704(DI), R11
+	MOVQ   312(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -522,16 +511,15 @@ block3:
 
 block3_end:
 	ADDQ $+1, R8
-	MOVQ 768(DI), R10
+	MOVQ 320(DI), R10
 	CMPQ R8, R10
 	JLT  head2
 
 head2_end:
-	MOVQ 576(DI), DX
+	MOVQ 296(DI), DX
 	ADDQ $+1, DX
-	MOVQ DX, 576(DI)
-	MOVQ 576(DI), DX
-	MOVQ 512(DI), SI
+	MOVQ DX, 296(DI)
+	MOVQ 288(DI), SI
 	CMPQ DX, SI
 	JLT  token1
 

@@ -8,7 +8,7 @@ TEXT ·storevalues_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
@@ -21,9 +21,9 @@ TEXT ·storevalues_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xf9400405 // ldr x5, [x0, #8]
-	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9007405 // str x5, [x0, #232]
 	WORD $0xf9403005 // ldr x5, [x0, #96]
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
@@ -33,7 +33,7 @@ TEXT ·storevalues_neon_channeltile8(SB), NOSPLIT|NOFRAME, $0-8
 	BLT token1_end
 
 token1:
-	WORD $0xf9407009 // ldr x9, [x0, #224]
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
 	WORD $0x9b097d09 // mul x9, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -41,20 +41,17 @@ token1:
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940800b // ldr x11, [x0, #256]
+	WORD $0xf940740b // ldr x11, [x0, #232]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xb980014a // ldrsw x10, [x10, #0]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac1254b // lsr x11, x10, x1
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940780c // ldr x12, [x0, #240]
+	WORD $0xf940700c // ldr x12, [x0, #224]
 	WORD $0x8b0b018b // add x11, x12, x11
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac1254c // lsr x12, x10, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014a // add x10, x10, x12
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a01014a // and x10, x10, x1
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a016a // add x10, x11, x10
@@ -166,13 +163,13 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9006c02 // str x2, [x0, #216]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf900a003 // str x3, [x0, #320]
+	WORD $0xf9008403 // str x3, [x0, #264]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -190,9 +187,9 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a78021 // movk x1, #15361, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9007403 // str x3, [x0, #232]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
@@ -210,41 +207,38 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c2a // dup v10.4s, w1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf900a804 // str x4, [x0, #336]
-	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf9007c04 // str x4, [x0, #248]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9407c04 // ldr x4, [x0, #248]
+	WORD $0xf9406c05 // ldr x5, [x0, #216]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf9407c05 // ldr x5, [x0, #248]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf9407406 // ldr x6, [x0, #232]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a6 // lsr x6, x5, x1
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac124a7 // lsr x7, x5, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a0100a5 // and x5, x5, x1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca7 // mul x7, x5, x1
 	WORD $0x8b0700c7 // add x7, x6, x7
@@ -252,15 +246,15 @@ token1:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf9409808 // ldr x8, [x0, #304]
+	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0xf940a009 // ldr x9, [x0, #320]
+	WORD $0xf9408409 // ldr x9, [x0, #264]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -478,16 +472,15 @@ channel4:
 
 block3_end:
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0xeb0800df // cmp x6, x8
 	BLT head2
 
 head2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9407c04 // ldr x4, [x0, #248]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf9007c04 // str x4, [x0, #248]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT token1
 
@@ -498,15 +491,15 @@ token1_end:
 TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf900a802 // str x2, [x0, #336]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf900ac02 // str x2, [x0, #344]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf900d802 // str x2, [x0, #432]
+	WORD $0xf900c002 // str x2, [x0, #384]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0xf900c403 // str x3, [x0, #392]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -523,20 +516,20 @@ TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x3d803c05 // str q5, [x0, #240]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0x3d803405 // str q5, [x0, #208]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf900b003 // str x3, [x0, #352]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf900b403 // str x3, [x0, #360]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3d803805 // str q5, [x0, #224]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a82001 // movk x1, #16640, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
@@ -556,41 +549,38 @@ TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
 	WORD $0x4e040c2a // dup v10.4s, w1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf900c804 // str x4, [x0, #400]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf900b804 // str x4, [x0, #368]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
+	WORD $0xf900bc04 // str x4, [x0, #376]
+	WORD $0xf940b804 // ldr x4, [x0, #368]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf940bc04 // ldr x4, [x0, #376]
+	WORD $0xf940ac05 // ldr x5, [x0, #344]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xf940bc05 // ldr x5, [x0, #376]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0xf940b406 // ldr x6, [x0, #360]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a6 // lsr x6, x5, x1
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xf940b007 // ldr x7, [x0, #352]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac124a7 // lsr x7, x5, x1
-	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a0100a5 // and x5, x5, x1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca7 // mul x7, x5, x1
 	WORD $0x8b0700c7 // add x7, x6, x7
@@ -598,15 +588,15 @@ token1:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf940e808 // ldr x8, [x0, #464]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01011f // cmp x8, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf940d808 // ldr x8, [x0, #432]
+	WORD $0xf940c008 // ldr x8, [x0, #384]
 	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0xf940e009 // ldr x9, [x0, #448]
+	WORD $0xf940c409 // ldr x9, [x0, #392]
 	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -645,23 +635,23 @@ block3:
 	WORD $0x4ea1367b // cmgt v27.4s, v19.4s, v1.4s
 	WORD $0x6e6b1c5b // bsl v27.16b, v2.16b, v11.16b
 	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
-	WORD $0x3d80580b // str q11, [x0, #352]
+	WORD $0x3d80400b // str q11, [x0, #256]
 	WORD $0x4ea1368b // cmgt v11.4s, v20.4s, v1.4s
 	WORD $0x6e6c1c4b // bsl v11.16b, v2.16b, v12.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d805c0c // str q12, [x0, #368]
+	WORD $0x3d80440c // str q12, [x0, #272]
 	WORD $0x4ea136ab // cmgt v11.4s, v21.4s, v1.4s
 	WORD $0x6e6d1c4b // bsl v11.16b, v2.16b, v13.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d80600c // str q12, [x0, #384]
+	WORD $0x3d80480c // str q12, [x0, #288]
 	WORD $0x4ea136cb // cmgt v11.4s, v22.4s, v1.4s
 	WORD $0x6e6e1c4b // bsl v11.16b, v2.16b, v14.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d80640c // str q12, [x0, #400]
+	WORD $0x3d804c0c // str q12, [x0, #304]
 	WORD $0x4ea136eb // cmgt v11.4s, v23.4s, v1.4s
 	WORD $0x6e6f1c4b // bsl v11.16b, v2.16b, v15.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	WORD $0x3d80680c // str q12, [x0, #416]
+	WORD $0x3d80500c // str q12, [x0, #320]
 	WORD $0x4ea1370b // cmgt v11.4s, v24.4s, v1.4s
 	WORD $0x6e701c4b // bsl v11.16b, v2.16b, v16.16b
 	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
@@ -671,23 +661,23 @@ block3:
 	WORD $0x4ea1374b // cmgt v11.4s, v26.4s, v1.4s
 	WORD $0x6e721c4b // bsl v11.16b, v2.16b, v18.16b
 	WORD $0x4eab1d6e // orr v14.16b, v11.16b, v11.16b
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0400b // ldr q11, [x0, #256]
 	WORD $0x6ea3e56f // fcmgt v15.4s, v11.4s, v3.4s
 	WORD $0x6e631d6f // bsl v15.16b, v11.16b, v3.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x3dc0440f // ldr q15, [x0, #272]
 	WORD $0x6ea3e5f0 // fcmgt v16.4s, v15.4s, v3.4s
 	WORD $0x6e631df0 // bsl v16.16b, v15.16b, v3.16b
 	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
 	WORD $0x6ea3e611 // fcmgt v17.4s, v16.4s, v3.4s
 	WORD $0x6e631e11 // bsl v17.16b, v16.16b, v3.16b
 	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
-	WORD $0x3dc06411 // ldr q17, [x0, #400]
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
 	WORD $0x6ea3e632 // fcmgt v18.4s, v17.4s, v3.4s
 	WORD $0x6e631e32 // bsl v18.16b, v17.16b, v3.16b
 	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
-	WORD $0x3dc06812 // ldr q18, [x0, #416]
+	WORD $0x3dc05012 // ldr q18, [x0, #320]
 	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
 	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
 	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
@@ -779,26 +769,26 @@ block3:
 	WORD $0x4eab3450 // cmgt v16.4s, v2.4s, v11.4s
 	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0580f // ldr q15, [x0, #352]
-	WORD $0x3dc05410 // ldr q16, [x0, #336]
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0x3dc05c10 // ldr q16, [x0, #368]
-	WORD $0x3dc05411 // ldr q17, [x0, #336]
+	WORD $0x3dc04410 // ldr q16, [x0, #272]
+	WORD $0x3dc03c11 // ldr q17, [x0, #240]
 	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
-	WORD $0x3dc06011 // ldr q17, [x0, #384]
-	WORD $0x3dc05412 // ldr q18, [x0, #336]
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x3dc03c12 // ldr q18, [x0, #240]
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3dc06412 // ldr q18, [x0, #400]
-	WORD $0x3dc05413 // ldr q19, [x0, #336]
+	WORD $0x3dc04c12 // ldr q18, [x0, #304]
+	WORD $0x3dc03c13 // ldr q19, [x0, #240]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3dc06813 // ldr q19, [x0, #416]
-	WORD $0x3dc05414 // ldr q20, [x0, #336]
+	WORD $0x3dc05013 // ldr q19, [x0, #320]
+	WORD $0x3dc03c14 // ldr q20, [x0, #240]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x3dc05414 // ldr q20, [x0, #336]
+	WORD $0x3dc03c14 // ldr q20, [x0, #240]
 	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
-	WORD $0x3dc05414 // ldr q20, [x0, #336]
+	WORD $0x3dc03c14 // ldr q20, [x0, #240]
 	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc05414 // ldr q20, [x0, #336]
+	WORD $0x3dc03c14 // ldr q20, [x0, #240]
 	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
 	WORD $0x6ea3e5f4 // fcmgt v20.4s, v15.4s, v3.4s
 	WORD $0x6e631df4 // bsl v20.16b, v15.16b, v3.16b
@@ -903,19 +893,19 @@ block3:
 	WORD $0x4eac344e // cmgt v14.4s, v2.4s, v12.4s
 	WORD $0x6e6c1dae // bsl v14.16b, v13.16b, v12.16b
 	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x3dc03c0d // ldr q13, [x0, #240]
 	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
 	WORD $0x6eabe58e // fcmgt v14.4s, v12.4s, v11.4s
 	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
 	WORD $0x4eae1dcb // orr v11.16b, v14.16b, v14.16b
-	WORD $0x3dc04c0c // ldr q12, [x0, #304]
+	WORD $0x3dc0340c // ldr q12, [x0, #208]
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 	WORD $0x9b037d6d // mul x13, x11, x3
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014e // add x14, x10, x13
 	WORD $0xbd0201cb // str s11, [x14, #512]
-	WORD $0x3dc0500c // ldr q12, [x0, #320]
+	WORD $0x3dc0380c // ldr q12, [x0, #224]
 	WORD $0x6e2bfd8b // fdiv v11.4s, v12.4s, v11.4s
 	WORD $0x8b0d012d // add x13, x9, x13
 	WORD $0xd280000e // movz x14, #0
@@ -984,16 +974,15 @@ channel4:
 
 block3_end:
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940e808 // ldr x8, [x0, #464]
+	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0xeb0800df // cmp x6, x8
 	BLT head2
 
 head2_end:
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf940bc04 // ldr x4, [x0, #376]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf900bc04 // str x4, [x0, #376]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT token1
 

@@ -670,7 +670,7 @@ TEXT ·unpack_q3_k_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 224(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 232(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -679,12 +679,10 @@ TEXT ·unpack_q3_k_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD X1, Y1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 240(DI)
 	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         240(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -695,7 +693,7 @@ row1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   232(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -863,7 +861,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 288(DI), DX
+	MOVQ 240(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2063,7 +2061,7 @@ TEXT ·unpack_iq2_s_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 232(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -2077,12 +2075,10 @@ TEXT ·unpack_iq2_s_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X3, Y3, Y3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 240(DI)
 	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         240(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -2093,7 +2089,7 @@ row1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   232(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2279,7 +2275,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 288(DI), DX
+	MOVQ 240(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -2297,7 +2293,7 @@ TEXT ·unpack_iq2_xs_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 232(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -2311,12 +2307,10 @@ TEXT ·unpack_iq2_xs_avx2_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	VINSERTI128  $0x01, X3, Y3, Y3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 240(DI)
 	MOVQ         $+0, CX
-	MOVQ         288(DI), DX
+	MOVQ         240(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -2327,7 +2321,7 @@ row1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   256(DI), R8
+	MOVQ   232(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -2513,7 +2507,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 288(DI), DX
+	MOVQ 240(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 

@@ -457,19 +457,17 @@ TEXT ·unpack_q3_k_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 256(DI)
 	MOVQ         72(DI), BX
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x04040404, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -480,7 +478,7 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -572,7 +570,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 384(DI), DX
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1432,7 +1430,7 @@ TEXT ·unpack_iq2_s_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x04040404, AX
@@ -1444,12 +1442,10 @@ TEXT ·unpack_iq2_s_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z3, Z3, Z3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1460,7 +1456,7 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1562,7 +1558,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 384(DI), DX
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
@@ -1579,7 +1575,7 @@ TEXT ·unpack_iq2_xs_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3e000000, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         8(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 264(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0x04040404, AX
@@ -1591,12 +1587,10 @@ TEXT ·unpack_iq2_xs_avx512_prefetch2048(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z3, Z3, Z3
 	MOVQ         64(DI), CX
 	ADDQ         $+15, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
 	SHRQ         $0x04, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 272(DI)
 	MOVQ         $+0, CX
-	MOVQ         384(DI), DX
+	MOVQ         272(DI), DX
 	CMPQ         DX, $+1
 	JLT          row1_end
 
@@ -1607,7 +1601,7 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	IMUL3Q $+5184, DX, DX
-	MOVQ   320(DI), R8
+	MOVQ   264(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
 	CMPQ   BX, $+1
@@ -1709,7 +1703,7 @@ group3:
 
 block2_end:
 	ADDQ $+1, CX
-	MOVQ 384(DI), DX
+	MOVQ 272(DI), DX
 	CMPQ CX, DX
 	JLT  row1
 
