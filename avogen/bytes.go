@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	avo "github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
@@ -198,7 +199,7 @@ func (f *fields) memoryBytes() int {
 func (f *fields) rxb() int { return f.reg>>3&1<<2 | f.index>>3&1<<1 | f.rm>>3&1 }
 
 // pp is the prefix as VEX and EVEX abbreviate it.
-func (f *fields) pp() int { return bit(f.prefix == 0x66) | bit(f.prefix == 0xf3)<<1 }
+func (f *fields) pp() int { return slices.Index([]byte{0, 0x66, 0xf3, 0xf2}, f.prefix) }
 
 func (f *fields) appendREX(code []byte) []byte {
 	if f.prefix != 0 {

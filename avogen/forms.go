@@ -14,7 +14,7 @@ type encoding struct {
 	//	s  memory with a vector for its index
 	operands string
 	scheme   scheme
-	prefix   byte // 0x66, 0xf3 or none
+	prefix   byte // 0x66, 0xf2, 0xf3 or none
 	table    byte // of opcodes: 0 for those of one byte, or one of the maps
 	opcode   byte
 	digit    byte // what ModRM.reg holds if no operand does
@@ -139,11 +139,14 @@ var encodings = map[string][]encoding{
 	"VPBROADCASTQ": {quadLanes("ar", map0F38, 0x59).sized(8)},
 	"VPBROADCASTD": {vectorForm("mr", either, 0x66, map0F38, 0x58).sized(4), vectorForm("gr", evex, 0x66, map0F38, 0x7c)},
 
-	"VCVTPH2PS": maskable(vectorForm("mr", either, 0x66, map0F38, 0x13).sized(half)),
+	"VMOVDQU8":  {vectorForm("akr", evex, 0xf2, map0F, 0x6f)},
+	"VMOVDQU16": {vectorForm("akr", evex, 0xf2, map0F, 0x6f).widened()},
+
+	"VCVTPH2PS": {vectorForm("mr", either, 0x66, map0F38, 0x13).sized(half)},
 	"VCVTPS2PH": maskable(vectorForm("irm", either, 0x66, map0F3A, 0x1d).sized(half)),
-	"VPMOVZXWD": maskable(vectorForm("mr", either, 0x66, map0F38, 0x33).sized(half)),
-	"VPMOVZXBD": maskable(vectorForm("mr", either, 0x66, map0F38, 0x31).sized(quarter)),
-	"VPMOVSXBD": maskable(vectorForm("mr", either, 0x66, map0F38, 0x21).sized(quarter)),
+	"VPMOVZXWD": {vectorForm("mr", either, 0x66, map0F38, 0x33).sized(half)},
+	"VPMOVZXBD": {vectorForm("mr", either, 0x66, map0F38, 0x31).sized(quarter)},
+	"VPMOVSXBD": {vectorForm("mr", either, 0x66, map0F38, 0x21).sized(quarter)},
 	"VPMOVDW":   maskable(vectorForm("rm", evex, 0xf3, map0F38, 0x33).sized(half)),
 	"VPMOVDB":   maskable(vectorForm("rm", evex, 0xf3, map0F38, 0x31).sized(quarter)),
 	"VPACKUSDW": {vectorForm("mvr", either, 0x66, map0F38, 0x2b)},

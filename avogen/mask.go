@@ -1,6 +1,7 @@
 package avogen
 
 import (
+	avo "github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 	"github.com/mmcloughlin/avo/x86"
@@ -15,17 +16,29 @@ func (e *encoder) opmask(mask machine.Operand) operand.Op {
 	return reg.K1
 }
 
+// addZeroing adds a masked instruction whose other lanes get 0.
+func (e *encoder) addZeroing(in *avo.Instruction, err error) {
+	if err == nil {
+		in.Suffixes = []string{"Z"}
+	}
+	e.add(in, err)
+}
+
 func (e *encoder) loadIf(dst, src, mask machine.Operand) {
 	from, to := e.operand(src), e.operand(dst)
-	switch {
+	switch size := src.Elem.Size(); {
+	case e.AVX512 && size >= 4:
+		e.addZeroing(x86.VMOVUPS(from, e.opmask(mask), to))
 	case e.AVX512:
-		in, err := vectorLoads[src.Elem](from, e.opmask(mask), to)
-		if err == nil {
-			in.Suffixes = []string{"Z"} // The other lanes get 0.
+		// A CPU could widen and mask in one load. Bochs faults on that load's idle lanes, so no test would see it stay in bounds.
+		load, narrow := x86.VMOVDQU8, holding(dst, size*e.Target().Lanes)
+		if size == 2 {
+			load = x86.VMOVDQU16
 		}
-		e.add(in, err)
+		e.addZeroing(load(from, e.opmask(mask), narrow))
+		e.add(vectorLoads[src.Elem](narrow, to))
 		e.finishLoad(dst, src.Elem)
-	case src.Elem.Size() >= 4:
+	case size >= 4:
 		e.add(x86.VMASKMOVPS(from, e.operand(mask), to))
 	default:
 		e.err = errUnsupported

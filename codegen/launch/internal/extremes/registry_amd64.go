@@ -8,7 +8,7 @@ var native = []abi.Variant{
 	{Name: "i32_avx2", Kernel: "I32", Format: "", ISA: "avx2", Schedule: "i: lanes(8) sums(4)", Hash: "46ddb600f7209f60/29e23f96cbd01043", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: i32_avx2, Run: i32_avx2},
 	{Name: "i32_avx512", Kernel: "I32", Format: "", ISA: "avx512", Schedule: "i: lanes(16) sums(4)", Hash: "8095b8bf61147651/29e23f96cbd01043", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: i32_avx512, Run: i32_avx512},
 	{Name: "u16_avx2", Kernel: "U16", Format: "", ISA: "avx2", Schedule: "i: lanes(8) sums(4)", Hash: "de8f185cd3c5bfae/720f8cd21e925818", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: u16_avx2, Run: u16_avx2},
-	{Name: "u16_avx512", Kernel: "U16", Format: "", ISA: "avx512", Schedule: "i: lanes(16) sums(4)", Hash: "381a6f8d77752c92/720f8cd21e925818", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: u16_avx512, Run: u16_avx512},
+	{Name: "u16_avx512", Kernel: "U16", Format: "", ISA: "avx512", Schedule: "i: lanes(16) sums(4)", Hash: "c18c35848d4fe1ed/720f8cd21e925818", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 72, Grain: 0, Workspace: 0, Leaf: u16_avx512, Run: u16_avx512},
 }
 
 //go:noescape
