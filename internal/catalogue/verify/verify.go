@@ -120,6 +120,14 @@ func (t Trial) limit(size int) time.Duration {
 	return cmp.Or(t.Limit, patience*time.Duration(1+size>>20))
 }
 
+func (t Trial) call(kernel func(*abi.Args), args *abi.Args, size int) error {
+	if t.Uncontained {
+		kernel(args)
+		return nil
+	}
+	return native.Contain(t.limit(size), func() { kernel(args) })
+}
+
 // Result calls the kernel on fresh copies of the buffers, and returns those. A kernel that crashes or does not return
 // gives an error, as far as [native.Contain] can see to that.
 func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
@@ -144,9 +152,7 @@ func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
 	for i, p := range t.Params {
 		args.Params[i] = uint64(p)
 	}
-	if t.Uncontained {
-		kernel(args)
-	} else if err := native.Contain(t.limit(size), func() { kernel(args) }); err != nil {
+	if err := t.call(kernel, args, size); err != nil {
 		return nil, err
 	}
 
@@ -162,8 +168,17 @@ func (t Trial) Result(kernel func(*abi.Args)) (got [][]byte, err error) {
 
 // Guarded calls the kernel with its block and each buffer flush with a page that cannot be touched, at their ends or else at
 // their starts. Unlike poison, that also shows a stray read whose value is thrown away.
-func (t Trial) Guarded(kernel func(*abi.Args), atEnd bool) (err error) {
-	var pointers []unsafe.Pointer
+func (t Trial) Guarded(kernel func(*abi.Args), atEnd bool) error {
+	return t.guarded(kernel, atEnd, func([][]byte) error { return nil })
+}
+
+// RunGuarded is [Trial.Guarded], and also compares what the kernel leaves.
+func (t Trial) RunGuarded(kernel func(*abi.Args), atEnd bool) error {
+	return t.guarded(kernel, atEnd, t.Compare)
+}
+
+func (t Trial) guarded(kernel func(*abi.Args), atEnd bool, judge func(buffers [][]byte) error) (err error) {
+	var placed [][]byte
 	size := 0
 	for _, data := range append([][]byte{make([]byte, unsafe.Sizeof(abi.Args{}))}, t.Before...) {
 		memory, free, failure := native.Fenced(len(data))
@@ -175,18 +190,20 @@ func (t Trial) Guarded(kernel func(*abi.Args), atEnd bool) (err error) {
 		if atEnd {
 			start = unsafe.Add(start, len(memory)-len(data))
 		}
-		size += copy(unsafe.Slice((*byte)(start), len(data)), data)
-		pointers = append(pointers, start)
+		placed = append(placed, unsafe.Slice((*byte)(start), len(data)))
+		size += copy(placed[len(placed)-1], data)
 	}
-	args := (*abi.Args)(pointers[0])
-	copy(args.Buffers[:], pointers[1:])
+	args, buffers := (*abi.Args)(unsafe.Pointer(&placed[0][0])), placed[1:]
+	for i, data := range buffers {
+		args.Buffers[i] = unsafe.Pointer(unsafe.SliceData(data))
+	}
 	for i, p := range t.Params {
 		args.Params[i] = uint64(p)
 	}
-	if err := native.Contain(t.limit(size), func() { kernel(args) }); err != nil {
+	if err := t.call(kernel, args, size); err != nil {
 		return fmt.Errorf("between guard pages, with parameters %v: %w", t.Params, err)
 	}
-	return nil
+	return judge(buffers)
 }
 
 // Compare reports the first byte in which the buffers differ from the interpreter's.

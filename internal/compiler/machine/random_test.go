@@ -8,12 +8,10 @@ import (
 	"regexp"
 	"slices"
 	"testing"
-	"unsafe"
 
 	"github.com/crown/crown/avogen"
 	"github.com/crown/crown/avogen/arm64"
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue/irtest"
 	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/compiler/machine"
@@ -282,30 +280,6 @@ func draw(t *testing.T, set emitter, seed int) emulate.Call {
 	return emulate.Call{Name: fmt.Sprint("seed ", seed), Code: f.Bytes, Trial: trial}
 }
 
-// runGuarded makes a call with each buffer just after a guard page, or just before one.
-func runGuarded(t *testing.T, c emulate.Call, atEnd bool) error {
-	run, err := native.Load(c.Code)
-	if err != nil {
-		t.Skip(err)
-	}
-	args, buffers := &abi.Args{Params: [abi.MaxParams]uint64{uint64(c.Trial.Params[0])}}, [][]byte{}
-	for slot, data := range c.Trial.Before {
-		memory, free, err := native.Fenced(1 + len(data))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = free() }()
-		if atEnd {
-			memory = memory[len(memory)-len(data):]
-		}
-		args.Buffers[slot], buffers = unsafe.Pointer(unsafe.SliceData(memory)), append(buffers, memory[:copy(memory, data)])
-	}
-	if err := native.Contain(0, func() { run(args) }); err != nil {
-		return err
-	}
-	return c.Trial.Compare(buffers)
-}
-
 func TestRandomProgramsBetweenGuardPages(t *testing.T) {
 	for _, set := range sets {
 		if !isa.Runs(set.name) {
@@ -313,8 +287,12 @@ func TestRandomProgramsBetweenGuardPages(t *testing.T) {
 		}
 		for seed := range 300 {
 			c := draw(t, set, seed)
+			run, err := native.Load(c.Code)
+			if err != nil {
+				t.Skip(err)
+			}
 			for _, atEnd := range []bool{false, true} {
-				if err := runGuarded(t, c, atEnd); err != nil {
+				if err := c.Trial.RunGuarded(run, atEnd); err != nil {
 					t.Fatalf("%s, %s: %v", set.name, c.Name, err)
 				}
 			}
@@ -330,7 +308,11 @@ func TestRandomProgramsInEmulators(t *testing.T) {
 		}
 		var calls []emulate.Call
 		for seed := range 100 {
-			calls = append(calls, draw(t, set, seed))
+			c := draw(t, set, seed)
+			if set.name != "avx2" { // whose masks QEMU does not heed
+				c.Guard = []emulate.Guard{emulate.PageBefore, emulate.PageAfter}[seed%2]
+			}
+			calls = append(calls, c)
 		}
 		k := built[set.arch]
 		for i, err := range k.Run(t, k.Least(t, set.name), calls) {

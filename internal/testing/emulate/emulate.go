@@ -101,7 +101,19 @@ type Call struct {
 	Name  string
 	Code  []byte // the machine code to run; if nil, the variant is Go and is found by its name
 	Trial verify.Trial
+	Guard Guard
 }
+
+// Guard says what lies next to each buffer of a call. Poison shows a stray write, and a page that faults shows a read too.
+// QEMU 7.2 faults even on the lanes that an AVX2 mask leaves out.
+type Guard int
+
+// The guards.
+const (
+	Poison Guard = iota
+	PageBefore
+	PageAfter
+)
 
 // Call draws a variant's trial number n. The code is the caller's to change.
 func (k *Kernels) Call(t testing.TB, v abi.Variant, n int) Call {
@@ -120,7 +132,7 @@ func (k *Kernels) CallWith(t testing.TB, v abi.Variant, trial verify.Trial) Call
 	if !ok && v.ISA != "portable" {
 		t.Fatalf("the linker kept no assembly function %s", v.Name)
 	}
-	return Call{v.Name, slices.Clone(code), trial}
+	return Call{Name: v.Name, Code: slices.Clone(code), Trial: trial}
 }
 
 // Run makes the calls, all in one start of the CPU. For each it returns how it differs from the interpreter, or nil.
@@ -128,9 +140,9 @@ func (k *Kernels) Run(t testing.TB, cpu CPU, calls []Call) []error {
 	t.Helper()
 	switch cpu {
 	case skylake, iceLake:
-		return runImage(t, calls, func(image []byte) []byte { return bochs(t, cpu, image) })
+		return runImage(t, calls, func(im *image) []byte { return bochs(t, cpu, im) })
 	case hostVNNI:
-		return runImage(t, calls, func(image []byte) []byte { return trapVNNI(t, image) })
+		return runImage(t, calls, func(im *image) []byte { return trapVNNI(t, im) })
 	}
 	return k.runGuest(t, cpu, calls)
 }

@@ -49,6 +49,13 @@ func planted(t *testing.T, c Call, triple string, instructions ...string) Call {
 	return c
 }
 
+// strayReads plants reads of a byte at each end of the first buffer, and of the next byte out, which only a guard page shows.
+func strayReads(c Call, stray string, read func(c Call, offset int) Call) []fault {
+	before, after, size := c, c, len(c.Trial.Before[0])
+	before.Guard, after.Guard = PageBefore, PageAfter
+	return []fault{{read(before, -1), stray}, {read(before, 0), ""}, {read(after, size), stray}, {read(after, size-1), ""}}
+}
+
 func TestPlantedFaultsAreFoundOnAMD64(t *testing.T) {
 	t.Parallel()
 	k := Build(t, "amd64", nil)
@@ -71,6 +78,9 @@ func TestPlantedFaultsAreFoundOnAMD64(t *testing.T) {
 				{plant("movabsb 0x7000000000, %al"), c.stray},
 				{plant("nop"), ""},
 			}
+			faults = append(faults, strayReads(sound, strings.TrimPrefix(c.stray, "byte 0 "), func(c Call, offset int) Call {
+				return planted(t, c, "x86_64", args, weights, fmt.Sprintf("movb %d(%%rax), %%al", offset))
+			})...)
 			if c.later != "" {
 				faults = append(faults, fault{matMul(t, k, c.later), c.trap})
 			}
@@ -83,10 +93,13 @@ func TestPlantedFaultsAreFoundOnARM64(t *testing.T) {
 	t.Parallel()
 	k := Build(t, "arm64", nil)
 	sound := matMul(t, k, "neon")
-	expect(t, k, k.Least(t, "neon"),
+	reads := strayReads(sound, "SIGSEGV", func(c Call, offset int) Call {
+		return planted(t, c, "aarch64", "ldr x0, [sp, #8]", "ldr x0, [x0]", fmt.Sprint("mov x1, #", offset), "ldrb w0, [x0, x1]")
+	})
+	expect(t, k, k.Least(t, "neon"), append(reads,
 		fault{planted(t, sound, "aarch64", "ret"), "of out is 0xff"},
 		fault{matMul(t, k, "sdot"), "SIGILL"},
-		fault{planted(t, sound, "aarch64", "nop"), ""})
+		fault{planted(t, sound, "aarch64", "nop"), ""})...)
 }
 
 func TestSampleHasEachFormatAndSchedule(t *testing.T) {

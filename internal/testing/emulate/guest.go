@@ -35,11 +35,12 @@ func (k *Kernels) Sets(t testing.TB, cpu CPU) []string {
 
 // guestCall is a [Call] without the kernel's body.
 type guestCall struct {
-	Name          string
-	Code          []byte
-	Buffers       []*ir.Buffer
-	Params        []uint32
-	Before, After [][]byte
+	Name           string
+	Code           []byte
+	Buffers        []*ir.Buffer
+	Params         []uint32
+	Before, After  [][]byte
+	Guarded, AtEnd bool
 }
 
 // runGuest starts the guest again after a call that kills it.
@@ -47,7 +48,9 @@ func (k *Kernels) runGuest(t testing.TB, cpu CPU, calls []Call) (errs []error) {
 	t.Helper()
 	var all []guestCall
 	for _, c := range calls {
-		all = append(all, guestCall{c.Name, c.Code, c.Trial.Kernel.Buffers, c.Trial.Params, c.Trial.Before, c.Trial.After})
+		all = append(all, guestCall{
+			c.Name, c.Code, c.Trial.Kernel.Buffers, c.Trial.Params, c.Trial.Before, c.Trial.After, c.Guard != Poison, c.Guard == PageAfter,
+		})
 	}
 	for dir := t.TempDir(); len(errs) < len(calls); {
 		var file bytes.Buffer

@@ -13,10 +13,13 @@ import (
 )
 
 // An image is a machine's memory from imageAddress on. It starts with a record for each call, and one of zeros. The
-// calls' code, argument blocks and buffers follow, with poison around each.
+// calls' code, argument blocks and buffers follow, with poison around each. It ends with a byte for each of its pages
+// up to there, which is 1 if the page must fault.
 type image struct {
 	memory []byte
 	calls  []placement
+	pages  int   // before those last bytes
+	guards []int // the numbers of those that must fault
 }
 
 // A record is the addresses of a call's code and argument block. The machine fills in the rest.
@@ -36,7 +39,7 @@ const (
 	imageAddress = 16 << 20
 	recordBytes  = int(unsafe.Sizeof(record{}))
 	argsBytes    = int(unsafe.Sizeof(abi.Args{}))
-	margin       = 4 << 10
+	page         = 4 << 10
 
 	// Outcomes. The CPU's number for the exception is added to trapped.
 	returned = 1
@@ -47,14 +50,14 @@ const (
 
 var (
 	le     = binary.LittleEndian
-	poison = irtest.Poison(margin)
+	poison = irtest.Poison(page)
 )
 
 // runImage has a machine make the calls, which must have code.
-func runImage(t testing.TB, calls []Call, machine func(before []byte) (after []byte)) []error {
+func runImage(t testing.TB, calls []Call, machine func(*image) (after []byte)) []error {
 	t.Helper()
 	im := newImage(calls)
-	after := machine(im.memory)
+	after := machine(im)
 	if len(after) != len(im.memory) {
 		t.Fatalf("%d bytes came back, of an image of %d", len(after), len(im.memory))
 	}
@@ -71,26 +74,41 @@ func newImage(calls []Call) *image {
 		var p placement
 		args := irtest.Poison(argsBytes)
 		for slot, data := range call.Trial.Before {
-			p.buffers = append(p.buffers, im.place(data))
+			p.buffers = append(p.buffers, im.place(data, call.Guard))
 			le.PutUint64(args[unsafe.Offsetof(abi.Args{}.Buffers):][8*slot:], address(p.buffers[slot]))
 		}
 		for slot, value := range call.Trial.Params {
 			le.PutUint64(args[unsafe.Offsetof(abi.Args{}.Params):][8*slot:], uint64(value))
 		}
-		p.args = im.place(args)
-		r := record{Code: address(im.place(call.Code)), Args: address(p.args)}
+		p.args = im.place(args, Poison)
+		r := record{Code: address(im.place(call.Code, Poison)), Args: address(p.args)}
 		_, _ = binary.Encode(im.memory[i*recordBytes:], le, r) // there is room
 		im.calls = append(im.calls, p)
+	}
+	im.pages = (len(im.memory) + page - 1) / page
+	im.memory = append(im.memory, make([]byte, im.pages*(page+1)-len(im.memory))...)
+	for _, guard := range im.guards {
+		im.memory[im.pages*page+guard] = 1
 	}
 	return im
 }
 
 func address(offset int) uint64 { return uint64(imageAddress + offset) }
 
-// place adds data at the start of a cache line, and returns its offset.
-func (im *image) place(data []byte) int {
-	im.memory = append(im.memory, irtest.Poison(margin+-len(im.memory)&63)...)
-	at := len(im.memory)
+// place adds data at the start of a cache line, or else against a guard page, and returns its offset.
+func (im *image) place(data []byte, guard Guard) int {
+	at := len(im.memory) + page
+	switch guard {
+	case Poison:
+		at += -at & 63
+	case PageBefore:
+		at += -at & (page - 1)
+		im.guards = append(im.guards, at/page-1)
+	case PageAfter:
+		at += -(at + len(data)) & (page - 1)
+		im.guards = append(im.guards, (at+len(data))/page)
+	}
+	im.memory = append(im.memory, irtest.Poison(at-len(im.memory))...)
 	im.memory = append(append(im.memory, data...), poison...)
 	return at
 }

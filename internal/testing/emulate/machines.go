@@ -26,37 +26,38 @@ info: action=ignore
 `
 
 // bochs boots testdata/rom.S, and returns the image as its calls leave it.
-func bochs(t testing.TB, cpu CPU, image []byte) []byte {
+func bochs(t testing.TB, cpu CPU, im *image) []byte {
 	t.Helper()
-	dir, megabytes := t.TempDir(), (imageAddress+len(image))>>20+1
+	dir, megabytes := t.TempDir(), (imageAddress+len(im.memory))>>20+1
 	if megabytes > 1<<10 {
 		t.Fatalf("the calls take %d MB, and the firmware maps 1024: make fewer at a time", megabytes)
 	}
-	compile(t, dir, "rom.S", "-c", fmt.Sprint("-DIMAGE_BYTES=", len(image)))
+	im.compile(t, dir, "rom.S", "-c")
 	testenv.Command{Dir: dir}.Output(t, "objcopy", "-O", "binary", "-j", ".text", "rom.o", "rom")
-	testenv.Write(t, dir, "image", image)
+	testenv.Write(t, dir, "image", im.memory)
 	testenv.Write(t, dir, "config", fmt.Appendf(nil, bochsConfig, cpu, megabytes, imageAddress))
-	testenv.Write(t, dir, "script", fmt.Appendf(nil, "continue\nwritemem \"after\" %#x %d\nquit\n", imageAddress, len(image)))
+	testenv.Write(t, dir, "script", fmt.Appendf(nil, "continue\nwritemem \"after\" %#x %d\nquit\n", imageAddress, len(im.memory)))
 	testenv.Command{Dir: dir, Env: []string{"TERM=vt100"}}.Output(t, "bochs", "-q", "-f", "config", "-rc", "script")
 	return testenv.Read(t, dir, "after")
 }
 
 // trapVNNI does the same through testdata/vnni.c.
-func trapVNNI(t testing.TB, image []byte) []byte {
+func trapVNNI(t testing.TB, im *image) []byte {
 	t.Helper()
 	if !slices.Contains(isa.Usable(), "avx2") {
 		t.Skip("AVX-VNNI is emulated on top of the host's AVX2")
 	}
 	dir := t.TempDir()
-	compile(t, dir, "vnni.c", "-O1", "-fpie", "-pie", "-o", "vnni")
-	testenv.Command{Dir: dir}.Output(t, filepath.Join(dir, "vnni"), testenv.Write(t, dir, "image", image))
+	im.compile(t, dir, "vnni.c", "-O1", "-fpie", "-pie", "-o", "vnni")
+	testenv.Command{Dir: dir}.Output(t, filepath.Join(dir, "vnni"), testenv.Write(t, dir, "image", im.memory))
 	return testenv.Read(t, dir, "image")
 }
 
 // compile runs gcc in dir on a file of testdata, which it tells the image's constants.
-func compile(t testing.TB, dir, source string, flags ...string) {
+func (im *image) compile(t testing.TB, dir, source string, flags ...string) {
 	t.Helper()
-	for name, value := range map[string]int{"IMAGE": imageAddress, "RETURNED": returned, "TRAPPED": trapped} {
+	constants := map[string]int{"IMAGE": imageAddress, "IMAGE_BYTES": len(im.memory), "PAGES": im.pages, "RETURNED": returned, "TRAPPED": trapped}
+	for name, value := range constants {
 		flags = append(flags, fmt.Sprintf("-D%s=%d", name, value))
 	}
 	testenv.Write(t, dir, source, testenv.Read(t, testenv.Root(), "internal", "testing", "emulate", "testdata", source))

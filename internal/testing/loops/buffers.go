@@ -170,6 +170,9 @@ func (p place) load(g *generator) ir.Value {
 }
 
 func (p place) store(g *generator, v ir.Value) {
+	if g.NoTies && p.elem == ir.F16 {
+		v = v.Max(-6e4).Min(6e4).Cast().Or(1).Cast()
+	}
 	index := p.index(g)
 	p.array(index).Set(index.at, v)
 }

@@ -13,6 +13,9 @@ type Options struct {
 	// AnyOrder keeps floats to small integers and to exact ops, so that a sum is the same in any order.
 	AnyOrder bool
 
+	// NoTies stores no float that is halfway between two values of F16, which Bochs does not round to the even one.
+	NoTies bool
+
 	PopCount bool
 	Wide     bool // 64-bit types, in some of the descriptions
 }

@@ -8,6 +8,7 @@
 #define IDT    0x4000
 #define CALL   0x5000 // points at the call in progress
 #define STACK  0x80000
+#define PT     0x200000 // an entry for each page, in a row
 #define CODE64 8
 #define FLAT   16
 #define TRAPS  32
@@ -27,15 +28,22 @@ start:
 	cmp $IMAGE + IMAGE_BYTES, %eax
 	jb 1b
 
-	// One gigabyte, mapped to itself in 2 MB pages. The emulator's memory starts as zeros.
+	// Up to a gigabyte, mapped to itself. The emulator's memory starts as zeros.
 	movl $PDPT | 3, PML4
 	movl $PD | 3, PDPT
 	mov $PD, %di
-	mov $0x83, %eax // present, writable, large
+	mov $PT | 3, %eax // present, writable
 1:	mov %eax, (%di)
-	add $2 << 20, %eax
+	add $4096, %eax
 	add $8, %di
 	cmp $PD + 4096, %di
+	jb 1b
+	mov $PT, %edi
+	mov $3, %eax
+1:	mov %eax, (%edi)
+	add $4096, %eax
+	add $8, %edi
+	cmp $IMAGE + IMAGE_BYTES + 3, %eax
 	jb 1b
 
 	mov $PML4, %eax
@@ -70,6 +78,8 @@ long_mode:
 	jb 1b
 	lidt idtr(%rip)
 
+	mov $STACK, %esp
+	call toggle_guards
 	mov $IMAGE, %ebx
 next:
 	mov %rbx, CALL
@@ -86,8 +96,19 @@ ended:
 	jmp next
 
 stop:
-	xchg %bx, %bx
-	jmp stop
+	call toggle_guards // The debugger reads the image through the page tables.
+1:	xchg %bx, %bx
+	jmp 1b
+
+// Flips the present bit of each guard page.
+toggle_guards:
+	mov $PAGES, %ecx
+1:	mov IMAGE + 4096 * PAGES - 1(%rcx), %al
+	xor %al, PT + 8 * (IMAGE / 4096 - 1)(, %rcx, 8)
+	loop 1b
+	mov %cr3, %rax
+	mov %rax, %cr3
+	ret
 
 	.balign 8
 traps:

@@ -63,12 +63,21 @@ static void enter(void) {
 	siglongjmp(ended, 1);
 }
 
+// protect sets what may be done with the image's guard pages.
+static int protect(int access) {
+	uint8_t(*pages)[4096] = (void *)IMAGE, *guards = pages[PAGES];
+	for (int i = 0; i < PAGES; i++)
+		if (guards[i] && mprotect(pages[i], sizeof pages[i], access))
+			return -1;
+	return 0;
+}
+
 int main(int argc, char **argv) {
 	int file = argc == 2 ? open(argv[1], O_RDWR) : -1;
 	off_t size = lseek(file, 0, SEEK_END);
 	call = mmap((void *)IMAGE, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 		MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-	if (call == MAP_FAILED || pread(file, call, size, 0) != size) {
+	if (call == MAP_FAILED || pread(file, call, size, 0) != size || protect(PROT_NONE)) {
 		perror("loading the image");
 		return 1;
 	}
@@ -80,7 +89,7 @@ int main(int argc, char **argv) {
 		if (!sigsetjmp(ended, 1))
 			enter();
 	}
-	if (pwrite(file, (void *)IMAGE, size, 0) != size) {
+	if (protect(PROT_READ) || pwrite(file, (void *)IMAGE, size, 0) != size) {
 		perror("saving the image");
 		return 1;
 	}

@@ -22,11 +22,12 @@ import (
 
 // call mirrors guestCall in package emulate.
 type call struct {
-	Name          string
-	Code          []byte
-	Buffers       []*ir.Buffer
-	Params        []uint32
-	Before, After [][]byte
+	Name           string
+	Code           []byte
+	Buffers        []*ir.Buffer
+	Params         []uint32
+	Before, After  [][]byte
+	Guarded, AtEnd bool
 }
 
 // enter calls the ABI0 function at code.
@@ -43,7 +44,12 @@ func main() {
 	must(gob.NewDecoder(file).Decode(&calls))
 	for _, c := range calls {
 		trial := verify.Trial{Kernel: &ir.Kernel{Buffers: c.Buffers}, Params: c.Params, Before: c.Before, After: c.After, Uncontained: true}
-		if err := trial.Run(c.run); err != nil {
+		if c.Guarded {
+			err = trial.RunGuarded(c.run, c.AtEnd)
+		} else {
+			err = trial.Run(c.run)
+		}
+		if err != nil {
 			fmt.Print(err)
 		}
 		fmt.Println()
