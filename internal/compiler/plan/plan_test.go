@@ -4,198 +4,242 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
-	"unsafe"
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/examples/gallery"
+	"github.com/crown/crown/internal/catalogue/verify"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/internal/compiler/native"
 	"github.com/crown/crown/internal/compiler/plan"
 	"github.com/crown/crown/internal/sys/isa"
+	"github.com/crown/crown/internal/testing/emulate"
 	"github.com/crown/crown/internal/testing/loops"
 	"github.com/crown/crown/internal/testing/testenv"
 	"github.com/crown/crown/ir"
 )
 
-// A variant is a lane program, with its code if this CPU runs that.
-type variant struct {
-	name    string
-	program *ir.Kernel
-	run     func(*abi.Args)
+// effort returns the number for a quick run, or for a full one.
+func effort(quick, full int) int {
+	if testenv.Full() {
+		return full
+	}
+	return quick
 }
 
-func build(k *ir.Kernel, set emit.ISA, s codegen.Schedule) (v variant, err error) {
-	set.Target.Exact, v.name = true, fmt.Sprintf("%s {%v}", set.Name, s)
-	if v.program, err = codegen.Lower(k, s, set.Target, nil); err != nil {
-		return v, err
+// sweep returns some edge cases, and a share of the list in which each of three sizes goes from 0 to 70.
+func sweep(share, shares int) [][]int {
+	all := [][]int{{0}, {1}, {3, 0, 2}, {2, 33, 0}}
+	for i := share % shares; i < 3*71; i += shares {
+		n := i % 71
+		sizes := []int{1 + n%13, 1 + n%19, 1 + n%5}
+		sizes[i/71] = n
+		all = append(all, sizes)
 	}
-	src, err := set.Emit("kernel", v.program)
-	if err == nil && set.Arch != "" && slices.Contains(isa.Usable(), set.Name) {
-		v.run, err = native.Load(src.Bytes)
-	}
-	return v, err
+	return all
 }
 
-// arguments adds what an exact lane program takes beyond its description's.
-func (v variant) arguments(k *ir.Kernel, a loops.Args) loops.Args {
-	a = a.Clone()
-	depth := 0
-	for n := range ir.Walk(k.Body) {
-		if n.Op == ir.OpLoop && n.Loop.Kind == ir.Fold && n.Args[0].KnownToCaller() {
-			depth = max(depth, n.Args[0].In(a.Params))
-		}
-	}
-	if size := v.program.Workspace(); size > 0 {
-		a.Buffers = append(a.Buffers, make([]byte, size*depth))
-	}
-	a.Params = append(slices.Clone(a.Params), make([]uint32, len(v.program.Params)-len(a.Params))...)
-	return a
-}
+// long has sizes beyond any tile of the gallery's.
+var long = [][]int{{13, 17, 35}, {9, 211, 5}, {3, 600, 2}}
 
-// fences are memory in which a buffer can lie against a page that faults.
-type fences [abi.MaxBuffers][]byte
-
-func newFences(t *testing.T) (f fences) {
-	for i := range f {
-		data, free, err := native.Fenced(4 << 20)
+// interpret makes a trial for each list of sizes.
+func interpret(t *testing.T, c loops.Case, sizes [][]int) (trials []verify.Trial) {
+	k := c.Kernel()
+	for seed, sizes := range sizes {
+		args := c.Args(seed, sizes...)
+		want, err := args.After(k)
 		if err != nil {
 			t.Fatal(err)
 		}
-		f[i] = data
-		t.Cleanup(func() { _ = free() })
+		trials = append(trials, verify.Trial{Kernel: k, Params: args.Params, Before: args.Buffers, After: want})
 	}
-	return f
+	return trials
 }
 
-// call runs the code with each buffer at the end of its memory, or at the start.
-func (f fences) call(run func(*abi.Args), a loops.Args, atEnd bool) ([][]byte, error) {
-	block, placed := new(abi.Args), make([][]byte, len(a.Buffers))
-	for i, data := range a.Buffers {
-		at := 0
-		if atEnd {
-			at = len(f[i]) - len(data)
-		}
-		placed[i], block.Buffers[i] = f[i][at:][:len(data)], unsafe.Add(unsafe.Pointer(&f[i][0]), at)
-		copy(placed[i], data)
-	}
-	for i, p := range a.Params {
-		block.Params[i] = uint64(p)
-	}
-	return placed, native.Contain(0, func() { run(block) })
-}
-
-// compare holds the lane program, and its code, to the description.
-func (v variant) compare(f fences, k *ir.Kernel, given loops.Args, want [][]byte) error {
-	differs := func(who string, got [][]byte, err error) error {
-		for i := 0; err == nil && i < len(want); i++ {
-			if !bytes.Equal(got[i], want[i]) {
-				err = fmt.Errorf("buffer %s differs", k.Arguments()[i].Name)
+// guarded returns two calls for each trial, one with a guard page at either end of the buffers. They add what a variant
+// takes beyond its description's arguments.
+func guarded(v abi.Variant, code []byte, trials []verify.Trial) (calls []emulate.Call) {
+	for _, trial := range trials {
+		depth := 0
+		for n := range ir.Walk(trial.Kernel.Body) {
+			if n.Op == ir.OpLoop && n.Loop.Kind == ir.Fold && n.Args[0].KnownToCaller() {
+				depth = max(depth, n.Args[0].In(trial.Params))
 			}
 		}
-		if err != nil {
-			return fmt.Errorf("%s, %s, with %v: %w", v.name, who, given.Params, err)
+		if v.Workspace > 0 {
+			trial.Before = append(slices.Clip(trial.Before), bytes.Repeat([]byte{0xff}, v.Workspace*depth))
 		}
-		return nil
-	}
-	a := v.arguments(k, given)
-	got, err := a.After(v.program)
-	if err := differs("lane program", got, err); err != nil || v.run == nil {
-		return err
-	}
-	for _, atEnd := range []bool{true, false} {
-		got, err := f.call(v.run, a, atEnd)
-		if err := differs("code", got, err); err != nil {
-			return err
+		if v.Grain > 0 {
+			trial.Params = append(slices.Clip(trial.Params), 0, 0)
+		}
+		for _, guard := range []emulate.Guard{emulate.PageBefore, emulate.PageAfter} {
+			calls = append(calls, emulate.Call{Name: v.Name, Code: code, Trial: trial, Guard: guard})
 		}
 	}
-	return nil
+	return calls
 }
 
-// variants returns the chosen schedule's on each instruction set, and some that a search could come to.
-func variants(t *testing.T, k *ir.Kernel, r *rand.Rand, others int) (all []variant) {
-	for _, set := range emit.ISAs() {
+func must(t *testing.T, c emulate.Call, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%s with %v: %v\n%v", c.Name, c.Trial.Params, err, c.Trial.Kernel)
+	}
+}
+
+// run makes an instruction set's calls on this CPU if it has the set, and otherwise in an emulator.
+func run(t *testing.T, k *emulate.Kernels, arch, set string, calls []emulate.Call) {
+	t.Run(set, func(t *testing.T) {
+		cpu := k.Least(t, set)
+		switch {
+		case len(calls) == 0:
+			t.Fatal("there is no variant")
+		case arch == runtime.GOARCH && isa.Runs(set):
+			cpu = emulate.Host
+		case set == "avx2":
+			t.Skip("QEMU faults on the lanes that a mask leaves out")
+		}
+		for some := range slices.Chunk(calls, 1000) {
+			for i, err := range k.Run(t, cpu, some) {
+				must(t, some[i], err)
+			}
+		}
+		t.Logf("%d calls ran on %s", len(calls), cpu)
+	})
+}
+
+// onEachSet builds a package of kernels for each architecture, and makes the calls for each of its instruction sets.
+func onEachSet(t *testing.T, files map[string][]byte, calls func(k *emulate.Kernels, set string) []emulate.Call) {
+	for _, arch := range []string{"amd64", "arm64"} {
+		t.Run(arch, func(t *testing.T) {
+			k := emulate.Build(t, arch, files)
+			for _, set := range emit.UserISAs() {
+				if set.Arch == arch || set.Name == emit.Portable {
+					run(t, k, arch, set.Name, calls(k, set.Name))
+				}
+			}
+		})
+	}
+}
+
+func TestTheShippedGalleryTakesAnySize(t *testing.T) {
+	dir, files := filepath.Join(testenv.Root(), "examples", "gallery", "kernels"), map[string][]byte{}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range entries {
+		files[entry.Name()] = testenv.Read(t, dir, entry.Name())
+	}
+	trials := map[string][]verify.Trial{}
+	for _, c := range loops.Gallery() {
+		trials[c.Name] = interpret(t, c, append(sweep(0, effort(17, 1)), long...))
+	}
+	onEachSet(t, files, func(k *emulate.Kernels, set string) (calls []emulate.Call) {
+		for _, v := range k.Of(set) {
+			if len(trials[v.Kernel]) == 0 {
+				t.Errorf("package loops has no arguments for %s", v.Kernel)
+			}
+			calls = append(calls, guarded(v, k.CallWith(t, v, verify.Trial{}).Code, trials[v.Kernel])...)
+		}
+		return calls
+	})
+}
+
+// A batch gathers variants and their calls, so that an emulator need not start for each.
+type batch struct {
+	variants int
+	portable []emit.Member
+	calls    map[string][]emulate.Call // by instruction set
+}
+
+// add compiles a description for each instruction set: under the chosen schedule, and others that a search could come to.
+func (b *batch) add(t *testing.T, c loops.Case, r *rand.Rand, others int, sizes [][]int) {
+	k, trials := c.Kernel(), interpret(t, c, sizes)
+	for _, set := range emit.UserISAs() {
+		set.Target.Exact = true
 		sp, err := plan.For(k, set, nil)
 		if err != nil {
-			t.Fatal(err)
+			t.Fatalf("%s, %s: %v", c.Name, set.Name, err)
 		}
 		s, err := sp.Choose()
 		if err != nil {
-			t.Fatalf("%s: %v", set.Name, err)
+			t.Fatalf("%s, %s: %v", c.Name, set.Name, err)
 		}
-		for i, starts := 0, sp.Starts(); i <= others; i++ {
-			if err := sp.Check(s); err != nil {
-				t.Fatalf("%s {%v}: %v", set.Name, s, err)
-			}
-			switch v, err := build(k, set, s); {
-			case err == nil:
-				all = append(all, v)
-			case i == 0:
-				t.Fatal(err)
-			default:
-				t.Logf("%s: %v", v.name, err)
-			}
+		program := b.compile(t, sp, set, s, trials)
+		if program == nil {
+			t.Fatalf("%s, %s: the choice does not compile", c.Name, set.Name)
+		}
+		if !set.Serves(program) { // so its other variants would be a lesser set's
+			continue
+		}
+		starts := sp.Starts()
+		for range others {
 			s = starts[r.IntN(len(starts))]
 			for range r.IntN(4) {
 				if near := sp.Neighbours(s); len(near) > 0 {
 					s = near[r.IntN(len(near))]
 				}
 			}
+			b.compile(t, sp, set, s, trials)
 		}
 	}
-	return all
 }
 
-func check(t *testing.T, c loops.Case, seed, others int, sizes [][]int) {
-	k, f := c.Kernel(), newFences(t)
-	all := variants(t, k, rand.New(rand.NewPCG(uint64(seed), 1)), others)
-	for i, sizes := range sizes {
-		args := c.Args(seed+i, sizes...)
-		want, err := args.After(k)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, v := range all {
-			if err := v.compare(f, k, args, want); err != nil {
-				t.Fatalf("%v\n%v", err, k)
-			}
+// compile adds one variant and returns its lane program, or else nil. Code that this CPU has the instructions for also
+// runs at once, since most hosts have no emulators.
+func (b *batch) compile(t *testing.T, sp *plan.Space, set emit.ISA, s codegen.Schedule, trials []verify.Trial) (program *ir.Kernel) {
+	k := trials[0].Kernel
+	b.variants++
+	recipe := emit.Recipe{Name: emit.VariantName(fmt.Sprint(k.Name, "_", b.variants), set.Name, s), Description: k.Name, Schedule: s, ISA: set}
+	if err := sp.Check(s); err != nil {
+		t.Fatalf("%s: %v", recipe.Name, err)
+	}
+	src, err := recipe.EmitFrom(k, func(_ string, lowered *ir.Kernel) { program = lowered })
+	if err != nil {
+		t.Log(err)
+		return nil
+	}
+	v := recipe.Variant(k, src)
+	calls := guarded(v, src.Bytes, trials)
+	b.calls[set.Name] = append(b.calls[set.Name], calls...)
+	if set.Name == emit.Portable {
+		b.portable = append(b.portable, emit.Member{Row: v, ISA: set, Stem: k.Name, Code: src.Code})
+	} else if isa.Runs(set.Name) && native.LoadInto(&v, src.Bytes) == nil {
+		for _, c := range calls {
+			must(t, c, c.Trial.RunGuarded(v.Run, c.Guard == emulate.PageAfter))
 		}
 	}
+	return program
+}
+
+func check(t *testing.T, cases []loops.Case, others int, sizes func(i int) [][]int) {
+	b := batch{calls: map[string][]emulate.Call{}}
+	for i, c := range cases {
+		b.add(t, c, rand.New(rand.NewPCG(uint64(i), 1)), others, sizes(i))
+	}
+	files, err := emit.Package("kernels", b.portable)
+	if err != nil {
+		t.Fatal(err)
+	}
+	onEachSet(t, files, func(_ *emulate.Kernels, set string) []emulate.Call { return b.calls[set] })
 }
 
 func TestTheGalleryTakesAnySizeUnderAnySchedule(t *testing.T) {
-	sizes, others := [][]int{{0}, {1}, {3, 0, 2}, {2, 33, 0}, {7, 70, 5}, {13, 17, 35}, {5, 151, 3}}, 1
-	if testenv.Full() {
-		others = 6
-		for n := range 71 {
-			sizes = append(sizes, []int{n % 15, n, 3}, []int{n, 9, n % 9})
-		}
-	}
-	for _, c := range loops.Gallery() {
-		t.Run(c.Name, func(t *testing.T) { check(t, c, 1, others, sizes) })
-	}
+	check(t, loops.Gallery(), effort(1, 6), func(i int) [][]int { return append(sweep(i, effort(61, 13)), long...) })
 }
 
 func TestRandomDescriptionsTakeAnySizeUnderAnySchedule(t *testing.T) {
-	seeds := 12
-	if testenv.Full() {
-		seeds = 150
+	var cases []loops.Case
+	for seed := range effort(10, 100) {
+		cases = append(cases, loops.Random(seed, loops.Options{NoTies: true, PopCount: true, Wide: seed%2 == 1}))
 	}
-	for seed := range seeds {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			r := rand.New(rand.NewPCG(uint64(seed), 2))
-			sizes := [][]int{{0}, {1}, {2, 0, 3}}
-			for i := range 6 {
-				some := []int{r.IntN(9), r.IntN(20), r.IntN(9)}
-				some[i%3] = r.IntN(71)
-				sizes = append(sizes, some)
-			}
-			check(t, loops.Random(seed, loops.Options{}), seed, 2, sizes)
-		})
-	}
+	check(t, cases, effort(1, 2), func(i int) [][]int { return sweep(7*i, 30) })
 }
 
 func TestPlainLoopsGetTheGoodInstructions(t *testing.T) {
