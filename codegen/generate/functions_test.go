@@ -93,6 +93,17 @@ const module = "github.com/crown/crown"
 
 func TestTheFunctions(t *testing.T) { t.Log(goTest(t, "-v")) }
 
+// The long calls enter the runtime and jump to loaded code in ways of the architecture's own.
+func TestTheFunctionsOnARM64(t *testing.T) {
+	if !testenv.Full() {
+		t.Skip("only in a full run")
+	}
+	qemu := testenv.Tool(t, "qemu-aarch64")
+	t.Setenv("GOARCH", "arm64")
+	t.Setenv("CGO_ENABLED", "0")
+	t.Log(goTest(t, "-v", "-race=false", "-exec", qemu+" -cpu neoverse-n1"))
+}
+
 func BenchmarkSmallCall(b *testing.B) {
 	b.Log(goTest(b, "-run=^$", "-bench=.", "-benchmem", "-count=3"))
 }
