@@ -177,8 +177,14 @@ func (b *Builder) operand(x any, like Type) Value {
 			return b.Float64(x)
 		}
 		return b.Float(x)
+	case float32:
+		return b.operand(float64(x), like)
 	case int:
 		return number(b, x, like)
+	case int32:
+		return number(b, int64(x), like)
+	case uint32:
+		return number(b, int64(x), like)
 	case int64:
 		if like.IsWide() {
 			return number(b, x, like)
@@ -214,7 +220,7 @@ func (b *Builder) Emit(template Node, args ...Value) Value {
 			b.Failf("%v: argument %d is not a value of this kernel", n.Op, i+1)
 		}
 		if a.Node.depth >= len(b.scopes) {
-			b.Failf("%v: argument %d is used outside its loop", n.Op, i+1)
+			b.Failf("%v: argument %d is used outside its loop, which only the result of a Sum, Reduce or Fold can leave", n.Op, i+1)
 		}
 		n.Args[i] = a.Node
 	}

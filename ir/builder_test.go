@@ -61,7 +61,7 @@ func TestBuilderErrors(t *testing.T) {
 		"buffer x is declared twice":         func(b *ir.Builder) { b.Input("x"); b.Scratch("x", 4) },
 		"cannot store i32 to input x":        func(b *ir.Builder) { b.Input("x").Store(ir.I32, b.Int(0), b.Int(0)) },
 		"cannot store bf16":                  func(b *ir.Builder) { b.Output("x").Store(ir.BF16, b.Int(0), b.Float(0)) },
-		"store: argument 2 is int":           func(b *ir.Builder) { b.Output("x").Store(ir.F16, b.Int(0), b.Int(0)) },
+		"cannot store int to x, whose f16":   func(b *ir.Builder) { b.Output("x").Store(ir.F16, b.Int(0), b.Int(0)) },
 		"load needs a buffer and an element": func(b *ir.Builder) { b.Input("x").Load(0, b.Int(0)) },
 		"add takes 2 arguments, not 1":       func(b *ir.Builder) { b.Emit(ir.Node{Op: ir.OpAdd}, b.Int(0)) },
 		"index cannot stand by itself":       func(b *ir.Builder) { b.Emit(ir.Node{Op: ir.OpIndex}) },
@@ -75,6 +75,8 @@ func TestBuilderErrors(t *testing.T) {
 		"carries 1 values but its body returns 0": func(b *ir.Builder) {
 			b.Fold("i", 4, []ir.Value{b.Int(0)}, func(ir.Value, []ir.Value) []ir.Value { return nil })
 		},
+		"an index of x is float": func(b *ir.Builder) { b.Input("x").Tensor(ir.F32, 4).At(1.5) },
+		"except by Round":        func(b *ir.Builder) { b.Float(1).Int() },
 		"argument 1 is used outside its loop": func(b *ir.Builder) {
 			var escaped ir.Value
 			b.For("i", 4, func(i ir.Value) { escaped = i })
@@ -164,5 +166,22 @@ func TestWhatNoEmitterCouldPrintIsRefused(t *testing.T) {
 	} {
 		_, err := ir.Build("k", describe)
 		wantError(t, err, want)
+	}
+}
+
+func TestIntegersHaveAMagnitudeAndOperandsMayBeTyped(t *testing.T) {
+	k := mustBuild(t, func(b *ir.Builder) {
+		x, out := b.Input("x").Tensor(ir.I32, 2), b.Output("out").Tensor(ir.I32, 4)
+		out.Set(x.At(0).Abs().Add(int32(-1)), 0)
+		out.Set(x.At(1).Abs().Xor(uint32(1<<31)), 1)
+		out.Set(x.At(0).Int64().Abs().Int(), 2)
+		out.Set(x.At(0).Float().Mul(float32(0.5)).Round(), 3)
+	})
+	out := make([]byte, 16)
+	if err := k.Run([][]byte{toBytes[int32](-6, 5), out}, nil); err != nil {
+		t.Fatal(err)
+	}
+	if want := toBytes[int32](5, 5-1<<31, 6, -3); string(out) != string(want) {
+		t.Errorf("got %v, want %v", out, want)
 	}
 }

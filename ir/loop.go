@@ -8,7 +8,8 @@ import (
 // there is no iteration.
 //
 // A schedule may interleave the iterations, so none may touch an output's bytes that another writes. If they reuse
-// scratch, the axis can have no tile, streams or lanes.
+// scratch, the axis can have no tile, streams or lanes. As a safeguard, a loop becomes a fold if it is plainly a running total,
+// a histogram or a scan of an output.
 func (b *Builder) For(axis string, extent any, body func(i Value)) {
 	b.Loop(Loop{Axis: axis, Kind: Parallel}, b.operand(extent, Int), nil, func(i Value, _ []Value) []Value {
 		body(i)
@@ -49,9 +50,11 @@ func (b *Builder) Sum(axis string, n any, term func(i Value) Value) Value {
 // Reduce combines n terms with OpAdd, OpMin or OpMax. The terms are computed side by side, so none may touch memory
 // that another writes. The least or greatest of floats is a NaN if any term is, and -0 is below +0.
 //
-// The order is the same on every CPU. If n is a constant, and a power of two or at most [Partials], the terms meet in a
-// tree: the upper half into the lower half, until one is left. Otherwise term i goes into partial result i % [Partials],
-// and those meet in that tree. With no terms, a sum is 0, and a least or greatest is the other end of the type's range.
+// The order is the same on every CPU. If n is a constant, and at most [Partials] or a power of two up to 256, the
+// terms meet in a tree: the upper half into the lower half, until one is left. Otherwise term i goes into partial result
+// i % [Partials], and those meet in that tree.
+//
+// With no terms, a sum is 0, and a least or greatest is the other end of the type's range.
 func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Value) Value {
 	byRank := false // floats' Min and Max do not commute, and lanes take their terms in different orders
 	ranked := func(i Value) Value {
@@ -73,7 +76,7 @@ func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Valu
 		count = int(extent.Node.Imm)
 	}
 	switch {
-	case count < 1 || count&(count-1) == 0:
+	case count < 1 || count&(count-1) == 0 && count <= largestTree:
 		result = b.Loop(Loop{Axis: axis, Kind: Reduce, Combine: combine}, extent, nil, func(i Value, _ []Value) []Value {
 			return []Value{ranked(i)}
 		})[0]
@@ -93,6 +96,9 @@ func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Valu
 	}
 	return result
 }
+
+// largestTree bounds the code of a reduction, since a tree has every term written out.
+const largestTree = 256
 
 // tree writes out a reduction whose tree lacks some leaves.
 func (b *Builder) tree(combine Op, n int, term func(i Value) Value) Value {
@@ -185,6 +191,9 @@ func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i V
 		}
 		loop.Next = append(loop.Next, v.Node)
 		loop.Results = append(loop.Results, bind(OpResult, v.Node.Type, n.depth))
+	}
+	if loop.Kind == Parallel && !b.lowering && collides(loop) {
+		loop.Kind = Fold
 	}
 	if err := checkLoop(n); err != nil {
 		b.Failf("%v", err)

@@ -26,7 +26,11 @@ func reduce(t *testing.T, op ir.Op, values []float32, constant bool) float32 {
 
 func TestALongSumHasPartialResultsThatMeetInATree(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for n := range 100 {
+	for i := range 103 {
+		n := i
+		if i >= 100 { // powers of two that are too large for one tree
+			n = 512 << (i - 100)
+		}
 		values, partials := make([]float32, n), make([]float32, ir.Partials)
 		for i := range values {
 			values[i] = float32(r.NormFloat64())
@@ -72,4 +76,30 @@ func TestANegativeExtentHasNoIteration(t *testing.T) {
 		t.Error(err)
 	}
 	wantError(t, k.Run([][]byte{nil}, []uint32{3}), "byte 0 is outside out")
+}
+
+func TestAForWhoseIterationsCollideRunsInOrder(t *testing.T) {
+	type places func(b *ir.Builder, i, loaded ir.Value) (from, to ir.Value)
+	for name, c := range map[string]struct {
+		places
+		want ir.LoopKind
+	}{
+		"a histogram": {func(_ *ir.Builder, _, x ir.Value) (_, _ ir.Value) { return x, x }, ir.Fold},
+		"a total":     {func(b *ir.Builder, _, _ ir.Value) (_, _ ir.Value) { return b.Int(0), b.Int(0) }, ir.Fold},
+		"a scan":      {func(_ *ir.Builder, i, _ ir.Value) (_, _ ir.Value) { return i, i.Add(1) }, ir.Fold},
+		"in place":    {func(_ *ir.Builder, i, _ ir.Value) (_, _ ir.Value) { return i, i }, ir.Parallel},
+		"pairs":       {func(_ *ir.Builder, i, _ ir.Value) (_, _ ir.Value) { return i.Mul(2), i.Mul(2).Add(1) }, ir.Parallel},
+		"halves":      {func(_ *ir.Builder, i, _ ir.Value) (_, _ ir.Value) { return i, i.Add(64) }, ir.Parallel},
+	} {
+		k := mustBuild(t, func(b *ir.Builder) {
+			x, out := b.Input("x").Array(ir.U8), b.Output("out").Array(ir.I32)
+			b.For("i", 64, func(i ir.Value) {
+				from, to := c.places(b, i, x.At(i))
+				out.Set(to, out.At(from).Add(1))
+			})
+		})
+		if got := k.Body[len(k.Body)-1].Loop.Kind; got != c.want {
+			t.Errorf("%s: the loop is %v, want %v", name, got, c.want)
+		}
+	}
 }

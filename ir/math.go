@@ -21,8 +21,11 @@ func (t Type) limits() (greatest, infinity int) {
 // ln2High is near ln 2, and short enough that its multiples by an exponent are exact.
 const ln2High = 0x1.62e4p-1
 
-// Abs is a float's magnitude.
+// Abs is a number's magnitude. That of the least integer wraps round to itself.
 func (v Value) Abs() Value {
+	if v.is(Int) || v.is(Int64) {
+		return v.Max(v.b.operand(0, v.Node.Type).Sub(v))
+	}
 	bits := v.Cast()
 	greatest, _ := bits.Node.Type.limits()
 	return bits.And(greatest).Cast()

@@ -32,7 +32,15 @@ type Array struct {
 }
 
 // At reads element i.
-func (a Array) At(i Value) Value { return a.memory.Load(a.elem, i.Mul(a.elem.Size())) }
+func (a Array) At(i Value) Value { return a.memory.Load(a.elem, a.memory.index(i).Mul(a.elem.Size())) }
 
-// Set writes element i.
-func (a Array) Set(i, v Value) { a.memory.Store(a.elem, i.Mul(a.elem.Size()), v) }
+// Set writes element i. The index comes first, unlike those of [Tensor.Set].
+func (a Array) Set(i, v Value) { a.memory.Store(a.elem, a.memory.index(i).Mul(a.elem.Size()), v) }
+
+func (m Memory) index(i any) Value {
+	v := m.b.operand(i, Int)
+	if v.Node != nil && v.Node.Type != Int {
+		m.b.Failf("an index of %s is %v, want int", m.Buffer.Name, v.Node.Type)
+	}
+	return v
+}

@@ -79,7 +79,7 @@ func (t Tensor) offset(index []any) Value {
 	}
 	sum := b.Int(0)
 	for i, axis := range layout.Axes {
-		sum = sum.Add(b.operand(index[i], Int).Mul(Value{b, axis.Stride}))
+		sum = sum.Add(t.Memory.index(index[i]).Mul(Value{b, axis.Stride}))
 	}
 	return sum.Mul(layout.Elem.Size())
 }

@@ -144,6 +144,8 @@ func typeOf(n *Node) (Type, error) {
 			continue
 		}
 		switch letter := args[i]; {
+		case letter == 'e' && types[letter] != a.Type:
+			return Void, fmt.Errorf("cannot store %v to %s, whose %v elements take %v", a.Type, n.Buffer.Name, n.Elem, types[letter])
 		case types[letter] != Void && types[letter] != a.Type:
 			return Void, fmt.Errorf("%v: argument %d is %v, want %v", n.Op, i+1, a.Type, types[letter])
 		case types[letter] != Void:
@@ -158,6 +160,8 @@ func typeOf(n *Node) (Type, error) {
 	switch t := types['t']; {
 	case n.Op == OpIfLess && t.IsWide() != types['u'].IsWide():
 		return Void, fmt.Errorf("%v compares %v and chooses %v, want one width", n.Op, t, types['u'])
+	case n.Op == OpConvert && t == Float && n.Type == Int:
+		return Void, errors.New("cannot convert float to int, except by Round")
 	case n.Op == OpConvert && !slices.Contains(conversions[t], n.Type):
 		return Void, fmt.Errorf("cannot convert %v to %v, only to %s", t, n.Type, oneOf(conversions[t]))
 	case n.Op == OpConvert:

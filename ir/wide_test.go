@@ -102,7 +102,7 @@ func TestMisusedWideValues(t *testing.T) {
 		"exp: argument 1 is float64, want float": func(b *ir.Builder) { b.Float64(1).Exp() },
 		"log: argument 1 is float64":             func(b *ir.Builder) { b.Float64(1).Log() },
 		"sincos: argument 1 is float64":          func(b *ir.Builder) { b.Float64(1).SinCos() },
-		"load: argument 1 is int64":              func(b *ir.Builder) { b.Input("x").Array(ir.I64).At(b.Int64(0)) },
+		"an index of x is int64":                 func(b *ir.Builder) { b.Input("x").Array(ir.I64).At(b.Int64(0)) },
 		"the extent is not an integer":           func(b *ir.Builder) { b.For("i", b.Int64(2), nil) },
 		"x is declared twice":                    func(b *ir.Builder) { b.Size("x"); b.Scalar64("x") },
 		"const has 32 bits":                      func(b *ir.Builder) { b.Emit(ir.Node{Op: ir.OpConst, Type: ir.Int64}) },
