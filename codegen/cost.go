@@ -32,6 +32,7 @@ const (
 	cacheBytes    = 32 // from the second level
 	memoryBytes   = 6
 	floatLatency  = 4 // and a dot instruction's
+	branchCycles  = 8 // to start a short loop and to leave it
 )
 
 // axisSet has a bit for each enclosing loop, the outermost lowest.
@@ -42,6 +43,7 @@ type counts struct {
 	vector, multiply, memory float64
 	streamed                 float64 // bytes that a lane loads from the streamed buffer
 	carried                  float64 // values that the loop hands on
+	width                    float64 // the most registers that one of the values takes
 }
 
 type loopCounts struct {
@@ -86,8 +88,9 @@ type counter struct {
 	moves  func(*ir.Node) bool
 }
 
-// apart is how many lanes an access has to serve one by one. A panel gathers its elements just once.
+// apart is how many plain accesses it costs to serve lanes one by one. A panel gathers its elements just once.
 func (c counter) apart(n *ir.Node) float64 {
+	const gathered, inserted = 2, 6 // for each lane: by an instruction for the purpose, or through a general register
 	if !c.exact || c.spread == nil || n.Buffer == nil || !c.moves(n.Args[0]) || contiguous(n, c.spread.Index, c.moves) {
 		return 0
 	}
@@ -95,7 +98,10 @@ func (c counter) apart(n *ir.Node) float64 {
 	if split.Stage > 1 && n.Op.Loads() && !readsWritable(n) {
 		return 0
 	}
-	return float64(split.Lanes)
+	if n.Op.Loads() && n.Elem.Size() >= 4 {
+		return float64(gathered * split.Lanes)
+	}
+	return float64(inserted * split.Lanes)
 }
 
 // body takes, for each enclosing loop, the test of whether a node depends on its index.
@@ -129,6 +135,7 @@ func (c counter) body(node *ir.Node, extent int, body []*ir.Node, moves []func(*
 		if c.steering[n] && (!c.exact || !n.Op.Loads()) || len(n.Args) == 0 { // addresses come to a few additions for each iteration
 			continue
 		}
+		of(n).width = max(of(n).width, registersOf(n))
 		for range int(registersOf(n)) {
 			of(n).add(n)
 		}
@@ -217,6 +224,14 @@ type enclosing struct {
 	fold                 bool
 }
 
+func copiesIn(axes []enclosing) float64 {
+	copies := 1.0
+	for _, a := range axes {
+		copies *= a.copies
+	}
+	return copies
+}
+
 // load is what all of a loop's iterations ask of a core.
 type load struct {
 	cycles float64
@@ -235,12 +250,11 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) load {
 		switch {
 		case loop.Kind == ir.Reduce:
 			own.copies = float64(l.extent) / own.lanes
+		case s.descends(l.node):
+			closing = 2 * float64(min(l.extent, ir.Partials)) * (branchCycles + copiesIn(around))
 		case own.fold && (ordered(l.node) || own.lanes > 1):
 			own.copies = float64(split.registers(l.node))
-			closing = own.copies + math.Log2(own.lanes)
-			for _, a := range around {
-				closing *= a.copies
-			}
+			closing = (own.copies + math.Log2(own.lanes)) * copiesIn(around)
 		}
 		own.trips = math.Ceil(float64(l.extent) / (own.copies * own.lanes))
 		unroll = float64(s.Get(loop.Axis, Unroll)) / float64(m.base.Get(loop.Axis, Unroll))
@@ -262,9 +276,10 @@ func (m *Model) loop(s Schedule, l *loopCounts, around []enclosing) load {
 		sum.vector, sum.multiply, sum.memory = sum.vector+copies*c.vector, sum.multiply+copies*c.multiply, sum.memory+copies*c.memory
 		sum.streamed, sum.carried = sum.streamed+copies*lanes*c.streamed, sum.carried+copies*c.carried
 		bytes += copies * lanes * c.streamed / repeats
-		hot = max(hot, copies)
+		registers := copies * max(c.width, 1)
+		hot = max(hot, registers)
 		if lanes > 1 && !whole {
-			shared = max(shared, copies)
+			shared = max(shared, registers)
 		}
 	}
 	if s.Prefetch[m.use.Streamed] > 0 {

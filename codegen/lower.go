@@ -46,6 +46,8 @@ func (s Schedule) has(role func(Split) bool) bool {
 
 func reassociates(l lowering) bool { return l.gpu != nil && l.partial }
 
+func descends(l lowering) bool { return l.gpu == nil && l.partial }
+
 func fixes(l lowering) bool { return len(l.Sizes) > 0 }
 
 var passes = []pass{
@@ -63,7 +65,8 @@ var passes = []pass{
 	{"dot", nil, rewriting(dot)},       // before tiling, which would multiply its work
 	{"pack", nil, rewriting(pack)},     // turns the bytes that dot gathered into word operations
 	{"threads", onGPU, threads},        // every role but the tile
-	{"tile", onCPU, rewriting(tile)},   // inner axes first, so that an outer axis's copies end up next to each other
+	{"descend", descends, rewriting(descend)},
+	{"tile", onCPU, rewriting(tile)}, // inner axes first, so that an outer axis's copies end up next to each other
 	{"tile", onGPU, rewriting(threadTiles)},
 	{"divide", vectorDivides, rewriting(divide)}, // late, as tiling cancels many divisions
 	{"lookup", noShuffle, rewriting(lookup)},     // late, as it hides the ranges of the entries
@@ -103,7 +106,7 @@ func Lower(k *ir.Kernel, s Schedule, t Target, trace func(pass string, k *ir.Ker
 	}
 	held := *k
 	held.Exact = t.Exact || hasPartials(k)
-	return lowering{Schedule: s, target: t, shared: canShare(k)}.run(&held, trace)
+	return lowering{Schedule: s, target: t, partial: hasPartials(k), shared: canShare(k)}.run(&held, trace)
 }
 
 // CheckAxes refuses a schedule that names an axis or a size which the description lacks, or has a negative number for one.

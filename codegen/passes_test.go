@@ -1,6 +1,11 @@
 package codegen_test
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -120,5 +125,36 @@ func TestWeightLoadsAreContiguousAndFetchedAhead(t *testing.T) {
 	slices.Sort(fetched)
 	if want := []int32{ahead, ahead + line, ahead + 2*line, ahead + 3*line, ahead + 4*line}; loaded != 18*k.Lanes || !slices.Equal(fetched, want) {
 		t.Errorf("loads %d bytes contiguously and fetches %v:\n%v", loaded, fetched, k)
+	}
+}
+
+func TestASumBesideTheLanesKeepsItsOrderInOneRegister(t *testing.T) {
+	const columns = 8
+	k, err := ir.Build("sums", func(b *ir.Builder) {
+		n := b.Size("n")
+		x, out := b.Input("x").Tensor(ir.F32, n, columns), b.Output("out").Tensor(ir.F32, columns)
+		b.For("j", columns, func(j ir.Value) { out.Set(b.Sum("i", n, func(i ir.Value) ir.Value { return x.At(i, j) }), j) })
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	lowered := mustLower(t, k, codegen.Schedule{Axes: splits{"j": {Lanes: columns}}}, codegen.Target{Lanes: columns})
+	if loads := countOps(lowered, ir.OpLoad); loads != 1 {
+		t.Errorf("the term is written out %d times", loads)
+	}
+	r := rand.New(rand.NewPCG(1, 2))
+	var x []byte
+	for n := range uint32(100) {
+		got, want := make([]byte, 4*columns), make([]byte, 4*columns)
+		if err := cmp.Or(k.Run([][]byte{x, want}, []uint32{n}), lowered.Run([][]byte{x, got}, []uint32{n})); err != nil {
+			t.Fatal(err)
+		}
+		if !bytes.Equal(got, want) {
+			t.Errorf("%d terms give %x, want %x", n, got, want)
+		}
+		x = binary.LittleEndian.AppendUint32(x, 1<<31) // a column of -0
+		for range columns - 1 {
+			x = binary.LittleEndian.AppendUint32(x, math.Float32bits(float32(r.NormFloat64())))
+		}
 	}
 }

@@ -233,7 +233,7 @@ func (s Schedule) expansion(body []*ir.Node) (copies, nodes int) {
 			terms, _ := n.Args[0].Const()
 			repeats = max(terms/max(split.Lanes, 1), 1)
 		}
-		if n.Loop.Kind == ir.Fold && (ordered(n) || split.Lanes > 1) {
+		if n.Loop.Kind == ir.Fold && (ordered(n) || split.Lanes > 1) && !s.descends(n) {
 			repeats = split.registers(n)
 		}
 		innerCopies, innerNodes := s.expansion(n.Loop.Body)

@@ -15,7 +15,7 @@ var native = []abi.Variant{
 	{Name: "dots_avx512vnni_i_lanes16_vector_streams4", Kernel: "Dots", Format: "", ISA: "avx512vnni", Schedule: "i: lanes(16); vector: streams(4)", Hash: "5d49999b7a5011a9/3dfdea1d35711b25", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 416, Grain: 4, Workspace: 0, Leaf: dots_avx512vnni_i_lanes16_vector_streams4, Run: dots_avx512vnni_i_lanes16_vector_streams4},
 	{Name: "l2_avx2_i_lanes8_vector_streams2", Kernel: "L2", Format: "", ISA: "avx2", Schedule: "i: lanes(8); vector: streams(2)", Hash: "1ad136529e5d4787/8a3cc6daea9b492f", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 312, Grain: 2, Workspace: 0, Leaf: l2_avx2_i_lanes8_vector_streams2, Run: l2_avx2_i_lanes8_vector_streams2},
 	{Name: "l2_avx512_i_lanes16_vector_streams4", Kernel: "L2", Format: "", ISA: "avx512", Schedule: "i: lanes(16); vector: streams(4)", Hash: "7d41e4fc2572d393/8a3cc6daea9b492f", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 432, Grain: 4, Workspace: 0, Leaf: l2_avx512_i_lanes16_vector_streams4, Run: l2_avx512_i_lanes16_vector_streams4},
-	{Name: "hamming_avx2_i_lanes8_sums2_vector_streams4", Kernel: "Hamming", Format: "", ISA: "avx2", Schedule: "i: lanes(8) sums(2); vector: streams(4)", Hash: "5e64066b064f5339/17d8ea5d27e1818e", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 1000, Grain: 4, Workspace: 0, Leaf: hamming_avx2_i_lanes8_sums2_vector_streams4, Run: hamming_avx2_i_lanes8_sums2_vector_streams4},
+	{Name: "hamming_avx2_i_lanes8_vector_streams4", Kernel: "Hamming", Format: "", ISA: "avx2", Schedule: "i: lanes(8); vector: streams(4)", Hash: "438741dabdc189cf/17d8ea5d27e1818e", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 944, Grain: 4, Workspace: 0, Leaf: hamming_avx2_i_lanes8_vector_streams4, Run: hamming_avx2_i_lanes8_vector_streams4},
 	{Name: "hamming_avx512_i_lanes16_vector_streams4", Kernel: "Hamming", Format: "", ISA: "avx512", Schedule: "i: lanes(16); vector: streams(4)", Hash: "9ffafcd0c28a84c6/17d8ea5d27e1818e", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 400, Grain: 4, Workspace: 0, Leaf: hamming_avx512_i_lanes16_vector_streams4, Run: hamming_avx512_i_lanes16_vector_streams4},
 	{Name: "hamming_avx512popcnt_i_lanes16_vector_streams4", Kernel: "Hamming", Format: "", ISA: "avx512popcnt", Schedule: "i: lanes(16); vector: streams(4)", Hash: "6b7c5aa326fdeff6/17d8ea5d27e1818e", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 400, Grain: 4, Workspace: 0, Leaf: hamming_avx512popcnt_i_lanes16_vector_streams4, Run: hamming_avx512popcnt_i_lanes16_vector_streams4},
 	{Name: "softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8", Kernel: "Softmax", Format: "", ISA: "avx2", Schedule: "i: lanes(8) sums(4); j: lanes(8); k: tile(5) lanes(8)", Hash: "d8de41a8d0a16171/35d7a7e0ac686e6f", Steps: map[string]int(nil), Races: 0, Default: 0, Footprint: 760, Grain: 1, Workspace: 0, Leaf: softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8, Run: softmax_avx2_i_lanes8_sums4_j_lanes8_k_tile5_lanes8},
@@ -59,7 +59,7 @@ func l2_avx2_i_lanes8_vector_streams2(args *abi.Args)
 func l2_avx512_i_lanes16_vector_streams4(args *abi.Args)
 
 //go:noescape
-func hamming_avx2_i_lanes8_sums2_vector_streams4(args *abi.Args)
+func hamming_avx2_i_lanes8_vector_streams4(args *abi.Args)
 
 //go:noescape
 func hamming_avx512_i_lanes16_vector_streams4(args *abi.Args)

@@ -29,12 +29,29 @@ type kind struct {
 // typicalSize is long enough to hide what a loop costs to start, and favours no tile.
 const typicalSize = 16 * 3 * 5 * 4
 
+// typicalSizes guesses at a call. A size that an extent subtracts is a window's or a margin's, and so is small.
+func typicalSizes(k *ir.Kernel) map[string]int {
+	const window = 7
+	sizes := map[string]int{}
+	for _, p := range k.Params {
+		sizes[p.Name] = typicalSize
+	}
+	for n := range ir.Walk(k.Body) {
+		if n.Op != ir.OpLoop {
+			continue
+		}
+		for _, term := range n.Args[0].Affine().Terms {
+			if term.Factor < 0 && term.Node.Op == ir.OpParam {
+				sizes[k.Params[term.Node.Imm].Name] = window
+			}
+		}
+	}
+	return sizes
+}
+
 // For derives the space. Sizes are those of a typical call, by name, and may lack some or all.
 func For(k *ir.Kernel, isa emit.ISA, sizes map[string]int) (*Space, error) {
-	use := codegen.Use{Sizes: map[string]int{}}
-	for _, p := range k.Params {
-		use.Sizes[p.Name] = typicalSize
-	}
+	use := codegen.Use{Sizes: typicalSizes(k)}
 	maps.Copy(use.Sizes, sizes)
 	isa.Target.Exact = true
 	sp, registers := &Space{kernel: k, isa: isa}, cmp.Or(isa.Registers, portableRegisters)
