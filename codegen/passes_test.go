@@ -158,3 +158,15 @@ func TestASumBesideTheLanesKeepsItsOrderInOneRegister(t *testing.T) {
 		}
 	}
 }
+
+func TestThePeakProbeGetsTheByteInstructions(t *testing.T) {
+	f, _ := quant.Lookup("Q4_0")
+	k, err := ir.Build("peak", kernels.Peak(f, false).Describe)
+	if err != nil {
+		t.Fatal(err)
+	}
+	lowered := mustLower(t, k, codegen.Schedule{}, codegen.Target{Lanes: 1, Dot: codegen.DotQuads})
+	if dots := countOps(lowered, ir.OpDot4); dots != kernels.PeakDepth/4 {
+		t.Errorf("a round has %d dot instructions, want %d", dots, kernels.PeakDepth/4)
+	}
+}

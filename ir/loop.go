@@ -50,9 +50,8 @@ func (b *Builder) Sum(axis string, n any, term func(i Value) Value) Value {
 // Reduce combines n terms with OpAdd, OpMin or OpMax. The terms are computed side by side, so none may touch memory
 // that another writes. The least or greatest of floats is a NaN if any term is, and -0 is below +0.
 //
-// The order is the same on every CPU. If n is a constant, and at most [Partials] or a power of two up to 256, the
-// terms meet in a tree: the upper half into the lower half, until one is left. Otherwise term i goes into partial result
-// i % [Partials], and those meet in that tree.
+// The order is the same on every CPU. If n is a constant of at most [Partials], the terms meet in a tree: the upper half
+// into the lower half, until one is left. Otherwise term i goes into partial result i % [Partials], and those meet in that tree.
 //
 // With no terms, a sum is 0, and a least or greatest is the other end of the type's range.
 func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Value) Value {
@@ -76,7 +75,7 @@ func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Valu
 		count = int(extent.Node.Imm)
 	}
 	switch {
-	case count < 1 || count&(count-1) == 0 && count <= largestTree:
+	case count < 1 || count&(count-1) == 0 && (count <= Partials || b.lowering):
 		result = b.Loop(Loop{Axis: axis, Kind: Reduce, Combine: combine}, extent, nil, func(i Value, _ []Value) []Value {
 			return []Value{ranked(i)}
 		})[0]
@@ -96,9 +95,6 @@ func (b *Builder) Reduce(combine Op, axis string, n any, term func(i Value) Valu
 	}
 	return result
 }
-
-// largestTree bounds the code of a reduction, since a tree has every term written out.
-const largestTree = 256
 
 // tree writes out a reduction whose tree lacks some leaves.
 func (b *Builder) tree(combine Op, n int, term func(i Value) Value) Value {

@@ -28,8 +28,8 @@ func TestALongSumHasPartialResultsThatMeetInATree(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for i := range 103 {
 		n := i
-		if i >= 100 { // powers of two that are too large for one tree
-			n = 512 << (i - 100)
+		if i >= 100 { // powers of two, which are no exception
+			n = 128 << (i - 100)
 		}
 		values, partials := make([]float32, n), make([]float32, ir.Partials)
 		for i := range values {
@@ -44,7 +44,7 @@ func TestALongSumHasPartialResultsThatMeetInATree(t *testing.T) {
 		if got := reduce(t, ir.OpAdd, values, false); got != partials[0] {
 			t.Errorf("%d terms give %v, want %v", n, got, partials[0])
 		}
-		if n == 0 || n == 64 { // the first is refused, and the second is one tree
+		if n == 0 { // which is refused
 			continue
 		}
 		if got := reduce(t, ir.OpAdd, values, true); got != partials[0] {

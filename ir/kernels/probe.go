@@ -65,7 +65,10 @@ func peakOfCodes(b *ir.Builder, codes ir.Range) {
 	w := b.Input("w").Tensor(code, rows, 4).Within(codes)
 	x := b.Input("x").Tensor(ir.I8, tokens, 2, PeakDepth).Within(ir.Range{Min: -quant.MaxCode, Max: quant.MaxCode})
 	eachRound(b, rows, tokens, func(row, token, run, sum ir.Value) ir.Value {
-		return sum.Add(b.Sum("weight", PeakDepth, func(i ir.Value) ir.Value { return w.At(row, i.Rem(4)).Mul(x.At(token, run, i)) }))
+		tree := ir.Loop{Axis: "weight", Kind: ir.Reduce, Combine: ir.OpAdd} // so long a Sum would stay a loop
+		return sum.Add(b.Loop(tree, b.Int(PeakDepth), nil, func(i ir.Value, _ []ir.Value) []ir.Value {
+			return []ir.Value{w.At(row, i.Rem(4)).Mul(x.At(token, run, i))}
+		})[0])
 	})
 }
 
