@@ -10,11 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crown/crown/examples/gallery"
 	"github.com/crown/crown/examples/gallery/kernels"
 	"github.com/crown/crown/internal/dispatch/race"
+	"github.com/crown/crown/tune"
 )
 
-var python = flag.String("python", "", "a Python with numpy and simsimd, for BenchmarkPeers")
+var python = flag.String("python", "", "a Python with numpy and simsimd, for the peers")
 
 // A timer returns the time of one call, from a window of some milliseconds.
 type timer func() (time.Duration, error)
@@ -96,6 +98,11 @@ func BenchmarkACallOn16Floats(b *testing.B) {
 			_ = kernels.L2(x, x, y, 1, 16)
 		}
 	})
+	b.Run("Softmax", func(b *testing.B) {
+		for b.Loop() {
+			_ = kernels.Softmax(x, y, 1, 16)
+		}
+	})
 	b.Run("Axpy", func(b *testing.B) {
 		for b.Loop() {
 			_ = kernels.Axpy(wide, sums, 16, 0.5)
@@ -141,6 +148,24 @@ func BenchmarkPeers(b *testing.B) {
 		b.Run(fmt.Sprintf("Gemm/%dx%dx%d", s[0], s[1], s[2]), func(b *testing.B) {
 			crown, _ := gemmPair(s[0], s[1], s[2]).timers()
 			versus(b, crown, rival("Gemm", s[0], s[1], s[2]), 1, "×openblas")
+		})
+	}
+}
+
+// BenchmarkTuned is the matrix products of [BenchmarkPeers] after a search of 30 s.
+func BenchmarkTuned(b *testing.B) {
+	rival := peer(b)
+	for _, s := range gemmSizes {
+		m, n, k := s[0], s[1], s[2]
+		b.Run(fmt.Sprintf("Gemm/%dx%dx%d", m, n, k), func(b *testing.B) {
+			defer func() { _ = kernels.GemmKernel.Install() }()
+			x, y, out := random[float32](m*k), random[float32](k*n), make([]float32, m*n)
+			result, err := tune.Kernel(b.Context(), kernels.GemmKernel, gallery.Gemm, tune.Options{Budget: 30 * time.Second}, x, y, out, m, n, k)
+			if err != nil {
+				b.Fatal(err)
+			}
+			b.Logf("%+v", result)
+			versus(b, timing(func() error { return kernels.Gemm(x, y, out, m, n, k) }), rival("Gemm", m, n, k), 1, "×openblas")
 		})
 	}
 }
