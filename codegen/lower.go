@@ -40,6 +40,10 @@ func vectorDivides(l lowering) bool { return l.target.Exact && l.target.Lanes > 
 func swaps(l lowering) bool { return l.has(func(s Split) bool { return s.Inner }) }
 func packs(l lowering) bool { return l.gpu == nil && l.has(func(s Split) bool { return s.Stage > 1 }) }
 
+func multiplies(l lowering) bool {
+	return l.gpu == nil && l.has(func(s Split) bool { return s.Matrix })
+}
+
 func (s Schedule) has(role func(Split) bool) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.Axes)), role)
 }
@@ -72,6 +76,7 @@ var passes = []pass{
 	{"lookup", noShuffle, rewriting(lookup)},     // late, as it hides the ranges of the entries
 	{"overflow", onGPU, overflow},
 	{"address", nil, rewriting(address)},     // finds which accesses are uniform and which contiguous
+	{"matrix", multiplies, matrixUnit},       // goes by the addresses of a tile's factors
 	{"prefetch", onCPU, rewriting(prefetch)}, // needs the constant offsets that address split off
 }
 
@@ -145,8 +150,12 @@ func (s Schedule) check(k *ir.Kernel, t Target) error {
 		axis, split := n.Loop.Axis, s.Axes[n.Loop.Axis]
 		_, reorders := reorderable(n)
 		switch {
-		case split.Grid || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent || split.Matrix:
+		case split.Grid || split.Stage > 1 && !t.Exact || split.Dequantize || split.Adjacent:
 			return fmt.Errorf("axis %s has a role that only a GPU has: %v", axis, split)
+		case split.Matrix && (t.Matrix == ir.Shape{} || t.Exact):
+			return fmt.Errorf("axis %s has a role that only a GPU has, or a model's kernel on a CPU with a matrix unit: %v", axis, split)
+		case split.Matrix && !isIntSum(n.Loop):
+			return fmt.Errorf("axis %s is not an integer sum, so a CPU's matrix unit cannot take it", axis)
 		case split.Unroll > 1 && (split.Step() > 1 || n.Loop.Kind == ir.Reduce || ordered(n)):
 			return fmt.Errorf("axis %s cannot be unrolled: it is tiled, on lanes or a reduction", axis)
 		case split.Streams > 1 && n.Loop.Kind != ir.Parallel:

@@ -70,6 +70,8 @@ type Split struct {
 
 	// Matrix gives a staged fold of a dequantized sum to the device's matrix unit. The factors are rounded to f16, after
 	// a scale for each iteration of the two enclosing axes has brought them into its range.
+	//
+	// On a CPU it is for an integer sum of byte products, inside one axis with the lanes and another with a tile. That is exact.
 	Matrix bool
 }
 

@@ -170,7 +170,7 @@ func (sp *Space) addAxis(k *ir.Kernel, loops []*ir.Node, t Target, use Use) {
 	parallel := all(func(n *ir.Node) bool { return n.Loop.Kind == ir.Parallel })
 	switch steps, rounded := use.Steps[axis]; {
 	case all(func(n *ir.Node) bool { return isIntSum(n.Loop) }):
-		if t.Dot == DotQuads && lanes == 1 {
+		if t.Dot == DotQuads && lanes == 1 && !sp.Base.Axes[axis].Matrix {
 			sp.Add(axis, Sums, 2, 4)
 		}
 	case all(func(n *ir.Node) bool { return n.Loop.Kind == ir.Reduce }):

@@ -14,6 +14,10 @@ type Target struct {
 	// Signed says that byte products take two signed operands, not one unsigned and one signed.
 	Signed bool
 
+	// Matrix is the shape of the unit that multiplies matrices of bytes, or zero if there is none. Its M counts lanes, and
+	// its N copies of a tile. The one that works in vector registers is 2x2x8: [ir.OpDot8].
+	Matrix ir.Shape
+
 	// Pointers asks for each address to include its buffer's [ir.OpBase].
 	Pointers bool
 

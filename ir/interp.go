@@ -119,6 +119,8 @@ func (m *machine) step(n *Node, lane int) (uint64, error) {
 			return 0, errors.New("threads can shuffle only in subgroups, and the kernel has none")
 		}
 		return m.value(n.Args[0])[lane^int(n.Imm)], nil
+	case OpZip, OpDot8:
+		return m.acrossQuartet(n, lane), nil
 	case OpAssume:
 		if args[0] != args[1] {
 			return 0, fmt.Errorf("%#x is not %#x", args[0], args[1])

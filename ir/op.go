@@ -149,6 +149,10 @@ const (
 	OpConvert  // a as the node's Type, of the other width: an Int's sign is extended, an Int64 cut, and a Float64 rounded
 	OpJoin     // the Int64 whose low word is a and whose high word is b
 	OpPopCount // how many of a's bits are 1
+
+	// These work on each four lanes apart.
+	OpZip  // half of a's lanes and half of b's, in turns; see [ZipUpper] and [ZipPairs]
+	OpDot8 // in lane 2i+j, c + the eight products of the signed bytes in half i of a and half j of b
 )
 
 // classes has the types that each letter of a signature may stand for. It stands for the same one wherever it recurs.
@@ -189,6 +193,8 @@ var ops = [...]struct{ name, signature string }{
 	OpMMA: {"mma", "ABC:C"},
 
 	OpConvert: {"convert", "t:?"}, OpJoin: {"join", "ii:l"}, OpPopCount: {"popcount", "z:z"},
+
+	OpZip: {"zip", "ii:i"}, OpDot8: {"dot8", "iii:i"},
 }
 
 // String is the op's name in a listing.
@@ -206,4 +212,6 @@ func (op Op) Loads() bool { return op == OpLoad || op == OpLoadIf }
 func (op Op) Stores() bool { return op == OpStore || op == OpStoreIf }
 
 // isArithmetic reports whether the op's result follows from its own lane's arguments alone, as [evaluate] gives it.
-func (op Op) isArithmetic() bool { return op >= OpAdd && op != OpShuffle && op != OpMMA }
+func (op Op) isArithmetic() bool {
+	return op >= OpAdd && op != OpShuffle && op != OpMMA && op != OpZip && op != OpDot8
+}

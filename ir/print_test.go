@@ -42,7 +42,7 @@ barrier
 
 func TestEveryOpHasItsOwnName(t *testing.T) {
 	seen := map[string]bool{"": true, "invalid": true}
-	for op := ir.OpConst; op <= ir.OpPopCount; op++ {
+	for op := ir.OpConst; op <= ir.OpDot8; op++ {
 		if seen[op.String()] {
 			t.Errorf("op %d is named %q", op, op)
 		}

@@ -41,6 +41,8 @@ func (v verifier) node(n *Node) error {
 		return v.loop(n)
 	case n.Op == OpParam && (n.Imm < 0 || int(n.Imm) >= len(v.kernel.Params)):
 		return errors.New("no such parameter")
+	case (n.Op == OpZip || n.Op == OpDot8) && v.kernel.Lanes%quartet != 0:
+		return fmt.Errorf("%v among %d lanes", n.Op, v.kernel.Lanes)
 	case n.Op == OpShuffle && (n.Imm < 1 || int(n.Imm) >= v.kernel.Lanes):
 		return fmt.Errorf("shuffle by %d among %d lanes", n.Imm, v.kernel.Lanes)
 	case n.Op == OpShuffle && v.kernel.Subgroup > 0 && int(n.Imm) >= v.kernel.Subgroup:

@@ -63,4 +63,15 @@ func TestSameLogitsOnEmulatedCPUs(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("SMMLA", func(t *testing.T) {
+		t.Setenv("CROWN_HOME", t.TempDir())
+		call := []string{"logits", "-m", "random:tiny-llama:Q4_K_M", "--device", "cpu", "--tune", "off", "--tokens", strings.Repeat("1,20,300,", 6) + "7", "-o", "-"}
+		pins := "MatMul/Q4_K/many=matmul_q4_k_i8mm_16x8,MatMul/Q6_K/many=matmulunpacked_q6_k_i8mm_16x6"
+		want := emulate.Output(t, "amd64", emulate.Host, crown["amd64"], call...)
+		got := emulate.Output(t, "arm64", "max", crown["arm64"], append(call, "--pin", pins)...)
+		if len(want) == 0 || !bytes.Equal(got, want) {
+			t.Errorf("the logits differ from the host's %d bytes", len(want))
+		}
+	})
 }

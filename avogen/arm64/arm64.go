@@ -15,6 +15,7 @@ import (
 // ISA is an arm64 instruction set.
 type ISA struct {
 	SDOT bool // with the dot-product extension
+	I8MM bool // with SMMLA as well
 }
 
 const lanes = 4
@@ -24,6 +25,9 @@ func (isa ISA) Target() codegen.Target {
 	t := codegen.Target{Lanes: lanes, Dot: codegen.DotPairs, Signed: true, Pointers: true}
 	if isa.SDOT {
 		t.Dot = codegen.DotQuads
+	}
+	if isa.I8MM {
+		t.Matrix = ir.Shape{M: 2, N: 2, K: 8}
 	}
 	return t
 }
@@ -88,7 +92,7 @@ func (forms) Form(in *machine.Inst) machine.Form {
 		return machine.Form{Temp: in.Dst.Memory && !in.Dst.Uniform && in.Dst.Elem != 0 && in.Dst.Elem.Size() < 4}
 	case in.Dst.Is(machine.Scalar):
 		return machine.Form{}
-	case in.Op == ir.OpFMA, in.Op == ir.OpDot4:
+	case in.Op == ir.OpFMA, in.Op == ir.OpDot4, in.Op == ir.OpDot8:
 		return machine.Form{Tied: []int{2}}
 	case in.Op == ir.OpIfLess, in.Type.IsFloat() && (in.Op == ir.OpMin || in.Op == ir.OpMax),
 		in.Op == ir.OpConvert && in.Type.IsWide(), in.Op == ir.OpMul && in.Type == ir.Int64,

@@ -59,7 +59,9 @@ func listings(t *testing.T) (all []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	sources, err := catalogue.EmitAll(slices.DeleteFunc(catalogue.Entries(quant.All()), func(e catalogue.Entry) bool { return e.ISA.Arch != "arm64" }))
+	entries := slices.DeleteFunc(catalogue.Entries(quant.All()), func(e catalogue.Entry) bool { return e.ISA.Arch != "arm64" })
+	matrix, _ := catalogue.Named("matmul_q4_k_i8mm_16x8")
+	sources, err := catalogue.EmitAll(append(entries, matrix))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -109,7 +111,7 @@ func TestEveryWordIsWhatItsCommentSays(t *testing.T) {
 		words, comments = append(words, word), append(comments, comment)
 	}
 	wrong := map[string]bool{} // one report for each mnemonic
-	for i, code := range testenv.Assemble(t, "aarch64", "+dotprod", comments) {
+	for i, code := range testenv.Assemble(t, "aarch64", "+dotprod,+i8mm", comments) {
 		mnemonic, _, _ := strings.Cut(comments[i], " ")
 		if want := fmt.Sprintf("0x%08x", binary.LittleEndian.Uint32(code)); words[i] != want && !wrong[mnemonic] {
 			wrong[mnemonic] = true

@@ -36,6 +36,7 @@ var vectorOps = map[opKey]opcode{
 	{ir.OpShl, ir.Int}:   {0x6ea04400, "ushl v%d.4s, v%d.4s, v%d.4s"},
 	{ir.OpFloat, ir.Int}: {0x4e21d800, "scvtf v%d.4s, v%d.4s"},
 	{ir.OpDot4, ir.Int}:  {0x4e809400, "sdot v%d.4s, v%d.16b, v%d.16b"},
+	{ir.OpDot8, ir.Int}:  {0x4e80a400, "smmla v%d.4s, v%d.16b, v%d.16b"},
 	{ir.OpAdd16, ir.Int}: {0x4e608400, "add v%d.8h, v%d.8h, v%d.8h"},
 	{ir.OpWiden, ir.Int}: {0x4e602800, "saddlp v%d.4s, v%d.8h"},
 
@@ -52,6 +53,13 @@ var vectorOps = map[opKey]opcode{
 	{ir.OpOr, ir.Int64}:  or,
 	{ir.OpXor, ir.Int64}: xor,
 	{ir.OpShl, ir.Int64}: {0x6ee04400, "ushl v%d.2d, v%d.2d, v%d.2d"},
+}
+
+var zips = map[int32]opcode{
+	0:                         {0x4e803800, "zip1 v%d.4s, v%d.4s, v%d.4s"},
+	ir.ZipUpper:               {0x4e807800, "zip2 v%d.4s, v%d.4s, v%d.4s"},
+	ir.ZipPairs:               {0x4ec03800, "zip1 v%d.2d, v%d.2d, v%d.2d"},
+	ir.ZipPairs | ir.ZipUpper: {0x4ec07800, "zip2 v%d.2d, v%d.2d, v%d.2d"},
 }
 
 var setLowHalf = opcode{0x9e670000, "fmov d%d, x%d"}
@@ -83,7 +91,7 @@ func (e *encoder) vector(in *machine.Inst) {
 		src[i] = number(o)
 	}
 	switch op, simple := vectorOps[opKey{in.Op, in.Type}]; {
-	case (in.Op == ir.OpPairs || in.Op == ir.OpDot4) && in.Imm != 1, in.Op == ir.OpDot4 && !e.SDOT:
+	case (in.Op == ir.OpPairs || in.Op == ir.OpDot4) && in.Imm != 1, in.Op == ir.OpDot4 && !e.SDOT, in.Op == ir.OpDot8 && !e.I8MM:
 		e.err = errUnsupported
 	case (in.Op == ir.OpShl || in.Op == ir.OpShr) && in.Src[1].IsImm():
 		e.shift(opKey{in.Op, in.Type}, dst, src[0], in.Src[1].Imm)
@@ -117,6 +125,8 @@ func (e *encoder) vector(in *machine.Inst) {
 		e.ifLess(in, src[1], src[0], src[0], src[1])
 	case in.Op == ir.OpShuffle:
 		e.shuffle(dst, src[0], in.Imm)
+	case in.Op == ir.OpZip:
+		e.op(zips[in.Imm], dst, src[0], src[1])
 	case in.Op == ir.OpLookup:
 		e.op(opcode{0x4e000000, "tbl v%d.16b, {v%d.16b}, v%d.16b"}, dst, src[1], src[0])
 	case in.Op == ir.OpConst:

@@ -148,7 +148,9 @@ func (e Entry) Load() (abi.Variant, emit.Source, error) {
 
 // ISA returns the instruction set of a name.
 func ISA(name string) (emit.ISA, bool) {
-	all := emit.ISAs()
+	all := allISAs()
 	i := slices.IndexFunc(all, func(isa emit.ISA) bool { return isa.Name == name })
 	return all[max(i, 0)], i >= 0
 }
+
+func allISAs() []emit.ISA { return append(emit.ISAs(), emit.MatrixISAs()...) }

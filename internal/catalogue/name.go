@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen"
-	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
@@ -83,7 +82,7 @@ func (f *form) named(name string) (Entry, bool) {
 
 // Named returns the variant of a name, if that is in the job's space on any instruction set.
 func (j Job) Named(name string) (Entry, bool) {
-	for _, isa := range emit.ISAs() {
+	for _, isa := range allISAs() {
 		if !slices.Contains(strings.Split(name, "_"), isa.Name) {
 			continue
 		}

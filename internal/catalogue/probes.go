@@ -10,7 +10,7 @@ import (
 // benchmark compiles them and takes the best.
 func Probes(isa emit.ISA, k *kernels.Kernel) (all []Entry) {
 	floats := k.Weights.Float != 0
-	if isa.Name == emit.Portable || isa.OnlyDot && (floats || k == kernels.Read) {
+	if isa.Name == emit.Portable || isa.HasMatrix() || isa.OnlyDot && (floats || k == kernels.Read) {
 		return nil
 	}
 	t, lanes := tileOf(k), isa.Target.Lanes

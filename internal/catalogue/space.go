@@ -51,6 +51,8 @@ func (j Job) forms(isa emit.ISA) []*form {
 		switch f := k.Weights; {
 		case isa.OnlyDot && (k.Name != "MatMul" || f.Float != 0):
 			return nil
+		case isa.HasMatrix():
+			return j.matrixForms(isa)
 		case k.Name == "MatMul" && j.Class&abi.Many != 0 && stages(isa, f):
 			return []*form{j.form(k, isa), j.form(kernels.MatMulUnpacked(f), isa)}
 		}
@@ -75,7 +77,7 @@ func (j Job) form(k *kernels.Kernel, isa emit.ISA) *form {
 	}
 	f := &form{Space: codegen.SpaceOf(description, plain, isa.Target, registers(isa), use), kernel: k, isa: isa}
 	if k.Signature == "MatMul" && j.Class == abi.Many { // fewer tokens pass the weights once or twice
-		f.Add("", codegen.Block, 16, 32, 64, 128, 256, MaxBlock>>10)
+		f.addBlocks()
 	}
 	f.cost = sync.OnceValues(func() (func(codegen.Schedule) float64, error) {
 		model, err := codegen.NewModel(description, plain, isa.Target, registers(isa), use)
@@ -88,6 +90,8 @@ func (j Job) form(k *kernels.Kernel, isa emit.ISA) *form {
 	})
 	return f
 }
+
+func (f *form) addBlocks() { f.Add("", codegen.Block, 16, 32, 64, 128, 256, MaxBlock>>10) }
 
 // registers is, for portable Go, what its compiler can be expected to keep a tile in.
 func registers(isa emit.ISA) int { return cmp.Or(isa.Registers, 10) }

@@ -91,7 +91,7 @@ func TestTheProbesGiveTheInterpretersBits(t *testing.T) {
 			f, _ := quant.Lookup(format)
 			probes = append(probes, Probes(set, kernels.Peak(f, set.Target.Signed))...)
 		}
-		if len(probes) == 0 {
+		if len(probes) == 0 && !set.HasMatrix() {
 			t.Errorf("%s has no probe", name)
 		}
 		for _, e := range probes {

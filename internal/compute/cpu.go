@@ -40,8 +40,8 @@ func bestISA() (emit.ISA, error) {
 	if err != nil {
 		return emit.ISA{}, err
 	}
-	all := emit.UserISAs()
-	isa := all[slices.IndexFunc(all, func(isa emit.ISA) bool { return isa.Name == usable[len(usable)-1] })]
+	all := slices.DeleteFunc(emit.UserISAs(), func(isa emit.ISA) bool { return !slices.Contains(usable, isa.Name) })
+	isa := all[len(all)-1]
 	isa.Target.Exact = true
 	if err = native.Available(); isa.Name == emit.Portable {
 		err = errors.New("its only instruction set is portable Go")

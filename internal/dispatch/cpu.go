@@ -30,10 +30,10 @@ func newCPUSpace(key Key, sets []string) *cpuSpace {
 	})}
 }
 
-// best is the highest instruction set that has variants of its own.
+// best is the highest instruction set that has variants of its own, and no matrix unit.
 func (s *cpuSpace) best() (isa emit.ISA) {
 	for _, name := range slices.Backward(s.sets) {
-		if isa, _ = catalogue.ISA(name); s.job().Runs(isa) {
+		if isa, _ = catalogue.ISA(name); !isa.HasMatrix() && s.job().Runs(isa) {
 			break
 		}
 	}
@@ -47,8 +47,22 @@ func names(entries []catalogue.Entry) (all []string) {
 	return all
 }
 
-func (s *cpuSpace) Plain() string    { return s.job().Plain(s.best()).Name() }
-func (s *cpuSpace) Starts() []string { return names(s.job().Starts(s.best())) }
+// matrix returns the set of the CPU's matrix unit, if it has one that suits the job.
+func (s *cpuSpace) matrix() (emit.ISA, bool) {
+	set, _ := catalogue.ISA(s.sets[len(s.sets)-1])
+	return set, set.HasMatrix() && s.job().Runs(set)
+}
+
+func (s *cpuSpace) Plain() string { return s.job().Plain(s.best()).Name() }
+
+// Starts has the matrix unit's right after the cost model's first choice, so that even a short search times them.
+func (s *cpuSpace) Starts() []string {
+	all := s.job().Starts(s.best())
+	if set, ok := s.matrix(); ok {
+		all = slices.Insert(all, 1, s.job().Starts(set)...)
+	}
+	return names(all)
+}
 
 func (s *cpuSpace) Neighbours(name string) []string {
 	e, ok := s.job().Named(name)
@@ -64,6 +78,11 @@ func (s *cpuSpace) Name(set, schedule string) (string, error) {
 		isa = s.best()
 	} else if !known {
 		return "", fmt.Errorf("there is no instruction set %.40q", set)
+	}
+	if set == "" && catalogue.WantsMatrix(schedule) {
+		if matrix, ok := s.matrix(); ok {
+			isa = matrix
+		}
 	}
 	e, err := s.job().Parse(isa, schedule)
 	if err != nil {

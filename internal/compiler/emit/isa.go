@@ -44,6 +44,17 @@ func ISAs() []ISA {
 	}
 }
 
+// MatrixISAs returns the sets that add a matrix unit to the highest of their architecture's [ISAs]. No binary has their
+// variants: only a search compiles them.
+func MatrixISAs() []ISA {
+	return []ISA{
+		arm("i8mm", arm64.ISA{SDOT: true, I8MM: true}),
+	}
+}
+
+// HasMatrix reports whether the set is one of the [MatrixISAs].
+func (isa ISA) HasMatrix() bool { return isa.Target.Matrix != ir.Shape{} }
+
 // Emit prints a lane program that was lowered for the instruction set's target.
 func (isa ISA) Emit(name string, k *ir.Kernel) (Source, error) { return isa.emit(name, k) }
 

@@ -21,7 +21,7 @@ func TestEmulatedCPUsReportTheirSets(t *testing.T) {
 		"arm64": {
 			"cortex-a72":  {"portable", "neon"},
 			"neoverse-n1": {"portable", "neon", "sdot"},
-			"max":         {"portable", "neon", "sdot"},
+			"max":         {"portable", "neon", "sdot", "i8mm"},
 		},
 	} {
 		t.Run(arch, func(t *testing.T) {
@@ -37,7 +37,7 @@ func TestEmulatedCPUsReportTheirSets(t *testing.T) {
 }
 
 func TestRunsAgreesWithUsable(t *testing.T) {
-	for _, name := range []string{"portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon", "sdot", "unknown"} {
+	for _, name := range []string{"portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon", "sdot", "i8mm", "unknown"} {
 		if got, want := isa.Runs(name), slices.Contains(isa.Usable(), name); got != want {
 			t.Errorf("Runs(%q) is %v, want %v", name, got, want)
 		}

@@ -29,7 +29,8 @@ func sets() []set {
 		all = append(all, set{"avx2", avx2}, set{"avxvnni", avx2 && cpuid.CPU.Has(cpuid.AVXVNNI)},
 			set{"avx512", avx512}, set{"avx512vnni", avx512 && x.HasAVX512VNNI})
 	case "arm64":
-		all = append(all, set{"neon", true}, set{"sdot", cpu.ARM64.HasASIMDDP || cpuid.CPU.Has(cpuid.ASIMDDP)})
+		sdot := cpu.ARM64.HasASIMDDP || cpuid.CPU.Has(cpuid.ASIMDDP)
+		all = append(all, set{"neon", true}, set{"sdot", sdot}, set{"i8mm", sdot && cpu.ARM64.HasI8MM})
 	}
 	return all
 }

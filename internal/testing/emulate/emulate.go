@@ -35,7 +35,7 @@ const (
 
 var least = map[string]map[string]CPU{
 	"amd64": {"portable": "Nehalem", "avx2": "Haswell", "avxvnni": hostVNNI, "avx512": skylake, "avx512vnni": iceLake, "avx512popcnt": iceLake},
-	"arm64": {"portable": "cortex-a72", "neon": "cortex-a72", "sdot": "neoverse-n1"},
+	"arm64": {"portable": "cortex-a72", "neon": "cortex-a72", "sdot": "neoverse-n1", "i8mm": "max"},
 }
 
 // Kernels is kernels_gen, built for one architecture.
