@@ -26,6 +26,8 @@ func init() {
 		published: []Shape{
 			{Name: "llama-3.2-1b", Layers: 16, Width: 2048, FFN: 8192, Heads: 32, KVHeads: 8, HeadDim: 64,
 				Vocab: 128256, Context: 131072, Tied: true, Epsilon: 1e-5, RopeBase: 5e5, RopeFactors: llama3Factors(32, 8192)},
+			{Name: "llama-3.1-8b", Layers: 32, Width: 4096, FFN: 14336, Heads: 32, KVHeads: 8, HeadDim: 128,
+				Vocab: 128256, Context: 131072, Epsilon: 1e-5, RopeBase: 5e5, RopeFactors: llama3Factors(8, 8192)},
 			{Name: "smollm2-135m", Layers: 30, Width: 576, FFN: 1536, Heads: 9, KVHeads: 3, HeadDim: 64,
 				Vocab: 49152, Context: 8192, Tied: true, Epsilon: 1e-5, RopeBase: 1e5},
 		},

@@ -77,7 +77,7 @@ func TestBuildEqualsWriteAndFollowsTheSeed(t *testing.T) {
 }
 
 func TestShapesHaveThePublishedSizes(t *testing.T) {
-	for name, want := range map[string]int{"llama-3.2-1b": 1_235_814_400, "Qwen3-0.6B": 596_049_920,
+	for name, want := range map[string]int{"llama-3.2-1b": 1_235_814_400, "llama-3.1-8b": 8_030_261_248, "Qwen3-0.6B": 596_049_920,
 		"smollm2-135m": 134_515_008, "qwen2.5-0.5b": 494_032_768, "gpt2": 124_439_808} {
 		s, err := Lookup(name)
 		if err != nil {
