@@ -91,6 +91,16 @@ func TestSameBitsUnderAnyThreadsAndMicroBatch(t *testing.T) {
 	})
 }
 
+// With many more threads than rows or heads, units are at their smallest, and most stripes are completed by several workers.
+func TestSameBitsOnManyThreads(t *testing.T) {
+	const threads = 19
+	eachSpecimen(t, func(t *testing.T, s specimen) {
+		m := openModel(t, s.path, runtime.Options{Threads: threads, BatchThreads: threads, MicroBatch: long})
+		s.check(t, m, long, long, threads)
+		s.check(t, m, kernels.Segment+3, 1, threads)
+	})
+}
+
 // Batches are widest when they ask for one row of logits, and each size is cut into tiles in its own way.
 func TestSameBitsForTheLastTokenOfAnyBatch(t *testing.T) {
 	eachSpecimen(t, func(t *testing.T, s specimen) {

@@ -129,5 +129,5 @@ func (b block) sharedExpert(x graph.Tensor, activation *kernels.Kernel) graph.Te
 	hidden := l.size("expert_shared_feed_forward_length", b.index, 0)
 	out := g.ProjectAll(x, b.linear("ffn_gate_shexp", l.width, hidden), b.linear("ffn_up_shexp", l.width, hidden),
 		b.linear("ffn_gate_inp_shexp", l.width, 1))
-	return g.Update(kernels.GateRows, g.Project(g.Update(activation, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
+	return g.GateRows(g.Project(g.Update(activation, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
 }

@@ -87,9 +87,19 @@ func (g *Graph) Norm(x Tensor, n Norm) Tensor {
 	return g.Bias(g.add(op, g.Shapes[x]), n.Bias)
 }
 
-// Update changes y by x, with a kernel that is like [kernels.Add].
+// elementwise changes in[0] by a kernel in which an element needs only those in its own place.
+func elementwise[A interface{ Call() abi.Call[Operand] }](g *Graph, op Op, args func(rows, chunks, stride int) A) Tensor {
+	stride := g.Shapes[op.In[0]].Stride()
+	op.Kind, op.Part = Rowwise, func(rows, chunks, stride int) abi.Call[Operand] { return args(rows, chunks, stride).Call() }
+	op.Call = func(rows int) abi.Call[Operand] { return op.Part(rows, chunks(stride), stride) }
+	return g.inPlace(op)
+}
+
+// Update changes y by an x of its shape, with a kernel that is like [kernels.Add].
 func (g *Graph) Update(k *kernels.Kernel, y, x Tensor) Tensor {
-	return g.update(k, []Tensor{y, x}, nil, In1, g.Shapes[x].Stride())
+	return elementwise(g, Op{Kernel: k, In: []Tensor{y, x}}, func(rows, chunks, stride int) kernelsgen.Update[Operand] {
+		return kernelsgen.Update[Operand]{X: In1, Y: In0, Rows: rows, Chunks: chunks, XStride: stride, YStride: stride}
+	})
 }
 
 // UpdateAll is [Graph.Update] with the same row for every token. A missing row changes nothing.
@@ -98,22 +108,24 @@ func (g *Graph) UpdateAll(k *kernels.Kernel, y Tensor, row []float32) Tensor {
 		return y
 	}
 	padding := make([]float32, Shape{Width: len(row)}.Stride()-len(row))
-	return g.update(k, []Tensor{y}, slices.Concat(row, padding), Vector, 0)
+	return elementwise(g, Op{Kernel: k, In: []Tensor{y}, Vector: slices.Concat(row, padding)}, func(rows, chunks, stride int) kernelsgen.Update[Operand] {
+		return kernelsgen.Update[Operand]{X: Vector, Y: In0, Rows: rows, Chunks: chunks, YStride: stride}
+	})
 }
 
-func (g *Graph) update(k *kernels.Kernel, in []Tensor, row []float32, x Operand, xStride int) Tensor {
-	stride := g.Shapes[in[0]].Stride()
-	return g.inPlace(rowwise(k, in, row, func(rows int) kernelsgen.Update[Operand] {
-		return kernelsgen.Update[Operand]{X: x, Y: In0, Rows: rows, Chunks: chunks(stride), XStride: xStride, YStride: stride}
+// GateRows multiplies each row of y by the logistic function of the one value in x's.
+func (g *Graph) GateRows(y, x Tensor) Tensor {
+	xStride, yStride := g.Shapes[x].Stride(), g.Shapes[y].Stride()
+	return g.inPlace(rowwise(kernels.GateRows, []Tensor{y, x}, nil, func(rows int) kernelsgen.Update[Operand] {
+		return kernelsgen.Update[Operand]{X: In1, Y: In0, Rows: rows, Chunks: chunks(yStride), XStride: xStride, YStride: yStride}
 	}))
 }
 
 // Apply changes y by a scalar, with a kernel that is like [kernels.Scale].
 func (g *Graph) Apply(k *kernels.Kernel, y Tensor, scalar float32) Tensor {
-	stride := g.Shapes[y].Stride()
-	return g.inPlace(rowwise(k, []Tensor{y}, nil, func(rows int) kernelsgen.Apply[Operand] {
-		return kernelsgen.Apply[Operand]{Y: In0, Rows: rows, Chunks: chunks(stride), YStride: stride, Scalar: scalar}
-	}))
+	return elementwise(g, Op{Kernel: k, In: []Tensor{y}}, func(rows, chunks, stride int) kernelsgen.Apply[Operand] {
+		return kernelsgen.Apply[Operand]{Y: In0, Rows: rows, Chunks: chunks, YStride: stride, Scalar: scalar}
+	})
 }
 
 // Add is y += x.

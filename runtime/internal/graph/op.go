@@ -34,10 +34,14 @@ type Op struct {
 	Cache    *Cache
 	State    *RecurrentState
 	Panels   []Panel // of a projection, in a [Plan]
+	Fusion           // in a [Plan]
 
 	// A [Rowwise] op's Call gives Kernel's arguments for so many rows, which lie [Shape.Stride] apart.
 	Kernel *kernels.Kernel
 	Call   func(rows int) abi.Call[Operand]
+
+	// Part is Call for some chunks of each row, in tensors whose rows lie stride apart. Only an element-wise op has it.
+	Part func(rows, chunks, stride int) abi.Call[Operand]
 }
 
 // Operand stands in a call for one of its op's buffers.

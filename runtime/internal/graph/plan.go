@@ -76,6 +76,7 @@ func (g *Graph) Lower(placement Placement) *Plan {
 			p.use(op, op.Kernel)
 		}
 	}
+	p.fuse()
 	return p
 }
 

@@ -30,15 +30,16 @@ type heads struct {
 
 // A span is consecutive tokens of one sequence whose queries go through a KV head together.
 type span struct {
-	from, to, end int // end is its run's
-	pages         []int32
+	part
+	end   int // its run's
+	pages []int32
 }
 
 const (
 	segmentPages = kernels.Segment / kernels.Page
 	partialSize  = kernels.MaxQueries * kernels.Pitch // of one segment
 
-	// Fewer units than this for each worker are split by segment.
+	// Fewer units than this for each worker are cut smaller.
 	unitsToBalance = 8
 )
 
@@ -64,28 +65,35 @@ func (a *attention) store(op graph.Op, storeKeys, storeValues *dispatch.Tunable)
 	}
 }
 
-// A layer's unit is one span and one KV head. With many of those, a worker does all of a unit's segments and merges
-// them. With few, as when decoding, the segments are shared out too, and a second job merges them.
+// A layer's unit is one span and one KV head. With many of those, a worker does all of a unit's segments and merges them. With
+// few, as when decoding, the segments are shared out too, and whoever does a unit's last one merges them. If that still leaves
+// workers idle, several units share the queries of a KV head.
 type layer struct {
 	*attention
 	graph.Cache
 	op     graph.Op
 	pools  *pools
 	q, out tensor
-	group  int // queries to a token and KV head
+	next   *feed
 
 	keyKernels, valueKernels *family
 
-	whole, split, join task
-	segments           int // the most that a span sees
+	whole, split task
+	pending      stripes // each unit's segments
+	segments     int     // the most that a span sees
+	shares       int     // units to a span and KV head
+	group        int     // queries to a token in a unit
 }
 
-func (a *attention) layer(op graph.Op) *layer {
-	l := &layer{attention: a, op: op, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
+func (a *attention) layer(op graph.Op, next *feed) *layer {
+	l := &layer{attention: a, op: op, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]], next: next}
 	l.keyKernels, l.valueKernels = a.d.family("query", kernels.Attend(l.Keys)), a.d.family("query", kernels.AttendValues(l.Values))
-	l.group = l.q.Width / l.Dim / l.Heads
-	a.d.variants.need(l.keyKernels.fit(l.group))
-	a.d.variants.need(l.valueKernels.fit(l.group))
+	for _, units := range []int{len(a.d.team.workers), l.Heads} { // of a lone token, when it is deep in its text and when not
+		l.share(units, len(a.d.team.workers))
+		a.d.variants.need(l.keyKernels.fit(l.group))
+		a.d.variants.need(l.valueKernels.fit(l.group))
+	}
+	l.pending.plan(1, l.q.Width/l.Dim, 1) // so that a decode step allocates nothing
 	l.whole = func(w *worker, unit, _ int) {
 		l.attend(w, unit, 0, l.segments, w.id)
 		l.fold(w, unit, w.id)
@@ -95,15 +103,27 @@ func (a *attention) layer(op graph.Op) *layer {
 			unit, segment := from/l.segments, from%l.segments
 			n := min(to-from, l.segments-segment)
 			l.attend(w, unit, segment, segment+n, unit)
+			if first, end := l.pending.done(0, from, from+n); first < end {
+				l.fold(w, unit, unit)
+			}
 			from += n
 		}
 	}
-	l.join = func(w *worker, from, to int) {
-		for unit := from; unit < to; unit++ {
-			l.fold(w, unit, unit)
-		}
-	}
 	return l
+}
+
+// share cuts each of so many units into the most shares that can all have a worker. Each share reads the keys and values again,
+// which is not worth it for a few workers.
+func (l *layer) share(units, workers int) {
+	queries := l.q.Width / l.Dim / l.Heads
+	l.shares = max(min(workers/max(units, 1), queries), 1)
+	if workers <= fewThreads {
+		l.shares = 1
+	}
+	for queries%l.shares != 0 {
+		l.shares--
+	}
+	l.group = queries / l.shares
 }
 
 // length is where what a token sees ends.
@@ -120,12 +140,14 @@ func (l *layer) seen(s span, token int) (oldest, segments int) {
 	return oldest, ceilDiv(l.length(s, token), kernels.Segment) - oldest/kernels.Segment
 }
 
-func (l *layer) run() {
-	d, step := l.d, kernels.MaxQueries/l.group
+func (l *layer) run() { l.d.do(l.plan()) }
+
+func (l *layer) plan() job {
+	d, step := l.d, kernels.MaxQueries/(l.group*l.shares)
 	l.spans, l.segments = l.spans[:0], 0
 	for _, r := range d.batch.Runs {
 		for from := r.From; from < r.To; from += step {
-			s := span{from, min(from+step, r.To), r.To, r.Pages}
+			s := span{part{len(l.spans), from, min(from+step, r.To)}, r.To, r.Pages}
 			if l.pools.ring {
 				s.pages = r.Ring
 			}
@@ -133,26 +155,29 @@ func (l *layer) run() {
 			l.spans, l.segments = append(l.spans, s), max(l.segments, segments)
 		}
 	}
-	units := len(l.spans) * l.Heads
+	l.share(len(l.spans)*l.Heads*l.segments, d.threads)
+	l.next.plan(len(d.batch.Tokens), len(l.spans))
+	units := len(l.spans) * l.Heads * l.shares
 	if l.segments == 1 || units >= unitsToBalance*d.threads {
-		d.team.run(d.threads, units, 1, l.whole)
-		return
+		return job{units, 1, l.whole}
 	}
-	d.team.run(d.threads, units*l.segments, l.segments, l.split)
-	d.team.run(d.threads, units, units, l.join)
+	l.pending.plan(1, units*l.segments, l.segments)
+	return job{units * l.segments, l.segments, l.split}
 }
 
-// unit goes head by head, so that one head's cache stays near, and takes the longest spans first.
-func (l *layer) unit(i int) (s span, head int) {
-	return l.spans[len(l.spans)-1-i%len(l.spans)], i / len(l.spans)
+// unit goes head by head, so that one head's cache stays near, and takes the longest spans first. It returns the first of
+// the unit's query heads.
+func (l *layer) unit(i int) (s span, head, query int) {
+	share := i / len(l.spans)
+	return l.spans[len(l.spans)-1-i%len(l.spans)], share / l.shares, share * l.group
 }
 
 // attend writes the partial results of a unit's segments [from, to) to a bay. They count from the first that it sees.
 func (l *layer) attend(w *worker, unit, from, to, bay int) {
-	s, head := l.unit(unit)
+	s, head, query := l.unit(unit)
 	queries := 0
 	for token := s.from; token < s.to; token++ {
-		for h := head * l.group; h < (head+1)*l.group; h++ {
+		for h := query; h < query+l.group; h++ {
 			copy(w.heads.q[queries*kernels.Pitch:][:l.Dim], l.q.data[token*l.q.stride+h*l.Dim:])
 			w.heads.lengths[queries] = int32(l.length(s, token))
 			queries++
@@ -179,15 +204,16 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 
 // fold merges a unit's partial results.
 func (l *layer) fold(w *worker, unit, bay int) {
-	s, head := l.unit(unit)
+	s, _, query := l.unit(unit)
 	for token := s.from; token < s.to; token++ {
 		_, segments := l.seen(s, token)
 		w.call(l.merge.Selected, kernelsgen.Merge[ptr]{
-			Partial: at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), Sinks: at(l.op.Vector, head*l.group),
-			Out: at(l.out.data, token*l.out.stride+head*l.group*l.Dim), Tokens: 1, Heads: l.group, Segments: segments,
+			Partial: at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), Sinks: at(l.op.Vector, query),
+			Out: at(l.out.data, token*l.out.stride+query*l.Dim), Tokens: 1, Heads: l.group, Segments: segments,
 			Chunks: l.Dim / kernels.Chunk, SegmentStride: partialSize,
 		}.Call())
 	}
+	l.next.done(w, s.part, query*l.Dim, (query+l.group)*l.Dim)
 }
 
 func (l *layer) work() (name string, bytes, macs int64) { return l.d.work(l.op.Name(), l.op) }

@@ -26,26 +26,40 @@ func (d *cpu) compile() error {
 	if err != nil {
 		return err
 	}
+	var fed *feed // by the last op, for the next
 	for _, op := range d.Ops {
+		if op.Fused {
+			continue
+		}
+		input := fed
+		fed = nil
 		switch op.Kind {
 		case graph.Project:
-			p := d.newProjection(op, panels)
-			for _, operand := range p.operands {
-				d.fuse("Quantize", p.x.Domain, operand.fill, operand.quantize).operands = p.operands
+			if input == nil {
+				input = d.newFeed(op, panels, 0)
+				for _, o := range input.operands {
+					d.chain("Quantize", o.x.Domain, o.fill, o.quantize).operands = input.operands
+				}
 			}
-			d.dispatches = append(d.dispatches, p)
+			if op.Feeds != nil {
+				fed = d.newFeed(*op.Feeds, panels, 1-input.bank)
+			}
+			d.dispatches = append(d.dispatches, d.newProjection(op, input, fed))
 		case graph.ProjectExperts:
-			d.dispatches = append(d.dispatches, d.newMixture(op, panels, groups))
+			d.dispatches = append(d.dispatches, d.newMixture(op, d.newFeed(op, panels, 0), groups))
 		case graph.Convolve, graph.Delta:
 			d.dispatches = append(d.dispatches, d.newRecurrence(op))
 		case graph.Store:
 			keys, values := d.variants.tunable(kernels.StoreKeys(op.Cache.Keys)), d.variants.tunable(kernels.StoreValues(op.Cache.Values))
-			d.fuse("Store", d.tensors[op.In[0]].Domain, attention.store(op, keys, values), keys, values)
+			d.chain("Store", d.tensors[op.In[0]].Domain, attention.store(op, keys, values), keys, values)
 		case graph.Attend:
-			d.dispatches = append(d.dispatches, attention.layer(op))
+			if op.Feeds != nil {
+				fed = d.newFeed(*op.Feeds, panels, 0)
+			}
+			d.dispatches = append(d.dispatches, attention.layer(op, fed))
 		default:
 			s, kernel := d.stage(op)
-			d.fuse(op.Name(), d.tensors[op.Subject()].Domain, s, kernel)
+			d.chain(op.Name(), d.tensors[op.Subject()].Domain, s, kernel)
 		}
 	}
 	if d.err != nil {
@@ -71,8 +85,8 @@ type chain struct {
 	grain    int // tokens to a unit
 }
 
-// fuse adds a stage to the last dispatch if that is a chain over the same tokens, and otherwise starts one.
-func (d *cpu) fuse(name string, domain graph.Domain, s stage, used ...*dispatch.Tunable) *chain {
+// chain adds a stage to the last dispatch if that is a chain over the same tokens, and otherwise starts one.
+func (d *cpu) chain(name string, domain graph.Domain, s stage, used ...*dispatch.Tunable) *chain {
 	var c *chain
 	if n := len(d.dispatches); n > 0 {
 		c, _ = d.dispatches[n-1].(*chain)
@@ -90,14 +104,16 @@ func (d *cpu) fuse(name string, domain graph.Domain, s stage, used ...*dispatch.
 	return c
 }
 
-func (c *chain) run() {
+func (c *chain) run() { c.d.do(c.plan()) }
+
+func (c *chain) plan() job {
 	tokens := c.d.batch.Rows(c.domain)
 	for _, o := range c.operands {
 		o.plan(tokens)
 	}
 	// Neighbouring tokens share cache lines in a page of keys and in a panel, so they stay with one worker if they can.
 	c.grain = min(max(tokens/(2*c.d.threads), 1), kernels.Page)
-	c.d.team.run(c.d.threads, ceilDiv(tokens, c.grain), 1, c.task)
+	return job{ceilDiv(tokens, c.grain), 1, c.task}
 }
 
 func (c *chain) units(w *worker, from, to int) {
@@ -123,15 +139,7 @@ func (d *cpu) stage(op graph.Op) (stage, *dispatch.Tunable) {
 			copy(out.data[i*out.stride:][:out.Width], x.data[int(d.batch.Selected[i])*x.stride:])
 		}, nil
 	}
-	kernel, call := d.variants.tunable(op.Kernel), op.Call(1)
-	var tensors []tensor
-	for _, operand := range call.Buffers {
-		if t, ok := op.Tensor(operand); ok {
-			tensors = append(tensors, d.tensors[t])
-		} else if operand != graph.NoOperand {
-			tensors = append(tensors, tensor{data: op.Vector}) // which is the same row for every token
-		}
-	}
+	kernel, call, tensors := d.variants.tunable(op.Kernel), op.Call(1), d.buffers(op)
 	return func(w *worker, token int) {
 		bound := abi.Call[ptr]{Params: call.Params}
 		for i := range tensors {
@@ -142,6 +150,18 @@ func (d *cpu) stage(op graph.Op) (stage, *dispatch.Tunable) {
 		}
 		w.call(kernel.Selected, bound)
 	}, kernel
+}
+
+// buffers lists what the operands in a row-wise op's call stand for.
+func (d *cpu) buffers(op graph.Op) (tensors []tensor) {
+	for _, operand := range op.Call(1).Buffers {
+		if t, ok := op.Tensor(operand); ok {
+			tensors = append(tensors, d.tensors[t])
+		} else if operand != graph.NoOperand {
+			tensors = append(tensors, tensor{data: op.Vector}) // which is the same row for every token
+		}
+	}
+	return tensors
 }
 
 // lookUp hands the kernel just the row's panel, because a whole table can be larger than its 32-bit offsets.

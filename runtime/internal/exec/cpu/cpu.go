@@ -1,8 +1,8 @@
 // Package cpu runs a plan with generated kernels on a team of threads.
 //
 // It does no arithmetic on tensors itself. It turns the plan into a short list of phases, each a job for the team:
-// a projection shares out rows of weights, attention shares out heads, and all the ops between those are fused into
-// one job that shares out tokens. How a job is cut never changes a result.
+// a projection shares out rows of weights, attention shares out heads, and each goes on with what the plan has fused to it.
+// All the ops that are left between those are one job that shares out tokens. How a job is cut never changes a result.
 package cpu
 
 import (
@@ -79,6 +79,12 @@ type phase interface {
 	// work says what the last run was and did.
 	work() (name string, bytes, macs int64)
 }
+
+// Up to so many threads find enough units in any real model's jobs, without the cuts that make a unit less efficient.
+const fewThreads = 8
+
+// do runs a job on the pass's threads.
+func (d *cpu) do(j job) { d.team.run(d.threads, j) }
 
 // work is that of a phase that does one op.
 func (d *cpu) work(name string, op graph.Op) (_ string, bytes, macs int64) {

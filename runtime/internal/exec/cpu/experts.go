@@ -40,8 +40,8 @@ func (d *cpu) allocateGroups() *groups {
 	return &groups{make([]int, e.Count), make([]int32, d.Tokens*e.Used), make([]group, 0, e.Count)}
 }
 
-func (d *cpu) newMixture(op graph.Op, panels [][]byte, g *groups) *mixture {
-	m := &mixture{projection: d.newProjection(op, panels), groups: g, choices: d.tensors[op.In[1]]}
+func (d *cpu) newMixture(op graph.Op, input *feed, g *groups) *mixture {
+	m := &mixture{projection: d.newProjection(op, input, nil), groups: g, choices: d.tensors[op.In[1]]}
 	m.fill, m.multiply, m.name = m.quantize, m.multiplyUnits, "Experts' "+m.name
 	return m
 }
@@ -96,10 +96,10 @@ func (m *mixture) run() {
 	if tokens == 1 { // which is less work than a job's own
 		m.quantize(d.team.workers[0], 0, len(m.active))
 	} else {
-		d.team.run(d.threads, len(m.active), 1, m.fill)
+		d.do(job{len(m.active), 1, m.fill})
 	}
 	if longest := rows / unitRows; m.paging == nil {
-		d.team.run(d.threads, len(m.active)*m.units, longest, m.multiply)
+		d.do(job{len(m.active) * m.units, longest, m.multiply})
 	} else {
 		m.paging.longest = longest
 		d.store.err = d.store.Use(m.paging.use)
@@ -113,7 +113,7 @@ func (m *mixture) quantize(w *worker, from, to int) {
 		for token, pair := range g.pairs {
 			row := at(m.x.data, int(pair)/used*m.x.stride+int(pair)%used*columns%m.x.Width) // x has one slot or all
 			for i := range m.operands {
-				g.operands[i].fillFrom(w, token, row)
+				g.operands[i].fillFrom(w, token, row, 0, g.operands[i].blocks)
 			}
 		}
 	}
@@ -132,8 +132,16 @@ func (m *mixture) multiplyGroup(w *worker, g *group, weights []byte, unit, n int
 	p := *m.productOf(unit)
 	n = min(n, p.last-unit)
 	p.weights, p.x, p.pairs = weights, &g.operands[slices.Index(m.operands, p.x)], g.pairs
-	p.multiply(w, (unit-p.first)*unitRows, n*unitRows, 0, 1)
+	p.multiply(w, (unit-p.first)*unitRows, n*unitRows, 0, p.x.tokens)
 	return n
+}
+
+func (m *mixture) productOf(unit int) *product {
+	p := &m.products[0]
+	for i := 1; unit >= p.last; i++ {
+		p = &m.products[i]
+	}
+	return p
 }
 
 // scatter takes a tile's products, for some rows of the matrix, to their pairs' slots.

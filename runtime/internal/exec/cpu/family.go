@@ -4,6 +4,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/dispatch"
+	"github.com/crown/crown/ir/quant"
 )
 
 // A tile is a variant, and how many tokens or queries it takes at a time.
@@ -25,6 +26,8 @@ type family struct {
 	tiles    []tile // that the binary has
 	tunables map[abi.Classes]*dispatch.Tunable
 	sized    []*dispatch.Tunable // whose tiles have a set size
+	narrow   tile                // of a matmul, for one token and one panel of rows; see [family.findNarrow]
+	searched bool                // for that
 }
 
 func newFamily(table *dispatch.Table, variants []*abi.Variant, key familyKey, axis string) *family {
@@ -48,6 +51,29 @@ func (f *family) tile(v *abi.Variant) tile { return tile{v, max(v.Steps[f.axis],
 
 func (f *family) selected(class abi.Classes) tile { return f.tile(f.tunables[class].Selected) }
 
+// findNarrow looks for the tile that lets the most threads share a matrix in decode. If the binary has none, it compiles the
+// description's plain loops. Where that fails, as under a ban on executable memory, the selected tile serves.
+func (f *family) findNarrow() {
+	if f.searched {
+		return
+	}
+	f.searched = true
+	t := f.tunables[abi.One]
+	isNarrow := func(t tile) bool { return t.size == 1 && t.Steps["row"] <= quant.PanelRows && !t.unpacked() }
+	for _, own := range f.tiles {
+		if own.ISA == t.Default.ISA && isNarrow(own) {
+			f.narrow = own
+			return
+		}
+	}
+	if t.Space == nil {
+		return
+	}
+	if v, _, err := t.Variant(t.Space.Plain()); err == nil && isNarrow(f.tile(v)) && f.table.Check(v) == nil {
+		f.narrow = f.tile(v)
+	}
+}
+
 // A cover cuts a batch into whole tiles and one narrower tile, which is padded.
 type cover struct {
 	whole, rest tile
@@ -68,6 +94,9 @@ func (f *family) cover(tokens int) cover {
 	}
 	return c
 }
+
+// rowStep is the fewest rows that each of a matmul's tiles can take.
+func (c *cover) rowStep() int { return max(c.whole.Steps["row"], c.rest.Steps["row"], quant.PanelRows) }
 
 // tileOf returns the tile that has a token, and that tile's first token.
 func (c *cover) tileOf(token int) (t tile, first int) {

@@ -72,7 +72,7 @@ func (m *mixture) demand() {
 
 func (m *mixture) multiplyArrived(experts []pager.Expert) {
 	m.paging.arrived = experts
-	m.d.team.run(m.d.threads, len(experts)*m.units, m.paging.longest, m.paging.task)
+	m.d.do(job{len(experts) * m.units, m.paging.longest, m.paging.task})
 }
 
 func (m *mixture) arrivedUnits(w *worker, from, to int) {

@@ -3,7 +3,6 @@ package cpu
 import (
 	"cmp"
 	"strings"
-	"unsafe"
 
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/dispatch"
@@ -14,74 +13,32 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// An operand is a projection's input in the form that one weight format multiplies. Each tile of tokens has a panel
-// of its own, which its kernel reads straight through.
-type operand struct {
-	x        tensor
-	format   string
-	family   *family
-	quantize *dispatch.Tunable
-	blocks   int
-	record   int // bytes
-	panels   []byte
-
-	tokens int
-	cover  cover
-}
-
-// allocatePanels returns memory for a projection's first operand, its second and so on. All projections share it.
-func (d *cpu) allocatePanels() (panels [][]byte) {
-	sizes := map[int]int{}
-	for _, op := range d.Ops {
-		for i, panel := range op.Panels {
-			rows := d.capacity(d.Shapes[op.In[0]])
-			if op.Kind == graph.ProjectExperts {
-				rows = rows*d.Experts.Used + d.Experts.Count*maxTile
-			}
-			sizes[i] = max(sizes[i], rows*panel.RowBytes())
-		}
-	}
-	for i := range len(sizes) {
-		panels = append(panels, allocate[byte](d, mmap.Alloc, sizes[i]))
-	}
-	return panels
-}
-
-func (o *operand) plan(tokens int) { o.tokens, o.cover = tokens, o.family.cover(tokens) }
-
-func (o *operand) fill(w *worker, token int) { o.fillFrom(w, token, o.x.row(token)) }
-
-// fillFrom quantizes a token. The last one also fills the padding, where stale bytes could read as slow subnormals.
-func (o *operand) fillFrom(w *worker, token int, row unsafe.Pointer) {
-	t, first := o.cover.tileOf(token)
-	copies := 1
-	if token == o.tokens-1 {
-		copies = o.cover.padded - token
-	}
-	w.call(o.quantize.Selected, kernelsgen.Quantize[ptr]{
-		X: row, Panel: at(o.panels, (first*o.blocks+token-first)*o.record), Tokens: copies, Blocks: o.blocks, PanelTokens: t.size,
-	}.Call())
-}
-
-// A projection multiplies several matrices with one input.
+// A projection multiplies several matrices with one input, and takes the results through their epilogues.
 //
-// A unit is [unitRows] rows of one matrix. A worker takes as many as the schedule's block, and runs all tokens
-// past them. When that makes too few units for the team, the tokens are cut into parts too.
+// A unit is some rows of each of a band's matrices. A worker takes as many as the schedule's block, and runs all tokens past
+// them. When that makes too few units for the team, the tokens are cut into parts too, and then the units get fewer rows.
 type projection struct {
+	*feed
 	d        *cpu
 	op       graph.Op
 	name     string
 	x        tensor
-	operands []*operand
 	products []product
-	units    int // in one part
+	units    int // of [unitRows] rows, in all of those
+	bands    []*band
+	rows     int // of all bands
+	next     *feed
 	task     task
 
-	parts int
+	step  int // rows in a unit
+	parts []part
 }
 
+// A part is the tokens [from, to).
+type part struct{ index, from, to int }
+
 type product struct {
-	*graph.Matrix
+	graph.Product
 	weights     []byte
 	rowBytes    int
 	x           *operand
@@ -93,24 +50,27 @@ type product struct {
 	stagedBytes int               // of a row, once unpacked
 }
 
-func (d *cpu) newProjection(op graph.Op, panels [][]byte) *projection {
-	p := &projection{d: d, op: op, x: d.tensors[op.In[0]]}
+func (d *cpu) newProjection(op graph.Op, input, next *feed) *projection {
+	p := &projection{feed: input, d: d, op: op, x: d.tensors[op.In[0]], next: next}
 	p.task = p.multiply
 	var formats []string
 	for i, panel := range op.Panels {
-		f := panel.Format
-		x := &operand{
-			x: p.x, format: f.Name, family: d.family("token", kernels.MatMul(f), kernels.MatMulUnpacked(f)),
-			quantize: d.variants.tunable(panel.Quantize), blocks: panel.Blocks, record: f.Activation().Bytes(), panels: panels[i],
-		}
-		formats, p.operands = append(formats, f.Name), append(p.operands, x)
+		formats = append(formats, panel.Format.Name)
 		for _, m := range panel.Products {
 			first := p.units
 			p.units += ceilDiv(m.Rows, unitRows)
 			p.products = append(p.products, product{
-				Matrix: m.Matrix, weights: d.weights[m.Matrix], rowBytes: m.RowBytes(), x: x, out: d.tensors[m.Out], first: first, last: p.units,
-				unpack: d.variants.tunable(kernels.Unpack(f)), stagedBytes: stagedRowBytes(m.Matrix),
+				Product: m, weights: d.weights[m.Matrix], rowBytes: m.RowBytes(), x: p.operands[i], out: d.tensors[m.Out], first: first, last: p.units,
+				unpack: d.variants.tunable(kernels.Unpack(panel.Format)), stagedBytes: stagedRowBytes(m.Matrix),
 			})
+		}
+	}
+	for _, b := range op.Bands {
+		p.addBand(b)
+	}
+	for _, o := range p.operands {
+		if op.Kind == graph.Project && p.starves(len(d.team.workers), unitRows) {
+			o.family.findNarrow()
 		}
 	}
 	p.name = "MatMul " + strings.Join(formats, "+")
@@ -126,7 +86,7 @@ const (
 
 // blockRows is how many rows a worker runs all of a cover's tiles past, before it goes on.
 func (m *product) blockRows(c *cover) int {
-	step := max(c.whole.Steps["row"], c.rest.Steps["row"], quant.PanelRows)
+	step := c.rowStep()
 	rows := cmp.Or(c.whole.Block, cachedBytes) / m.rowBytes
 	switch {
 	case c.whole.unpacked():
@@ -137,50 +97,83 @@ func (m *product) blockRows(c *cover) int {
 	return max(rows/step, 1) * step
 }
 
-func (p *projection) run() {
-	tokens := p.d.batch.Rows(p.x.Domain)
+// starves reports whether units of so many rows are too few for many threads. Those wait for memory, so what a wide tile saves is
+// worth less than the threads that it leaves idle.
+func (p *projection) starves(threads, step int) bool {
+	return threads > fewThreads && p.rows/step < 4*threads
+}
+
+func (p *projection) run() { p.d.do(p.plan()) }
+
+func (p *projection) plan() job {
+	tokens, threads := p.d.batch.Rows(p.x.Domain), p.d.threads
 	if tokens == 0 {
-		return
+		return job{}
+	}
+	leastStep, grain := 0, 1 // a part has whole tiles of every operand
+	for _, o := range p.operands {
+		narrow, wide := o.family.narrow, o.cover.rowStep()
+		if tokens == 1 && narrow.Variant != nil && wide > quant.PanelRows && p.starves(threads, wide) && !p.d.table.Failed(narrow.Variant) {
+			o.cover = cover{whole: narrow, rest: narrow, wholeTokens: 1, padded: 1}
+		}
+		leastStep, grain = max(leastStep, o.cover.rowStep()), lcm(grain, o.cover.whole.size)
 	}
 	const unitsForEach, leastPart = 32, 64
-	p.parts = max(1, min(ceilDiv(unitsForEach*p.d.threads, p.units), tokens/leastPart))
-	p.d.team.run(p.d.threads, p.parts*p.units, p.products[0].blockRows(&p.operands[0].cover)/unitRows, p.task)
+	grains := ceilDiv(tokens, grain)
+	parts := max(1, min(ceilDiv(unitsForEach*threads, p.units), tokens/leastPart, grains))
+	p.parts = p.parts[:0]
+	for i := range parts {
+		p.parts = append(p.parts, part{i, grains * i / parts * grain, min(grains*(i+1)/parts*grain, tokens)})
+	}
+	p.step = unitRows
+	for p.step > leastStep && parts*p.rows/p.step < unitsToBalance*threads {
+		p.step /= 2
+	}
+	for _, b := range p.bands {
+		b.chunks.plan(parts, b.rows, kernels.Chunk)
+	}
+	p.next.plan(tokens, parts)
+	return job{parts * p.rows / p.step, p.products[0].blockRows(&p.operands[0].cover) / p.step, p.task}
+}
+
+// locate returns where a unit lies.
+func (p *projection) locate(unit int) (_ part, _ *band, row int) {
+	part, row := p.parts[unit*p.step/p.rows], unit*p.step%p.rows
+	i := 0
+	for ; row >= p.bands[i].rows; i++ {
+		row -= p.bands[i].rows
+	}
+	return part, p.bands[i], row
 }
 
 func (p *projection) multiply(w *worker, from, to int) {
 	for from < to {
-		part, unit := from/p.units, from%p.units
-		m := p.productOf(unit)
-		n := min(to-from, m.last-unit)
-		m.multiply(w, (unit-m.first)*unitRows, n*unitRows, part, p.parts)
-		from += n
+		part, b, row := p.locate(from)
+		rows := min((to-from)*p.step, b.rows-row)
+		for _, m := range b.products {
+			m.multiply(w, row, rows, part.from, part.to)
+		}
+		b.done(w, part, row, row+rows)
+		from += rows / p.step
 	}
 }
 
-func (p *projection) productOf(unit int) *product {
-	m := &p.products[0]
-	for i := 1; unit >= m.last; i++ {
-		m = &p.products[i]
-	}
-	return m
-}
-
-func (m *product) multiply(w *worker, row, rows, part, parts int) {
+// multiply does some rows for the tokens [from, to).
+func (m *product) multiply(w *worker, row, rows, from, to int) {
 	c := &m.x.cover
 	for end, block := row+rows, m.blockRows(c); row < end; row += block {
 		n := min(block, end-row)
 		if c.whole.unpacked() {
 			w.call(m.unpack.Selected, kernelsgen.Unpack[ptr]{Packed: at(m.weights, row*m.rowBytes), W: at(w.stage, 0), Rows: n, Blocks: m.x.blocks}.Call())
 		}
-		m.tiles(w, row, n, part, parts)
+		m.tiles(w, row, n, from, to)
 	}
 }
 
-func (m *product) tiles(w *worker, row, rows, part, parts int) {
+func (m *product) tiles(w *worker, row, rows, from, to int) {
 	x, c := m.x, &m.x.cover
-	tiles := ceilDiv(x.tokens, c.whole.size)
-	for i := tiles * part / parts; i < tiles*(part+1)/parts; i++ {
-		t, first := c.tileOf(i * c.whole.size)
+	for token := from; token < to; token += c.whole.size {
+		t, first := c.tileOf(token)
 		args := kernelsgen.MatMul[ptr]{W: at(m.weights, row*m.rowBytes), X: at(x.panels, first*x.blocks*x.record), Rows: rows, Tokens: t.size, Blocks: x.blocks}
 		if t.unpacked() {
 			args.W = at(w.stage, 0)

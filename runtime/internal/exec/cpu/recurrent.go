@@ -32,7 +32,7 @@ func (d *cpu) newRecurrence(op graph.Op) *recurrence {
 	return r
 }
 
-func (r *recurrence) run() { r.d.team.run(r.d.threads, len(r.d.batch.Runs)*r.units, r.units, r.task) }
+func (r *recurrence) run() { r.d.do(job{len(r.d.batch.Runs) * r.units, r.units, r.task}) }
 
 // advance gives a kernel a page of tokens at a time, whose rows stay in the cache while it goes through their channels.
 func (r *recurrence) advance(w *worker, from, to int) {

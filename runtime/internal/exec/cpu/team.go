@@ -13,24 +13,47 @@ import (
 // A threadPool shares out the units of one job at a time. The caller works too, and waits only for units that were taken,
 // so a thread that the system has put aside delays nothing unless it holds some.
 //
-// A thread takes a share of what is left: long runs at first, which keep a stream of memory going, and single units
-// at the end, so that all finish together whatever their speed.
+// A job's units are dealt to queues. A thread takes a share of what is left in its own queue: long runs at first, which
+// keep a stream of memory going, and single units at the end, so that all finish together whatever their speed. It then
+// helps with the other queues.
 type threadPool struct {
-	turn  sync.Mutex // is held for a job, so the executors on a device take turns
-	_     [cacheLine]byte
-	offer atomic.Uint64
-	_     [cacheLine]byte
-	done  atomic.Int64
-	_     [cacheLine]byte
+	turn   sync.Mutex // is held for a job, so the executors on a device take turns
+	_      [cacheLine]byte
+	queues [maxQueues]queue
 
 	// These are written only while no unit is on offer or taken.
-	units int
-	task  task
-	team  *team
+	task task
+	team *team
 
 	helpers []*thread // thread 0 is the caller, so these count from 1
 	closed  atomic.Bool
 	running sync.WaitGroup
+}
+
+// A queue is consecutive units of the job. Threads that write one counter wait for each other, so each few have their own.
+type queue struct {
+	offer atomic.Uint64
+	end   int // is written like the pool's task
+	_     [cacheLine]byte
+	owed  atomic.Int64 // units that are not done
+	_     [cacheLine]byte
+}
+
+const (
+	queueThreads  = 8
+	maxQueues     = 32
+	queuedThreads = maxQueues * queueThreads // any more go round the queues again
+)
+
+func queuesFor(workers int) int { return min(ceilDiv(workers, queueThreads), maxQueues) }
+
+// home is the queue that a thread starts with.
+func home(thread int) int { return thread / queueThreads % maxQueues }
+
+// A job is the units [0, units), of which a call of do takes at most longest.
+type job struct {
+	units, longest int
+	do             task
 }
 
 // A team is one executor's workers on a pool's threads.
@@ -97,43 +120,72 @@ func (p *threadPool) newTeam(size int) *team {
 	return t
 }
 
-// run does units [0, n) on up to the given number of workers, at most longest units to a call.
-func (t *team) run(workers, n, longest int, do task) {
-	if n == 1 {
-		t.try(do, t.workers[0], 0, 1)
+// run does a job on up to the given number of workers.
+func (t *team) run(workers int, j job) {
+	if j.units == 1 {
+		t.try(j.do, t.workers[0], 0, 1)
 	}
-	if n <= 1 {
+	if j.units <= 1 {
 		return
 	}
 	p := t.pool
 	p.turn.Lock()
 	defer p.turn.Unlock()
-	workers = min(workers, len(t.workers))
-	p.units, p.task, p.team = n, do, t
-	p.done.Store(0)
-	p.offer.Store(uint64(newOffer(n, min(max(longest, 1), maxRun), workers)))
-	for _, h := range p.helpers[:min(workers, n)-1] {
+	workers = min(workers, len(t.workers), j.units)
+	p.task, p.team = j.do, t
+	p.deal(workers, j)
+	for _, h := range p.helpers[:workers-1] {
 		h.wake()
 	}
 	p.work(0)
-	for i := 0; p.done.Load() < int64(n); i++ {
-		if i > spins {
-			runtime.Gosched()
+	for q := range queuesFor(workers) {
+		for i := 0; p.queues[q].owed.Load() > 0; i++ {
+			if i > spins {
+				runtime.Gosched()
+			}
+		}
+	}
+}
+
+// deal puts a job's units on offer, giving each queue its own threads' share.
+func (p *threadPool) deal(workers int, j job) {
+	start := func(queue int) int {
+		before := queue * queueThreads
+		return j.units * (workers/queuedThreads*before + min(workers%queuedThreads, before)) / workers
+	}
+	for i := range queuesFor(workers) {
+		q, from := &p.queues[i], start(i)
+		q.end = start(i + 1)
+		q.owed.Store(int64(q.end - from))
+		q.offer.Store(uint64(newOffer(q.end-from, min(max(j.longest, 1), maxRun), workers)))
+	}
+}
+
+// take returns a run of units, or an empty one if the queue has none for the thread.
+func (q *queue) take(thread int) (from, to int) {
+	for {
+		o := offer(q.offer.Load())
+		if !o.isFor(thread) {
+			return 0, 0
+		}
+		takers := min(o.workers(), queueThreads*ceilDiv(o.workers(), queuedThreads))
+		n := min(max(o.left()/(2*takers), 1), o.longest())
+		if q.offer.CompareAndSwap(uint64(o), uint64(o)-uint64(n)) {
+			return q.end - o.left(), q.end - o.left() + n
 		}
 	}
 }
 
 func (p *threadPool) work(thread int) {
-	for {
-		o := offer(p.offer.Load())
-		if !o.isFor(thread) {
-			return
+	n := queuesFor(offer(p.queues[home(thread)].offer.Load()).workers())
+	for i := range n {
+		q, done := &p.queues[(home(thread)+i)%n], 0
+		for from, to := q.take(thread); from < to; from, to = q.take(thread) {
+			p.team.try(p.task, p.team.workers[thread], from, to)
+			done += to - from
 		}
-		n := min(max(o.left()/(2*o.workers()), 1), o.longest())
-		if p.offer.CompareAndSwap(uint64(o), uint64(o)-uint64(n)) {
-			from := p.units - o.left()
-			p.team.try(p.task, p.team.workers[thread], from, from+n)
-			p.done.Add(int64(n))
+		if done > 0 {
+			q.owed.Add(int64(-done))
 		}
 	}
 }
@@ -158,7 +210,7 @@ func (t *team) failure() error {
 
 // await returns when there may be work, or false when the pool is closed.
 func (p *threadPool) await(h *thread) bool {
-	wanted := func() bool { return offer(p.offer.Load()).isFor(h.id) || p.closed.Load() }
+	wanted := func() bool { return offer(p.queues[home(h.id)].offer.Load()).isFor(h.id) || p.closed.Load() }
 	for range spins {
 		if wanted() {
 			return !p.closed.Load()

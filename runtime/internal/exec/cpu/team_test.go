@@ -15,33 +15,47 @@ import (
 
 // The counters are plain, so that -race also checks that a job's writes come before run returns.
 func TestTeamDoesEachUnitOnce(t *testing.T) {
-	const size = 7
+	const size = 2*queueThreads + 3
 	team, random := new(threadPool).newTeam(size), rand.New(rand.NewPCG(1, 0))
 	defer team.pool.close()
-	for job := range 2000 {
-		if job%400 == 0 {
+	for round := range 2000 {
+		if round%400 == 0 {
 			time.Sleep(3 * patience) // the workers park
 		}
 		workers, longest, done := 1+random.IntN(size+2), 1+random.IntN(9), make([]int, random.IntN(200))
-		team.run(workers, len(done), longest, func(w *worker, from, to int) {
+		team.run(workers, job{len(done), longest, func(w *worker, from, to int) {
 			if w.id >= workers || to <= from || to-from > longest {
 				t.Errorf("worker %d of %d got [%d, %d), want up to %d units", w.id, workers, from, to, longest)
 			}
 			for unit := from; unit < to; unit++ {
 				done[unit]++
 			}
-		})
+		}})
 		for unit, n := range done {
 			if n != 1 {
-				t.Fatalf("job %d: unit %d of %d was done %d times", job, unit, len(done), n)
+				t.Fatalf("job %d: unit %d of %d was done %d times", round, unit, len(done), n)
 			}
+		}
+	}
+}
+
+func TestEveryThreadHasUnitsInItsOwnQueue(t *testing.T) {
+	for workers := 2; workers < 3*queuedThreads; workers++ {
+		p, taken := new(threadPool), make([]int, workers)
+		p.deal(workers, job{units: workers, longest: workers})
+		for thread := range workers {
+			from, to := p.queues[home(thread)].take(thread)
+			if to != from+1 || taken[from] > 0 {
+				t.Fatalf("thread %d of %d got [%d, %d)", thread, workers, from, to)
+			}
+			taken[from]++
 		}
 	}
 }
 
 // Each unit waits for all the others to start, so the job ends only if no wake was lost.
 func TestTeamWakesEveryParkedWorker(*testing.T) {
-	const size = 5
+	const size = queueThreads + 3
 	team := new(threadPool).newTeam(size)
 	defer team.pool.close()
 	for round := range 40 {
@@ -49,27 +63,27 @@ func TestTeamWakesEveryParkedWorker(*testing.T) {
 		var started sync.WaitGroup
 		started.Add(size)
 		watchdog := time.AfterFunc(time.Minute, func() { panic("a parked worker was not woken") })
-		team.run(size, size, 1, func(*worker, int, int) {
+		team.run(size, job{size, 1, func(*worker, int, int) {
 			started.Done()
 			started.Wait()
-		})
+		}})
 		watchdog.Stop()
 	}
 }
 
 // The first worker to take units stalls until the rest are done, as one on a slow or stolen core would.
 func TestAStalledWorkerHoldsOnlyOneChunk(t *testing.T) {
-	const size, units = 4, 400
+	const size, units = 2 * queueThreads, 1600
 	team := new(threadPool).newTeam(size)
 	defer team.pool.close()
 	var held, done atomic.Int64
-	team.run(size, units, units, func(_ *worker, from, to int) {
+	team.run(size, job{units, units, func(_ *worker, from, to int) {
 		if !held.CompareAndSwap(0, int64(to-from)) {
 			done.Add(int64(to - from))
 		} else if !eventually(func() bool { return done.Load()+held.Load() == units }) {
 			t.Errorf("the others did only %d units", done.Load())
 		}
-	})
+	}})
 	if held.Load() > units/size/2 {
 		t.Errorf("it held %d of %d units", held.Load(), units)
 	}
@@ -78,7 +92,7 @@ func TestAStalledWorkerHoldsOnlyOneChunk(t *testing.T) {
 func TestIdleWorkersPark(t *testing.T) {
 	team := new(threadPool).newTeam(2*runtime.GOMAXPROCS(0) + 3)
 	defer team.pool.close()
-	team.run(len(team.workers), 100, 1, func(*worker, int, int) {})
+	team.run(len(team.workers), job{100, 1, func(*worker, int, int) {}})
 	if !eventually(func() bool {
 		return !slices.ContainsFunc(team.pool.helpers, func(h *thread) bool { return !h.parked.Load() })
 	}) {
@@ -108,7 +122,7 @@ func TestAWaitingCallerYields(t *testing.T) {
 	}
 	team, taken, callerDone := new(threadPool).newTeam(2), make(chan struct{}), make(chan struct{})
 	defer team.pool.close()
-	team.run(2, 2, 1, func(w *worker, _, _ int) {
+	team.run(2, job{2, 1, func(w *worker, _, _ int) {
 		if w.id == 0 {
 			<-taken
 			close(callerDone)
@@ -116,5 +130,5 @@ func TestAWaitingCallerYields(t *testing.T) {
 			close(taken)
 			<-callerDone
 		}
-	})
+	}})
 }

@@ -47,7 +47,7 @@ func (d *cpu) uses(job phase, t *dispatch.Tunable) bool {
 	case *mixture:
 		return t.Kernel == "MatMul" && d.uses(job.projection, t)
 	case *layer:
-		queries := job.group * min(len(d.batch.Tokens), kernels.MaxQueries/job.group)
+		queries := job.group * min(len(d.batch.Tokens), kernels.MaxQueries/(job.group*job.shares))
 		return t == job.merge || t == job.keyKernels.fit(queries) || t == job.valueKernels.fit(queries)
 	case *chain:
 		return d.batch.Rows(job.domain) > 0 && slices.Contains(job.kernels, t)
@@ -57,9 +57,29 @@ func (d *cpu) uses(job phase, t *dispatch.Tunable) bool {
 	return false
 }
 
+// fused returns what the dispatch's epilogues and feed do with a tunable, apart from its products, or nil if that is nothing.
+// Their time would be lost in the whole dispatch's.
+func (d *cpu) fused(job phase, t *dispatch.Tunable) (alone func(w *worker)) {
+	var next *feed
+	var tokens int
+	switch job := job.(type) {
+	case *layer:
+		next, tokens = job.next, len(d.batch.Tokens)
+	case *projection:
+		next, tokens = job.next, d.batch.Rows(job.x.Domain)
+		if i := slices.IndexFunc(job.bands, func(b *band) bool { return b.uses(t) }); i >= 0 && tokens > 0 {
+			return func(w *worker) { job.bands[i].finish(w, part{to: tokens}, 0, job.bands[i].out.Stride()) }
+		}
+	}
+	if tokens == 0 || !next.uses(t) {
+		return nil
+	}
+	return func(w *worker) { next.fill(w, tokens) }
+}
+
 func (d *cpu) Dispatches(t *dispatch.Tunable) (n int) {
 	for _, job := range d.dispatches {
-		if d.uses(job, t) {
+		if d.uses(job, t) || d.fused(job, t) != nil {
 			n++
 		}
 	}
@@ -68,17 +88,18 @@ func (d *cpu) Dispatches(t *dispatch.Tunable) (n int) {
 
 // Repeat works on whatever activations the last pass left in the buffers.
 func (d *cpu) Repeat(t *dispatch.Tunable, n int) (total dispatch.Cost, _ error) {
+	caller := d.team.workers[0]
 	for _, job := range d.dispatches {
-		if n == 0 || !d.uses(job, t) {
+		if alone := d.fused(job, t); alone != nil {
+			job = step{t.Kernel, func() { alone(caller) }}
+		} else if !d.uses(job, t) {
 			continue
 		}
+		if n == 0 {
+			break
+		}
 		if p, ok := job.(*projection); ok { // the panels' layout follows the tile
-			for _, o := range p.operands {
-				o.plan(d.batch.Rows(p.x.Domain))
-				for token := range o.tokens {
-					o.fill(d.team.workers[0], token)
-				}
-			}
+			p.fill(caller, d.batch.Rows(p.x.Domain))
 		}
 		total, n = total.Plus(timed(job)), n-1
 		if err := d.failure(); err != nil {
@@ -87,6 +108,15 @@ func (d *cpu) Repeat(t *dispatch.Tunable, n int) (total dispatch.Cost, _ error) 
 	}
 	return total, nil
 }
+
+// A step is some of a dispatch's work, as a phase of its own.
+type step struct {
+	name string
+	do   func()
+}
+
+func (s step) run()                         { s.do() }
+func (s step) work() (string, int64, int64) { return s.name, 0, 0 }
 
 func timed(job phase) dispatch.Cost {
 	start := time.Now()

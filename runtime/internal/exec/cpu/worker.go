@@ -30,6 +30,14 @@ func at[T any](s []T, i int) unsafe.Pointer { return unsafe.Pointer(&s[i]) }
 func ceilDiv(n, d int) int { return (n + d - 1) / d }
 func roundUp(n, d int) int { return ceilDiv(n, d) * d }
 
+func lcm(a, b int) int {
+	n := a
+	for n%b != 0 {
+		n += a
+	}
+	return n
+}
+
 // reinterpret is the same memory as values of another type.
 func reinterpret[To, From any](s []From) []To {
 	var from From

@@ -22,7 +22,7 @@ import (
 
 // Write writes the model as a GGUF file. mix names a quantization, such as "Q4_K_M".
 func Write(w io.Writer, shape Shape, mix string, seed uint64) error {
-	file, err := describe(shape, mix)
+	file, err := Describe(shape, mix)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func Write(w io.Writer, shape Shape, mix string, seed uint64) error {
 
 // Build returns in memory the model that Write writes. Its Path is the shape's name and the mix.
 func Build(shape Shape, mix string, seed uint64) (*gguf.File, error) {
-	file, err := describe(shape, mix)
+	file, err := Describe(shape, mix)
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +61,8 @@ func Build(shape Shape, mix string, seed uint64) (*gguf.File, error) {
 	return file, nil
 }
 
-// describe returns the model without its tensors' data.
-func describe(shape Shape, mixName string) (*gguf.File, error) {
+// Describe returns the model without its tensors' data.
+func Describe(shape Shape, mixName string) (*gguf.File, error) {
 	m, err := mix.Parse(mixName)
 	if err != nil {
 		return nil, err

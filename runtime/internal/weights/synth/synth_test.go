@@ -40,7 +40,7 @@ func build(t testing.TB, s Shape, mix string, seed uint64) *gguf.File {
 
 func tensorsOf(t *testing.T, s Shape) []gguf.Tensor {
 	t.Helper()
-	f, err := describe(s, "F32")
+	f, err := Describe(s, "F32")
 	if err != nil {
 		t.Fatal(err)
 	}
