@@ -87,10 +87,11 @@ func Discard(part []byte) {
 }
 
 // Preload makes the whole file resident, in huge pages where the system can. It is only advice.
-func (f *File) Preload() { preload(f.Data) }
+func (f *File) Preload() { Interleaved(func() { preload(f.Data) }) }
 
 // Alloc returns n zeroed, page-aligned bytes that the garbage collector neither scans nor frees.
-// Pages become resident when they are first touched. On Linux, large sizes ask for transparent huge pages.
+// Pages become resident when they are first touched. On Linux, large sizes ask for transparent huge pages, and are
+// interleaved over the NUMA nodes.
 func Alloc(n int) ([]byte, error) { return allocate(n, false) }
 
 // AllocSparse is Alloc for memory of which little may ever be touched. On Linux it has small pages, and may be
@@ -109,6 +110,7 @@ func allocate(n int, sparse bool) ([]byte, error) {
 		return nil, fmt.Errorf("cannot allocate %d bytes: %w", n, err)
 	}
 	adviseHugePages(data, !sparse)
+	interleave(data)
 	return data, nil
 }
 

@@ -155,8 +155,9 @@ func (s *Store) Prepare(ctx context.Context, layout string, size int, fill func(
 	}
 	sums, err := readChecksums(path, size)
 	if err != nil {
-		_ = os.Remove(path) // as in Open
-		if err = s.write(path, size, fill); err == nil {
+		_ = os.Remove(path)                                          // as in Open
+		mmap.Interleaved(func() { err = s.write(path, size, fill) }) // the next load maps the pages that this leaves in memory
+		if err == nil {
 			sums, err = readChecksums(path, size)
 		}
 	}
