@@ -29,6 +29,7 @@ type ISA struct {
 	AVX512   bool // F, BW, DQ and VL, with 512-bit registers; otherwise AVX2 with FMA and F16C
 	VNNI     bool // with VPDPBUSD
 	PopCount bool // with AVX-512's VPOPCNTD and VPOPCNTQ
+	AMX      bool // with the tiles of AMX-INT8, besides AVX512 and VNNI
 }
 
 // Target is what to lower a description for.
@@ -39,6 +40,9 @@ func (isa ISA) Target() codegen.Target {
 	}
 	if isa.VNNI {
 		t.Dot = codegen.DotQuads
+	}
+	if isa.AMX {
+		t.Matrix, t.Tiles = amxLimit, true
 	}
 	return t
 }
@@ -64,10 +68,17 @@ func (isa ISA) Encode(name string, k *ir.Kernel) (*machine.Function, error) {
 	}
 	e := &encoder{ISA: isa, function: avo.NewFunction(name)}
 	e.add(x86.MOVQ(operand.NewParamAddr("args", 0), argsReg))
+	tiled := isa.AMX && k.Matrix != ir.Shape{}
+	if tiled {
+		e.configureTiles(k.Matrix, program.Staging())
+	}
 	for _, in := range program.Insts {
 		if e.encode(in); e.err != nil {
 			return nil, fmt.Errorf("kernel %s: %v: %w", k.Name, in, e.err)
 		}
+	}
+	if tiled {
+		e.releaseTiles()
 	}
 	e.add(x86.VZEROUPPER())
 	e.add(x86.RET())

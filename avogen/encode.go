@@ -46,6 +46,8 @@ func (e *encoder) encode(in *machine.Inst) {
 		e.layout.addBranch(in.Name)
 	case in.Kind == machine.Move:
 		e.move(in.Dst, in.Src[0], machine.Operand{Reg: in.Temp})
+	case in.Type.IsFragment():
+		e.tile(in)
 	case in.Op == ir.OpPrefetch:
 		e.add(x86.PREFETCHT0(e.operand(in.Src[0])))
 	case in.IsGather():

@@ -28,6 +28,10 @@ func prefetch(k *ir.Kernel, s Schedule, t Target) ir.Rule {
 			covered = n.Imm
 		}
 		end := n.Imm + n.Stride*int32(t.Lanes-1) + int32(n.Elem.Size())
+		if n.Type.IsFragment() {
+			lines, length := k.Matrix.LinesOf(n.Elem)
+			end = n.Imm + n.Stride*int32(lines-1) + int32(length*n.Elem.Size())
+		}
 		for covered = max(covered, n.Imm); covered < end; covered += cacheLine {
 			lines[n] = append(lines[n], covered)
 		}

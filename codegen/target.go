@@ -15,8 +15,12 @@ type Target struct {
 	Signed bool
 
 	// Matrix is the shape of the unit that multiplies matrices of bytes, or zero if there is none. Its M counts lanes, and
-	// its N copies of a tile. The one that works in vector registers is 2x2x8: [ir.OpDot8].
+	// its N copies of a tile.
 	Matrix ir.Shape
+
+	// Tiles says that the unit has registers of its own, for an [ir.OpMMA] of all the lanes and of any N and K up to the
+	// shape's. It is for a target that has Pointers and is not Signed. Otherwise the unit is [ir.OpDot8], which is 2x2x8.
+	Tiles bool
 
 	// Pointers asks for each address to include its buffer's [ir.OpBase].
 	Pointers bool

@@ -27,7 +27,11 @@ type run struct {
 // matrixUnit gives a CPU's matrix unit the products that dot and tile have left as dot instructions. Integer sums are
 // exact in any order, so the bits stay the same.
 func matrixUnit(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
-	unit, runs := laneUnit{}, map[*ir.Node]run{}
+	var unit multiplier = laneUnit{}
+	tiles, runs := &tileUnit{limit: l.target.Matrix}, map[*ir.Node]run{}
+	if l.target.Tiles {
+		unit = tiles
+	}
 	for _, nodes := range runsOf(k.Body) {
 		products := slices.DeleteFunc(productsOf(nodes), func(p byteProduct) bool { return !unit.takes(p) })
 		if len(products) > 0 {
@@ -37,10 +41,13 @@ func matrixUnit(k *ir.Kernel, l lowering) (*ir.Kernel, error) {
 	if len(runs) == 0 {
 		return nil, fmt.Errorf("no sum of bytes suits the matrix unit of %v: it needs one accumulator, lanes on one factor's axis, and a tile on the other's", l.target.Matrix)
 	}
-	done := map[*ir.Node]bool{}
-	return ir.Rewrite(k, k.Lanes, func(r *ir.Rewriter, n *ir.Node) bool {
+	shaped, done := *k, map[*ir.Node]bool{}
+	if l.target.Tiles {
+		shaped.Subgroup, shaped.Matrix = k.Lanes, tiles.shape
+	}
+	return ir.Rewrite(&shaped, k.Lanes, func(r *ir.Rewriter, n *ir.Node) bool {
 		if run, starts := runs[n]; starts {
-			run.rewrite(r, done, unit.multiply)
+			run.rewrite(r, done, unit)
 		}
 		return done[n]
 	})
@@ -103,12 +110,16 @@ func lies(n *ir.Node, bytes int, after *ir.Node) bool {
 	return n.Buffer == after.Buffer && n.Args[0] == after.Args[0] && int(n.Imm-after.Imm) == bytes
 }
 
-// A multiplier emits a product, and hands over each chain's sum. It asks image for the old nodes that it needs.
-type multiplier func(r *ir.Rewriter, p byteProduct, image func(*ir.Node) ir.Value, yield func(dotChain, ir.Value))
+// A multiplier is a kind of matrix unit.
+type multiplier interface {
+	takes(byteProduct) bool
+	// multiply emits a product, and hands over each chain's sum. It asks image for the old nodes that it needs.
+	multiply(r *ir.Rewriter, p byteProduct, image func(*ir.Node) ir.Value, yield func(dotChain, ir.Value))
+}
 
 // rewrite emits the products one after another. An operand is computed when it is first needed and a sum is used up at
 // once, so that the registers hold the values of only one product.
-func (u run) rewrite(r *ir.Rewriter, done map[*ir.Node]bool, multiply multiplier) {
+func (u run) rewrite(r *ir.Rewriter, done map[*ir.Node]bool, unit multiplier) {
 	waiting, ends, users := map[*ir.Node]bool{}, map[*ir.Node]bool{}, map[*ir.Node][]*ir.Node{}
 	for _, n := range u.nodes {
 		waiting[n] = true
@@ -144,7 +155,7 @@ func (u run) rewrite(r *ir.Rewriter, done map[*ir.Node]bool, multiply multiplier
 		}
 	}
 	for _, p := range u.products {
-		multiply(r, p, image, func(c dotChain, sum ir.Value) {
+		unit.multiply(r, p, image, func(c dotChain, sum ir.Value) {
 			r.Bind(c.end, sum)
 			waiting[c.end], done[c.end] = false, true
 			spend(c.end)

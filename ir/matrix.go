@@ -23,16 +23,25 @@ func (s Shape) Lines(t Type) (lines, length int) {
 	return s.N, s.M
 }
 
+// LinesOf is [Shape.Lines] for an element. [U8A] has an order of its own: each line has four of the K bytes of every row.
+func (s Shape) LinesOf(e Elem) (lines, length int) {
+	if e == U8A {
+		return s.K / 4, 4 * s.M
+	}
+	return s.Lines(e.Type())
+}
+
 // IsFragment reports whether a value of the type is a matrix that belongs to a whole subgroup.
 func (t Type) IsFragment() bool { return t >= FragmentA && t <= FragmentC }
 
 // checkFragment holds a node that makes or stores a fragment to what every matrix unit can do.
 func (k *Kernel) checkFragment(n *Node) error {
 	const align = 16
-	switch _, length := k.Matrix.Lines(n.Elem.Type()); {
+	switch _, length := k.Matrix.LinesOf(n.Elem); {
 	case k.Subgroup < 1 || k.Lanes%k.Subgroup != 0 || min(k.Matrix.M, k.Matrix.N, k.Matrix.K) < 1:
 		return errors.New("a fragment needs whole subgroups and a matrix shape")
 	case n.Op == OpMMA || n.Op == OpConst && n.Imm == 0:
+	case (n.Op == OpLoad || n.Op == OpStore) && n.Elem.scalar().Type() == Int && int(n.Stride) >= length*n.Elem.Size():
 	case n.Buffer == nil || n.Buffer.Access != Scratch || n.Op != OpLoad && n.Op != OpStore:
 		return errors.New("a fragment moves only to and from scratch, and under no condition")
 	case int(n.Stride) < length*n.Elem.Size():
@@ -56,10 +65,12 @@ func (m *machine) fragment(n *Node) error {
 		}
 		var result []uint64
 		var err error
-		switch n.Op {
-		case OpMMA:
+		switch {
+		case n.Op == OpMMA && n.Imm == 1:
+			result = m.kernel.Matrix.multiplyBytes(m.fragments[args[0]], m.fragments[args[1]], m.fragments[args[2]])
+		case n.Op == OpMMA:
 			result = m.kernel.Matrix.multiply(m.fragments[args[0]], m.fragments[args[1]], m.fragments[args[2]])
-		case OpLoad:
+		case n.Op == OpLoad:
 			err = m.eachElement(n, first, args[0], func(_ int, data []byte) error {
 				result = append(result, load(n.Elem.scalar(), data))
 				return nil
@@ -90,7 +101,7 @@ func (m *machine) forgetFragments() {
 // eachElement visits a fragment's place in memory. Any lane of the subgroup may be the one to touch an element, so
 // for races the subgroup counts as a lane unlike all the real ones.
 func (m *machine) eachElement(n *Node, firstLane int, base uint64, visit func(i int, data []byte) error) error {
-	lines, length := m.kernel.Matrix.Lines(n.Elem.Type())
+	lines, length := m.kernel.Matrix.LinesOf(n.Elem)
 	for i := range lines * length {
 		data, err := m.touch(n, m.lanes+firstLane, int(int32(base))+int(n.Imm)+i/length*int(n.Stride)+i%length*n.Elem.Size())
 		if err == nil {
@@ -115,10 +126,29 @@ func (s Shape) multiply(a, b, c []uint64) []uint64 {
 	return sums
 }
 
+func (s Shape) multiplyBytes(a, b, c []uint64) []uint64 {
+	sums := make([]uint64, s.M*s.N)
+	for i := range sums {
+		sum, row, column := c[i], i%s.M, b[i/s.M*s.K:]
+		for k := range s.K {
+			sum += a[(k/4*s.M+row)*4+k%4] * column[k]
+		}
+		sums[i] = uint64(uint32(sum))
+	}
+	return sums
+}
+
 // scalar is the element that e is made of.
 func (e Elem) scalar() Elem {
-	if e == F32C {
+	switch e {
+	case F32C:
 		return F32
+	case U8A:
+		return U8
+	case I8B:
+		return I8
+	case I32C:
+		return I32
 	}
 	return F16
 }

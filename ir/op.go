@@ -59,6 +59,11 @@ const (
 
 	I64
 	F64
+
+	// These are a CPU's fragments of integers, which may lie in any buffer; see [Shape.LinesOf].
+	U8A
+	I8B
+	I32C
 )
 
 var elems = [...]struct {
@@ -79,6 +84,9 @@ var elems = [...]struct {
 	F32C: {"f32c", 4, FragmentC, anyInt},
 	I64:  {"i64", 8, Int64, anyInt},
 	F64:  {"f64", 8, Float64, anyInt},
+	U8A:  {"u8a", 1, FragmentA, anyInt},
+	I8B:  {"i8b", 1, FragmentB, anyInt},
+	I32C: {"i32c", 4, FragmentC, anyInt},
 }
 
 // String is the element's name in a listing.
@@ -144,7 +152,7 @@ const (
 	OpWiden   // Imm times the sum of a's two int16 halves
 	OpLookup  // the entry of Table that is nearest to a; if Imm is 1, the entries of a's four bytes, which must exist
 
-	OpMMA // c + the matrix product of a and b, in the kernel's Matrix shape; the order of its sums is the device's
+	OpMMA // c + the matrix product of a and b, in the kernel's Matrix shape; of integers if Imm is 1, and else in the device's order
 
 	OpConvert  // a as the node's Type, of the other width: an Int's sign is extended, an Int64 cut, and a Float64 rounded
 	OpJoin     // the Int64 whose low word is a and whose high word is b

@@ -94,7 +94,11 @@ func cpuSuites(c *cli.Command, sets []string, match string) (suites []suite, _ e
 		return nil, err
 	}
 	variants := kernelsgen.Variants()
-	for _, e := range withNamed(catalogue.MatrixEntries(sets[len(sets)-1]), crowned, match, catalogue.Named) {
+	var matrix []catalogue.Entry
+	if highest := sets[len(sets)-1]; isa.Enable(highest) == nil {
+		matrix = catalogue.MatrixEntries(highest)
+	}
+	for _, e := range withNamed(matrix, crowned, match, catalogue.Named) {
 		if _, linked := override.Linked(e.Name()); linked || e.ISA.Name == emit.Portable || !slices.Contains(sets, e.ISA.Name) {
 			continue
 		}

@@ -3,12 +3,14 @@
 package catalogue
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/compiler/emit"
 	"github.com/crown/crown/internal/compiler/native"
+	"github.com/crown/crown/internal/sys/isa"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
@@ -137,6 +139,9 @@ func (e Entry) Row(code emit.Source) abi.Variant {
 
 // Load compiles the variant into this process. It also returns the code.
 func (e Entry) Load() (abi.Variant, emit.Source, error) {
+	if err := isa.Enable(e.ISA.Name); err != nil {
+		return abi.Variant{}, emit.Source{}, fmt.Errorf("variant %s: %w", e.Name(), err)
+	}
 	code, err := e.Emit(nil)
 	if err != nil {
 		return abi.Variant{}, code, err

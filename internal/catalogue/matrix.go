@@ -29,8 +29,11 @@ func (j Job) matrixForms(isa emit.ISA) (all []*form) {
 	if j.Class != abi.Many {
 		return nil
 	}
-	all = append(all, j.matrixForm(j.Kernel, isa))
-	if stages(isa, j.Kernel.Weights) {
+	staged := stages(isa, j.Kernel.Weights)
+	if !staged || !isa.Target.Tiles { // tiles are filled from memory, where each code must have its byte
+		all = append(all, j.matrixForm(j.Kernel, isa))
+	}
+	if staged {
 		all = append(all, j.matrixForm(kernels.MatMulUnpacked(j.Kernel.Weights), isa))
 	}
 	return all
@@ -44,6 +47,9 @@ func (j Job) matrixForm(k *kernels.Kernel, isa emit.ISA) *form {
 		return j.form(k, isa)
 	}
 	tokens := []int{4, 6, 8}
+	if isa.Target.Tiles {
+		tokens = []int{8, 12, MaxTokens}
+	}
 	base := plainLoops(k, isa).With("weight", codegen.Matrix, 1).With("token", codegen.Tile, tokens[len(tokens)-1])
 	use := j.use(k, isa)
 	use.Steps["token"] = tokens

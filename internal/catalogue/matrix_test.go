@@ -19,17 +19,21 @@ import (
 	"github.com/crown/crown/ir/quant"
 )
 
-// onMatrixUnit returns the starts of each format's search, and for each a schedule a few steps away.
+// onMatrixUnit returns the starts of each format's search, and for each a schedule a few steps away. A quick run takes
+// one start of the commonest formats.
 func onMatrixUnit(t *testing.T, set emit.ISA) (all []Entry) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, f := range quant.All() {
+	for i, f := range quant.All() {
 		j := Job{Kernel: kernels.MatMul(f), Class: abi.Many}
 		starts := j.Starts(set)
 		if (len(starts) == 0) != (f.Float != 0) {
 			t.Errorf("%s has %d starts on %s", f.Name, len(starts), set.Name)
 		}
-		if irtest.Trials(f.Name, testenv.Full(), 1, 1) == 0 {
-			continue
+		if !testenv.Full() {
+			if !slices.Contains([]string{"Q8_0", "Q4_0", "Q4_K", "Q6_K"}, f.Name) {
+				continue
+			}
+			starts = starts[i%len(starts):][:1]
 		}
 		for _, start := range starts {
 			far := start
@@ -60,27 +64,27 @@ func TestMatrixUnitsGiveTheInterpretersBits(t *testing.T) {
 				t.Fatal(err)
 			}
 			k := emulate.Build(t, set.Arch, files)
-			k.Verify(t, k.Least(t, set.Name), k.Of(set.Name))
-
-			// The linker's bytes have run, and a search runs the encoder's.
 			var calls []emulate.Call
 			for _, e := range entries {
 				source, err := e.Emit(nil)
 				if err != nil {
 					t.Fatal(err)
 				}
-				call := k.Call(t, e.Row(source), 0)
-				if !bytes.HasPrefix(call.Code, source.Bytes) {
-					t.Errorf("the encoder and Go's assembler disagree on %s", e.Name())
+				for n, guard := range []emulate.Guard{emulate.PageAfter, emulate.Poison} {
+					call := k.Call(t, e.Row(source), n)
+					if !bytes.HasPrefix(call.Code, source.Bytes) { // The linker's bytes run here, and the encoder's in a search.
+						t.Errorf("the encoder and Go's assembler disagree on %s", e.Name())
+					}
+					call.Guard = guard
+					calls = append(calls, call)
 				}
-				call.Guard = emulate.PageAfter
-				calls = append(calls, call)
 			}
 			for i, err := range k.Run(t, k.Least(t, set.Name), calls) {
 				if err != nil {
-					t.Errorf("%s, before guard pages: %v", calls[i].Name, err)
+					t.Errorf("%s, trial %d: %v", calls[i].Name, i%2, err)
 				}
 			}
+			t.Logf("%d calls of %d variants ran", len(calls), len(entries))
 			lesser := map[string]string{"arm64": "sdot", "amd64": "avx512vnni"}[set.Arch]
 			if k.Run(t, k.Least(t, lesser), calls[:1])[0] == nil {
 				t.Errorf("%s runs without the matrix unit", calls[0].Name)

@@ -9,6 +9,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/compiler/emit"
+	"github.com/crown/crown/internal/sys/isa"
 )
 
 // cpuSpace is a CPU's [Space]. It does no work until it is asked, since a model has use for only a few.
@@ -47,10 +48,10 @@ func names(entries []catalogue.Entry) (all []string) {
 	return all
 }
 
-// matrix returns the set of the CPU's matrix unit, if it has one that suits the job.
+// matrix returns the set of the CPU's matrix unit, if it has one that suits the job and that the system lets it use.
 func (s *cpuSpace) matrix() (emit.ISA, bool) {
 	set, _ := catalogue.ISA(s.sets[len(s.sets)-1])
-	return set, set.HasMatrix() && s.job().Runs(set)
+	return set, set.HasMatrix() && s.job().Runs(set) && isa.Enable(set.Name) == nil
 }
 
 func (s *cpuSpace) Plain() string { return s.job().Plain(s.best()).Name() }

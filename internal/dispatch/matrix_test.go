@@ -1,11 +1,13 @@
 package dispatch
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/sys/isa"
 )
 
 func TestAMatrixUnitRacesOnlyForPrefill(t *testing.T) {
@@ -28,5 +30,17 @@ func TestAMatrixUnitRacesOnlyForPrefill(t *testing.T) {
 		if starts := other.Starts(); slices.ContainsFunc(starts, onUnit) {
 			t.Errorf("%v on %v starts from %v", other.job(), other.sets, starts)
 		}
+	}
+}
+
+func TestAMXRacesOnlyWithPermission(t *testing.T) {
+	space := newCPUSpace(Key{Kernel: "MatMul", Format: "Q8_0", Class: abi.Many}, []string{"portable", "avx2", "avx512", "avx512vnni", "amx"})
+	const name = "matmul_q8_0_amx_16x16"
+	refusal := isa.Enable("amx")
+	if starts := space.Starts(); slices.Contains(starts, name) != (refusal == nil) {
+		t.Errorf("the system's answer is %v, and the starts are %v", refusal, starts)
+	}
+	if _, _, err := space.Build(name); !errors.Is(err, refusal) {
+		t.Errorf("building %s gives %v, want %v", name, err, refusal)
 	}
 }

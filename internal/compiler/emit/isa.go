@@ -48,6 +48,7 @@ func ISAs() []ISA {
 // variants: only a search compiles them.
 func MatrixISAs() []ISA {
 	return []ISA{
+		x86("amx", 32, avogen.ISA{AVX512: true, VNNI: true, AMX: true}),
 		arm("i8mm", arm64.ISA{SDOT: true, I8MM: true}),
 	}
 }

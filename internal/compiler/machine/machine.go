@@ -98,6 +98,8 @@ const (
 //     truncates.
 //   - [ir.OpMul] of an Int64 multiplies only the low words, without a sign.
 //   - [ir.OpShuffle] counts in lanes of 32 bits.
+//   - An instruction whose Type is a fragment works on register Imm of the [Tiles]. A load or a store has its lines' pitch
+//     for its last source. [ir.OpMMA] has its factors' registers as immediates, and starts from zeros.
 type Inst struct {
 	Kind Kind
 	Op   ir.Op

@@ -28,6 +28,7 @@ type selector struct {
 	tables    map[string]Operand
 	ramps     map[int32]Operand // the lane's number times a stride
 	labels    int32
+	tiles     tileFile
 
 	soon     []*ir.Node // the next few nodes
 	lastUser map[*ir.Node]*ir.Node
@@ -74,7 +75,12 @@ func (s *selector) body(body, next []*ir.Node) {
 		s.soon, s.lastUser = order[i+1:min(i+1+reach, len(order))], lastUser
 		switch {
 		case n.Op == ir.OpLoop:
+			clear(s.tiles.holds[:])
 			s.loop(n)
+			clear(s.tiles.holds[:])
+		case n.Type.IsFragment():
+		case n.Elem.Type().IsFragment():
+			s.storeProduct(n)
 		case n.Op.Stores():
 			s.store(n)
 		case n.Op == ir.OpPrefetch:

@@ -37,12 +37,21 @@ func TestEmulatedCPUsReportTheirSets(t *testing.T) {
 }
 
 func TestRunsAgreesWithUsable(t *testing.T) {
-	for _, name := range []string{"portable", "avx2", "avxvnni", "avx512", "avx512vnni", "neon", "sdot", "i8mm", "unknown"} {
+	for _, name := range []string{"portable", "avx2", "avxvnni", "avx512", "avx512vnni", "amx", "neon", "sdot", "i8mm", "unknown"} {
 		if got, want := isa.Runs(name), slices.Contains(isa.Usable(), name); got != want {
 			t.Errorf("Runs(%q) is %v, want %v", name, got, want)
 		}
 	}
 	if _, err := isa.UpTo("avx512popcnt"); err == nil {
 		t.Error("avx512popcnt is a ceiling")
+	}
+}
+
+func TestOnlyAMXNeedsPermission(t *testing.T) {
+	if err := isa.Enable("avx512vnni"); err != nil {
+		t.Error(err)
+	}
+	if err := isa.Enable("amx"); err == nil && !isa.Runs("amx") {
+		t.Error("the system permits AMX on a CPU that lacks it")
 	}
 }

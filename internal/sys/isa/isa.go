@@ -26,8 +26,9 @@ func sets() []set {
 		x := cpu.X86 // which also asks whether the system saves the registers
 		avx2 := x.HasAVX2 && x.HasFMA && cpuid.CPU.Has(cpuid.F16C)
 		avx512 := avx2 && x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL
+		vnni := avx512 && x.HasAVX512VNNI
 		all = append(all, set{"avx2", avx2}, set{"avxvnni", avx2 && cpuid.CPU.Has(cpuid.AVXVNNI)},
-			set{"avx512", avx512}, set{"avx512vnni", avx512 && x.HasAVX512VNNI})
+			set{"avx512", avx512}, set{"avx512vnni", vnni}, set{amx, vnni && x.HasAMXTile && x.HasAMXInt8 && runtime.GOOS == "linux"})
 	case "arm64":
 		sdot := cpu.ARM64.HasASIMDDP || cpuid.CPU.Has(cpuid.ASIMDDP)
 		all = append(all, set{"neon", true}, set{"sdot", sdot}, set{"i8mm", sdot && cpu.ARM64.HasI8MM})
@@ -54,6 +55,17 @@ func UpTo(ceiling string) ([]string, error) {
 func Usable() []string {
 	usable, _ := UpTo("")
 	return usable
+}
+
+const amx = "amx"
+
+// Enable readies the process to run code of an instruction set, or says why the system refuses. Only AMX needs that. It is
+// left until there is such code to run, since it cannot be undone and makes the system refuse small signal stacks.
+func Enable(name string) error {
+	if name == amx {
+		return permitTiles()
+	}
+	return nil
 }
 
 // PopCount is an instruction set that only users' kernels have. It is therefore neither a ceiling nor part of a [Box].

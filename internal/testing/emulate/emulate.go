@@ -1,7 +1,8 @@
 // Package emulate lets tests run generated kernels on CPUs that the host is not. It needs a linux/amd64 host.
 //
 // QEMU runs arm64, and amd64 up to AVX2. It has no AVX-512, which runs on bare metal in Bochs. Neither has a CPU with
-// AVX-VNNI, so those kernels run on the host, with a signal handler for the one instruction that it lacks.
+// AVX-VNNI, so those kernels run on the host, with a signal handler for the one instruction that it lacks. Nor has either AMX,
+// so Bochs's firmware carries out those instructions when the CPU refuses them.
 //
 // Wherever a kernel runs, the host's interpreter says what it must compute. Assembly always runs from a copy of the
 // linker's bytes, away from the rest of its program.
@@ -31,10 +32,11 @@ const (
 	hostVNNI CPU = "host with AVX-VNNI"
 	skylake  CPU = "corei7_skylake_x"
 	iceLake  CPU = "corei7_icelake_u"
+	withAMX  CPU = "Ice Lake with AMX"
 )
 
 var least = map[string]map[string]CPU{
-	"amd64": {"portable": "Nehalem", "avx2": "Haswell", "avxvnni": hostVNNI, "avx512": skylake, "avx512vnni": iceLake, "avx512popcnt": iceLake},
+	"amd64": {"portable": "Nehalem", "avx2": "Haswell", "avxvnni": hostVNNI, "avx512": skylake, "avx512vnni": iceLake, "avx512popcnt": iceLake, "amx": withAMX},
 	"arm64": {"portable": "cortex-a72", "neon": "cortex-a72", "sdot": "neoverse-n1", "i8mm": "max"},
 }
 
@@ -139,7 +141,7 @@ func (k *Kernels) CallWith(t testing.TB, v abi.Variant, trial verify.Trial) Call
 func (k *Kernels) Run(t testing.TB, cpu CPU, calls []Call) []error {
 	t.Helper()
 	switch cpu {
-	case skylake, iceLake:
+	case skylake, iceLake, withAMX:
 		return runImage(t, calls, func(im *image) []byte { return bochs(t, cpu, im) })
 	case hostVNNI:
 		return runImage(t, calls, func(im *image) []byte { return trapVNNI(t, im) })

@@ -89,6 +89,29 @@ func TestPlantedFaultsAreFoundOnAMD64(t *testing.T) {
 	}
 }
 
+func TestTheStandInForAMXIsStrict(t *testing.T) {
+	t.Parallel()
+	k := Build(t, "amd64", nil)
+	sound := matMul(t, k, "avx512vnni")
+	// Tiles 0 to 2 get 16 rows of 64 bytes in the argument block's spill area, and then the instructions run.
+	plant := func(instructions ...string) Call {
+		return planted(t, sound, "x86_64", append([]string{
+			"movq 8(%rsp), %rax", "addq $192, %rax", "vpxor %xmm0, %xmm0, %xmm0", "vmovups %zmm0, (%rax)", "movl $64, %ecx",
+			"movb $1, (%rax)", "movl $0x400040, 16(%rax)", "movb $64, 20(%rax)", "movl $0x101010, 48(%rax)",
+		}, instructions...)...)
+	}
+	const configure, multiply, refused = "ldtilecfg (%rax)", "tdpbsud %tmm2, %tmm1, %tmm0", "lacks the instruction"
+	expect(t, k, k.Least(t, "amx"),
+		fault{plant(configure, "tileloadd (%rax,%rcx), %tmm1", multiply, "tilerelease"), ""},
+		fault{plant(configure), "does not release"},
+		fault{plant(multiply), refused},
+		fault{plant(configure, "tilezero %tmm3"), refused},
+		fault{plant("movb $1, 2(%rax)", configure), refused},
+		fault{plant("movb $17, 48(%rax)", configure), refused},
+		fault{plant("movb $8, 50(%rax)", configure, multiply), refused},
+		fault{plant(configure, "shlq $32, %rcx", "tileloadd (%rax,%rcx), %tmm1"), "exception 14"})
+}
+
 func TestPlantedFaultsAreFoundOnARM64(t *testing.T) {
 	t.Parallel()
 	k := Build(t, "arm64", nil)

@@ -37,13 +37,15 @@ type placement struct {
 
 const (
 	imageAddress = 16 << 20
+	tilesAddress = 64 << 10 // where the firmware keeps AMX's state
 	recordBytes  = int(unsafe.Sizeof(record{}))
 	argsBytes    = int(unsafe.Sizeof(abi.Args{}))
 	page         = 4 << 10
 
 	// Outcomes. The CPU's number for the exception is added to trapped.
-	returned = 1
-	trapped  = 2
+	returned   = 1
+	unreleased = 2
+	trapped    = 3
 
 	invalidOpcode = 6
 )
@@ -124,6 +126,8 @@ func (im *image) check(after []byte, i int, call Call) error {
 		return fmt.Errorf("the CPU lacks the instruction at byte %d", r.At-r.Code)
 	case r.Outcome >= trapped:
 		return fmt.Errorf("the instruction at byte %d raises exception %d", r.At-r.Code, r.Outcome-trapped)
+	case r.Outcome == unreleased:
+		return errors.New("it does not release the tiles")
 	case r.Outcome != returned:
 		return errors.New("the machine stopped before the call returned")
 	}

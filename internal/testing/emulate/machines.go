@@ -32,7 +32,14 @@ func bochs(t testing.TB, cpu CPU, im *image) []byte {
 	if megabytes > 1<<10 {
 		t.Fatalf("the calls take %d MB, and the firmware maps 1024: make fewer at a time", megabytes)
 	}
-	im.compile(t, dir, "rom.S", "-c")
+	flags := []string{"-c"}
+	if cpu == withAMX {
+		// -O1 aligns no loop, which the assembler would pad with the 16-bit NOPs of the firmware's last lines.
+		im.compile(t, dir, "amx.c", "-S", "-O1", "-fpie", "-ffreestanding", "-fno-jump-tables", "-fno-stack-protector", "-fcf-protection=none",
+			"-fno-asynchronous-unwind-tables", "-fno-strict-aliasing", "-mgeneral-regs-only")
+		cpu, flags = iceLake, append(flags, "-DAMX")
+	}
+	im.compile(t, dir, "rom.S", flags...)
 	testenv.Command{Dir: dir}.Output(t, "objcopy", "-O", "binary", "-j", ".text", "rom.o", "rom")
 	testenv.Write(t, dir, "image", im.memory)
 	testenv.Write(t, dir, "config", fmt.Appendf(nil, bochsConfig, cpu, megabytes, imageAddress))
@@ -56,7 +63,10 @@ func trapVNNI(t testing.TB, im *image) []byte {
 // compile runs gcc in dir on a file of testdata, which it tells the image's constants.
 func (im *image) compile(t testing.TB, dir, source string, flags ...string) {
 	t.Helper()
-	constants := map[string]int{"IMAGE": imageAddress, "IMAGE_BYTES": len(im.memory), "PAGES": im.pages, "RETURNED": returned, "TRAPPED": trapped}
+	constants := map[string]int{
+		"IMAGE": imageAddress, "IMAGE_BYTES": len(im.memory), "PAGES": im.pages, "TILES": tilesAddress,
+		"RETURNED": returned, "UNRELEASED": unreleased, "TRAPPED": trapped,
+	}
 	for name, value := range constants {
 		flags = append(flags, fmt.Sprintf("-D%s=%d", name, value))
 	}

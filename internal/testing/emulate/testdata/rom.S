@@ -87,8 +87,12 @@ next:
 	je stop
 	mov $STACK, %esp
 	pushq 8(%rbx)
+	movb $0, TILES
 	call *(%rbx)
 	mov $RETURNED, %eax
+	cmpb $0, TILES
+	je ended
+	mov $UNRELEASED, %eax
 ended:
 	mov CALL, %rbx
 	mov %rax, 16(%rbx)
@@ -114,8 +118,16 @@ toggle_guards:
 traps:
 	.set vector, 0
 	.rept TRAPS
+#ifdef AMX
+	.if vector == 6
+	jmp bad_opcode
+	.else
+#endif
 	mov $vector, %al
 	jmp trap
+#ifdef AMX
+	.endif
+#endif
 	.balign 8
 	.set vector, vector + 1
 	.endr
@@ -128,6 +140,27 @@ trap:
 	movzbl %al, %eax
 	add $TRAPPED, %eax
 	jmp ended
+
+#ifdef AMX
+// Hands amx.c the registers in the order of their numbers, below the faulting address. RAX stands in for RSP.
+bad_opcode:
+	.irp r, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rax, rbx, rdx, rcx, rax
+	push %\r
+	.endr
+	mov %rsp, %rdi
+	call run_amx
+	test %eax, %eax
+	.irp r, rax, rcx, rdx, rbx, rax, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15
+	pop %\r
+	.endr
+	jz 1f
+	iretq
+1:	mov $6, %al
+	jmp trap
+
+	.include "amx.s"
+	.text
+#endif
 
 gdt:
 	.quad 0, 0x00209b0000000000, 0x00cf93000000ffff
