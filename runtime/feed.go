@@ -103,7 +103,9 @@ func (m *Model) pass(inputs []Input, next *place, logits func(input, token int, 
 	}
 	var notFinite error
 	err := m.forward(b, func(results engine.Results) {
-		notFinite = checkFinite(b, results)
+		if !m.shortened {
+			notFinite = checkFinite(b, results)
+		}
 		for row := 0; row < len(m.wanted) && notFinite == nil; row++ {
 			logits(m.wanted[row].input, m.wanted[row].token, results.Logits(row))
 		}

@@ -122,3 +122,19 @@ func TestAValueTooLargeForTheCacheNamesTheWayOut(t *testing.T) {
 		must(t, lastLogits(t, path, runtime.Options{KeyType: "q8_0", ValueType: "q8_0"}, randomTokens(1, 5)))
 	}
 }
+
+func TestAShortenedPassIsNotFailedByOldLogits(t *testing.T) {
+	path := writeModel(t, synth.Tiny("llama"), "Q8_0", func(f *gguf.File) {
+		setFirstWeight(t, tensorNamed(t, f, "blk.1.ffn_down.weight"), 0, float32(math.NaN()))
+	})
+	m, err := runtime.Open(t.Context(), path, runtime.Options{Tune: "off"})
+	must(t, err)
+	defer func() { must(t, m.Close()) }()
+	input := []runtime.Input{{Sequence: newSequence(t, m), Tokens: []int32{1, 2, 3}}}
+	for _, layers := range []int{0, 1, 0} {
+		m.Tuning().Shorten(layers)
+		if err := m.Feed(t.Context(), input, func(int, int, []float32) {}); (err == nil) != (layers > 0) {
+			t.Errorf("stopping after %d layers: %v", layers, err)
+		}
+	}
+}

@@ -49,8 +49,9 @@ type Model struct {
 	hardware *exec.Device   // under it, which other models may share
 
 	// The engine's lock guards these.
-	batch  graph.Batch
-	wanted []place // of the batch's selected tokens
+	batch     graph.Batch
+	wanted    []place // of the batch's selected tokens
+	shortened bool    // the tuner has passes stop before their logits
 
 	microBatch int // at most the placement's
 }

@@ -23,6 +23,7 @@ func (m *Model) Tuning() dispatch.Tuning {
 	if p.Executor == nil {
 		return p
 	}
+	p.Executor = tuned{p.Executor, m}
 	for _, k := range p.Knobs() {
 		if threads := map[string]*int{"threads/one": &p.Threads, "threads/many": &p.BatchThreads}[k.Name]; threads != nil {
 			*threads = *k.Value
@@ -32,6 +33,17 @@ func (m *Model) Tuning() dispatch.Tuning {
 		p.Where = fmt.Sprintf("%s, %d threads", m.placement.ISAs[len(m.placement.ISAs)-1], p.Threads)
 	}
 	return p
+}
+
+// tuned tells a model when its passes stop short. Their logits are then whatever a race has left, and no sign of a fault.
+type tuned struct {
+	dispatch.Executor
+	model *Model
+}
+
+func (t tuned) Shorten(layers int) {
+	t.model.shortened = layers > 0
+	t.Executor.Shorten(layers)
 }
 
 // resolve applies the pins and the sidecar to a model that has just been placed.
