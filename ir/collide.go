@@ -39,13 +39,15 @@ func collides(loop *Loop) bool {
 	return false
 }
 
-// neighbours reports whether one address is what the other is in another iteration.
+// neighbours reports whether one address is what the other is a few iterations on. Those further apart are taken for planes of
+// one buffer, which the caller's sizes keep apart.
 func neighbours(index, a, b *Node) bool {
+	const nearest = 16
 	x, y := a.Affine(), b.Affine()
 	at := slices.IndexFunc(x.Terms, func(t Term) bool { return t.Node == index })
 	if at < 0 || !slices.Equal(x.Terms, y.Terms) {
 		return false
 	}
 	gap, step := int64(x.Const)-int64(y.Const), int64(x.Terms[at].Factor)
-	return gap != 0 && gap%step == 0 && max(gap/step, -gap/step) <= index.Range.Max
+	return gap != 0 && gap%step == 0 && max(gap/step, -gap/step) <= min(index.Range.Max, nearest)
 }

@@ -72,7 +72,7 @@ func TestBytesAreWhatGosAssemblerMakesOfTheCode(t *testing.T) {
 func crowded(isa emit.ISA, touches bool) emit.Recipe {
 	describe := func(b *ir.Builder) {
 		x, out, n, scale := b.Input("x"), b.Output("out"), b.Size("n"), b.Scalar("scale")
-		b.For("i", n.Min(1024), func(i ir.Value) {
+		b.For("i", n, func(i ir.Value) {
 			var held []ir.Value
 			for j := range 40 {
 				held = append(held, out.Load(ir.F32, i.Add(1024*j).Mul(4)))
