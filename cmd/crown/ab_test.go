@@ -101,7 +101,7 @@ func quickAB(t *testing.T, args ...string) outcome {
 }
 
 func TestABPassesAnUneditedDump(t *testing.T) {
-	o := quickAB(t, "--override", dumpAMD64(t, "add_avx2", "swiglu_avx2"), "--isa", "avx2", "-m", tiny, "-p", "20", "-n", "0")
+	o := quickAB(t, "--override", dumpAMD64(t, "add_avx2", "silu_avx2"), "--isa", "avx2", "-m", tiny, "-p", "20", "-n", "0")
 	wantLines(t, o, 0, "add_avx2.s: "+anyVerdict+"the kernel alone, one thread, on drawn buffers", "1 more unedited file neither checked",
 		"add_avx2.s: "+anyVerdict+"end to end, a prompt of 20 tokens, on avx2.*the logits are the same bits")
 	wantText(t, o.stderr, "is edited, so all that can run here are taken")
@@ -118,13 +118,13 @@ func TestCheckTakesEdits(t *testing.T) {
 }
 
 func TestABRefusesBadAssemblyAndGoesOn(t *testing.T) {
-	dir := dumpAMD64(t, "add_avx2", "angles_avx2", "argmax_avx2", "biasgelu_avx2", "layernorm_avx2", "merge_avx2", "rmsnorm_avx2", "swiglu_avx2")
+	dir := dumpAMD64(t, "add_avx2", "angles_avx2", "argmax_avx2", "gelu_avx2", "layernorm_avx2", "merge_avx2", "rmsnorm_avx2", "silu_avx2")
 	const start = "args+0(FP), DI\n"
 	for _, c := range []change{
 		{"add_avx2.s", "VADDPS", "VSUBPS"},
 		{"angles_avx2.s", start, start + "\tMOVQ $8, AX\n\tMOVQ (AX), AX\n"},
 		{"argmax_avx2.s", start, start + "\tUD2\n"},
-		{"biasgelu_avx2.s", start, start + "\tFROB AX\n"},
+		{"gelu_avx2.s", start, start + "\tFROB AX\n"},
 		{"layernorm_avx2.s", start, start + "\tCMPQ 72(DI), $32\n\tJLT small\n\tUD2\nsmall:\n"},
 		{"rmsnorm_avx2.s", start, start + "\tNOP\n"},
 	} {
@@ -135,7 +135,7 @@ func TestABRefusesBadAssemblyAndGoesOn(t *testing.T) {
 		"add_avx2.s: refused: it is wrong in trial 0: byte",
 		"angles_avx2.s: refused: it is wrong in trial 0: it crashes",
 		"argmax_avx2.s: refused: it is wrong in trial 0: it crashes",
-		`biasgelu_avx2.s: refused: .*biasgelu_avx2.s:\d+: unrecognized instruction "FROB"`,
+		`gelu_avx2.s: refused: .*gelu_avx2.s:\d+: unrecognized instruction "FROB"`,
 		"layernorm_avx2.s: refused: on drawn buffers: it crashes",
 		"rmsnorm_avx2.s: right, but not raced")
 	wantText(t, o.stderr, "edited: 6 of 8 files", "crown: refused 5 of 6 files")
@@ -255,7 +255,7 @@ func TestABOnVulkan(t *testing.T) {
 	isolate(t)
 	testenv.Tool(t, "spirv-as")
 	dir := t.TempDir()
-	for _, match := range []string{"add_gpu", "biasgelu_gpu", "rmsnorm_gpu", "swiglu_gpu"} {
+	for _, match := range []string{"add_gpu", "erfgelumul_gpu", "rmsnorm_gpu", "silumul_gpu"} {
 		crown(t, "kernels", "dump", "--target", "spirv", "--match", match, "-o", dir)
 	}
 	ab := func(args ...string) outcome {
@@ -266,20 +266,20 @@ func TestABOnVulkan(t *testing.T) {
 		wantLines(t, ab("--match", "add", "-m", tiny, "-p", "0", "-n", "2"), 0, "add_gpu.spv: ", "add_gpu.spv: "+anyVerdict+"end to end.*llvmpipe.*same bits")
 	}
 
-	looping("swiglu_gpu", "%y", "%most", 200).apply(t, dir) // lavapipe ends any loop after 65535 turns, so each must be long
-	wantLines(t, ab("--timeout", "500ms"), 1, "swiglu_gpu.spvasm: refused: it hung in its check")
+	looping("silumul_gpu", "%y", "%most", 200).apply(t, dir) // lavapipe ends any loop after 65535 turns, so each must be long
+	wantLines(t, ab("--timeout", "500ms"), 1, "silumul_gpu.spvasm: refused: it hung in its check")
 
 	change{"add_gpu.spvasm", "OpFAdd", "OpFSub"}.apply(t, dir)
-	change{"biasgelu_gpu.spvasm", "OpReturn", "OpFrob"}.apply(t, dir)
-	change{"swiglu_gpu.spvasm", "%turns %most", "%turns %uint_1"}.apply(t, dir)
+	change{"erfgelumul_gpu.spvasm", "OpReturn", "OpFrob"}.apply(t, dir)
+	change{"silumul_gpu.spvasm", "%turns %most", "%turns %uint_1"}.apply(t, dir)
 	// The threads' stores are spread over gigabytes, since any one address may happen to be mapped.
 	change{"rmsnorm_gpu.spvasm", "OpReturn", `%own = OpLoad %uint %lane
 		%far = OpBitReverse %uint %own
 		%outside = OpAccessChain %_ptr_Workgroup_uint %shares_1 %far
 		OpStore %outside %own
 		OpReturn`}.apply(t, dir)
-	wantLines(t, ab(), 1, "add_gpu.spvasm: refused: it is wrong in trial 0", `biasgelu_gpu.spvasm: refused: .*biasgelu_gpu.spvasm:\d+:.*OpFrob`,
-		"rmsnorm_gpu.spvasm: refused: it crashed in its check: .*(SIGSEGV|segmentation)", "swiglu_gpu.spvasm: right")
+	wantLines(t, ab(), 1, "add_gpu.spvasm: refused: it is wrong in trial 0", `erfgelumul_gpu.spvasm: refused: .*erfgelumul_gpu.spvasm:\d+:.*OpFrob`,
+		"rmsnorm_gpu.spvasm: refused: it crashed in its check: .*(SIGSEGV|segmentation)", "silumul_gpu.spvasm: right")
 }
 
 // BenchmarkAB races an unedited matmul and a slowed one, on the CPU and on the box's Vulkan device. Run it with -v.

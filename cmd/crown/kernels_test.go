@@ -120,7 +120,7 @@ func TestCheckAndDumpHaveAGPUsSearchedVariant(t *testing.T) {
 
 func TestPinTakesASchedule(t *testing.T) {
 	onlyAVX2(t)
-	want, pin := crown(t, logitsOn("cpu")...).stdout, decodeKey+"="+searchedSchedule+",SwiGLU=column: tile(2) lanes(8)"
+	want, pin := crown(t, logitsOn("cpu")...).stdout, decodeKey+"="+searchedSchedule+",SiLU=column: tile(2) lanes(8)"
 	wantSame(t, "the logits", crown(t, logitsOn("cpu", "--pin", pin)...).stdout, want)
 	wantText(t, crown(t, "tune", "show", "--pin", pin, "--tune-file", sidecarOf(t, plantedResults(t))).stdout, "--pin gives it to "+searchedOnly(t))
 	for schedule, reason := range map[string]string{

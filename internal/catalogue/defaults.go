@@ -36,7 +36,7 @@ var shippedResults = sync.OnceValues(func() (all []sidecar.Results, _ error) {
 	return all, nil
 })
 
-// Key is a job's name in a sidecar, such as "MatMul/Q4_0/one", "Attend/one/4" or "SwiGLU".
+// Key is a job's name in a sidecar, such as "MatMul/Q4_0/one", "Attend/one/4" or "SiLU".
 func Key(kernel, format string, class abi.Classes, size int) string {
 	parts := []string{kernel, format, map[abi.Classes]string{abi.One: "one", abi.Few: "few", abi.Many: "many"}[class]}
 	if size > 0 {

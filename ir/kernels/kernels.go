@@ -30,7 +30,8 @@ type Kernel struct {
 	Codec   Codec
 	Heads   Heads
 
-	build func() (*ir.Kernel, error)
+	element elementwise // if it may be composed
+	build   func() (*ir.Kernel, error)
 }
 
 // declared has each kernel by its name and format, so that its description is built only once.
@@ -72,7 +73,7 @@ func Plain() []*Kernel {
 
 // All returns every kernel, for each codec and each of the weight formats. One shape of heads stands for all.
 func All(formats []quant.Format) []*Kernel {
-	all := append(Plain(), Read, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}))
+	all := append(slices.Concat(Plain(), Composed()), Read, AttendBatch(Heads{Dim: 64, Group: 4, Span: 1}))
 	for _, c := range Codecs() {
 		all = append(all, StoreKeys(c), StoreValues(c), Attend(c), AttendValues(c))
 	}

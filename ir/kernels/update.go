@@ -11,14 +11,17 @@ var (
 	// Add is y += x. An x_stride of 0 adds one row, such as a bias, to all.
 	Add = update("Add", func(_ *ir.Builder, y, x ir.Value) ir.Value { return y.Add(x) })
 
-	// SwiGLU is y = SiLU(y) * x.
-	SwiGLU = update("SwiGLU", func(_ *ir.Builder, y, x ir.Value) ir.Value { return gate(y, y).Mul(x) })
+	// Mul is y *= x.
+	Mul = update("Mul", func(_ *ir.Builder, y, x ir.Value) ir.Value { return y.Mul(x) })
 
-	// GeGLU is y = GELU(y) * x, in the tanh form.
-	GeGLU = update("GeGLU", func(_ *ir.Builder, y, x ir.Value) ir.Value { return gelu(y).Mul(x) })
+	// SiLU is y *= logistic(y).
+	SiLU = activation("SiLU", func(_ *ir.Builder, y ir.Value) ir.Value { return gate(y, y) })
 
-	// ErfGeGLU is [GeGLU] in the exact form.
-	ErfGeGLU = update("ErfGeGLU", func(b *ir.Builder, y, x ir.Value) ir.Value { return erfGELU(b, y).Mul(x) })
+	// GELU weighs y by the normal distribution, in the tanh form.
+	GELU = activation("GELU", gelu)
+
+	// ErfGELU is [GELU] in the exact form.
+	ErfGELU = activation("ErfGELU", erfGELU)
 
 	// ClampedGLU is gpt-oss's: y = y * logistic(1.702 y) * (x + 1), with y held below 7 and x within ±7.
 	ClampedGLU = update("ClampedGLU", func(b *ir.Builder, y, x ir.Value) ir.Value {
@@ -26,12 +29,6 @@ var (
 		held := y.Min(limit)
 		return taint(b, gate(held, held.Mul(1.702)).Mul(x.Min(limit).Max(-limit).Add(1)), y, x)
 	})
-
-	// BiasGELU is y = GELU(y + x), in the tanh form.
-	BiasGELU = update("BiasGELU", func(_ *ir.Builder, y, x ir.Value) ir.Value { return gelu(y.Add(x)) })
-
-	// BiasErfGELU is [BiasGELU] in the exact form, which weighs a value by the normal distribution.
-	BiasErfGELU = update("BiasErfGELU", func(b *ir.Builder, y, x ir.Value) ir.Value { return erfGELU(b, y.Add(x)) })
 
 	// Gate is y *= logistic(x).
 	Gate = update("Gate", gateBy)
@@ -61,7 +58,7 @@ func gate(v, u ir.Value) ir.Value { return v.Div(u.Mul(-1).Min(40).Exp().Add(1))
 func gateBy(b *ir.Builder, v, u ir.Value) ir.Value { return taint(b, gate(v, u), u) }
 
 // gelu has the tanh form: 0.5 (1 + tanh(u)) is the logistic function of 2u.
-func gelu(y ir.Value) ir.Value {
+func gelu(_ *ir.Builder, y ir.Value) ir.Value {
 	const k = 2 * math.Sqrt2 / math.SqrtPi
 	return gate(y, y.Mul(y).FMA(k*0.044715, k).Mul(y))
 }
@@ -101,7 +98,44 @@ type elementwise func(b *ir.Builder, y, x ir.Value) ir.Value
 
 // update declares y = f(y, x), element by element.
 func update(name string, f elementwise) *Kernel {
-	return register(name, "Update", func(b *ir.Builder) { describeUpdate(b, false, f) })
+	k := register(name, "Update", func(b *ir.Builder) { describeUpdate(b, false, f) })
+	k.element = f
+	return k
+}
+
+// activation declares y = f(y), element by element.
+func activation(name string, f func(b *ir.Builder, y ir.Value) ir.Value) *Kernel {
+	k := register(name, "Activate", func(b *ir.Builder) {
+		rows, width := b.Size("rows"), b.Size("chunks").Mul(Chunk)
+		y := b.Output("y").Tensor(ir.F32, apart(b, rows, "y_stride"), width)
+		eachElement(b, rows, width, func(row, i ir.Value) { y.Set(f(b, y.At(row, i)), row, i) })
+	})
+	k.element = func(b *ir.Builder, y, _ ir.Value) ir.Value { return f(b, y) }
+	return k
+}
+
+// Activates reports whether the kernel is a function of y alone.
+func (k *Kernel) Activates() bool { return k.Signature == "Activate" }
+
+// Compose returns a kernel like [Add] that does the work of two, if they are an activation with a sum before it or a product
+// after it. Otherwise it returns nil. It is for a device on which a call costs more than its arithmetic.
+func Compose(first, second *Kernel) *Kernel {
+	biased, gated := first == Add && second.Activates(), first.Activates() && second == Mul
+	if !biased && !gated {
+		return nil
+	}
+	both := func(b *ir.Builder, y, x ir.Value) ir.Value { return second.element(b, first.element(b, y, x), x) }
+	return declare(Kernel{Name: first.Name + second.Name, Signature: "Update", Describe: func(b *ir.Builder) { describeUpdate(b, false, both) }})
+}
+
+// Composed returns all that [Compose] makes.
+func Composed() (all []*Kernel) {
+	for _, k := range Plain() {
+		if k.Activates() {
+			all = append(all, Compose(Add, k), Compose(k, Mul))
+		}
+	}
+	return all
 }
 
 func describeUpdate(b *ir.Builder, xForRow bool, f elementwise) {

@@ -14,23 +14,25 @@ func gelu(y float64) float64 {
 	return 0.5 * y * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(y+0.044715*y*y*y)))
 }
 
+func erfGELU(y float64) float64 { return y * math.Erfc(-y/math.Sqrt2) / 2 }
+
 func TestUpdates(t *testing.T) {
 	// A gate is held above e^-40, so it may be off by that much of what it multiplies.
 	leak := math.Exp(-40) * (1 + 8*ulp)
 	gated := func(v, u float64) (_, _ float64) { return v * logistic(u), math.Abs(v) * (logistic(u)*8*ulp + leak) }
 	for name, want := range map[string]func(y, x float64) (value, tolerance float64){
-		"Add":      func(y, x float64) (_, _ float64) { return y + x, math.Abs(y+x) * ulp },
-		"SwiGLU":   func(y, x float64) (_, _ float64) { return gated(y*x, y) },
-		"GeGLU":    func(y, x float64) (_, _ float64) { return gelu(y) * x, math.Abs(y*x) * 8 * ulp },
-		"BiasGELU": func(y, x float64) (_, _ float64) { return gelu(y + x), math.Abs(y+x) * 8 * ulp },
-		"BiasErfGELU": func(y, x float64) (_, _ float64) {
-			return (y + x) * math.Erfc(-(y+x)/math.Sqrt2) / 2, math.Abs(y+x) * 8 * ulp
-		},
-		"ErfGeGLU": func(y, x float64) (_, _ float64) {
-			return y * math.Erfc(-y/math.Sqrt2) / 2 * x, math.Abs(y*x) * 8 * ulp
-		},
-		"Gate":     gated,
-		"GateRows": gated,
+		"Add":        func(y, x float64) (_, _ float64) { return y + x, math.Abs(y+x) * ulp },
+		"Mul":        func(y, x float64) (_, _ float64) { return y * x, math.Abs(y*x) * ulp },
+		"SiLU":       func(y, _ float64) (_, _ float64) { return gated(y, y) },
+		"GELU":       func(y, _ float64) (_, _ float64) { return gelu(y), math.Abs(y) * 8 * ulp },
+		"ErfGELU":    func(y, _ float64) (_, _ float64) { return erfGELU(y), math.Abs(y) * 8 * ulp },
+		"SiLUMul":    func(y, x float64) (_, _ float64) { return gated(y*x, y) },
+		"GELUMul":    func(y, x float64) (_, _ float64) { return gelu(y) * x, math.Abs(y*x) * 8 * ulp },
+		"ErfGELUMul": func(y, x float64) (_, _ float64) { return erfGELU(y) * x, math.Abs(y*x) * 8 * ulp },
+		"AddGELU":    func(y, x float64) (_, _ float64) { return gelu(y + x), math.Abs(y+x) * 8 * ulp },
+		"AddErfGELU": func(y, x float64) (_, _ float64) { return erfGELU(y + x), math.Abs(y+x) * 8 * ulp },
+		"Gate":       gated,
+		"GateRows":   gated,
 		"ClampedGLU": func(y, x float64) (_, _ float64) {
 			y, x = min(y, 7), min(max(x, -7), 7)+1
 			return y * logistic(1.702*y) * x, math.Abs(y*x) * 8 * ulp
@@ -47,6 +49,7 @@ func TestUpdates(t *testing.T) {
 				checkRows(t, out.Floats("y"), in.Int("chunks")*kernels.Chunk, in.Int("y_stride"), func(row, i int) (_, _ float64) {
 					var other float64
 					switch name {
+					case "SiLU", "GELU", "ErfGELU":
 					case "GateRows":
 						other = in.Floats("x")[row*in.Int("x_stride")]
 					case "Scale", "SoftCap":

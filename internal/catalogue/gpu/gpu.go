@@ -53,7 +53,7 @@ func Entries(formats ...quant.Format) []Entry { return Baseline().Entries(format
 // format's MatMul has exactly one default for each class, and a rare format lists only those.
 func (t Target) Entries(formats ...quant.Format) []Entry {
 	var all []Entry
-	for _, k := range kernels.Plain() {
+	for _, k := range slices.Concat(kernels.Plain(), kernels.Composed()) {
 		all = append(all, Entry{Kernel: k, Schedule: usual(k)})
 	}
 	for _, c := range kernels.Codecs() {

@@ -26,7 +26,7 @@ func (d *draw) special() {
 			d.fill("x", func(int) float64 { return -math.Abs(d.NormFloat64()) })
 		}
 		fallthrough
-	case "Apply":
+	case "Apply", "Activate":
 		d.normal("y", Pick(d.Source, 0.1, 1, 5, 100))
 	case "Slice":
 		d.set("first", d.IntN(40))

@@ -1,6 +1,10 @@
 package arch
 
-import "github.com/crown/crown/ir/kernels"
+import (
+	"maps"
+
+	"github.com/crown/crown/ir/kernels"
+)
 
 // activations has the op for each of transformers' names for an activation, in one kind of feed-forward network.
 type activations map[string]*kernels.Kernel
@@ -8,17 +12,19 @@ type activations map[string]*kernels.Kernel
 // The activations of a network without a gate, and of one with it. transformers has five names for GELU's tanh form.
 var (
 	plainActivations = activations{
-		"gelu": kernels.BiasErfGELU, "gelu_python": kernels.BiasErfGELU,
-		"gelu_new": kernels.BiasGELU, "gelu_pytorch_tanh": kernels.BiasGELU, "gelu_python_tanh": kernels.BiasGELU,
-		"gelu_fast": kernels.BiasGELU, "gelu_accurate": kernels.BiasGELU,
+		"gelu": kernels.ErfGELU, "gelu_python": kernels.ErfGELU,
+		"gelu_new": kernels.GELU, "gelu_pytorch_tanh": kernels.GELU, "gelu_python_tanh": kernels.GELU,
+		"gelu_fast": kernels.GELU, "gelu_accurate": kernels.GELU,
 	}
-	gatedActivations = activations{
-		"silu": kernels.SwiGLU, "swish": kernels.SwiGLU,
-		"gelu": kernels.ErfGeGLU, "gelu_python": kernels.ErfGeGLU,
-		"gelu_new": kernels.GeGLU, "gelu_pytorch_tanh": kernels.GeGLU, "gelu_python_tanh": kernels.GeGLU,
-		"gelu_fast": kernels.GeGLU, "gelu_accurate": kernels.GeGLU,
-	}
+	gatedActivations = plainActivations.with(siluActivations)
+	siluActivations  = activations{"silu": kernels.SiLU, "swish": kernels.SiLU}
 )
+
+func (a activations) with(more activations) activations {
+	all := maps.Clone(a)
+	maps.Copy(all, more)
+	return all
+}
 
 // activation is the one that the file names, or else the architecture's usual one.
 func (l *loader) activation(known activations, usual string) *kernels.Kernel {

@@ -102,7 +102,7 @@ func (b block) feedForward(x graph.Tensor, activation *kernels.Kernel) graph.Ten
 
 func (b block) plainFeedForward(x graph.Tensor, activation *kernels.Kernel) graph.Tensor {
 	l, hidden := b.l, b.l.size("feed_forward_length", b.index, 0)
-	return l.Project(l.Activate(activation, x, b.linear("ffn_up", l.width, hidden)), b.linear("ffn_down", hidden, l.width))
+	return l.Project(l.Activate(activation, l.Project(x, b.linear("ffn_up", l.width, hidden))), b.linear("ffn_down", hidden, l.width))
 }
 
 func (b block) dense(activation *kernels.Kernel) graph.Gated {

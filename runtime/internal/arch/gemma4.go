@@ -65,7 +65,7 @@ func gemma4(l *loader) {
 		x = g.Add(x, g.Norm(g.Project(heads, b.linear("attn_output", h.queries, l.width)), b.rmsNorm("post_attention_norm")))
 		x = g.Add(x, g.Norm(b.gemmaFeedForward(x, activation), b.rmsNorm("post_ffw_norm")))
 		if own > 0 {
-			gated := g.Update(activation, g.Project(x, b.linear("inp_gate", l.width, own)), input)
+			gated := g.Gate(activation, g.Project(x, b.linear("inp_gate", l.width, own)), input)
 			x = g.Add(x, g.Norm(g.Project(gated, b.linear("proj", own, l.width)), b.rmsNorm("post_norm")))
 		}
 		if scale := b.optional("layer_output_scale.weight", 1); scale != nil {

@@ -51,7 +51,7 @@ func qwen35(l *loader) {
 	g, table := l.Graph, l.embedding()
 	x := g.Embed(table)
 	rotation := g.Rotation(l.rope(kernels.RopeHalves, false))
-	activation := l.activation(activations{"silu": kernels.SwiGLU, "swish": kernels.SwiGLU}, "silu") // the convolution has it too
+	activation := l.activation(siluActivations, "silu") // the convolution has it too
 	for b := range l.blocks() {
 		mixer := b.deltaNet
 		if !b.recurrent() {
@@ -112,7 +112,7 @@ func (b block) deltaNet(x graph.Tensor) (graph.Tensor, graph.Linear) {
 		return g.Norm(x, n)
 	}
 	mixed := g.Delta(dim, toLength(q, 1/float32(dim)), toLength(k, 1/root(dim)), v, decay, out[5])
-	return g.Update(kernels.SwiGLU, out[3], g.Norm(mixed, b.rms(b.vector("ssm_norm.weight", dim)))), b.linear("ssm_out", values, l.width)
+	return g.Gate(kernels.SiLU, out[3], g.Norm(mixed, b.rms(b.vector("ssm_norm.weight", dim)))), b.linear("ssm_out", values, l.width)
 }
 
 // byTap turns n channels of a file's [channel, tap] into [tap, channel].
@@ -129,5 +129,5 @@ func (b block) sharedExpert(x graph.Tensor, activation *kernels.Kernel) graph.Te
 	hidden := l.size("expert_shared_feed_forward_length", b.index, 0)
 	out := g.ProjectAll(x, b.linear("ffn_gate_shexp", l.width, hidden), b.linear("ffn_up_shexp", l.width, hidden),
 		b.linear("ffn_gate_inp_shexp", l.width, 1))
-	return g.GateRows(g.Project(g.Update(activation, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
+	return g.GateRows(g.Project(g.Gate(activation, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
 }

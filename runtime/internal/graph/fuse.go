@@ -1,6 +1,10 @@
 package graph
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/crown/crown/ir/kernels"
+)
 
 // Fusion says which of the ops after a projection or an attention need only a part of its results, so that whoever computed
 // the part can go on with them. They keep their places in the plan, and running them there gives the same bits.
@@ -18,6 +22,41 @@ type Fusion struct {
 type Band struct {
 	Tensors  []Tensor
 	Epilogue []Op
+}
+
+// compose makes one op of two that change the same tensor, where their kernels compose.
+func compose(ops []Op) (out []Op) {
+	for _, op := range ops {
+		if len(out) > 0 {
+			if both, ok := composition(out[len(out)-1], op); ok {
+				out[len(out)-1] = both
+				continue
+			}
+		}
+		out = append(out, op)
+	}
+	return out
+}
+
+func composition(first, second Op) (both Op, ok bool) {
+	if first.Part == nil || second.Part == nil || first.In[0] != second.In[0] {
+		return both, false
+	}
+	both = first // or whichever has the second operand
+	if first.Kernel.Activates() {
+		both = second
+	}
+	both.Kernel, both.composed = kernels.Compose(first.Kernel, second.Kernel), []Op{first, second}
+	return both, both.Kernel != nil && !slices.Contains(second.In[1:], first.In[0]) // a y that is also x has changed by then
+}
+
+// Steps returns the ops that this one was composed of, or else itself. A device whose calls are cheap runs those, and so needs
+// no variants of composed kernels.
+func (op Op) Steps() []Op {
+	if op.composed != nil {
+		return op.composed
+	}
+	return []Op{op}
 }
 
 // fuse fills in each op's [Fusion].

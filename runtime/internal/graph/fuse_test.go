@@ -37,9 +37,13 @@ func TestFusion(t *testing.T) {
 	plain := Linear{Matrix: &Matrix{Format: format, Rows: width, Columns: width}}
 	biased, norm := Linear{plain.Matrix, make([]float32, width)}, Norm{Kernel: kernels.RMSNorm, Gain: make([]float32, width)}
 	for want, forward := range map[string]func(g *Graph, x Tensor) Tensor{
-		"Project[Add Add SwiGLU]> Project[Add]": func(g *Graph, x Tensor) Tensor {
-			return g.Add(x, g.FeedForward(x, Gated{Activation: kernels.SwiGLU, Gate: biased, Up: biased, Down: plain}))
+		"Project[Add Add SiLUMul]> Project[Add]": func(g *Graph, x Tensor) Tensor {
+			return g.Add(x, g.FeedForward(x, Gated{Activation: kernels.SiLU, Gate: biased, Up: biased, Down: plain}))
 		},
+		"Project[AddGELU]> Project[]": func(g *Graph, x Tensor) Tensor {
+			return g.Project(g.Activate(kernels.GELU, g.Project(x, biased)), plain)
+		},
+		"SiLU Mul": func(g *Graph, x Tensor) Tensor { return g.Gate(kernels.SiLU, x, x) },
 		"Project[Add][][Add] RMSNorm Project[SoftCap]": func(g *Graph, x Tensor) Tensor {
 			return g.SoftCap(g.Project(g.Norm(g.ProjectAll(x, biased, plain, biased)[0], norm), plain), 3)
 		},

@@ -128,6 +128,21 @@ func (g *Graph) Apply(k *kernels.Kernel, y Tensor, scalar float32) Tensor {
 	})
 }
 
+// Activate changes y by a kernel that is like [kernels.SiLU].
+func (g *Graph) Activate(k *kernels.Kernel, y Tensor) Tensor {
+	return elementwise(g, Op{Kernel: k, In: []Tensor{y}}, func(rows, chunks, stride int) kernelsgen.Activate[Operand] {
+		return kernelsgen.Activate[Operand]{Y: In0, Rows: rows, Chunks: chunks, YStride: stride}
+	})
+}
+
+// Gate is y = activation(y) * x. A kernel that takes both, such as [kernels.ClampedGLU], stands for the whole of that.
+func (g *Graph) Gate(activation *kernels.Kernel, y, x Tensor) Tensor {
+	if !activation.Activates() {
+		return g.Update(activation, y, x)
+	}
+	return g.Update(kernels.Mul, g.Activate(activation, y), x)
+}
+
 // Add is y += x.
 func (g *Graph) Add(y, x Tensor) Tensor { return g.Update(kernels.Add, y, x) }
 
@@ -185,7 +200,7 @@ func (g *Graph) ProjectAll(x Tensor, layers ...Linear) []Tensor {
 // Project is l(x).
 func (g *Graph) Project(x Tensor, l Linear) Tensor { return g.ProjectAll(x, l)[0] }
 
-// Gated is a feed-forward network: Down(Activation(Gate(x), Up(x))).
+// Gated is a feed-forward network: Down(Activation(Gate(x)) * Up(x)).
 type Gated struct {
 	Activation     *kernels.Kernel
 	Gate, Up, Down Linear
@@ -194,12 +209,7 @@ type Gated struct {
 // FeedForward is f(x).
 func (g *Graph) FeedForward(x Tensor, f Gated) Tensor {
 	hidden := g.ProjectAll(x, f.Gate, f.Up)
-	return g.Project(g.Update(f.Activation, hidden[0], hidden[1]), f.Down)
-}
-
-// Activate is activation(up(x)), for a layer that has a bias and a kernel that adds it, such as [kernels.BiasGELU].
-func (g *Graph) Activate(activation *kernels.Kernel, x Tensor, up Linear) Tensor {
-	return g.UpdateAll(activation, g.Project(x, Linear{Matrix: up.Matrix}), up.Bias)
+	return g.Project(g.Gate(f.Activation, hidden[0], hidden[1]), f.Down)
 }
 
 // Experts is a network for each expert, of which a token uses a few.
@@ -233,7 +243,7 @@ func (g *Graph) Mix(x, logits Tensor, e Experts) Tensor {
 		return out
 	}
 	hidden := project(x, e.Gate, e.Up)
-	slots := project(g.Update(e.Activation, hidden[0], hidden[1]), e.Down)[0]
+	slots := project(g.Gate(e.Activation, hidden[0], hidden[1]), e.Down)[0]
 	return g.add(rowwise(kernels.CombineExperts, []Tensor{slots, choices, weights}, e.Scales, func(rows int) kernelsgen.CombineExperts[Operand] {
 		return kernelsgen.CombineExperts[Operand]{
 			X: In0, Choices: In1, Weights: In2, Scales: Vector, Out: Out0,

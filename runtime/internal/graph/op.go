@@ -42,6 +42,8 @@ type Op struct {
 
 	// Part is Call for some chunks of each row, in tensors whose rows lie stride apart. Only an element-wise op has it.
 	Part func(rows, chunks, stride int) abi.Call[Operand]
+
+	composed []Op // in a [Plan], those whose work its kernel does
 }
 
 // Operand stands in a call for one of its op's buffers.

@@ -55,9 +55,9 @@ func (g *Graph) Lower(placement Placement) *Plan {
 	if placement.Stream != nil {
 		g = g.withForesight()
 	}
-	p := &Plan{Placement: placement, Ops: slices.Clone(g.Ops), Shapes: g.Shapes, Result: g.Logits, Matrices: g.Matrices(), Caches: g.Caches()}
+	p := &Plan{Placement: placement, Ops: compose(g.Ops), Shapes: g.Shapes, Result: g.Logits, Matrices: g.Matrices(), Caches: g.Caches()}
 	p.assignBuffers()
-	for i, op := range g.Ops {
+	for i, op := range p.Ops {
 		switch op.Kind {
 		case Input, Select: // these only copy rows
 		case Embed, EmbedPosition:

@@ -34,7 +34,9 @@ func (p *projection) addBand(planned graph.Band) {
 		}
 	}
 	for _, op := range planned.Epilogue {
-		b.epilogue = append(b.epilogue, elementwise{d.variants.tunable(op.Kernel), op.Part, d.buffers(op)})
+		for _, step := range op.Steps() {
+			b.epilogue = append(b.epilogue, elementwise{d.variants.tunable(step.Kernel), step.Part, d.buffers(step)})
+		}
 	}
 	if p.op.Feeds != nil && planned.Has(p.op.Feeds.In[0]) {
 		b.next = p.next

@@ -58,8 +58,10 @@ func (d *cpu) compile() error {
 			}
 			d.dispatches = append(d.dispatches, attention.layer(op, fed))
 		default:
-			s, kernel := d.stage(op)
-			d.chain(op.Name(), d.tensors[op.Subject()].Domain, s, kernel)
+			for _, step := range op.Steps() {
+				s, kernel := d.stage(step)
+				d.chain(step.Name(), d.tensors[step.Subject()].Domain, s, kernel)
+			}
 		}
 	}
 	if d.err != nil {
