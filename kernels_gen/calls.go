@@ -165,6 +165,23 @@ func (a Delta[B]) Call() abi.Call[B] {
 	}
 }
 
+// Activate is the arguments of a call, with buffers of type B.
+type Activate[B any] struct {
+	Y       B // output
+	Rows    int
+	Chunks  int
+	YStride int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a Activate[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "Activate",
+		Buffers:   [abi.MaxBuffers]B{a.Y},
+		Params:    [abi.MaxParams]uint64{uint64(a.Rows), uint64(a.Chunks), uint64(a.YStride)},
+	}
+}
+
 // Gather is the arguments of a call, with buffers of type B.
 type Gather[B any] struct {
 	X      B // input

@@ -9,28 +9,26 @@ var native = []abi.Variant{
 	{Name: "addexpertbias_avx2_columntile4", Kernel: "AddExpertBias", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "9b7f6f0e2f7c9b80", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: addexpertbias_avx2_columntile4},
 	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "fe48290e8cd4c525", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Run: angles_avx2},
 	{Name: "argmax_avx2", Kernel: "Argmax", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "10dc5f93f8ed2358", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: argmax_avx2},
-	{Name: "biaserfgelu_avx2", Kernel: "BiasErfGELU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "706b21dc344468ef", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: biaserfgelu_avx2},
-	{Name: "biasgelu_avx2", Kernel: "BiasGELU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "299f7b72cf690473", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: biasgelu_avx2},
 	{Name: "clampedglu_avx2", Kernel: "ClampedGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "1052a4b051f2b2fd", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: clampedglu_avx2},
 	{Name: "combineexperts_avx2_columntile4", Kernel: "CombineExperts", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "4f2f9ec6eb91e9ad", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: combineexperts_avx2_columntile4},
 	{Name: "convolve_avx2_channeltile4", Kernel: "Convolve", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "8d6644e07d9607d6", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: convolve_avx2_channeltile4},
 	{Name: "decay_avx2", Kernel: "Decay", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "800f1f39b4bf1a9f", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: decay_avx2},
 	{Name: "delta_avx2_columntile4", Kernel: "Delta", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "e9bd3653af7e3672", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: delta_avx2_columntile4},
-	{Name: "erfgeglu_avx2", Kernel: "ErfGeGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "af8c21791771b78a", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: erfgeglu_avx2},
+	{Name: "erfgelu_avx2", Kernel: "ErfGELU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "f28d9f67bf10fb22", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: erfgelu_avx2},
+	{Name: "gelu_avx2", Kernel: "GELU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "b135567bb727523d", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gelu_avx2},
 	{Name: "gate_avx2", Kernel: "Gate", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "a8c6b8c8ae07eef5", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gate_avx2},
 	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "ec7e7d22d3939abf", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: gaterows_avx2},
-	{Name: "geglu_avx2", Kernel: "GeGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "1e85453feaf50fde", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: geglu_avx2},
 	{Name: "layernorm_avx2_columntile4", Kernel: "LayerNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "3db3cef6e993a5cc", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Run: layernorm_avx2_columntile4},
 	{Name: "merge_avx2_channeltile4", Kernel: "Merge", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "ee5a2cf65b245480", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: merge_avx2_channeltile4},
+	{Name: "mul_avx2_columntile4", Kernel: "Mul", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "5a3e8474a4211f69", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: mul_avx2_columntile4},
 	{Name: "rmsnorm_avx2_columntile4", Kernel: "RMSNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "98f268312f011994", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: rmsnorm_avx2_columntile4},
 	{Name: "ropeadjacent_avx2_channeltile4", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "7aa79bad65702b25", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_avx2_channeltile4},
 	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "5d51c2861769de83", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: ropehalves_avx2},
 	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "715887424c1f9f47", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: route_avx2},
 	{Name: "scale_avx2_columntile4", Kernel: "Scale", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "803c85446716d44f", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx2_columntile4},
+	{Name: "silu_avx2", Kernel: "SiLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "7170ef0fc31cb343", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: silu_avx2},
 	{Name: "slice_avx2_columntile4", Kernel: "Slice", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "88945d3080a6a8c2", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_avx2_columntile4},
 	{Name: "softcap_avx2", Kernel: "SoftCap", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "d7824b2998cda28f", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: softcap_avx2},
-	{Name: "swiglu_avx2", Kernel: "SwiGLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "ccb0511a307c103e", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: swiglu_avx2},
-	{Name: "swiglu_avx2_columntile4", Kernel: "SwiGLU", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "59a716efd0c152dc", Steps: map[string]int{"column": 32}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: swiglu_avx2_columntile4},
 	{Name: "storekeys_avx2_channeltile4", Kernel: "StoreKeys", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "d3a55caad0d20e41", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: storekeys_avx2_channeltile4},
 	{Name: "storevalues_avx2_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "e7d68d7517c75087", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_avx2_channeltile4},
 	{Name: "storevalues_avx2_blockinner1_channeltile4", Kernel: "StoreValues", Format: "", ISA: "avx2", Schedule: "block: inner; channel: tile(4) lanes(8)", Hash: "11d91e744ec1bbb1", Steps: map[string]int{"channel": 32}, Races: 7, Default: 0, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: storevalues_avx2_blockinner1_channeltile4},
@@ -278,27 +276,26 @@ var native = []abi.Variant{
 	{Name: "addexpertbias_avx512_columntile2", Kernel: "AddExpertBias", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "043a913c68e46a9f", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: addexpertbias_avx512_columntile2},
 	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "9060891544d836ef", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: angles_avx512},
 	{Name: "argmax_avx512", Kernel: "Argmax", Format: "", ISA: "avx512", Schedule: "lane: lanes(16)", Hash: "11f4d0a80e2ad1c5", Steps: map[string]int{"lane": 16}, Races: 7, Default: 7, Run: argmax_avx512},
-	{Name: "biaserfgelu_avx512", Kernel: "BiasErfGELU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "4dd1bd51e7146cd2", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: biaserfgelu_avx512},
-	{Name: "biasgelu_avx512", Kernel: "BiasGELU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "2662993dcac55db6", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: biasgelu_avx512},
 	{Name: "clampedglu_avx512", Kernel: "ClampedGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "2aa655fdac5900d3", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: clampedglu_avx512},
 	{Name: "combineexperts_avx512_columntile2", Kernel: "CombineExperts", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "ab722db8cff1b151", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: combineexperts_avx512_columntile2},
 	{Name: "convolve_avx512_channeltile2", Kernel: "Convolve", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "5d81411bd6de39e6", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: convolve_avx512_channeltile2},
 	{Name: "decay_avx512", Kernel: "Decay", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "981e0245fdcebefd", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: decay_avx512},
 	{Name: "delta_avx512_columntile2", Kernel: "Delta", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "caa6d0a9106691d8", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: delta_avx512_columntile2},
-	{Name: "erfgeglu_avx512", Kernel: "ErfGeGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "91ace2e203f5bb40", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: erfgeglu_avx512},
+	{Name: "erfgelu_avx512", Kernel: "ErfGELU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "59a35232fff980a4", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: erfgelu_avx512},
+	{Name: "gelu_avx512", Kernel: "GELU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "acec4a35c6d3d94c", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gelu_avx512},
 	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "8ecb18c0c558773e", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gate_avx512},
 	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "7381732aeb05b318", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: gaterows_avx512},
-	{Name: "geglu_avx512", Kernel: "GeGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "9fd5465569094d65", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: geglu_avx512},
 	{Name: "layernorm_avx512_columntile2", Kernel: "LayerNorm", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); lane: lanes(16)", Hash: "ac9023ba8b03d25b", Steps: map[string]int{"column": 32, "lane": 16}, Races: 7, Default: 7, Run: layernorm_avx512_columntile2},
 	{Name: "merge_avx512_channeltile2", Kernel: "Merge", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16)", Hash: "f8441832e265e063", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_avx512_channeltile2},
+	{Name: "mul_avx512_columntile2", Kernel: "Mul", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "df2f957211751c46", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: mul_avx512_columntile2},
 	{Name: "rmsnorm_avx512_columntile2", Kernel: "RMSNorm", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); lane: lanes(16)", Hash: "694b4056f9e38cdc", Steps: map[string]int{"column": 32, "lane": 16}, Races: 7, Default: 7, Run: rmsnorm_avx512_columntile2},
 	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "3a87462020d187ec", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropeadjacent_avx512},
 	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "b1f6958e7f6a6cc8", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropehalves_avx512},
 	{Name: "route_avx512", Kernel: "Route", Format: "", ISA: "avx512", Schedule: "lane: lanes(16)", Hash: "33e3506d9742d7c2", Steps: map[string]int{"lane": 16}, Races: 7, Default: 7, Run: route_avx512},
 	{Name: "scale_avx512_columntile2", Kernel: "Scale", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "986c57747b7bfaa9", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx512_columntile2},
+	{Name: "silu_avx512", Kernel: "SiLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "7a2a13609ddb5e4d", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: silu_avx512},
 	{Name: "slice_avx512_columntile2", Kernel: "Slice", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "e210a4bcab3a9b88", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_avx512_columntile2},
 	{Name: "softcap_avx512", Kernel: "SoftCap", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "380a24977e04d004", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: softcap_avx512},
-	{Name: "swiglu_avx512", Kernel: "SwiGLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "92058e509c7c0544", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: swiglu_avx512},
 	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "9817c1fb773dac3f", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: storekeys_avx512},
 	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "63c90d68842d4819", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: storevalues_avx512},
 	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "af154b2a0cbeb83a", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_avx512_32x1p2},
@@ -562,12 +559,6 @@ func angles_avx2(args *abi.Args)
 func argmax_avx2(args *abi.Args)
 
 //go:noescape
-func biaserfgelu_avx2(args *abi.Args)
-
-//go:noescape
-func biasgelu_avx2(args *abi.Args)
-
-//go:noescape
 func clampedglu_avx2(args *abi.Args)
 
 //go:noescape
@@ -583,7 +574,10 @@ func decay_avx2(args *abi.Args)
 func delta_avx2_columntile4(args *abi.Args)
 
 //go:noescape
-func erfgeglu_avx2(args *abi.Args)
+func erfgelu_avx2(args *abi.Args)
+
+//go:noescape
+func gelu_avx2(args *abi.Args)
 
 //go:noescape
 func gate_avx2(args *abi.Args)
@@ -592,13 +586,13 @@ func gate_avx2(args *abi.Args)
 func gaterows_avx2(args *abi.Args)
 
 //go:noescape
-func geglu_avx2(args *abi.Args)
-
-//go:noescape
 func layernorm_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func merge_avx2_channeltile4(args *abi.Args)
+
+//go:noescape
+func mul_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func rmsnorm_avx2_columntile4(args *abi.Args)
@@ -616,16 +610,13 @@ func route_avx2(args *abi.Args)
 func scale_avx2_columntile4(args *abi.Args)
 
 //go:noescape
+func silu_avx2(args *abi.Args)
+
+//go:noescape
 func slice_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func softcap_avx2(args *abi.Args)
-
-//go:noescape
-func swiglu_avx2(args *abi.Args)
-
-//go:noescape
-func swiglu_avx2_columntile4(args *abi.Args)
 
 //go:noescape
 func storekeys_avx2_channeltile4(args *abi.Args)
@@ -1369,12 +1360,6 @@ func angles_avx512(args *abi.Args)
 func argmax_avx512(args *abi.Args)
 
 //go:noescape
-func biaserfgelu_avx512(args *abi.Args)
-
-//go:noescape
-func biasgelu_avx512(args *abi.Args)
-
-//go:noescape
 func clampedglu_avx512(args *abi.Args)
 
 //go:noescape
@@ -1390,7 +1375,10 @@ func decay_avx512(args *abi.Args)
 func delta_avx512_columntile2(args *abi.Args)
 
 //go:noescape
-func erfgeglu_avx512(args *abi.Args)
+func erfgelu_avx512(args *abi.Args)
+
+//go:noescape
+func gelu_avx512(args *abi.Args)
 
 //go:noescape
 func gate_avx512(args *abi.Args)
@@ -1399,13 +1387,13 @@ func gate_avx512(args *abi.Args)
 func gaterows_avx512(args *abi.Args)
 
 //go:noescape
-func geglu_avx512(args *abi.Args)
-
-//go:noescape
 func layernorm_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func merge_avx512_channeltile2(args *abi.Args)
+
+//go:noescape
+func mul_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func rmsnorm_avx512_columntile2(args *abi.Args)
@@ -1423,13 +1411,13 @@ func route_avx512(args *abi.Args)
 func scale_avx512_columntile2(args *abi.Args)
 
 //go:noescape
+func silu_avx512(args *abi.Args)
+
+//go:noescape
 func slice_avx512_columntile2(args *abi.Args)
 
 //go:noescape
 func softcap_avx512(args *abi.Args)
-
-//go:noescape
-func swiglu_avx512(args *abi.Args)
 
 //go:noescape
 func storekeys_avx512(args *abi.Args)

@@ -9,27 +9,26 @@ var native = []abi.Variant{
 	{Name: "addexpertbias_neon_columntile8", Kernel: "AddExpertBias", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "711ee6b5f3ccd726", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: addexpertbias_neon_columntile8},
 	{Name: "angles_neon", Kernel: "Angles", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "b569dcf53d45f57b", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: angles_neon},
 	{Name: "argmax_neon", Kernel: "Argmax", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "717456b86d7a6982", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: argmax_neon},
-	{Name: "biaserfgelu_neon", Kernel: "BiasErfGELU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "70801dd12481165e", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: biaserfgelu_neon},
-	{Name: "biasgelu_neon", Kernel: "BiasGELU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "7bf00b07e72327d1", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: biasgelu_neon},
 	{Name: "clampedglu_neon", Kernel: "ClampedGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "01f8542dfe0a6004", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: clampedglu_neon},
 	{Name: "combineexperts_neon_columntile8", Kernel: "CombineExperts", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "0d1e596ee8a58d15", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: combineexperts_neon_columntile8},
 	{Name: "convolve_neon_channeltile8", Kernel: "Convolve", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "34634ab50a533de7", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: convolve_neon_channeltile8},
 	{Name: "decay_neon", Kernel: "Decay", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "e76a8485f8224492", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: decay_neon},
 	{Name: "delta_neon_columntile8", Kernel: "Delta", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "089c619ecc2a18ac", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: delta_neon_columntile8},
-	{Name: "erfgeglu_neon", Kernel: "ErfGeGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "eb05f3913ad0808e", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: erfgeglu_neon},
+	{Name: "erfgelu_neon", Kernel: "ErfGELU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "1567ce0aa89f7f51", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: erfgelu_neon},
+	{Name: "gelu_neon", Kernel: "GELU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "237a86c6e7bc1893", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: gelu_neon},
 	{Name: "gate_neon", Kernel: "Gate", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "b896ba3393c28c1f", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: gate_neon},
 	{Name: "gaterows_neon", Kernel: "GateRows", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "5ced683a1ad8069c", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: gaterows_neon},
-	{Name: "geglu_neon", Kernel: "GeGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "6c3b7e8b5292194e", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: geglu_neon},
 	{Name: "layernorm_neon_columntile8", Kernel: "LayerNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "65ed67983b9584c7", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: layernorm_neon_columntile8},
 	{Name: "merge_neon_channeltile8", Kernel: "Merge", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "4639d74340f7c0ee", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: merge_neon_channeltile8},
+	{Name: "mul_neon_columntile8", Kernel: "Mul", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "e645889bfe14295d", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: mul_neon_columntile8},
 	{Name: "rmsnorm_neon_columntile8", Kernel: "RMSNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "e3c7334495f74a5e", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: rmsnorm_neon_columntile8},
 	{Name: "ropeadjacent_neon_channeltile8", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "6be006e01602777c", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_neon_channeltile8},
 	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "04ee1fde7099d80b", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: ropehalves_neon},
 	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "2089cbc4cfa4626b", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: route_neon},
 	{Name: "scale_neon_columntile8", Kernel: "Scale", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "c5892ecd23b98696", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_neon_columntile8},
+	{Name: "silu_neon", Kernel: "SiLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "16a66b447f83e34d", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: silu_neon},
 	{Name: "slice_neon_columntile8", Kernel: "Slice", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "157dff4898672128", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: slice_neon_columntile8},
 	{Name: "softcap_neon", Kernel: "SoftCap", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "432e9095d99200a1", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: softcap_neon},
-	{Name: "swiglu_neon", Kernel: "SwiGLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "7c2c1fa0e8f96d6b", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: swiglu_neon},
 	{Name: "storekeys_neon_channeltile8", Kernel: "StoreKeys", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "91e17e6aabc90f20", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storekeys_neon_channeltile8},
 	{Name: "storevalues_neon_channeltile8", Kernel: "StoreValues", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "4a8fdafc06cb8bce", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: storevalues_neon_channeltile8},
 	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "e2db219e9208caff", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_neon_32x1p2},
@@ -249,12 +248,6 @@ func angles_neon(args *abi.Args)
 func argmax_neon(args *abi.Args)
 
 //go:noescape
-func biaserfgelu_neon(args *abi.Args)
-
-//go:noescape
-func biasgelu_neon(args *abi.Args)
-
-//go:noescape
 func clampedglu_neon(args *abi.Args)
 
 //go:noescape
@@ -270,7 +263,10 @@ func decay_neon(args *abi.Args)
 func delta_neon_columntile8(args *abi.Args)
 
 //go:noescape
-func erfgeglu_neon(args *abi.Args)
+func erfgelu_neon(args *abi.Args)
+
+//go:noescape
+func gelu_neon(args *abi.Args)
 
 //go:noescape
 func gate_neon(args *abi.Args)
@@ -279,13 +275,13 @@ func gate_neon(args *abi.Args)
 func gaterows_neon(args *abi.Args)
 
 //go:noescape
-func geglu_neon(args *abi.Args)
-
-//go:noescape
 func layernorm_neon_columntile8(args *abi.Args)
 
 //go:noescape
 func merge_neon_channeltile8(args *abi.Args)
+
+//go:noescape
+func mul_neon_columntile8(args *abi.Args)
 
 //go:noescape
 func rmsnorm_neon_columntile8(args *abi.Args)
@@ -303,13 +299,13 @@ func route_neon(args *abi.Args)
 func scale_neon_columntile8(args *abi.Args)
 
 //go:noescape
+func silu_neon(args *abi.Args)
+
+//go:noescape
 func slice_neon_columntile8(args *abi.Args)
 
 //go:noescape
 func softcap_neon(args *abi.Args)
-
-//go:noescape
-func swiglu_neon(args *abi.Args)
 
 //go:noescape
 func storekeys_neon_channeltile8(args *abi.Args)

@@ -1,0 +1,88 @@
+#include <metal_stdlib>
+using namespace metal;
+
+// Only fma fuses. With fast math, adding and subtracting a constant would no longer round.
+#pragma STDC FP_CONTRACT OFF
+#pragma clang fp contract(off)
+
+struct Params {
+    uint rows_;
+    uint chunks_;
+    uint x_stride_;
+    uint y_stride_;
+};
+
+[[max_total_threads_per_threadgroup(128)]]
+kernel void adderfgelu_gpu(
+    const device uchar* x_ [[buffer(0)]],
+    device uchar* y_ [[buffer(1)]],
+    constant Params& params [[buffer(2)]],
+    uint3 workgroup [[threadgroup_position_in_grid]],
+    uint lane [[thread_index_in_threadgroup]])
+{
+    const uint v0 = params.rows_;
+    const uint v1 = params.chunks_;
+    const uint v3 = v1 * 32u;
+    const uint v4 = params.x_stride_;
+    const uint v5 = params.y_stride_;
+    const float v12 = 0.0f + 0.5307027f;
+    const uint v38 = v1 + 3u;
+    const uint v39 = v38 / 4u;
+    const uint v41 = v3 - 1u;
+    const uint row_43 = workgroup.x;
+    const uint v44 = row_43 * v5;
+    const uint v45 = v44 * 4u;
+    const uint v46 = row_43 * v4;
+    const uint v47 = v46 * 4u;
+    const uint column_49 = workgroup.y;
+    const uint v50 = column_49 * 128u;
+    const uint v51 = lane + v50;
+    const uint v52 = uint(min(int(v51), int(v41)));
+    const uint v53 = int(v51) < int(v3) ? 1u : 0u;
+    const uint v54 = v52 * 4u;
+    const uint v55 = v45 + v54;
+    const float v56 = v53 != 0u ? *(device float*)(y_ + int(v55)) : 0.0f;
+    const uint v57 = v47 + v54;
+    const float v58 = *(const device float*)(x_ + int(v57));
+    const float v59 = v56 + v58;
+    const uint v60 = as_type<uint>(v59);
+    const uint v61 = v60 & 0x7fffffffu;
+    const float v62 = as_type<float>(v61);
+    const float v63 = fma(v62, 0.2316419f, 1.0f);
+    const float v64 = precise::divide(1.0f, v63);
+    const float v65 = v12 * v64;
+    const float v66 = v65 + -0.72657603f;
+    const float v67 = v66 * v64;
+    const float v68 = v67 + 0.7107069f;
+    const float v69 = v68 * v64;
+    const float v70 = v69 + -0.14224836f;
+    const float v71 = v70 * v64;
+    const float v72 = v71 + 0.1274148f;
+    const float v73 = v72 * v64;
+    const float v74 = v59 * v59;
+    const float v75 = v74 < 80.0f ? v74 : 80.0f;
+    const float v76 = v75 * -0.5f;
+    const float v77 = v76 < -86.0f ? -86.0f : v76;
+    const float v78 = 88.0f < v77 ? 88.0f : v77;
+    const float v79 = fma(v78, 1.442695f, 1.2582912e+07f);
+    const float v80 = v79 - 1.2582912e+07f;
+    const float v81 = fma(v80, -0.69314575f, v78);
+    const float v82 = fma(v80, -1.4286068e-06f, v81);
+    const float v83 = fma(0.0001984127f, v82, 0.0013888889f);
+    const float v84 = fma(v83, v82, 0.008333334f);
+    const float v85 = fma(v84, v82, 0.041666668f);
+    const float v86 = fma(v85, v82, 0.16666667f);
+    const float v87 = fma(v86, v82, 0.5f);
+    const float v88 = fma(v87, v82, 1.0f);
+    const float v89 = fma(v88, v82, 1.0f);
+    const uint v90 = as_type<uint>(v79);
+    const uint v91 = v90 + 127u;
+    const uint v92 = v91 << 23u;
+    const float v93 = as_type<float>(v92);
+    const float v94 = v89 * v93;
+    const float v95 = v94 * v73;
+    const float v96 = 0.0f < v59 ? v59 : 0.0f;
+    const float v97 = v62 * v95;
+    const float v98 = v96 - v97;
+    if (v53 != 0u) *(device float*)(y_ + int(v55)) = v98;
+}

@@ -1,0 +1,73 @@
+#include <metal_stdlib>
+using namespace metal;
+
+// Only fma fuses. With fast math, adding and subtracting a constant would no longer round.
+#pragma STDC FP_CONTRACT OFF
+#pragma clang fp contract(off)
+
+struct Params {
+    uint rows_;
+    uint chunks_;
+    uint x_stride_;
+    uint y_stride_;
+};
+
+[[max_total_threads_per_threadgroup(128)]]
+kernel void gelumul_gpu(
+    const device uchar* x_ [[buffer(0)]],
+    device uchar* y_ [[buffer(1)]],
+    constant Params& params [[buffer(2)]],
+    uint3 workgroup [[threadgroup_position_in_grid]],
+    uint lane [[thread_index_in_threadgroup]])
+{
+    const uint v0 = params.rows_;
+    const uint v1 = params.chunks_;
+    const uint v3 = v1 * 32u;
+    const uint v4 = params.x_stride_;
+    const uint v5 = params.y_stride_;
+    const uint v31 = v1 + 3u;
+    const uint v32 = v31 / 4u;
+    const uint v34 = v3 - 1u;
+    const uint row_36 = workgroup.x;
+    const uint v37 = row_36 * v5;
+    const uint v38 = v37 * 4u;
+    const uint v39 = row_36 * v4;
+    const uint v40 = v39 * 4u;
+    const uint column_42 = workgroup.y;
+    const uint v43 = column_42 * 128u;
+    const uint v44 = lane + v43;
+    const uint v45 = uint(min(int(v44), int(v34)));
+    const uint v46 = int(v44) < int(v3) ? 1u : 0u;
+    const uint v47 = v45 * 4u;
+    const uint v48 = v38 + v47;
+    const float v49 = v46 != 0u ? *(device float*)(y_ + int(v48)) : 0.0f;
+    const uint v50 = v40 + v47;
+    const float v51 = *(const device float*)(x_ + int(v50));
+    const float v52 = v49 * v49;
+    const float v53 = fma(v52, 0.071354814f, 1.5957692f);
+    const float v54 = v53 * v49;
+    const float v55 = v54 * -1.0f;
+    const float v56 = v55 < 40.0f ? v55 : 40.0f;
+    const float v57 = v56 < -86.0f ? -86.0f : v56;
+    const float v58 = 88.0f < v57 ? 88.0f : v57;
+    const float v59 = fma(v58, 1.442695f, 1.2582912e+07f);
+    const float v60 = v59 - 1.2582912e+07f;
+    const float v61 = fma(v60, -0.69314575f, v58);
+    const float v62 = fma(v60, -1.4286068e-06f, v61);
+    const float v63 = fma(0.0001984127f, v62, 0.0013888889f);
+    const float v64 = fma(v63, v62, 0.008333334f);
+    const float v65 = fma(v64, v62, 0.041666668f);
+    const float v66 = fma(v65, v62, 0.16666667f);
+    const float v67 = fma(v66, v62, 0.5f);
+    const float v68 = fma(v67, v62, 1.0f);
+    const float v69 = fma(v68, v62, 1.0f);
+    const uint v70 = as_type<uint>(v59);
+    const uint v71 = v70 + 127u;
+    const uint v72 = v71 << 23u;
+    const float v73 = as_type<float>(v72);
+    const float v74 = v69 * v73;
+    const float v75 = v74 + 1.0f;
+    const float v76 = precise::divide(v49, v75);
+    const float v77 = v76 * v51;
+    if (v46 != 0u) *(device float*)(y_ + int(v48)) = v77;
+}
