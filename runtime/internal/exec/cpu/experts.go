@@ -113,7 +113,7 @@ func (m *mixture) quantize(w *worker, from, to int) {
 		for token, pair := range g.pairs {
 			row := at(m.x.data, int(pair)/used*m.x.stride+int(pair)%used*columns%m.x.Width) // x has one slot or all
 			for i := range m.operands {
-				g.operands[i].fillFrom(w, token, row, 0, g.operands[i].blocks)
+				g.operands[i].fillFrom(w, token, token+1, row, 0, g.operands[i].blocks)
 			}
 		}
 	}

@@ -97,8 +97,8 @@ func (f *feed) done(w *worker, p part, from, to int) {
 	}
 	for _, o := range f.operands {
 		size := o.x.Width / o.blocks
-		for token := p.from; token < p.to; token++ {
-			o.fillFrom(w, token, at(o.x.data, token*o.x.stride+from), from/size, (to-from)/size)
+		for token := p.from; token < p.to; {
+			token += o.fillFrom(w, token, p.to, at(o.x.data, token*o.x.stride+from), from/size, (to-from)/size)
 		}
 	}
 }
@@ -115,16 +115,23 @@ func (f *feed) fill(w *worker, tokens int) {
 
 func (o *operand) plan(tokens int) { o.tokens, o.cover = tokens, o.family.cover(tokens) }
 
-func (o *operand) fill(w *worker, token int) { o.fillFrom(w, token, o.x.row(token), 0, o.blocks) }
+func (o *operand) fill(w *worker, token int) {
+	o.fillFrom(w, token, token+1, o.x.row(token), 0, o.blocks)
+}
 
-// fillFrom quantizes some blocks of a token. The last token also fills the padding, where stale bytes could read as slow subnormals.
-func (o *operand) fillFrom(w *worker, token int, values unsafe.Pointer, block, blocks int) {
-	t, first := o.cover.tileOf(token)
-	copies := 1
-	if token == o.tokens-1 {
-		copies = o.cover.padded - token
+// fillFrom quantizes some blocks of as many of the tokens [from, to) as one call can take, and returns how many. The batch's last
+// token also fills the padding, where stale bytes could read as slow subnormals.
+func (o *operand) fillFrom(w *worker, from, to int, values unsafe.Pointer, block, blocks int) int {
+	t, first := o.cover.tileOf(from)
+	args := kernelsgen.Quantize[ptr]{
+		X: values, Panel: at(o.panels, (first*o.blocks+block*t.size+from-first)*o.record), Blocks: blocks, PanelTokens: t.size,
 	}
-	w.call(o.quantize.Selected, kernelsgen.Quantize[ptr]{
-		X: values, Panel: at(o.panels, (first*o.blocks+block*t.size+token-first)*o.record), Tokens: copies, Blocks: blocks, PanelTokens: t.size,
-	}.Call())
+	if from == o.tokens-1 {
+		args.Tokens = o.cover.padded - from
+		w.call(o.quantize.Selected, args.Call())
+		return 1
+	}
+	args.Tokens, args.Stride = min(to, first+t.size, o.tokens-1)-from, o.x.stride
+	w.call(o.quantize.Selected, args.Call())
+	return args.Tokens
 }
