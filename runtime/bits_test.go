@@ -185,6 +185,19 @@ func TestSameBitsUnderEveryCandidate(t *testing.T) {
 	}
 }
 
+// A kernel in an epilogue takes a small share of its matmul's time, so a race must time it alone.
+func TestAFusedKernelIsRepeatedWithoutItsMatMul(t *testing.T) {
+	shape := synth.Tiny("llama")
+	m := openModel(t, writeModel(t, shape, "Q8_0"), runtime.Options{})
+	allLogits(t, m, randomTokens(1, 5), 5)
+	p := m.Tuning()
+	silu := p.Tunables()[slices.IndexFunc(p.Tunables(), func(c *dispatch.Tunable) bool { return c.Kernel == "SiLU" })]
+	cost, err := p.Repeat(silu, p.Dispatches(silu))
+	if err != nil || cost.Calls != shape.Layers || cost.MACs != 0 {
+		t.Errorf("got %+v and %v, want a call for each layer and no products", cost, err)
+	}
+}
+
 // The sequences grow by turns, so their pages interleave. A cut one gives pages to the others, and reads wrong
 // tokens before it is cut, so that stale keys lie beyond its end.
 func TestSameBitsInSharedBatchesAndAfterTruncation(t *testing.T) {
