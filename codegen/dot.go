@@ -180,14 +180,15 @@ func (c contractor) products(r *ir.Rewriter, a, x []ir.Value, sum ir.Value) ir.V
 		of     func(word ir.Value) ir.Value
 		weight int32
 	}
+	other := max(span(x).Max, -span(x).Min, 1)
 	digits, largest := []digit{{of: func(w ir.Value) ir.Value { return w }, weight: 1}}, max(span(a).Max, -span(a).Min, 1)
-	if 2*largest*maxByte > math.MaxInt16 {
+	if 2*largest*other > math.MaxInt16 {
 		digits, largest = []digit{
 			{of: func(w ir.Value) ir.Value { return w.And(0x0f0f0f0f) }, weight: 1},
 			{of: func(w ir.Value) ir.Value { return w.Shr(4).And(0x0f0f0f0f) }, weight: 16},
 		}, 15
 	}
-	fit := int(math.MaxInt16 / (2 * largest * maxByte))
+	fit := int(math.MaxInt16 / (2 * largest * other))
 	// One digit follows the other, so that a tile holds the 16-bit sums of just one and loads its words twice. Words
 	// that were computed would have to be kept instead, so a tile with room for both sums takes them together.
 	const roomy = 4

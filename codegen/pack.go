@@ -8,11 +8,13 @@ import (
 
 // pack removes [ir.OpPack]. Where its four bytes are computed alike from four adjacent bytes of memory, it computes
 // them together from one word.
-func pack(*ir.Kernel, Schedule, Target) ir.Rule {
-	return func(r *ir.Rewriter, n *ir.Node) bool {
+func pack(k *ir.Kernel, _ Schedule, _ Target) ir.Rule {
+	changing := changingAround(k.Body, map[*ir.Node]footprint{})
+	return func(old *ir.Rewriter, n *ir.Node) bool {
 		if n.Op != ir.OpPack {
 			return false
 		}
+		r := packer{old, changing[n]}
 		var bytes quad
 		for i, v := range r.Images(n.Args) {
 			bytes[i] = v.Node
@@ -20,6 +22,23 @@ func pack(*ir.Kernel, Schedule, Target) ir.Rule {
 		r.Bind(n, bytes.word(r))
 		return true
 	}
+}
+
+// A packer knows what memory may change between a byte's load and the word's.
+type packer struct {
+	*ir.Rewriter
+	changing footprint
+}
+
+// changingAround notes, for each pack, what the body that it is in does to memory.
+func changingAround(body []*ir.Node, notes map[*ir.Node]footprint) map[*ir.Node]footprint {
+	all := footprintOf(&ir.Node{Op: ir.OpLoop, Loop: &ir.Loop{Body: body}})
+	for _, n := range body {
+		if notes[n] = all; n.Op == ir.OpLoop {
+			changingAround(n.Loop.Body, notes)
+		}
+	}
+	return notes
 }
 
 // quad is four integers of which only the low bytes matter.
@@ -39,7 +58,7 @@ func (q quad) constant() (int, bool) {
 
 func everyByte(c int) int { return c & 0xff * 0x01010101 }
 
-func (q quad) word(r *ir.Rewriter) ir.Value {
+func (q quad) word(r packer) ir.Value {
 	if q.all(func(n *ir.Node) bool { return n.Op == q[0].Op }) {
 		if word, ok := q.together(r); ok {
 			return word
@@ -53,7 +72,7 @@ func (q quad) word(r *ir.Rewriter) ir.Value {
 }
 
 // together computes the word with the op that the four have in common.
-func (q quad) together(r *ir.Rewriter) (ir.Value, bool) {
+func (q quad) together(r packer) (ir.Value, bool) {
 	switch op := q[0].Op; op {
 	case ir.OpLoad:
 		if q.adjacent(r) {
@@ -81,10 +100,10 @@ func (q quad) together(r *ir.Rewriter) (ir.Value, bool) {
 	return ir.Value{}, false
 }
 
-// adjacent reports whether four loads read consecutive bytes of an input.
-func (q quad) adjacent(r *ir.Rewriter) bool {
+// adjacent reports whether four loads read consecutive bytes that stay as they are.
+func (q quad) adjacent(r packer) bool {
 	for i, n := range q {
-		if n.Buffer != q[0].Buffer || n.Buffer.Access != ir.Input || n.Elem.Size() != 1 || n.Args[0] != r.Value(q[0].Args[0]).Add(i).Node {
+		if n.Buffer != q[0].Buffer || slices.Contains(r.changing, access{n.Buffer, true}) || n.Elem.Size() != 1 || n.Args[0] != r.Value(q[0].Args[0]).Add(i).Node {
 			return false
 		}
 	}

@@ -109,6 +109,8 @@ func (j Job) committed(isa emit.ISA) bool {
 		return false
 	case isa.Name == emit.Portable:
 		return j.Size == 0 && j.Kernel.Name != "Unpack"
+	case isa.OnlyDot && j.Size > 0 && j.Class == abi.One: // attention for so few queries waits for memory
+		return false
 	case j.Class == abi.Few && j.Size > 2: // arm64's code is long, and wide registers make padding cheap
 		return isa.Arch == "amd64" && (j.Size == 4 || isa.Registers == 16)
 	}

@@ -49,7 +49,7 @@ func (j Job) forms(isa emit.ISA) []*form {
 	forms, _ := knownForms.LoadOrStore(formsKey{j, isa.Name}, sync.OnceValue(func() []*form {
 		k := j.Kernel
 		switch f := k.Weights; {
-		case isa.OnlyDot && (k.Name != "MatMul" || f.Float != 0):
+		case isa.OnlyDot && !multipliesBytes(k):
 			return nil
 		case isa.HasMatrix():
 			return j.matrixForms(isa)
@@ -59,6 +59,10 @@ func (j Job) forms(isa emit.ISA) []*form {
 		return []*form{j.form(k, isa)}
 	}))
 	return forms.(func() []*form)()
+}
+
+func multipliesBytes(k *kernels.Kernel) bool {
+	return k.Name == "MatMul" && k.Weights.Float == 0 || tileOf(k).tall == "query" && k.Codec == kernels.Q8
 }
 
 // stages reports whether there is anything to gain by unpacking a format's weights ahead of their products.

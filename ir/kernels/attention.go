@@ -44,13 +44,23 @@ func Attend(c Codec) *Kernel {
 		s.start, s.scale, s.window = b.Size("start"), b.Scalar("scale"), b.Size("window")
 		s.q = func(query, c ir.Value) ir.Value { return q.At(query, c) }
 		s.length = func(query ir.Value) ir.Value { return lengths.At(query) }
-		s.score(b)
+		if c == Q8 {
+			s.score(b, s.keyBytes(b))
+		} else {
+			s.score(b, s.keyFloats(b))
+		}
 	})
 }
 
 // AttendValues completes the partial results with the sum of the segment's values under the weights that [Attend] wrote.
 func AttendValues(c Codec) *Kernel {
-	return forCodec("AttendValues", c, func(b *ir.Builder) { oneSegment(b, c, "values", b.Input).valueProduct(b) })
+	return forCodec("AttendValues", c, func(b *ir.Builder) {
+		if s := oneSegment(b, c, "values", b.Input); c == Q8 {
+			s.weigh(b, s.valueBytes(b))
+		} else {
+			s.weigh(b, s.valueFloats(b))
+		}
+	})
 }
 
 func oneSegment(b *ir.Builder, c Codec, side string, weights func(name string) ir.Memory) segment {
@@ -97,6 +107,7 @@ func ParseHeads(name string) (h Heads, ok bool) {
 const SpanWords = 3
 
 // AttendBatch is [Attend] and [AttendValues] for every span, KV head and segment, for a device that wants them all in one call.
+// It multiplies in floats whatever the codec.
 //
 // A token sees the window that ends at its position. partial is for the tokens from first_token on, and a span's segments
 // count from the first that it sees. The pools are those of the KV heads from first_head on. A segment outside a token's
@@ -146,8 +157,8 @@ func attendBatch(b *ir.Builder, h Heads) {
 				s.result = func(query ir.Value) ir.Value {
 					return segment.Mul(tokens).Sub(firstToken).Mul(queryHeads).Add(row(query))
 				}
-				s.score(b)
-				s.valueProduct(b)
+				s.score(b, s.keyFloats(b))
+				s.weigh(b, s.valueFloats(b))
 			})
 		})
 	})
@@ -165,26 +176,34 @@ type segment struct {
 	page           func(i ir.Value) ir.Value
 }
 
-// dot adds up a key's products in the order of its channels.
-func (s segment) dot(b *ir.Builder, page, offset, query ir.Value) ir.Value {
+// The two products: of a query with the key at an offset in a page, and of its weights with one channel of the values.
+type (
+	keyProduct   func(page, offset, query ir.Value) ir.Value
+	valueProduct func(c, query ir.Value) ir.Value
+)
+
+// keyFloats adds up a key's products in the order of its channels.
+func (s segment) keyFloats(b *ir.Builder) keyProduct {
 	halves := 1 // only where they differ do they need a loop
 	if s.keys.codec == Q4 {
 		halves = 2
 	}
-	return b.Accumulate("part", s.keys.chunks, b.Float(0), func(chunk, sum ir.Value) ir.Value {
-		return b.Accumulate("half", halves, sum, func(half, sum ir.Value) ir.Value {
-			return b.Accumulate("depth", Chunk/halves, sum, func(i, sum ir.Value) ir.Value {
-				return s.keys.block(s.page(page), offset, chunk).get(half, i).FMA(s.q(query, chunk.Mul(Chunk).Add(half.Mul(Chunk/2)).Add(i)), sum)
+	return func(page, offset, query ir.Value) ir.Value {
+		return b.Accumulate("part", s.keys.chunks, b.Float(0), func(chunk, sum ir.Value) ir.Value {
+			return b.Accumulate("half", halves, sum, func(half, sum ir.Value) ir.Value {
+				return b.Accumulate("depth", Chunk/halves, sum, func(i, sum ir.Value) ir.Value {
+					return s.keys.block(s.page(page), offset, chunk).get(half, i).FMA(s.q(query, chunk.Mul(Chunk).Add(half.Mul(Chunk/2)).Add(i)), sum)
+				})
 			})
 		})
-	})
+	}
 }
 
-func (s segment) score(b *ir.Builder) {
+func (s segment) score(b *ir.Builder, product keyProduct) {
 	b.For("page", s.pages, func(page ir.Value) {
 		b.For("key", Page, func(offset ir.Value) {
 			b.For("query", s.queries, func(query ir.Value) {
-				dot := s.dot(b, page, offset, query)
+				dot := product(page, offset, query)
 				key := page.Mul(Page).Add(offset)
 				position, masked := s.start.Add(key), b.Float(lowest)
 				score := position.Add(s.window).IfLess(s.length(query), masked, dot.Mul(s.scale))
@@ -204,21 +223,25 @@ func (s segment) score(b *ir.Builder) {
 	})
 }
 
-func (s segment) valueProduct(b *ir.Builder) {
-	b.For("channel", s.values.chunks.Mul(Chunk), func(c ir.Value) {
+// valueFloats adds up a channel's products in the order of their positions.
+func (s segment) valueFloats(b *ir.Builder) valueProduct {
+	return func(c, query ir.Value) ir.Value {
 		half, i := b.Int(0), c.Rem(Chunk)
 		if s.values.codec == Q4 {
 			half, i = c.Div(Chunk/2).Rem(2), c.Rem(Chunk/2)
 		}
-		b.For("query", s.queries, func(query ir.Value) {
-			sum := b.Accumulate("past", s.pages, b.Float(0), func(page, sum ir.Value) ir.Value {
-				return b.Accumulate("offset", Page, sum, func(offset, sum ir.Value) ir.Value {
-					v := s.values.block(s.page(page), offset, c.Div(Chunk)).get(half, i)
-					return v.FMA(s.scores.At(query, page.Mul(Page).Add(offset)), sum)
-				})
+		return b.Accumulate("past", s.pages, b.Float(0), func(page, sum ir.Value) ir.Value {
+			return b.Accumulate("offset", Page, sum, func(offset, sum ir.Value) ir.Value {
+				v := s.values.block(s.page(page), offset, c.Div(Chunk)).get(half, i)
+				return v.FMA(s.scores.At(query, page.Mul(Page).Add(offset)), sum)
 			})
-			s.partial.Set(sum, s.result(query), c)
 		})
+	}
+}
+
+func (s segment) weigh(b *ir.Builder, product valueProduct) {
+	b.For("channel", s.values.chunks.Mul(Chunk), func(c ir.Value) {
+		b.For("query", s.queries, func(query ir.Value) { s.partial.Set(product(c, query), s.result(query), c) })
 	})
 }
 

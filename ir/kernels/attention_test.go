@@ -37,7 +37,11 @@ func storeAs(t *testing.T, s *irtest.Source, dim int, keys, values []float64, ke
 	}
 	c.Keys = irtest.Run(t, irtest.IR(t, kernels.StoreKeys(keyCodec)), c.Store(c.Keys, keys, slots, s.Stride(dim))).Bytes("pool")
 	c.Values = irtest.Run(t, irtest.IR(t, kernels.StoreValues(valueCodec)), c.Store(c.Values, values, slots, s.Stride(dim))).Bytes("pool")
-	return sequence{cached(keys, keyCodec, inHalf), cached(values, valueCodec, func(d float64) float64 { return d }), c, pages, kernels.NoWindow, kernels.NoSink}
+	valueBlock := kernels.Chunk
+	if valueCodec == kernels.Q8 {
+		valueBlock = dim
+	}
+	return sequence{cached(keys, keyCodec, kernels.Chunk, inHalf), cached(values, valueCodec, valueBlock, func(d float64) float64 { return d }), c, pages, kernels.NoWindow, kernels.NoSink}
 }
 
 func inHalf(v float64) float64 {
@@ -45,9 +49,9 @@ func inHalf(v float64) float64 {
 }
 
 // cached is what a codec keeps of some values, by GGUF's rules.
-func cached(values []float64, c kernels.Codec, scale func(float64) float64) (kept []float64) {
-	for block := range slices.Chunk(values, kernels.Chunk) {
-		largest := slices.MaxFunc(block, func(a, b float64) int { return cmp.Compare(math.Abs(a), math.Abs(b)) })
+func cached(values []float64, c kernels.Codec, size int, scale func(float64) float64) (kept []float64) {
+	for block := range slices.Chunk(values, size) {
+		largest := greatest(block)
 		for _, v := range block {
 			switch c {
 			case kernels.F16:
@@ -58,6 +62,21 @@ func cached(values []float64, c kernels.Codec, scale func(float64) float64) (kep
 				v = min(math.Round(v*-8/largest), 7) * scale(largest/-8)
 			}
 			kept = append(kept, v)
+		}
+	}
+	return kept
+}
+
+func greatest(values []float64) float64 {
+	return slices.MaxFunc(values, func(a, b float64) int { return cmp.Compare(math.Abs(a), math.Abs(b)) })
+}
+
+// rounded makes each chunk of the values multiples of its greatest magnitude over top.
+func rounded(values []float64, top float64) (kept []float64) {
+	for chunk := range slices.Chunk(values, kernels.Chunk) {
+		step := math.Abs(greatest(chunk)) / top
+		for _, v := range chunk {
+			kept = append(kept, math.Round(v/step)*step)
 		}
 	}
 	return kept
@@ -87,6 +106,9 @@ func (seq sequence) attend(t *testing.T, q []float64, lengths []int, scale float
 // plain is softmax(scale × K q) V over the first positions.
 func (seq sequence) plain(q []float64, length int, scale float64) []float64 {
 	scores, out, mass := make([]float64, length), make([]float64, len(q)), 0.
+	if seq.cache.KeyCodec == kernels.Q8 {
+		q = rounded(q, 63)
+	}
 	for position := range scores {
 		for c, v := range q {
 			scores[position] += scale * v * seq.keys[position*len(q)+c]
@@ -100,9 +122,17 @@ func (seq sequence) plain(q []float64, length int, scale float64) []float64 {
 	for _, score := range scores {
 		mass += math.Exp(score - peak)
 	}
+	weights, sizes := make([]float64, length), make([]float64, length)
 	for position, score := range scores {
+		sizes[position] = math.Abs(greatest(seq.values[position*len(q):][:len(q)]))
+		weights[position] = math.Exp(score-peak) * sizes[position]
+	}
+	if seq.cache.ValueCodec == kernels.Q8 {
+		weights = rounded(weights, 127)
+	}
+	for position, weight := range weights {
 		for c := range out {
-			out[c] += math.Exp(score-peak) / mass * seq.values[position*len(q)+c]
+			out[c] += weight / sizes[position] / mass * seq.values[position*len(q)+c]
 		}
 	}
 	return out
@@ -172,12 +202,14 @@ func TestAttentionOfAQueryIgnoresItsBatchAndItsPages(t *testing.T) {
 	s, lengths := irtest.NewSource(1), []int{1, kernels.Page + 2, kernels.Segment, kernels.Segment + 40}
 	size := slices.Max(lengths) * dim
 	keys, values, q := s.Normal(size, 1), s.Normal(size, 1), s.Normal(len(lengths)*dim, 1)
-	var alone []float64
-	for i, n := range lengths {
-		alone = append(alone, store(t, s, dim, keys[:n*dim], values[:n*dim]).attend(t, q[i*dim:][:dim], []int{n}, 0.5)...)
+	for _, c := range kernels.Codecs() {
+		var alone []float64
+		for i, n := range lengths {
+			alone = append(alone, storeAs(t, s, dim, keys[:n*dim], values[:n*dim], c, c).attend(t, q[i*dim:][:dim], []int{n}, 0.5)...)
+		}
+		together := storeAs(t, s, dim, keys, values, c, c).attend(t, q, lengths, 0.5)
+		checkRows(t, together, dim, dim, func(query, c int) (_, _ float64) { return alone[query*dim+c], 0 })
 	}
-	together := store(t, s, dim, keys, values).attend(t, q, lengths, 0.5)
-	checkRows(t, together, dim, dim, func(query, c int) (_, _ float64) { return alone[query*dim+c], 0 })
 }
 
 func TestAMaskedPositionCannotSpoilAQuery(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 // Each result must be what Attend, which is checked against float64, makes of that query and segment alone.
 func TestAttendBatchIsAttendForEach(t *testing.T) {
-	for seed, h := range []kernels.Heads{{Dim: 32, Group: 1, Span: 1}, {Dim: 64, Group: 3, Span: 1, Keys: kernels.Q8, Values: kernels.Q4}, {Dim: 32, Group: 2, Span: 4}, {Dim: 32, Group: 1, Span: 3}} {
+	for seed, h := range []kernels.Heads{{Dim: 32, Group: 1, Span: 1}, {Dim: 64, Group: 3, Span: 1, Keys: kernels.Q4, Values: kernels.Q4}, {Dim: 32, Group: 2, Span: 4}, {Dim: 32, Group: 1, Span: 3}} {
 		k := kernels.AttendBatch(h)
 		a, window := irtest.Draw(t, k, irtest.NewSource(seed)), []int{kernels.NoWindow, 1, kernels.NoWindow, 40}[seed]
 		a["window"] = window

@@ -14,11 +14,11 @@ import (
 //	keys    [page][chunk] of [channel][offset]     lanes run over positions
 //	values  [chunk][page] of [offset][channel]     lanes run over channels
 //
-// So neither of attention's products needs a sum across lanes.
+// So neither of attention's products needs a sum across lanes. In Q8 each lane has a word, with four terms of its sum.
 
 // Codec is how a pool keeps its numbers. The quantized ones round as GGUF's formats of their names do, and a tile ends
 // with a scale for each of its positions: an f16 for keys, and for values an f32, which a CPU can give to all lanes as it
-// loads it.
+// loads it. Q8's values have one scale for a whole head, which every tile repeats, so that it can join the position's weight.
 type Codec int
 
 // The codecs.
@@ -137,10 +137,29 @@ func (k block) at(i ir.Value, n, size int) ir.Value {
 	return i.Mul(Page).Add(k.offset).Mul(size).Add(k.tile)
 }
 
+// codeAt is the place of a Q8 block's code i.
+func (k block) codeAt(i ir.Value) ir.Value {
+	lane, term := k.offset, i
+	if k.values {
+		lane, term = i, k.offset
+	}
+	return term.Div(4).Mul(Chunk).Add(lane).Mul(4).Add(term.Rem(4)).Add(k.tile)
+}
+
+// code is a Q8 block's. A value's is never -128, which a weight's seven bits count on.
+func (k block) code(i ir.Value) ir.Value {
+	if k.values {
+		return k.LoadIn(ir.I8, k.codeAt(i), ir.Range{Min: -127, Max: 127})
+	}
+	return k.Load(ir.I8, k.codeAt(i))
+}
+
 func (k block) scaleAt() (ir.Elem, ir.Value) {
 	e := scaleElem(k.values)
 	return e, k.offset.Mul(e.Size()).Add(Page * k.codec.codeBytes()).Add(k.tile)
 }
+
+func (k block) scale() ir.Value { return k.Load(k.scaleAt()) }
 
 func (k block) setScale(d ir.Value) {
 	e, at := k.scaleAt()
@@ -154,23 +173,28 @@ func (k block) get(half, i ir.Value) ir.Value {
 	case F16:
 		return k.Load(ir.F16, k.at(c, Chunk, 2))
 	case Q8:
-		return k.Load(ir.I8, k.at(c, Chunk, 1)).Float().Mul(k.Load(k.scaleAt()))
+		return k.code(c).Float().Mul(k.scale())
 	}
-	d, code := k.Load(k.scaleAt()), k.Load(ir.U8, k.at(i, Chunk/2, 1)).And(half.Mul(0xf0-0x0f).Add(0x0f))
+	d, code := k.scale(), k.Load(ir.U8, k.at(i, Chunk/2, 1)).And(half.Mul(0xf0-0x0f).Add(0x0f))
 	return code.Float().FMA(half.Float().FMA(1./16-1, 1), -8).Mul(d)
 }
 
-// set fills the block.
-func (k block) set(x func(i ir.Value) ir.Value) {
+// set fills the block with one chunk of a head.
+func (k block) set(head func(c ir.Value) ir.Value, chunk ir.Value) {
 	const tiny = 1e-20 // keeps the reciprocal finite for a block of zeros
+	x := func(i ir.Value) ir.Value { return head(chunk.Mul(Chunk).Add(i)) }
 	b := k.b
 	switch k.codec {
 	case F16:
 		b.For("channel", Chunk, func(i ir.Value) { k.Store(ir.F16, k.at(i, Chunk, 2), x(i)) })
 	case Q8:
-		largest := rowMax(b, 1, tiny, func(i ir.Value) ir.Value { return x(i).Abs() })
+		scaled, chunks := x, b.Int(1)
+		if k.values {
+			scaled, chunks = head, k.chunks
+		}
+		largest := rowMax(b, chunks, tiny, func(i ir.Value) ir.Value { return scaled(i).Abs() })
 		k.setScale(largest.Mul(1. / 127))
-		b.For("channel", Chunk, func(i ir.Value) { k.Store(ir.I8, k.at(i, Chunk, 1), x(i).Mul(b.Float(127).Div(largest)).Round()) })
+		b.For("channel", Chunk, func(i ir.Value) { k.Store(ir.I8, k.codeAt(i), x(i).Mul(b.Float(127).Div(largest)).Round()) })
 	case Q4: // the value of greatest magnitude gets the code of -8
 		high, low := rowMax(b, 1, tiny, x), rowMax(b, 1, tiny, func(i ir.Value) ir.Value { return x(i).Mul(-1) })
 		d := high.IfLess(low, low, high.Mul(-1)).Mul(1. / 8)
@@ -217,7 +241,7 @@ type store struct {
 func newStore(b *ir.Builder, c Codec, values bool) store {
 	s := store{tokens: b.Size("tokens"), heads: b.Size("heads"), firstHead: b.Size("first_head")}
 	chunks, pages := b.Size("chunks"), b.Size("pool_pages")
-	s.shape = []any{apart(b, s.tokens, "stride"), s.firstHead.Add(s.heads), chunks, Chunk}
+	s.shape = []any{apart(b, s.tokens, "stride"), s.firstHead.Add(s.heads), chunks.Mul(Chunk)}
 	s.x, s.slots = b.Input("x").Tensor(ir.F32, s.shape...), b.Input("slots").Tensor(ir.I32, s.tokens).Below(pages.Mul(Page))
 	s.pool = newPool(b, b.Output("pool"), c, values, s.heads, chunks, pages)
 	return s
@@ -227,11 +251,12 @@ func newStore(b *ir.Builder, c Codec, values bool) store {
 func (s store) write(kept func(x ir.Value, index []any) ir.Value) {
 	s.b.For("token", s.tokens, func(token ir.Value) {
 		eachBlock(s.b, "head", s.heads, s.chunks, func(head, chunk ir.Value) {
-			slot := s.slots.At(token)
-			s.of(head).block(slot.Div(Page), slot.Rem(Page), chunk).set(func(i ir.Value) ir.Value {
-				index := []any{token, s.firstHead.Add(head), chunk, i}
+			at := func(i ir.Value) ir.Value {
+				index := []any{token, s.firstHead.Add(head), i}
 				return kept(s.x.At(index...), index)
-			})
+			}
+			slot := s.slots.At(token)
+			s.of(head).block(slot.Div(Page), slot.Rem(Page), chunk).set(at, chunk)
 		})
 	})
 }

@@ -60,6 +60,18 @@ func eachChannel(b *ir.Builder, tokens, heads, channels ir.Value, body func(toke
 	})
 }
 
+// Rotate multiplies each chunk of x by a square matrix.
+var Rotate = register("Rotate", "", func(b *ir.Builder) {
+	rows, chunks := b.Size("rows"), b.Size("chunks")
+	x, matrix := b.Input("x").Tensor(ir.F32, rows, chunks, Chunk), b.Input("matrix").Tensor(ir.F32, Chunk, Chunk)
+	out := b.Output("out").Tensor(ir.F32, rows, chunks, Chunk)
+	eachBlock(b, "row", rows, chunks, func(row, chunk ir.Value) {
+		b.For("column", Chunk, func(c ir.Value) {
+			out.Set(b.OrderedDot("depth", Chunk, func(i ir.Value) (_, _ ir.Value) { return matrix.At(i, c), x.At(row, chunk, i) }), row, chunk, c)
+		})
+	})
+})
+
 // turn is what becomes of channel c, from its own value and its partner's.
 func turn(angles ir.Tensor, token, c, own, partner ir.Value) ir.Value {
 	return own.FMA(angles.At(token, cosines, c), partner.Mul(angles.At(token, sines, c)))

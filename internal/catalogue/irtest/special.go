@@ -112,7 +112,11 @@ func (s *Source) Pool(c kernels.Codec, values bool, dim, pages int) (data []byte
 	}
 	for range pages * dim / kernels.Chunk {
 		for range c.TileBytes(false) - 2*kernels.Page {
-			data = append(data, byte(s.Uint32()))
+			code := byte(s.Uint32())
+			if c == kernels.Q8 && code == 0x80 { // which nothing stores
+				code++
+			}
+			data = append(data, code)
 		}
 		for _, d := range s.Normal(kernels.Page, map[kernels.Codec]float64{kernels.Q8: 1. / 64, kernels.Q4: 1. / 4}[c]) {
 			if values {

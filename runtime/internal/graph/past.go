@@ -1,6 +1,9 @@
 package graph
 
 import (
+	"math"
+	"math/bits"
+
 	"github.com/crown/crown/ir/kernels"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
@@ -65,11 +68,39 @@ func (g *Graph) Caches() (all []*Cache) {
 	return all
 }
 
-// SetCodecs says how every cache is kept.
+// SetCodecs says how every cache is kept. It is called once.
+//
+// A few of a key's channels are far larger than the rest, and would leave those few codes. So keys that are to be quantized are
+// first rotated, which evens them out, and so are the queries, which leaves each product as it was.
 func (g *Graph) SetCodecs(keys, values kernels.Codec) {
 	for _, c := range g.Caches() {
 		c.Keys, c.Values = keys, values
 	}
+	if keys == kernels.F16 {
+		return
+	}
+	ops, matrix := g.Ops, hadamard()
+	g.Ops = nil
+	for _, op := range ops {
+		if op.Kind == Store || op.Kind == Attend {
+			shape := g.Shapes[op.In[0]]
+			rotated := g.add(rowwise(kernels.Rotate, op.In[:1], matrix, func(rows int) kernelsgen.Rotate[Operand] {
+				return kernelsgen.Rotate[Operand]{X: In0, Matrix: Vector, Out: Out0, Rows: rows, Chunks: chunks(shape.Width)}
+			}), shape)
+			op.In = append([]Tensor{rotated}, op.In[1:]...)
+		}
+		g.Ops = append(g.Ops, op)
+	}
+}
+
+// hadamard returns Sylvester's orthogonal matrix of a chunk's size.
+func hadamard() []float32 {
+	const n = kernels.Chunk
+	matrix := make([]float32, n*n)
+	for i := range matrix {
+		matrix[i] = float32(1-bits.OnesCount(uint(i/n&(i%n)))%2*2) / float32(math.Sqrt(n))
+	}
+	return matrix
 }
 
 // Attention is one layer's.
