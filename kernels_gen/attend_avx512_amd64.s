@@ -1935,157 +1935,299 @@ softmax5_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x1p2: key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_avx512_16x1p2: key: lanes(16); lane: lanes(16); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
+	MOVQ         32(DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z2
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z4
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         80(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         $+0, DX
+	MOVQ         312(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   320(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VPANDD      Z1, Z10, Z12
+	VPANDD      Z1, Z11, Z13
+	VPMAXSD     Z2, Z12, Z12
+	VPMAXSD     Z2, Z13, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0x4e, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VDIVPS      Z12, Z3, Z13
+	VMULPS      Z4, Z12, Z12
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X12, 32(R10)
+	VMOVAPS     Z5, Z12
+	VFMADD231PS Z13, Z10, Z12
+	VFMADD213PS Z5, Z11, Z13
+	VMAXPS      Z6, Z12, Z10
+	VMAXPS      Z6, Z13, Z11
+	VPMOVDB     Z10, (R10)
+	VPMOVDB     Z11, 16(R10)
+	VPADDD      Z11, Z10, Z12
+	VPADDD      Z7, Z12, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPADDD      Z7, Z12, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VPADDD      Z7, Z12, Z15
+	VPSHUFD     $0x4e, Z15, Z15
+	VPADDD      Z15, Z12, Z12
+	VPADDD      Z7, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z12
+	VPMULLD     Z8, Z10, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z13, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z14, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z15, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z12, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z9, Z10, Z10
+	VMOVSS      X10, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 312(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	VPBROADCASTD 96(DI), Z2
+	VPADDD       Z0, Z2, Z2
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), DX
+	ADDQ         DX, BX
+	VPBROADCASTD BX, Z3
+	VPADDD       Z0, Z3, Z0
 	MOVQ         (DI), BX
 	MOVQ         BX, 264(DI)
 	MOVQ         8(DI), BX
 	MOVQ         BX, 272(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), DX
-	MOVL         $0xfeffffff, AX
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), SI
-	MOVQ         SI, 256(DI)
-	MOVQ         64(DI), SI
-	MOVQ         SI, 280(DI)
-	MOVQ         72(DI), SI
-	MOVQ         SI, 296(DI)
-	MOVQ         $+0, SI
-	MOVQ         SI, 288(DI)
-	MOVQ         296(DI), SI
-	CMPQ         SI, $+1
-	JLT          page1_end
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), BX
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         72(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 280(DI)
+	MOVQ         288(DI), DX
+	CMPQ         DX, $+1
+	JLT          page3_end
 
-page1:
-	MOVQ         288(DI), SI
-	IMUL3Q       $+32, SI, SI
-	VPBROADCASTD SI, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         288(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         272(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVLQSX      (SI), SI
-	IMULQ        BX, SI
-	IMUL3Q       $+1088, SI, SI
-	MOVQ         264(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         288(DI), R8
-	IMUL3Q       $+128, R8, R8
-	MOVQ         256(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	MOVQ         $+0, R9
-	MOVQ         280(DI), R10
-	CMPQ         R10, $+1
-	JLT          query2_end
+page3:
+	MOVQ         280(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z8
+	VPADDD       Z8, Z2, Z9
+	VPADDD       Z8, Z0, Z8
+	MOVQ         280(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         272(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        CX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         264(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 304(DI)
+	MOVQ         280(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 296(DI)
+	MOVQ         $+0, DX
 
-query2:
-	IMUL3Q $+2112, R9, R10
-	LEAQ   (CX)(R10*1), R10
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	MOVQ   $+0, R11
-	CMPQ   BX, $+1
-	JLT    part3_end
+key4:
+	IMUL3Q       $+16, DX, SI
+	VPBROADCASTD SI, Z10
+	VPADDD       Z10, Z9, Z11
+	VPADDD       Z10, Z8, Z10
+	IMUL3Q       $+64, DX, SI
+	MOVQ         304(DI), R8
+	ADDQ         SI, R8
+	IMUL3Q       $+32, DX, R9
+	MOVQ         304(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	MOVQ         296(DI), R10
+	LEAQ         (R10)(SI*1), SI
+	MOVQ         $+0, R10
+	MOVQ         312(DI), R11
+	CMPQ         R11, $+1
+	JLT          query5_end
 
-part3:
-	IMUL3Q     $+1088, R11, R12
-	LEAQ       (SI)(R12*1), R12
-	PREFETCHT0 3072(R12)
-	VCVTPH2PS  1024(R12), Z11
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	VCVTPH2PS  1056(R12), Z12
-	MOVQ       $+0, R14
+query5:
+	IMUL3Q $+40, R10, R11
+	MOVQ   320(DI), R12
+	LEAQ   (R12)(R11*1), R11
+	VPXORD X12, X12, X12
+	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    part6_end
 
-depth4:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R12)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVSXBD    (R15), Z13
+part6:
+	IMUL3Q       $+1088, R12, R13
+	LEAQ         (R8)(R13*1), R14
+	PREFETCHT0   2048(R14)
+	VPXORD       (R14), Z3, Z13
+	IMUL3Q       $+1920, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z14
+	VPMADDUBSW   Z14, Z13, Z13
+	VPMADDWD     Z4, Z13, Z13
+	VPADDD.BCST  36(R15), Z13, Z13
+	PREFETCHT0   2176(R14)
+	VPXORD       128(R14), Z3, Z14
+	VPBROADCASTD 4(R15), Z15
+	VPMADDUBSW   Z15, Z14, Z14
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	PREFETCHT0   2304(R14)
+	VPXORD       256(R14), Z3, Z14
+	VPBROADCASTD 8(R15), Z15
+	VPMADDUBSW   Z15, Z14, Z14
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	PREFETCHT0   2432(R14)
+	VPXORD       384(R14), Z3, Z14
+	VPBROADCASTD 12(R15), Z15
+	VPMADDUBSW   Z15, Z14, Z14
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	PREFETCHT0   2560(R14)
+	VPXORD       512(R14), Z3, Z14
+	VPBROADCASTD 16(R15), Z15
+	VPMADDUBSW   Z15, Z14, Z14
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	PREFETCHT0   2688(R14)
+	VPXORD       640(R14), Z3, Z14
+	VPBROADCASTD 20(R15), Z15
+	VPMADDUBSW   Z15, Z14, Z14
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	PREFETCHT0   2816(R14)
+	VPXORD       768(R14), Z3, Z14
+	VPBROADCASTD 24(R15), Z15
+	VPMADDUBSW   Z15, Z14, Z14
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD       Z14, Z13, Z13
+	PREFETCHT0   2944(R14)
+	VPXORD       896(R14), Z3, Z14
+	VPBROADCASTD 28(R15), Z15
+	VPMADDUBSW   Z15, Z14, Z14
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD       Z14, Z13, Z13
 	VCVTDQ2PS    Z13, Z13
-	VPMOVSXBD    16(R15), Z14
-	VCVTDQ2PS    Z14, Z14
-	VMULPS       Z11, Z13, Z13
-	IMUL3Q       $+4, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VPBROADCASTD (R15), Z15
-	VFMADD231PS  Z15, Z13, Z9
-	VMULPS       Z12, Z14, Z13
-	VFMADD231PS  Z15, Z13, Z10
-	ADDQ         $+1, R14
-	CMPQ         R14, $+32
-	JLT          depth4
-	ADDQ         $+1, R11
-	CMPQ         R11, BX
-	JLT          part3
+	VMULPS.BCST  32(R15), Z13, Z13
+	LEAQ         (R9)(R13*1), R13
+	VCVTPH2PS    1024(R13), Z14
+	VFMADD231PS  Z14, Z13, Z12
+	PREFETCHT0   3072(R13)
+	ADDQ         $+1, R12
+	CMPQ         R12, CX
+	JLT          part6
 
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	IMUL3Q       $+4, R9, R10
-	LEAQ         (DX)(R10*1), R10
-	VPBROADCASTD (R10), Z11
-	VPCMPGTD     Z5, Z11, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z11, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPCMPGTD     Z6, Z11, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z11, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	IMUL3Q       $+1088, R9, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      Z9, (R10)
-	VMOVUPS      Z10, 64(R10)
-	ADDQ         $+1, R9
-	MOVQ         280(DI), R10
-	CMPQ         R9, R10
-	JLT          query2
+part6_end:
+	VMULPS       Z6, Z12, Z12
+	IMUL3Q       $+4, R10, R11
+	LEAQ         (BX)(R11*1), R11
+	VPBROADCASTD (R11), Z13
+	VPCMPGTD     Z10, Z13, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPCMPGTD     Z11, Z13, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	IMUL3Q       $+1088, R10, R11
+	LEAQ         (SI)(R11*1), R11
+	VMOVUPS      Z12, (R11)
+	ADDQ         $+1, R10
+	MOVQ         312(DI), R11
+	CMPQ         R10, R11
+	JLT          query5
 
-query2_end:
+query5_end:
+	ADDQ $+1, DX
+	CMPQ DX, $+2
+	JLT  key4
+	MOVQ 280(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 280(DI)
 	MOVQ 288(DI), SI
-	ADDQ $+1, SI
-	MOVQ SI, 288(DI)
-	MOVQ 296(DI), R8
-	CMPQ SI, R8
-	JLT  page1
+	CMPQ DX, SI
+	JLT  page3
 
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
+page3_end:
+	VPXORD       X0, X0, X0
 	MOVL         $0x7f800001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
+	VPBROADCASTD AX, Z4
 	MOVL         $0x3fb8aa3b, AX
 	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
 	MOVL         $0xbf317200, AX
 	VPBROADCASTD AX, Z8
 	MOVL         $0xb5bfbe8e, AX
@@ -2114,22 +2256,22 @@ page1_end:
 	VPBROADCASTD AX, Z20
 	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         280(DI), DX
+	MOVQ         312(DI), DX
 	CMPQ         DX, $+1
-	JLT          softmax5_end
+	JLT          softmax7_end
 
-softmax5:
+softmax7:
 	IMUL3Q  $+1088, CX, DX
 	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
+	VMOVAPS Z7, Z21
+	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
-	MOVQ    296(DI), R8
+	MOVQ    288(DI), R8
 	CMPQ    R8, $+1
-	JLT     chunk6_end
+	JLT     chunk8_end
 
-chunk6:
+chunk8:
 	IMUL3Q  $+128, SI, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS (R8), Z23
@@ -2137,23 +2279,23 @@ chunk6:
 	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
 	ADDQ    $+1, SI
-	MOVQ    296(DI), R8
+	MOVQ    288(DI), R8
 	CMPQ    SI, R8
-	JLT     chunk6
+	JLT     chunk8
 
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
+chunk8_end:
+	VPANDD     Z1, Z21, Z23
+	VPANDD     Z1, Z22, Z24
+	VPXORD     Z1, Z21, Z25
+	VPCMPGTD   Z21, Z0, K1
 	VBLENDMPS  Z25, Z21, K1, Z21
 	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
+	VBLENDMPS  Z21, Z1, K1, Z21
+	VPXORD     Z1, Z22, Z23
+	VPCMPGTD   Z22, Z0, K1
 	VBLENDMPS  Z23, Z22, K1, Z22
 	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
+	VBLENDMPS  Z22, Z1, K1, Z22
 	VPMAXSD    Z22, Z21, Z21
 	VSHUFI32X4 $0x4e, Z21, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
@@ -2163,17 +2305,17 @@ chunk6_end:
 	VPMAXSD    Z22, Z21, Z21
 	VPSHUFD    $0xb1, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
+	VPXORD     Z1, Z21, Z22
+	VPCMPGTD   Z21, Z0, K1
 	VBLENDMPS  Z22, Z21, K1, Z21
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
-	MOVQ       296(DI), R8
+	MOVQ       288(DI), R8
 	CMPQ       R8, $+1
-	JLT        chunk7_end
+	JLT        chunk9_end
 
-chunk7:
+chunk9:
 	IMUL3Q      $+128, SI, R8
 	LEAQ        (DX)(R8*1), R8
 	VMOVUPS     (R8), Z24
@@ -2182,14 +2324,14 @@ chunk7:
 	VSUBPS      Z21, Z25, Z25
 	VMAXPS      Z24, Z3, Z26
 	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
+	VMINPS      Z26, Z4, Z26
+	VMINPS      Z27, Z4, Z27
+	VMOVAPS     Z5, Z28
 	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
+	VMOVAPS     Z5, Z29
 	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
+	VSUBPS      Z5, Z28, Z30
+	VSUBPS      Z5, Z29, Z31
 	VFMADD231PS Z8, Z30, Z26
 	VFMADD231PS Z9, Z30, Z26
 	VFMADD231PS Z8, Z31, Z27
@@ -2217,13 +2359,13 @@ chunk7:
 	VMULPS      Z26, Z30, Z26
 	VMULPS      Z27, Z31, Z27
 	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
+	VBLENDMPS   Z0, Z26, K1, Z26
 	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
+	VBLENDMPS   Z0, Z27, K1, Z27
+	VPANDD      Z1, Z24, Z24
 	VPCMPGTD    Z24, Z19, K1
 	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
+	VPANDD      Z1, Z25, Z25
 	VPCMPGTD    Z25, Z19, K1
 	VBLENDMPS   Z27, Z20, K1, Z25
 	VMOVUPS     Z24, (R8)
@@ -2231,11 +2373,11 @@ chunk7:
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
 	ADDQ        $+1, SI
-	MOVQ        296(DI), R8
+	MOVQ        288(DI), R8
 	CMPQ        SI, R8
-	JLT         chunk7
+	JLT         chunk9
 
-chunk7_end:
+chunk9_end:
 	VADDPS     Z23, Z22, Z22
 	VSHUFI32X4 $0x4e, Z22, Z22, Z23
 	VADDPS     Z23, Z22, Z22
@@ -2250,46 +2392,149 @@ chunk7_end:
 	VMOVSS     X21, 2048(DX)
 	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       280(DI), DX
+	MOVQ       312(DI), DX
 	CMPQ       CX, DX
-	JLT        softmax5
+	JLT        softmax7
 
-softmax5_end:
+softmax7_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x2p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_avx512_16x2p2: key: lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
+	MOVQ         32(DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), CX
-	MOVL         $0xfeffffff, AX
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c820821, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), DX
-	MOVQ         DX, 264(DI)
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         80(DI), CX
 	MOVQ         64(DI), DX
 	MOVQ         DX, 256(DI)
+	MOVQ         $+0, DX
+	MOVQ         256(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   320(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VPANDD      Z1, Z10, Z12
+	VPANDD      Z1, Z11, Z13
+	VPMAXSD     Z2, Z12, Z12
+	VPMAXSD     Z2, Z13, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0x4e, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VDIVPS      Z12, Z3, Z13
+	VMULPS      Z4, Z12, Z12
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X12, 32(R10)
+	VMOVAPS     Z5, Z12
+	VFMADD231PS Z13, Z10, Z12
+	VFMADD213PS Z5, Z11, Z13
+	VMAXPS      Z6, Z12, Z10
+	VMAXPS      Z6, Z13, Z11
+	VPMOVDB     Z10, (R10)
+	VPMOVDB     Z11, 16(R10)
+	VPADDD      Z11, Z10, Z12
+	VPADDD      Z7, Z12, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPADDD      Z7, Z12, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VPADDD      Z7, Z12, Z15
+	VPSHUFD     $0x4e, Z15, Z15
+	VPADDD      Z15, Z12, Z12
+	VPADDD      Z7, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z12
+	VPMULLD     Z8, Z10, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z13, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z14, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z15, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z12, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z9, Z10, Z10
+	VMOVSS      X10, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	VPBROADCASTD 96(DI), Z2
+	VPADDD       Z0, Z2, Z2
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), DX
+	ADDQ         DX, BX
+	VPBROADCASTD BX, Z3
+	VPADDD       Z0, Z3, Z0
+	MOVQ         (DI), BX
+	MOVQ         BX, 264(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 272(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z4
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), BX
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         16(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         256(DI), DX
 	ADDQ         $+1, DX
 	SHRQ         $0x01, DX
 	MOVQ         72(DI), SI
@@ -2298,137 +2543,206 @@ TEXT ·attend_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         SI, 288(DI)
 	MOVQ         304(DI), SI
 	CMPQ         SI, $+1
-	JLT          page1_end
+	JLT          page3_end
 
-page1:
+page3:
 	MOVQ         288(DI), SI
 	IMUL3Q       $+32, SI, SI
-	VPBROADCASTD SI, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
+	VPBROADCASTD SI, Z8
+	VPADDD       Z8, Z2, Z9
+	VPADDD       Z8, Z0, Z8
 	MOVQ         288(DI), SI
 	IMUL3Q       $+4, SI, SI
-	MOVQ         280(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVLQSX      (SI), SI
-	IMULQ        BX, SI
-	IMUL3Q       $+1088, SI, SI
 	MOVQ         272(DI), R8
 	LEAQ         (R8)(SI*1), SI
-	MOVQ         288(DI), R8
-	IMUL3Q       $+128, R8, R8
-	MOVQ         264(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	MOVQ         $+0, R9
+	MOVLQSX      (SI), SI
+	IMULQ        CX, SI
+	IMUL3Q       $+1088, SI, SI
+	MOVQ         264(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         SI, 312(DI)
+	MOVQ         288(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         280(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         SI, 296(DI)
+	MOVQ         $+0, SI
+	MOVQ         SI, 328(DI)
+
+key4:
+	MOVQ         328(DI), SI
+	IMUL3Q       $+16, SI, SI
+	VPBROADCASTD SI, Z10
+	VPADDD       Z10, Z9, Z11
+	VPADDD       Z10, Z8, Z10
+	MOVQ         328(DI), SI
+	IMUL3Q       $+64, SI, SI
+	MOVQ         312(DI), R8
+	ADDQ         SI, R8
+	MOVQ         328(DI), R9
+	IMUL3Q       $+32, R9, R9
+	MOVQ         312(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	MOVQ         296(DI), R10
+	LEAQ         (R10)(SI*1), SI
+	MOVQ         $+0, R10
 	CMPQ         DX, $+1
-	JLT          query2_end
+	JLT          query5_end
 
-query2:
-	IMUL3Q $+4224, R9, R10
-	MOVQ   296(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
+query5:
+	IMUL3Q $+80, R10, R11
+	MOVQ   320(DI), R12
+	LEAQ   (R12)(R11*1), R11
 	VPXORD X12, X12, X12
-	MOVQ   $+0, R11
-	CMPQ   BX, $+1
-	JLT    part3_end
+	VPXORD X13, X13, X13
+	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    part6_end
 
-part3:
-	IMUL3Q     $+1088, R11, R12
-	LEAQ       (SI)(R12*1), R12
-	PREFETCHT0 3072(R12)
-	VCVTPH2PS  1024(R12), Z13
-	VCVTPH2PS  1056(R12), Z14
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	MOVQ       $+0, R14
-
-depth4:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R12)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVSXBD    (R15), Z15
+part6:
+	IMUL3Q       $+1088, R12, R13
+	LEAQ         (R8)(R13*1), R14
+	PREFETCHT0   2048(R14)
+	VPXORD       (R14), Z3, Z14
+	IMUL3Q       $+1920, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z15
+	VPMADDUBSW   Z15, Z14, Z15
+	VPBROADCASTD 40(R15), Z16
+	VPMADDUBSW   Z16, Z14, Z14
+	VPMADDWD     Z4, Z15, Z15
+	VPMADDWD     Z4, Z14, Z14
+	VPADDD.BCST  36(R15), Z15, Z15
+	VPADDD.BCST  76(R15), Z14, Z14
+	PREFETCHT0   2176(R14)
+	VPXORD       128(R14), Z3, Z16
+	VPBROADCASTD 4(R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 44(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD       Z16, Z14, Z14
+	PREFETCHT0   2304(R14)
+	VPXORD       256(R14), Z3, Z16
+	VPBROADCASTD 8(R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 48(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD       Z16, Z14, Z14
+	PREFETCHT0   2432(R14)
+	VPXORD       384(R14), Z3, Z16
+	VPBROADCASTD 12(R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 52(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD       Z16, Z14, Z14
+	PREFETCHT0   2560(R14)
+	VPXORD       512(R14), Z3, Z16
+	VPBROADCASTD 16(R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 56(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD       Z16, Z14, Z14
+	PREFETCHT0   2688(R14)
+	VPXORD       640(R14), Z3, Z16
+	VPBROADCASTD 20(R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 60(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD       Z16, Z14, Z14
+	PREFETCHT0   2816(R14)
+	VPXORD       768(R14), Z3, Z16
+	VPBROADCASTD 24(R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 64(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD       Z16, Z14, Z14
+	PREFETCHT0   2944(R14)
+	VPXORD       896(R14), Z3, Z16
+	VPBROADCASTD 28(R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 68(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPADDD       Z17, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD       Z16, Z14, Z14
 	VCVTDQ2PS    Z15, Z15
-	VPMOVSXBD    16(R15), Z16
-	VCVTDQ2PS    Z16, Z16
-	VMULPS       Z13, Z15, Z15
-	VMULPS       Z14, Z16, Z16
-	IMUL3Q       $+4, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VPBROADCASTD (R15), Z17
-	VFMADD231PS  Z17, Z15, Z9
-	VFMADD231PS  Z17, Z16, Z10
-	VPBROADCASTD 2112(R15), Z17
-	VFMADD231PS  Z17, Z15, Z11
-	VFMADD231PS  Z17, Z16, Z12
-	ADDQ         $+1, R14
-	CMPQ         R14, $+32
-	JLT          depth4
-	ADDQ         $+1, R11
-	CMPQ         R11, BX
-	JLT          part3
+	VCVTDQ2PS    Z14, Z14
+	VMULPS.BCST  32(R15), Z15, Z15
+	LEAQ         (R9)(R13*1), R13
+	VCVTPH2PS    1024(R13), Z16
+	VFMADD231PS  Z16, Z15, Z12
+	VMULPS.BCST  72(R15), Z14, Z14
+	VFMADD231PS  Z16, Z14, Z13
+	PREFETCHT0   3072(R13)
+	ADDQ         $+1, R12
+	CMPQ         R12, CX
+	JLT          part6
 
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z3, Z11, Z11
-	VMULPS       Z3, Z12, Z12
-	IMUL3Q       $+8, R9, R10
-	LEAQ         (CX)(R10*1), R10
-	VPBROADCASTD (R10), Z13
-	VPCMPGTD     Z5, Z13, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z13, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R10), Z14
-	VPCMPGTD     Z5, Z14, K1
-	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z14, K1
-	VBLENDMPS    Z4, Z12, K1, Z12
-	VPCMPGTD     Z6, Z13, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z13, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z14, K1
-	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z14, K1
-	VBLENDMPS    Z12, Z4, K1, Z12
-	IMUL3Q       $+2176, R9, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      Z9, (R10)
-	VMOVUPS      Z10, 64(R10)
-	VMOVUPS      Z11, 1088(R10)
-	VMOVUPS      Z12, 1152(R10)
-	ADDQ         $+1, R9
-	CMPQ         R9, DX
-	JLT          query2
+part6_end:
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	IMUL3Q       $+8, R10, R11
+	LEAQ         (BX)(R11*1), R11
+	VPBROADCASTD (R11), Z14
+	VPCMPGTD     Z10, Z14, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPBROADCASTD 4(R11), Z15
+	VPCMPGTD     Z10, Z15, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPCMPGTD     Z11, Z14, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z11, Z15, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	IMUL3Q       $+2176, R10, R11
+	LEAQ         (SI)(R11*1), R11
+	VMOVUPS      Z12, (R11)
+	VMOVUPS      Z13, 1088(R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, DX
+	JLT          query5
 
-query2_end:
+query5_end:
+	MOVQ 328(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 328(DI)
+	CMPQ SI, $+2
+	JLT  key4
 	MOVQ 288(DI), SI
 	ADDQ $+1, SI
 	MOVQ SI, 288(DI)
 	MOVQ 304(DI), R8
 	CMPQ SI, R8
-	JLT  page1
+	JLT  page3
 
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
+page3_end:
+	VPXORD       X0, X0, X0
 	MOVL         $0x7f800001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
+	VPBROADCASTD AX, Z4
 	MOVL         $0x3fb8aa3b, AX
 	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
 	MOVL         $0xbf317200, AX
 	VPBROADCASTD AX, Z8
 	MOVL         $0xb5bfbe8e, AX
@@ -2459,20 +2773,20 @@ page1_end:
 	MOVQ         $+0, CX
 	MOVQ         256(DI), DX
 	CMPQ         DX, $+1
-	JLT          softmax5_end
+	JLT          softmax7_end
 
-softmax5:
+softmax7:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    264(DI), SI
+	MOVQ    280(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
+	VMOVAPS Z7, Z21
+	VMOVAPS Z7, Z22
 	MOVQ    $+0, SI
 	MOVQ    304(DI), R8
 	CMPQ    R8, $+1
-	JLT     chunk6_end
+	JLT     chunk8_end
 
-chunk6:
+chunk8:
 	IMUL3Q  $+128, SI, R8
 	LEAQ    (DX)(R8*1), R8
 	VMOVUPS (R8), Z23
@@ -2482,21 +2796,21 @@ chunk6:
 	ADDQ    $+1, SI
 	MOVQ    304(DI), R8
 	CMPQ    SI, R8
-	JLT     chunk6
+	JLT     chunk8
 
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
+chunk8_end:
+	VPANDD     Z1, Z21, Z23
+	VPANDD     Z1, Z22, Z24
+	VPXORD     Z1, Z21, Z25
+	VPCMPGTD   Z21, Z0, K1
 	VBLENDMPS  Z25, Z21, K1, Z21
 	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
+	VBLENDMPS  Z21, Z1, K1, Z21
+	VPXORD     Z1, Z22, Z23
+	VPCMPGTD   Z22, Z0, K1
 	VBLENDMPS  Z23, Z22, K1, Z22
 	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
+	VBLENDMPS  Z22, Z1, K1, Z22
 	VPMAXSD    Z22, Z21, Z21
 	VSHUFI32X4 $0x4e, Z21, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
@@ -2506,17 +2820,17 @@ chunk6_end:
 	VPMAXSD    Z22, Z21, Z21
 	VPSHUFD    $0xb1, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
+	VPXORD     Z1, Z21, Z22
+	VPCMPGTD   Z21, Z0, K1
 	VBLENDMPS  Z22, Z21, K1, Z21
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
 	MOVQ       $+0, SI
 	MOVQ       304(DI), R8
 	CMPQ       R8, $+1
-	JLT        chunk7_end
+	JLT        chunk9_end
 
-chunk7:
+chunk9:
 	IMUL3Q      $+128, SI, R8
 	LEAQ        (DX)(R8*1), R8
 	VMOVUPS     (R8), Z24
@@ -2525,14 +2839,14 @@ chunk7:
 	VSUBPS      Z21, Z25, Z25
 	VMAXPS      Z24, Z3, Z26
 	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
+	VMINPS      Z26, Z4, Z26
+	VMINPS      Z27, Z4, Z27
+	VMOVAPS     Z5, Z28
 	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
+	VMOVAPS     Z5, Z29
 	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
+	VSUBPS      Z5, Z28, Z30
+	VSUBPS      Z5, Z29, Z31
 	VFMADD231PS Z8, Z30, Z26
 	VFMADD231PS Z9, Z30, Z26
 	VFMADD231PS Z8, Z31, Z27
@@ -2560,13 +2874,13 @@ chunk7:
 	VMULPS      Z26, Z30, Z26
 	VMULPS      Z27, Z31, Z27
 	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
+	VBLENDMPS   Z0, Z26, K1, Z26
 	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
+	VBLENDMPS   Z0, Z27, K1, Z27
+	VPANDD      Z1, Z24, Z24
 	VPCMPGTD    Z24, Z19, K1
 	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
+	VPANDD      Z1, Z25, Z25
 	VPCMPGTD    Z25, Z19, K1
 	VBLENDMPS   Z27, Z20, K1, Z25
 	VMOVUPS     Z24, (R8)
@@ -2576,9 +2890,9 @@ chunk7:
 	ADDQ        $+1, SI
 	MOVQ        304(DI), R8
 	CMPQ        SI, R8
-	JLT         chunk7
+	JLT         chunk9
 
-chunk7_end:
+chunk9_end:
 	VADDPS     Z23, Z22, Z22
 	VSHUFI32X4 $0x4e, Z22, Z22, Z23
 	VADDPS     Z23, Z22, Z22
@@ -2595,576 +2909,400 @@ chunk7_end:
 	ADDQ       $+1, CX
 	MOVQ       256(DI), DX
 	CMPQ       CX, DX
-	JLT        softmax5
+	JLT        softmax7
 
-softmax5_end:
+softmax7_end:
 	VZEROUPPER
 	RET
 
-// attend_q8_0_avx512_32x3p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_avx512_16x3p2: key: lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X0
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
-	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
-	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 264(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+2, CX
-	MOVQ         $+2863311531, DX
-	IMULQ        CX, DX
-	SHRQ         $0x21, DX
-	MOVQ         72(DI), CX
-	MOVQ         $+0, SI
-	MOVQ         SI, 288(DI)
-	CMPQ         CX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         288(DI), SI
-	IMUL3Q       $+32, SI, SI
-	VPBROADCASTD SI, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         288(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         280(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVLQSX      (SI), SI
-	IMULQ        BX, SI
-	IMUL3Q       $+1088, SI, SI
-	MOVQ         272(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         288(DI), R8
-	IMUL3Q       $+128, R8, R8
-	MOVQ         264(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	MOVQ         $+0, R9
-	CMPQ         DX, $+1
-	JLT          query2_end
-
-query2:
-	IMUL3Q $+6336, R9, R10
-	MOVQ   296(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	MOVQ   $+0, R11
-	CMPQ   BX, $+1
-	JLT    part3_end
-
-part3:
-	IMUL3Q     $+1088, R11, R12
-	LEAQ       (SI)(R12*1), R12
-	PREFETCHT0 3072(R12)
-	VCVTPH2PS  1024(R12), Z15
-	VCVTPH2PS  1056(R12), Z16
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	MOVQ       $+0, R14
-
-depth4:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R12)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVSXBD    (R15), Z17
-	VCVTDQ2PS    Z17, Z17
-	VPMOVSXBD    16(R15), Z18
-	VCVTDQ2PS    Z18, Z18
-	VMULPS       Z15, Z17, Z17
-	VMULPS       Z16, Z18, Z18
-	IMUL3Q       $+4, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VPBROADCASTD (R15), Z19
-	VFMADD231PS  Z19, Z17, Z9
-	VFMADD231PS  Z19, Z18, Z10
-	VPBROADCASTD 2112(R15), Z19
-	VFMADD231PS  Z19, Z17, Z11
-	VFMADD231PS  Z19, Z18, Z12
-	VPBROADCASTD 4224(R15), Z19
-	VFMADD231PS  Z19, Z17, Z13
-	VFMADD231PS  Z19, Z18, Z14
-	ADDQ         $+1, R14
-	CMPQ         R14, $+32
-	JLT          depth4
-	ADDQ         $+1, R11
-	CMPQ         R11, BX
-	JLT          part3
-
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z3, Z11, Z11
-	VMULPS       Z3, Z12, Z12
-	VMULPS       Z3, Z13, Z13
-	VMULPS       Z3, Z14, Z14
-	IMUL3Q       $+12, R9, R10
-	MOVQ         304(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	VPBROADCASTD (R10), Z15
-	VPCMPGTD     Z5, Z15, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z15, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R10), Z16
-	VPCMPGTD     Z5, Z16, K1
-	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z16, K1
-	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R10), Z17
-	VPCMPGTD     Z5, Z17, K1
-	VBLENDMPS    Z4, Z13, K1, Z13
-	VPCMPGTD     Z8, Z17, K1
-	VBLENDMPS    Z4, Z14, K1, Z14
-	VPCMPGTD     Z6, Z15, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z15, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z16, K1
-	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z16, K1
-	VBLENDMPS    Z12, Z4, K1, Z12
-	VPCMPGTD     Z6, Z17, K1
-	VBLENDMPS    Z13, Z4, K1, Z13
-	VPCMPGTD     Z7, Z17, K1
-	VBLENDMPS    Z14, Z4, K1, Z14
-	IMUL3Q       $+3264, R9, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      Z9, (R10)
-	VMOVUPS      Z10, 64(R10)
-	VMOVUPS      Z11, 1088(R10)
-	VMOVUPS      Z12, 1152(R10)
-	VMOVUPS      Z13, 2176(R10)
-	VMOVUPS      Z14, 2240(R10)
-	ADDQ         $+1, R9
-	CMPQ         R9, DX
-	JLT          query2
-
-query2_end:
-	MOVQ 288(DI), SI
-	ADDQ $+1, SI
-	MOVQ SI, 288(DI)
-	CMPQ SI, CX
-	JLT  page1
-
-page1_end:
+	MOVQ         32(DI), BX
 	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z2
-	MOVL         $0xc2ac0000, AX
+	MOVL         $0x427c0000, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z4
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 320(DI)
 	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x69800000, AX
 	VPBROADCASTD AX, Z7
-	MOVL         $0xbf317200, AX
+	MOVL         $0xffffff80, AX
 	VPBROADCASTD AX, Z8
-	MOVL         $0xb5bfbe8e, AX
+	MOVL         $0x40000000, AX
 	VPBROADCASTD AX, Z9
-	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
-	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
-	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
-	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
-	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
-	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
-	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
-	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
-	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
-	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
-	MOVQ         24(DI), BX
+	MOVQ         80(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 272(DI)
 	MOVQ         $+0, DX
-	MOVQ         256(DI), SI
+	MOVQ         272(DI), SI
 	CMPQ         SI, $+1
-	JLT          softmax5_end
+	JLT          rounding1_end
 
-softmax5:
-	IMUL3Q  $+1088, DX, SI
-	MOVQ    264(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
-	MOVQ    $+0, R8
-	CMPQ    CX, $+1
-	JLT     chunk6_end
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   320(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
 
-chunk6:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS (R9), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R9), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, R8
-	CMPQ    R8, CX
-	JLT     chunk6
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VPANDD      Z1, Z10, Z12
+	VPANDD      Z1, Z11, Z13
+	VPMAXSD     Z2, Z12, Z12
+	VPMAXSD     Z2, Z13, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0x4e, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VDIVPS      Z12, Z3, Z13
+	VMULPS      Z4, Z12, Z12
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X12, 32(R10)
+	VMOVAPS     Z5, Z12
+	VFMADD231PS Z13, Z10, Z12
+	VFMADD213PS Z5, Z11, Z13
+	VMAXPS      Z6, Z12, Z10
+	VMAXPS      Z6, Z13, Z11
+	VPMOVDB     Z10, (R10)
+	VPMOVDB     Z11, 16(R10)
+	VPADDD      Z11, Z10, Z12
+	VPADDD      Z7, Z12, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPADDD      Z7, Z12, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VPADDD      Z7, Z12, Z15
+	VPSHUFD     $0x4e, Z15, Z15
+	VPADDD      Z15, Z12, Z12
+	VPADDD      Z7, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z12
+	VPMULLD     Z8, Z10, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z13, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z14, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z15, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z12, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z9, Z10, Z10
+	VMOVSS      X10, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
 
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, R8
-	CMPQ       CX, $+1
-	JLT        chunk7_end
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 272(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
 
-chunk7:
-	IMUL3Q      $+128, R8, R9
-	LEAQ        (SI)(R9*1), R9
-	VMOVUPS     (R9), Z24
-	VMOVUPS     64(R9), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z3, Z26
-	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R9)
-	VMOVUPS     Z25, 64(R9)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, R8
-	CMPQ        R8, CX
-	JLT         chunk7
-
-chunk7_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, DX, SI
-	LEAQ       (BX)(SI*1), SI
-	VMOVSS     X21, 2048(SI)
-	VMOVSS     X22, 2052(SI)
-	ADDQ       $+1, DX
-	MOVQ       256(DI), SI
-	CMPQ       DX, SI
-	JLT        softmax5
-
-softmax5_end:
-	VZEROUPPER
-	RET
-
-// attend_q8_0_avx512_32x4p2: key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
-TEXT ·attend_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ         args+0(FP), DI
-	MOVQ         $0x0706050403020100, AX
-	VMOVQ        AX, X0
-	MOVQ         $0x0f0e0d0c0b0a0908, AX
-	VPINSRQ      $0x01, AX, X0, X0
-	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 96(DI), Z1
-	VPADDD       Z0, Z1, Z1
+rounding1_end:
+	VPBROADCASTD 96(DI), Z2
+	VPADDD       Z0, Z2, Z2
 	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
-	MOVL         $0x00000010, AX
-	VPBROADCASTD AX, Z2
+	MOVQ         112(DI), DX
+	ADDQ         DX, BX
+	VPBROADCASTD BX, Z3
+	VPADDD       Z0, Z3, Z0
 	MOVQ         (DI), BX
-	MOVQ         BX, 272(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 280(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 296(DI)
-	VPBROADCASTD 104(DI), Z3
-	MOVQ         40(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVL         $0xfeffffff, AX
+	MOVQ         BX, 264(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 264(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+3, CX
-	SHRQ         $0x02, CX
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), BX
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         16(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
+	ADDQ         $+2, DX
+	MOVQ         $+2863311531, SI
+	IMULQ        DX, SI
+	SHRQ         $0x21, SI
 	MOVQ         72(DI), DX
-	MOVQ         $+0, SI
-	MOVQ         SI, 288(DI)
+	MOVQ         DX, 304(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 288(DI)
+	MOVQ         304(DI), DX
 	CMPQ         DX, $+1
-	JLT          page1_end
+	JLT          page3_end
 
-page1:
-	MOVQ         288(DI), SI
-	IMUL3Q       $+32, SI, SI
-	VPBROADCASTD SI, Z5
-	VPADDD       Z5, Z1, Z6
-	VPADDD       Z2, Z6, Z7
-	VPADDD       Z5, Z0, Z5
-	VPADDD       Z2, Z5, Z8
-	MOVQ         288(DI), SI
-	IMUL3Q       $+4, SI, SI
+page3:
+	MOVQ         288(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z8
+	VPADDD       Z8, Z2, Z9
+	VPADDD       Z8, Z0, Z8
+	MOVQ         288(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         264(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        CX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 312(DI)
+	MOVQ         288(DI), DX
+	IMUL3Q       $+128, DX, DX
 	MOVQ         280(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVLQSX      (SI), SI
-	IMULQ        BX, SI
-	IMUL3Q       $+1088, SI, SI
-	MOVQ         272(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         288(DI), R8
-	IMUL3Q       $+128, R8, R8
-	MOVQ         264(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	MOVQ         $+0, R9
-	CMPQ         CX, $+1
-	JLT          query2_end
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 296(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 328(DI)
 
-query2:
-	IMUL3Q $+8448, R9, R10
-	MOVQ   296(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
+key4:
+	MOVQ         328(DI), DX
+	IMUL3Q       $+16, DX, DX
+	VPBROADCASTD DX, Z10
+	VPADDD       Z10, Z9, Z11
+	VPADDD       Z10, Z8, Z10
+	MOVQ         328(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         312(DI), R8
+	ADDQ         DX, R8
+	MOVQ         328(DI), R9
+	IMUL3Q       $+32, R9, R9
+	MOVQ         312(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	MOVQ         296(DI), R10
+	LEAQ         (R10)(DX*1), DX
+	MOVQ         $+0, R10
+	CMPQ         SI, $+1
+	JLT          query5_end
+
+query5:
+	IMUL3Q $+120, R10, R11
+	MOVQ   320(DI), R12
+	LEAQ   (R12)(R11*1), R11
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPXORD X16, X16, X16
-	MOVQ   $+0, R11
-	CMPQ   BX, $+1
-	JLT    part3_end
+	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    part6_end
 
-part3:
-	IMUL3Q     $+1088, R11, R12
-	LEAQ       (SI)(R12*1), R12
-	PREFETCHT0 3072(R12)
-	VCVTPH2PS  1024(R12), Z17
-	VCVTPH2PS  1056(R12), Z18
-	IMUL3Q     $+128, R11, R13
-	LEAQ       (R10)(R13*1), R13
-	MOVQ       $+0, R14
+part6:
+	IMUL3Q       $+1088, R12, R13
+	LEAQ         (R8)(R13*1), R14
+	PREFETCHT0   2048(R14)
+	VPXORD       (R14), Z3, Z15
+	IMUL3Q       $+1920, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z16
+	VPMADDUBSW   Z16, Z15, Z16
+	VPBROADCASTD 40(R15), Z17
+	VPMADDUBSW   Z17, Z15, Z17
+	VPBROADCASTD 80(R15), Z18
+	VPMADDUBSW   Z18, Z15, Z15
+	VPMADDWD     Z4, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPMADDWD     Z4, Z15, Z15
+	VPADDD.BCST  36(R15), Z16, Z16
+	VPADDD.BCST  76(R15), Z17, Z17
+	VPADDD.BCST  116(R15), Z15, Z15
+	PREFETCHT0   2176(R14)
+	VPXORD       128(R14), Z3, Z18
+	VPBROADCASTD 4(R15), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 44(R15), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 84(R15), Z21
+	VPMADDUBSW   Z21, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPADDD       Z19, Z16, Z16
+	VPMADDWD     Z4, Z20, Z19
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD       Z18, Z15, Z15
+	PREFETCHT0   2304(R14)
+	VPXORD       256(R14), Z3, Z18
+	VPBROADCASTD 8(R15), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 48(R15), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 88(R15), Z21
+	VPMADDUBSW   Z21, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPADDD       Z19, Z16, Z16
+	VPMADDWD     Z4, Z20, Z19
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD       Z18, Z15, Z15
+	PREFETCHT0   2432(R14)
+	VPXORD       384(R14), Z3, Z18
+	VPBROADCASTD 12(R15), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 52(R15), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 92(R15), Z21
+	VPMADDUBSW   Z21, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPADDD       Z19, Z16, Z16
+	VPMADDWD     Z4, Z20, Z19
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD       Z18, Z15, Z15
+	PREFETCHT0   2560(R14)
+	VPXORD       512(R14), Z3, Z18
+	VPBROADCASTD 16(R15), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 56(R15), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 96(R15), Z21
+	VPMADDUBSW   Z21, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPADDD       Z19, Z16, Z16
+	VPMADDWD     Z4, Z20, Z19
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD       Z18, Z15, Z15
+	PREFETCHT0   2688(R14)
+	VPXORD       640(R14), Z3, Z18
+	VPBROADCASTD 20(R15), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 60(R15), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 100(R15), Z21
+	VPMADDUBSW   Z21, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPADDD       Z19, Z16, Z16
+	VPMADDWD     Z4, Z20, Z19
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD       Z18, Z15, Z15
+	PREFETCHT0   2816(R14)
+	VPXORD       768(R14), Z3, Z18
+	VPBROADCASTD 24(R15), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 64(R15), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 104(R15), Z21
+	VPMADDUBSW   Z21, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPADDD       Z19, Z16, Z16
+	VPMADDWD     Z4, Z20, Z19
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD       Z18, Z15, Z15
+	PREFETCHT0   2944(R14)
+	VPXORD       896(R14), Z3, Z18
+	VPBROADCASTD 28(R15), Z19
+	VPMADDUBSW   Z19, Z18, Z19
+	VPBROADCASTD 68(R15), Z20
+	VPMADDUBSW   Z20, Z18, Z20
+	VPBROADCASTD 108(R15), Z21
+	VPMADDUBSW   Z21, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPADDD       Z19, Z16, Z16
+	VPMADDWD     Z4, Z20, Z19
+	VPADDD       Z19, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPADDD       Z18, Z15, Z15
+	VCVTDQ2PS    Z16, Z16
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z15, Z15
+	VMULPS.BCST  32(R15), Z16, Z16
+	LEAQ         (R9)(R13*1), R13
+	VCVTPH2PS    1024(R13), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VMULPS.BCST  72(R15), Z17, Z16
+	VFMADD231PS  Z18, Z16, Z13
+	VMULPS.BCST  112(R15), Z15, Z15
+	VFMADD231PS  Z18, Z15, Z14
+	PREFETCHT0   3072(R13)
+	ADDQ         $+1, R12
+	CMPQ         R12, CX
+	JLT          part6
 
-depth4:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R12)(R15*1), R15
-	PREFETCHT0   2048(R15)
-	VPMOVSXBD    (R15), Z19
-	VCVTDQ2PS    Z19, Z19
-	VPMOVSXBD    16(R15), Z20
-	VCVTDQ2PS    Z20, Z20
-	VMULPS       Z17, Z19, Z19
-	VMULPS       Z18, Z20, Z20
-	IMUL3Q       $+4, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VPBROADCASTD (R15), Z21
-	VFMADD231PS  Z21, Z19, Z9
-	VFMADD231PS  Z21, Z20, Z10
-	VPBROADCASTD 2112(R15), Z21
-	VFMADD231PS  Z21, Z19, Z11
-	VFMADD231PS  Z21, Z20, Z12
-	VPBROADCASTD 4224(R15), Z21
-	VFMADD231PS  Z21, Z19, Z13
-	VFMADD231PS  Z21, Z20, Z14
-	VPBROADCASTD 6336(R15), Z21
-	VFMADD231PS  Z21, Z19, Z15
-	VFMADD231PS  Z21, Z20, Z16
-	ADDQ         $+1, R14
-	CMPQ         R14, $+32
-	JLT          depth4
-	ADDQ         $+1, R11
-	CMPQ         R11, BX
-	JLT          part3
+part6_end:
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	IMUL3Q       $+12, R10, R11
+	LEAQ         (BX)(R11*1), R11
+	VPBROADCASTD (R11), Z15
+	VPCMPGTD     Z10, Z15, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPBROADCASTD 4(R11), Z16
+	VPCMPGTD     Z10, Z16, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPBROADCASTD 8(R11), Z17
+	VPCMPGTD     Z10, Z17, K1
+	VBLENDMPS    Z7, Z14, K1, Z14
+	VPCMPGTD     Z11, Z15, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z11, Z16, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	VPCMPGTD     Z11, Z17, K1
+	VBLENDMPS    Z14, Z7, K1, Z14
+	IMUL3Q       $+3264, R10, R11
+	LEAQ         (DX)(R11*1), R11
+	VMOVUPS      Z12, (R11)
+	VMOVUPS      Z13, 1088(R11)
+	VMOVUPS      Z14, 2176(R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, SI
+	JLT          query5
 
-part3_end:
-	VMULPS       Z3, Z9, Z9
-	VMULPS       Z3, Z10, Z10
-	VMULPS       Z3, Z11, Z11
-	VMULPS       Z3, Z12, Z12
-	VMULPS       Z3, Z13, Z13
-	VMULPS       Z3, Z14, Z14
-	VMULPS       Z3, Z15, Z15
-	VMULPS       Z3, Z16, Z16
-	IMUL3Q       $+16, R9, R10
-	MOVQ         304(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	VPBROADCASTD (R10), Z17
-	VPCMPGTD     Z5, Z17, K1
-	VBLENDMPS    Z4, Z9, K1, Z9
-	VPCMPGTD     Z8, Z17, K1
-	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R10), Z18
-	VPCMPGTD     Z5, Z18, K1
-	VBLENDMPS    Z4, Z11, K1, Z11
-	VPCMPGTD     Z8, Z18, K1
-	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R10), Z19
-	VPCMPGTD     Z5, Z19, K1
-	VBLENDMPS    Z4, Z13, K1, Z13
-	VPCMPGTD     Z8, Z19, K1
-	VBLENDMPS    Z4, Z14, K1, Z14
-	VPBROADCASTD 12(R10), Z20
-	VPCMPGTD     Z5, Z20, K1
-	VBLENDMPS    Z4, Z15, K1, Z15
-	VPCMPGTD     Z8, Z20, K1
-	VBLENDMPS    Z4, Z16, K1, Z16
-	VPCMPGTD     Z6, Z17, K1
-	VBLENDMPS    Z9, Z4, K1, Z9
-	VPCMPGTD     Z7, Z17, K1
-	VBLENDMPS    Z10, Z4, K1, Z10
-	VPCMPGTD     Z6, Z18, K1
-	VBLENDMPS    Z11, Z4, K1, Z11
-	VPCMPGTD     Z7, Z18, K1
-	VBLENDMPS    Z12, Z4, K1, Z12
-	VPCMPGTD     Z6, Z19, K1
-	VBLENDMPS    Z13, Z4, K1, Z13
-	VPCMPGTD     Z7, Z19, K1
-	VBLENDMPS    Z14, Z4, K1, Z14
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z15, Z4, K1, Z15
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z16, Z4, K1, Z16
-	IMUL3Q       $+4352, R9, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      Z9, (R10)
-	VMOVUPS      Z10, 64(R10)
-	VMOVUPS      Z11, 1088(R10)
-	VMOVUPS      Z12, 1152(R10)
-	VMOVUPS      Z13, 2176(R10)
-	VMOVUPS      Z14, 2240(R10)
-	VMOVUPS      Z15, 3264(R10)
-	VMOVUPS      Z16, 3328(R10)
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          query2
+query5_end:
+	MOVQ 328(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 328(DI)
+	CMPQ DX, $+2
+	JLT  key4
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 304(DI), R8
+	CMPQ DX, R8
+	JLT  page3
 
-query2_end:
-	MOVQ 288(DI), SI
-	ADDQ $+1, SI
-	MOVQ SI, 288(DI)
-	CMPQ SI, DX
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
+page3_end:
+	VPXORD       X0, X0, X0
 	MOVL         $0x7f800001, AX
 	VPBROADCASTD AX, Z2
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z3
 	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
+	VPBROADCASTD AX, Z4
 	MOVL         $0x3fb8aa3b, AX
 	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
 	MOVL         $0xbf317200, AX
 	VPBROADCASTD AX, Z8
 	MOVL         $0xb5bfbe8e, AX
@@ -3193,44 +3331,46 @@ page1_end:
 	VPBROADCASTD AX, Z20
 	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         256(DI), SI
-	CMPQ         SI, $+1
-	JLT          softmax5_end
+	MOVQ         272(DI), DX
+	CMPQ         DX, $+1
+	JLT          softmax7_end
 
-softmax5:
-	IMUL3Q  $+1088, CX, SI
-	MOVQ    264(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	VMOVAPS Z4, Z21
-	VMOVAPS Z4, Z22
-	MOVQ    $+0, R8
-	CMPQ    DX, $+1
-	JLT     chunk6_end
+softmax7:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    280(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z21
+	VMOVAPS Z7, Z22
+	MOVQ    $+0, SI
+	MOVQ    304(DI), R8
+	CMPQ    R8, $+1
+	JLT     chunk8_end
 
-chunk6:
-	IMUL3Q  $+128, R8, R9
-	LEAQ    (SI)(R9*1), R9
-	VMOVUPS (R9), Z23
+chunk8:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z23
 	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R9), Z23
+	VMOVUPS 64(R8), Z23
 	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, R8
-	CMPQ    R8, DX
-	JLT     chunk6
+	ADDQ    $+1, SI
+	MOVQ    304(DI), R8
+	CMPQ    SI, R8
+	JLT     chunk8
 
-chunk6_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
+chunk8_end:
+	VPANDD     Z1, Z21, Z23
+	VPANDD     Z1, Z22, Z24
+	VPXORD     Z1, Z21, Z25
+	VPCMPGTD   Z21, Z0, K1
 	VBLENDMPS  Z25, Z21, K1, Z21
 	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
+	VBLENDMPS  Z21, Z1, K1, Z21
+	VPXORD     Z1, Z22, Z23
+	VPCMPGTD   Z22, Z0, K1
 	VBLENDMPS  Z23, Z22, K1, Z22
 	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
+	VBLENDMPS  Z22, Z1, K1, Z22
 	VPMAXSD    Z22, Z21, Z21
 	VSHUFI32X4 $0x4e, Z21, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
@@ -3240,32 +3380,33 @@ chunk6_end:
 	VPMAXSD    Z22, Z21, Z21
 	VPSHUFD    $0xb1, Z21, Z22
 	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
+	VPXORD     Z1, Z21, Z22
+	VPCMPGTD   Z21, Z0, K1
 	VBLENDMPS  Z22, Z21, K1, Z21
 	VPXORD     X22, X22, X22
 	VPXORD     X23, X23, X23
-	MOVQ       $+0, R8
-	CMPQ       DX, $+1
-	JLT        chunk7_end
+	MOVQ       $+0, SI
+	MOVQ       304(DI), R8
+	CMPQ       R8, $+1
+	JLT        chunk9_end
 
-chunk7:
-	IMUL3Q      $+128, R8, R9
-	LEAQ        (SI)(R9*1), R9
-	VMOVUPS     (R9), Z24
-	VMOVUPS     64(R9), Z25
+chunk9:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z24
+	VMOVUPS     64(R8), Z25
 	VSUBPS      Z21, Z24, Z24
 	VSUBPS      Z21, Z25, Z25
 	VMAXPS      Z24, Z3, Z26
 	VMAXPS      Z25, Z3, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
+	VMINPS      Z26, Z4, Z26
+	VMINPS      Z27, Z4, Z27
+	VMOVAPS     Z5, Z28
 	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
+	VMOVAPS     Z5, Z29
 	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
+	VSUBPS      Z5, Z28, Z30
+	VSUBPS      Z5, Z29, Z31
 	VFMADD231PS Z8, Z30, Z26
 	VFMADD231PS Z9, Z30, Z26
 	VFMADD231PS Z8, Z31, Z27
@@ -3293,24 +3434,25 @@ chunk7:
 	VMULPS      Z26, Z30, Z26
 	VMULPS      Z27, Z31, Z27
 	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
+	VBLENDMPS   Z0, Z26, K1, Z26
 	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
+	VBLENDMPS   Z0, Z27, K1, Z27
+	VPANDD      Z1, Z24, Z24
 	VPCMPGTD    Z24, Z19, K1
 	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
+	VPANDD      Z1, Z25, Z25
 	VPCMPGTD    Z25, Z19, K1
 	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R9)
-	VMOVUPS     Z25, 64(R9)
+	VMOVUPS     Z24, (R8)
+	VMOVUPS     Z25, 64(R8)
 	VADDPS      Z24, Z22, Z22
 	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, R8
-	CMPQ        R8, DX
-	JLT         chunk7
+	ADDQ        $+1, SI
+	MOVQ        304(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk9
 
-chunk7_end:
+chunk9_end:
 	VADDPS     Z23, Z22, Z22
 	VSHUFI32X4 $0x4e, Z22, Z22, Z23
 	VADDPS     Z23, Z22, Z22
@@ -3320,16 +3462,617 @@ chunk7_end:
 	VADDPS     Z23, Z22, Z22
 	VPSHUFD    $0xb1, Z22, Z23
 	VADDPS     Z23, Z22, Z22
-	IMUL3Q     $+2112, CX, SI
-	LEAQ       (BX)(SI*1), SI
-	VMOVSS     X21, 2048(SI)
-	VMOVSS     X22, 2052(SI)
+	IMUL3Q     $+2112, CX, DX
+	LEAQ       (BX)(DX*1), DX
+	VMOVSS     X21, 2048(DX)
+	VMOVSS     X22, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       256(DI), SI
-	CMPQ       CX, SI
-	JLT        softmax5
+	MOVQ       272(DI), DX
+	CMPQ       CX, DX
+	JLT        softmax7
 
-softmax5_end:
+softmax7_end:
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_16x4p2: key: lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	MOVQ         32(DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z4
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z9
+	MOVQ         80(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 272(DI)
+	MOVQ         $+0, DX
+	MOVQ         272(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   320(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z10
+	VMOVUPS     64(R10), Z11
+	VPANDD      Z1, Z10, Z12
+	VPANDD      Z1, Z11, Z13
+	VPMAXSD     Z2, Z12, Z12
+	VPMAXSD     Z2, Z13, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0x4e, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0x4e, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z13
+	VPMAXSD     Z13, Z12, Z12
+	VDIVPS      Z12, Z3, Z13
+	VMULPS      Z4, Z12, Z12
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X12, 32(R10)
+	VMOVAPS     Z5, Z12
+	VFMADD231PS Z13, Z10, Z12
+	VFMADD213PS Z5, Z11, Z13
+	VMAXPS      Z6, Z12, Z10
+	VMAXPS      Z6, Z13, Z11
+	VPMOVDB     Z10, (R10)
+	VPMOVDB     Z11, 16(R10)
+	VPADDD      Z11, Z10, Z12
+	VPADDD      Z7, Z12, Z13
+	VSHUFI32X4  $0x4e, Z13, Z13, Z13
+	VPADDD      Z13, Z12, Z12
+	VPADDD      Z7, Z12, Z14
+	VSHUFI32X4  $0xb1, Z14, Z14, Z14
+	VPADDD      Z14, Z12, Z12
+	VPADDD      Z7, Z12, Z15
+	VPSHUFD     $0x4e, Z15, Z15
+	VPADDD      Z15, Z12, Z12
+	VPADDD      Z7, Z12, Z12
+	VPSHUFD     $0xb1, Z12, Z12
+	VPMULLD     Z8, Z10, Z10
+	VPMULLD     Z8, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z13, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z14, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z15, Z11
+	VPADDD      Z11, Z10, Z10
+	VPMULLD     Z8, Z12, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z9, Z10, Z10
+	VMOVSS      X10, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 272(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
+	VPBROADCASTD 96(DI), Z2
+	VPADDD       Z0, Z2, Z2
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), DX
+	ADDQ         DX, BX
+	VPBROADCASTD BX, Z3
+	VPADDD       Z0, Z3, Z0
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
+	MOVQ         BX, 264(DI)
+	MOVL         $0x80808080, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z4
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         40(DI), BX
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         16(DI), DX
+	MOVQ         DX, 280(DI)
+	MOVQ         272(DI), DX
+	ADDQ         $+3, DX
+	SHRQ         $0x02, DX
+	MOVQ         72(DI), SI
+	MOVQ         SI, 304(DI)
+	MOVQ         $+0, SI
+	MOVQ         SI, 288(DI)
+	MOVQ         304(DI), SI
+	CMPQ         SI, $+1
+	JLT          page3_end
+
+page3:
+	MOVQ         288(DI), SI
+	IMUL3Q       $+32, SI, SI
+	VPBROADCASTD SI, Z8
+	VPADDD       Z8, Z2, Z9
+	VPADDD       Z8, Z0, Z8
+	MOVQ         288(DI), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         264(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVLQSX      (SI), SI
+	IMULQ        CX, SI
+	IMUL3Q       $+1088, SI, SI
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         SI, 312(DI)
+	MOVQ         288(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         280(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         SI, 296(DI)
+	MOVQ         $+0, SI
+	MOVQ         SI, 328(DI)
+
+key4:
+	MOVQ         328(DI), SI
+	IMUL3Q       $+16, SI, SI
+	VPBROADCASTD SI, Z10
+	VPADDD       Z10, Z9, Z11
+	VPADDD       Z10, Z8, Z10
+	MOVQ         328(DI), SI
+	IMUL3Q       $+64, SI, SI
+	MOVQ         312(DI), R8
+	ADDQ         SI, R8
+	MOVQ         328(DI), R9
+	IMUL3Q       $+32, R9, R9
+	MOVQ         312(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	MOVQ         296(DI), R10
+	LEAQ         (R10)(SI*1), SI
+	MOVQ         $+0, R10
+	CMPQ         DX, $+1
+	JLT          query5_end
+
+query5:
+	IMUL3Q $+160, R10, R11
+	MOVQ   320(DI), R12
+	LEAQ   (R12)(R11*1), R11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    part6_end
+
+part6:
+	IMUL3Q       $+1088, R12, R13
+	LEAQ         (R8)(R13*1), R14
+	PREFETCHT0   2048(R14)
+	VPXORD       (R14), Z3, Z16
+	IMUL3Q       $+1920, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z17
+	VPMADDUBSW   Z17, Z16, Z17
+	VPBROADCASTD 40(R15), Z18
+	VPMADDUBSW   Z18, Z16, Z18
+	VPBROADCASTD 80(R15), Z19
+	VPMADDUBSW   Z19, Z16, Z19
+	VPBROADCASTD 120(R15), Z20
+	VPMADDUBSW   Z20, Z16, Z16
+	VPMADDWD     Z4, Z17, Z17
+	VPMADDWD     Z4, Z18, Z18
+	VPMADDWD     Z4, Z19, Z19
+	VPMADDWD     Z4, Z16, Z16
+	VPADDD.BCST  36(R15), Z17, Z17
+	VPADDD.BCST  76(R15), Z18, Z18
+	VPADDD.BCST  116(R15), Z19, Z19
+	VPADDD.BCST  156(R15), Z16, Z16
+	PREFETCHT0   2176(R14)
+	VPXORD       128(R14), Z3, Z20
+	VPBROADCASTD 4(R15), Z21
+	VPMADDUBSW   Z21, Z20, Z21
+	VPBROADCASTD 44(R15), Z22
+	VPMADDUBSW   Z22, Z20, Z22
+	VPBROADCASTD 84(R15), Z23
+	VPMADDUBSW   Z23, Z20, Z23
+	VPBROADCASTD 124(R15), Z24
+	VPMADDUBSW   Z24, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z4, Z22, Z21
+	VPADDD       Z21, Z18, Z18
+	VPMADDWD     Z4, Z23, Z21
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPADDD       Z20, Z16, Z16
+	PREFETCHT0   2304(R14)
+	VPXORD       256(R14), Z3, Z20
+	VPBROADCASTD 8(R15), Z21
+	VPMADDUBSW   Z21, Z20, Z21
+	VPBROADCASTD 48(R15), Z22
+	VPMADDUBSW   Z22, Z20, Z22
+	VPBROADCASTD 88(R15), Z23
+	VPMADDUBSW   Z23, Z20, Z23
+	VPBROADCASTD 128(R15), Z24
+	VPMADDUBSW   Z24, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z4, Z22, Z21
+	VPADDD       Z21, Z18, Z18
+	VPMADDWD     Z4, Z23, Z21
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPADDD       Z20, Z16, Z16
+	PREFETCHT0   2432(R14)
+	VPXORD       384(R14), Z3, Z20
+	VPBROADCASTD 12(R15), Z21
+	VPMADDUBSW   Z21, Z20, Z21
+	VPBROADCASTD 52(R15), Z22
+	VPMADDUBSW   Z22, Z20, Z22
+	VPBROADCASTD 92(R15), Z23
+	VPMADDUBSW   Z23, Z20, Z23
+	VPBROADCASTD 132(R15), Z24
+	VPMADDUBSW   Z24, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z4, Z22, Z21
+	VPADDD       Z21, Z18, Z18
+	VPMADDWD     Z4, Z23, Z21
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPADDD       Z20, Z16, Z16
+	PREFETCHT0   2560(R14)
+	VPXORD       512(R14), Z3, Z20
+	VPBROADCASTD 16(R15), Z21
+	VPMADDUBSW   Z21, Z20, Z21
+	VPBROADCASTD 56(R15), Z22
+	VPMADDUBSW   Z22, Z20, Z22
+	VPBROADCASTD 96(R15), Z23
+	VPMADDUBSW   Z23, Z20, Z23
+	VPBROADCASTD 136(R15), Z24
+	VPMADDUBSW   Z24, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z4, Z22, Z21
+	VPADDD       Z21, Z18, Z18
+	VPMADDWD     Z4, Z23, Z21
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPADDD       Z20, Z16, Z16
+	PREFETCHT0   2688(R14)
+	VPXORD       640(R14), Z3, Z20
+	VPBROADCASTD 20(R15), Z21
+	VPMADDUBSW   Z21, Z20, Z21
+	VPBROADCASTD 60(R15), Z22
+	VPMADDUBSW   Z22, Z20, Z22
+	VPBROADCASTD 100(R15), Z23
+	VPMADDUBSW   Z23, Z20, Z23
+	VPBROADCASTD 140(R15), Z24
+	VPMADDUBSW   Z24, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z4, Z22, Z21
+	VPADDD       Z21, Z18, Z18
+	VPMADDWD     Z4, Z23, Z21
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPADDD       Z20, Z16, Z16
+	PREFETCHT0   2816(R14)
+	VPXORD       768(R14), Z3, Z20
+	VPBROADCASTD 24(R15), Z21
+	VPMADDUBSW   Z21, Z20, Z21
+	VPBROADCASTD 64(R15), Z22
+	VPMADDUBSW   Z22, Z20, Z22
+	VPBROADCASTD 104(R15), Z23
+	VPMADDUBSW   Z23, Z20, Z23
+	VPBROADCASTD 144(R15), Z24
+	VPMADDUBSW   Z24, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z4, Z22, Z21
+	VPADDD       Z21, Z18, Z18
+	VPMADDWD     Z4, Z23, Z21
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPADDD       Z20, Z16, Z16
+	PREFETCHT0   2944(R14)
+	VPXORD       896(R14), Z3, Z20
+	VPBROADCASTD 28(R15), Z21
+	VPMADDUBSW   Z21, Z20, Z21
+	VPBROADCASTD 68(R15), Z22
+	VPMADDUBSW   Z22, Z20, Z22
+	VPBROADCASTD 108(R15), Z23
+	VPMADDUBSW   Z23, Z20, Z23
+	VPBROADCASTD 148(R15), Z24
+	VPMADDUBSW   Z24, Z20, Z20
+	VPMADDWD     Z4, Z21, Z21
+	VPADDD       Z21, Z17, Z17
+	VPMADDWD     Z4, Z22, Z21
+	VPADDD       Z21, Z18, Z18
+	VPMADDWD     Z4, Z23, Z21
+	VPADDD       Z21, Z19, Z19
+	VPMADDWD     Z4, Z20, Z20
+	VPADDD       Z20, Z16, Z16
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VCVTDQ2PS    Z16, Z16
+	VMULPS.BCST  32(R15), Z17, Z17
+	LEAQ         (R9)(R13*1), R13
+	VCVTPH2PS    1024(R13), Z20
+	VFMADD231PS  Z20, Z17, Z12
+	VMULPS.BCST  72(R15), Z18, Z17
+	VFMADD231PS  Z20, Z17, Z13
+	VMULPS.BCST  112(R15), Z19, Z17
+	VFMADD231PS  Z20, Z17, Z14
+	VMULPS.BCST  152(R15), Z16, Z16
+	VFMADD231PS  Z20, Z16, Z15
+	PREFETCHT0   3072(R13)
+	ADDQ         $+1, R12
+	CMPQ         R12, CX
+	JLT          part6
+
+part6_end:
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	VMULPS       Z6, Z15, Z15
+	IMUL3Q       $+16, R10, R11
+	LEAQ         (BX)(R11*1), R11
+	VPBROADCASTD (R11), Z16
+	VPCMPGTD     Z10, Z16, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPBROADCASTD 4(R11), Z17
+	VPCMPGTD     Z10, Z17, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPBROADCASTD 8(R11), Z18
+	VPCMPGTD     Z10, Z18, K1
+	VBLENDMPS    Z7, Z14, K1, Z14
+	VPBROADCASTD 12(R11), Z19
+	VPCMPGTD     Z10, Z19, K1
+	VBLENDMPS    Z7, Z15, K1, Z15
+	VPCMPGTD     Z11, Z16, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z11, Z17, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	VPCMPGTD     Z11, Z18, K1
+	VBLENDMPS    Z14, Z7, K1, Z14
+	VPCMPGTD     Z11, Z19, K1
+	VBLENDMPS    Z15, Z7, K1, Z15
+	IMUL3Q       $+4352, R10, R11
+	LEAQ         (SI)(R11*1), R11
+	VMOVUPS      Z12, (R11)
+	VMOVUPS      Z13, 1088(R11)
+	VMOVUPS      Z14, 2176(R11)
+	VMOVUPS      Z15, 3264(R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, DX
+	JLT          query5
+
+query5_end:
+	MOVQ 328(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 328(DI)
+	CMPQ SI, $+2
+	JLT  key4
+	MOVQ 288(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 288(DI)
+	MOVQ 304(DI), R8
+	CMPQ SI, R8
+	JLT  page3
+
+page3_end:
+	VPXORD       X0, X0, X0
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z15
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x0000007f, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z18
+	MOVL         $0x7f800000, AX
+	VPBROADCASTD AX, Z19
+	MOVL         $0x7fc00000, AX
+	VPBROADCASTD AX, Z20
+	MOVQ         24(DI), BX
+	MOVQ         $+0, CX
+	MOVQ         272(DI), DX
+	CMPQ         DX, $+1
+	JLT          softmax7_end
+
+softmax7:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    280(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z21
+	VMOVAPS Z7, Z22
+	MOVQ    $+0, SI
+	MOVQ    304(DI), R8
+	CMPQ    R8, $+1
+	JLT     chunk8_end
+
+chunk8:
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z23
+	VMAXPS  Z21, Z23, Z21
+	VMOVUPS 64(R8), Z23
+	VMAXPS  Z22, Z23, Z22
+	ADDQ    $+1, SI
+	MOVQ    304(DI), R8
+	CMPQ    SI, R8
+	JLT     chunk8
+
+chunk8_end:
+	VPANDD     Z1, Z21, Z23
+	VPANDD     Z1, Z22, Z24
+	VPXORD     Z1, Z21, Z25
+	VPCMPGTD   Z21, Z0, K1
+	VBLENDMPS  Z25, Z21, K1, Z21
+	VPCMPGTD   Z23, Z2, K1
+	VBLENDMPS  Z21, Z1, K1, Z21
+	VPXORD     Z1, Z22, Z23
+	VPCMPGTD   Z22, Z0, K1
+	VBLENDMPS  Z23, Z22, K1, Z22
+	VPCMPGTD   Z24, Z2, K1
+	VBLENDMPS  Z22, Z1, K1, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0x4e, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VSHUFI32X4 $0xb1, Z21, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0x4e, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPSHUFD    $0xb1, Z21, Z22
+	VPMAXSD    Z22, Z21, Z21
+	VPXORD     Z1, Z21, Z22
+	VPCMPGTD   Z21, Z0, K1
+	VBLENDMPS  Z22, Z21, K1, Z21
+	VPXORD     X22, X22, X22
+	VPXORD     X23, X23, X23
+	MOVQ       $+0, SI
+	MOVQ       304(DI), R8
+	CMPQ       R8, $+1
+	JLT        chunk9_end
+
+chunk9:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z24
+	VMOVUPS     64(R8), Z25
+	VSUBPS      Z21, Z24, Z24
+	VSUBPS      Z21, Z25, Z25
+	VMAXPS      Z24, Z3, Z26
+	VMAXPS      Z25, Z3, Z27
+	VMINPS      Z26, Z4, Z26
+	VMINPS      Z27, Z4, Z27
+	VMOVAPS     Z5, Z28
+	VFMADD231PS Z6, Z26, Z28
+	VMOVAPS     Z5, Z29
+	VFMADD231PS Z6, Z27, Z29
+	VSUBPS      Z5, Z28, Z30
+	VSUBPS      Z5, Z29, Z31
+	VFMADD231PS Z8, Z30, Z26
+	VFMADD231PS Z9, Z30, Z26
+	VFMADD231PS Z8, Z31, Z27
+	VFMADD231PS Z9, Z31, Z27
+	VMOVAPS     Z11, Z30
+	VFMADD231PS Z26, Z10, Z30
+	VMOVAPS     Z11, Z31
+	VFMADD231PS Z27, Z10, Z31
+	VFMADD213PS Z12, Z26, Z30
+	VFMADD213PS Z12, Z27, Z31
+	VFMADD213PS Z13, Z26, Z30
+	VFMADD213PS Z13, Z27, Z31
+	VFMADD213PS Z14, Z26, Z30
+	VFMADD213PS Z14, Z27, Z31
+	VFMADD213PS Z15, Z26, Z30
+	VFMADD213PS Z15, Z27, Z31
+	VFMADD213PS Z16, Z26, Z30
+	VFMADD213PS Z16, Z26, Z30
+	VFMADD213PS Z16, Z27, Z31
+	VFMADD213PS Z16, Z27, Z31
+	VPADDD      Z17, Z28, Z26
+	VPADDD      Z17, Z29, Z27
+	VPSLLD      $0x17, Z26, Z26
+	VPSLLD      $0x17, Z27, Z27
+	VMULPS      Z26, Z30, Z26
+	VMULPS      Z27, Z31, Z27
+	VCMPPS      $0x11, Z18, Z24, K1
+	VBLENDMPS   Z0, Z26, K1, Z26
+	VCMPPS      $0x11, Z18, Z25, K1
+	VBLENDMPS   Z0, Z27, K1, Z27
+	VPANDD      Z1, Z24, Z24
+	VPCMPGTD    Z24, Z19, K1
+	VBLENDMPS   Z26, Z20, K1, Z24
+	VPANDD      Z1, Z25, Z25
+	VPCMPGTD    Z25, Z19, K1
+	VBLENDMPS   Z27, Z20, K1, Z25
+	VMOVUPS     Z24, (R8)
+	VMOVUPS     Z25, 64(R8)
+	VADDPS      Z24, Z22, Z22
+	VADDPS      Z25, Z23, Z23
+	ADDQ        $+1, SI
+	MOVQ        304(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk9
+
+chunk9_end:
+	VADDPS     Z23, Z22, Z22
+	VSHUFI32X4 $0x4e, Z22, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VSHUFI32X4 $0xb1, Z22, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VPSHUFD    $0x4e, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	VPSHUFD    $0xb1, Z22, Z23
+	VADDPS     Z23, Z22, Z22
+	IMUL3Q     $+2112, CX, DX
+	LEAQ       (BX)(DX*1), DX
+	VMOVSS     X21, 2048(DX)
+	VMOVSS     X22, 2052(DX)
+	ADDQ       $+1, CX
+	MOVQ       272(DI), DX
+	CMPQ       CX, DX
+	JLT        softmax7
+
+softmax7_end:
 	VZEROUPPER
 	RET
 
@@ -3341,443 +4084,1026 @@ TEXT ·attend_q8_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
+	MOVQ         32(DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 512(DI)
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x427c0000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3c820821, AX
+	VPBROADCASTD AX, Z3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 1416(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	VMOVUPS      Z4, 576(DI)
+	MOVL         $0x4b3fffc1, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x69800000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x40000000, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         80(DI), CX
+	MOVQ         64(DI), DX
+	MOVQ         DX, 1368(DI)
+	MOVQ         $+0, DX
+	MOVQ         1368(DI), SI
+	CMPQ         SI, $+1
+	JLT          rounding1_end
+
+rounding1:
+	IMUL3Q $+2112, DX, SI
+	LEAQ   (BX)(SI*1), SI
+	IMUL3Q $+40, DX, R8
+	MOVQ   1416(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    run2_end
+
+run2:
+	IMUL3Q      $+128, R9, R10
+	LEAQ        (SI)(R10*1), R10
+	VMOVUPS     (R10), Z8
+	VMOVUPS     64(R10), Z9
+	VPANDD      512(DI), Z8, Z10
+	VPANDD      512(DI), Z9, Z11
+	VPMAXSD     Z1, Z10, Z10
+	VPMAXSD     Z1, Z11, Z11
+	VPMAXSD     Z11, Z10, Z10
+	VSHUFI32X4  $0x4e, Z10, Z10, Z11
+	VPMAXSD     Z11, Z10, Z10
+	VSHUFI32X4  $0xb1, Z10, Z10, Z11
+	VPMAXSD     Z11, Z10, Z10
+	VPSHUFD     $0x4e, Z10, Z11
+	VPMAXSD     Z11, Z10, Z10
+	VPSHUFD     $0xb1, Z10, Z11
+	VPMAXSD     Z11, Z10, Z10
+	VDIVPS      Z10, Z2, Z11
+	VMULPS      Z3, Z10, Z10
+	IMUL3Q      $+1920, R9, R10
+	LEAQ        (R8)(R10*1), R10
+	VMOVSS      X10, 32(R10)
+	VMOVUPS     576(DI), Z10
+	VFMADD231PS Z11, Z8, Z10
+	VFMADD213PS 576(DI), Z9, Z11
+	VMAXPS      Z4, Z10, Z8
+	VMAXPS      Z4, Z11, Z9
+	VPMOVDB     Z8, (R10)
+	VPMOVDB     Z9, 16(R10)
+	VPADDD      Z9, Z8, Z10
+	VPADDD      Z5, Z10, Z11
+	VSHUFI32X4  $0x4e, Z11, Z11, Z11
+	VPADDD      Z11, Z10, Z10
+	VPADDD      Z5, Z10, Z12
+	VSHUFI32X4  $0xb1, Z12, Z12, Z12
+	VPADDD      Z12, Z10, Z10
+	VPADDD      Z5, Z10, Z13
+	VPSHUFD     $0x4e, Z13, Z13
+	VPADDD      Z13, Z10, Z10
+	VPADDD      Z5, Z10, Z10
+	VPSHUFD     $0xb1, Z10, Z10
+	VPMULLD     Z6, Z8, Z8
+	VPMULLD     Z6, Z9, Z9
+	VPADDD      Z9, Z8, Z8
+	VPMULLD     Z6, Z11, Z9
+	VPADDD      Z9, Z8, Z8
+	VPMULLD     Z6, Z12, Z9
+	VPADDD      Z9, Z8, Z8
+	VPMULLD     Z6, Z13, Z9
+	VPADDD      Z9, Z8, Z8
+	VPMULLD     Z6, Z10, Z9
+	VPADDD      Z9, Z8, Z8
+	VPADDD      Z7, Z8, Z8
+	VMOVSS      X8, 36(R10)
+	ADDQ        $+1, R9
+	CMPQ        R9, CX
+	JLT         run2
+
+run2_end:
+	ADDQ $+1, DX
+	MOVQ 1368(DI), SI
+	CMPQ DX, SI
+	JLT  rounding1
+
+rounding1_end:
 	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
+	VMOVUPS      Z1, 256(DI)
 	MOVQ         96(DI), BX
-	MOVQ         112(DI), CX
-	ADDQ         CX, BX
-	VPBROADCASTD BX, Z2
-	VPADDD       Z0, Z2, Z0
+	MOVQ         112(DI), DX
+	ADDQ         DX, BX
+	VPBROADCASTD BX, Z1
+	VPADDD       Z0, Z1, Z0
+	VMOVUPS      Z0, 320(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 264(DI)
+	MOVQ         BX, 1344(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 272(DI)
-	MOVQ         80(DI), BX
-	MOVQ         32(DI), CX
-	MOVQ         CX, 328(DI)
-	VPBROADCASTD 104(DI), Z2
-	MOVQ         40(DI), CX
-	MOVQ         CX, 336(DI)
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z3
-	MOVQ         16(DI), CX
-	MOVQ         CX, 280(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	ADDQ         $+11, CX
-	MOVQ         $+2863311531, DX
-	IMULQ        CX, DX
-	SHRQ         $0x23, DX
-	MOVQ         72(DI), CX
-	MOVQ         CX, 304(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         304(DI), CX
-	CMPQ         CX, $+1
-	JLT          page1_end
-
-page1:
-	MOVQ         288(DI), CX
-	IMUL3Q       $+32, CX, CX
-	VPBROADCASTD CX, Z4
-	VPADDD       Z4, Z1, Z5
-	VPADDD       Z4, Z0, Z4
-	MOVQ         288(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         272(DI), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVLQSX      (CX), CX
-	IMULQ        BX, CX
-	IMUL3Q       $+1088, CX, CX
-	MOVQ         264(DI), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 312(DI)
-	MOVQ         288(DI), CX
-	IMUL3Q       $+128, CX, CX
-	MOVQ         280(DI), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         CX, 296(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 320(DI)
-
-key2:
-	MOVQ         320(DI), CX
-	IMUL3Q       $+16, CX, CX
-	VPBROADCASTD CX, Z6
-	VPADDD       Z6, Z5, Z7
-	VPADDD       Z6, Z4, Z6
-	MOVQ         312(DI), SI
-	LEAQ         (SI)(CX*1), CX
-	MOVQ         320(DI), SI
-	IMUL3Q       $+32, SI, SI
-	MOVQ         312(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	MOVQ         320(DI), R8
-	IMUL3Q       $+64, R8, R8
-	MOVQ         296(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	MOVQ         $+0, R9
-	CMPQ         DX, $+1
-	JLT          query3_end
-
-query3:
-	IMUL3Q $+25344, R9, R10
-	MOVQ   328(DI), R11
-	LEAQ   (R11)(R10*1), R10
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	VPXORD X16, X16, X16
-	VPXORD X17, X17, X17
-	VPXORD X18, X18, X18
-	VPXORD X19, X19, X19
-	MOVQ   $+0, R11
-	CMPQ   BX, $+1
-	JLT    part4_end
-
-part4:
-	IMUL3Q    $+1088, R11, R12
-	LEAQ      (CX)(R12*1), R13
-	LEAQ      (SI)(R12*1), R12
-	VCVTPH2PS 1024(R12), Z20
-	IMUL3Q    $+128, R11, R12
-	LEAQ      (R10)(R12*1), R12
-	MOVQ      $+0, R14
-
-depth5:
-	IMUL3Q           $+32, R14, R15
-	LEAQ             (R13)(R15*1), R15
-	VPMOVSXBD        (R15), Z21
-	VCVTDQ2PS        Z21, Z21
-	VMULPS           Z20, Z21, Z21
-	IMUL3Q           $+4, R14, R15
-	LEAQ             (R12)(R15*1), R15
-	VFMADD231PS.BCST (R15), Z21, Z8
-	VFMADD231PS.BCST 2112(R15), Z21, Z9
-	VFMADD231PS.BCST 4224(R15), Z21, Z10
-	VFMADD231PS.BCST 6336(R15), Z21, Z11
-	VFMADD231PS.BCST 8448(R15), Z21, Z12
-	VFMADD231PS.BCST 10560(R15), Z21, Z13
-	VFMADD231PS.BCST 12672(R15), Z21, Z14
-	VFMADD231PS.BCST 14784(R15), Z21, Z15
-	VFMADD231PS.BCST 16896(R15), Z21, Z16
-	VFMADD231PS.BCST 19008(R15), Z21, Z17
-	VFMADD231PS.BCST 21120(R15), Z21, Z18
-	VFMADD231PS.BCST 23232(R15), Z21, Z19
-	ADDQ             $+1, R14
-	CMPQ             R14, $+32
-	JLT              depth5
-	ADDQ             $+1, R11
-	CMPQ             R11, BX
-	JLT              part4
-
-part4_end:
-	VMULPS       Z2, Z8, Z8
-	VMULPS       Z2, Z9, Z9
-	VMULPS       Z2, Z10, Z10
-	VMULPS       Z2, Z11, Z11
-	VMULPS       Z2, Z12, Z12
-	VMULPS       Z2, Z13, Z13
-	VMULPS       Z2, Z14, Z14
-	VMULPS       Z2, Z15, Z15
-	VMULPS       Z2, Z16, Z16
-	VMULPS       Z2, Z17, Z17
-	VMULPS       Z2, Z18, Z18
-	VMULPS       Z2, Z19, Z19
-	IMUL3Q       $+48, R9, R10
-	MOVQ         336(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	VPBROADCASTD (R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z8, K1, Z8
-	VPBROADCASTD 4(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z9, K1, Z9
-	VPBROADCASTD 8(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z10, K1, Z10
-	VPBROADCASTD 12(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z11, K1, Z11
-	VPBROADCASTD 16(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z12, K1, Z12
-	VPBROADCASTD 20(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z13, K1, Z13
-	VPBROADCASTD 24(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z14, K1, Z14
-	VPBROADCASTD 28(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z15, K1, Z15
-	VPBROADCASTD 32(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z16, K1, Z16
-	VPBROADCASTD 36(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z17, K1, Z17
-	VPBROADCASTD 40(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z18, K1, Z18
-	VPBROADCASTD 44(R10), Z20
-	VPCMPGTD     Z6, Z20, K1
-	VBLENDMPS    Z3, Z19, K1, Z19
-	VPBROADCASTD (R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z8, Z3, K1, Z8
-	VPBROADCASTD 4(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z9, Z3, K1, Z9
-	VPBROADCASTD 8(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z10, Z3, K1, Z10
-	VPBROADCASTD 12(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z11, Z3, K1, Z11
-	VPBROADCASTD 16(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z12, Z3, K1, Z12
-	VPBROADCASTD 20(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z13, Z3, K1, Z13
-	VPBROADCASTD 24(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z14, Z3, K1, Z14
-	VPBROADCASTD 28(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z15, Z3, K1, Z15
-	VPBROADCASTD 32(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z16, Z3, K1, Z16
-	VPBROADCASTD 36(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z17, Z3, K1, Z17
-	VPBROADCASTD 40(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z18, Z3, K1, Z18
-	VPBROADCASTD 44(R10), Z20
-	VPCMPGTD     Z7, Z20, K1
-	VBLENDMPS    Z19, Z3, K1, Z19
-	IMUL3Q       $+13056, R9, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      Z8, (R10)
-	VMOVUPS      Z9, 1088(R10)
-	VMOVUPS      Z10, 2176(R10)
-	VMOVUPS      Z11, 3264(R10)
-	VMOVUPS      Z12, 4352(R10)
-	VMOVUPS      Z13, 5440(R10)
-	VMOVUPS      Z14, 6528(R10)
-	VMOVUPS      Z15, 7616(R10)
-	VMOVUPS      Z16, 8704(R10)
-	VMOVUPS      Z17, 9792(R10)
-	VMOVUPS      Z18, 10880(R10)
-	VMOVUPS      Z19, 11968(R10)
-	ADDQ         $+1, R9
-	CMPQ         R9, DX
-	JLT          query3
-
-query3_end:
-	MOVQ 320(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 320(DI)
-	CMPQ CX, $+2
-	JLT  key2
-	MOVQ 288(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 304(DI), SI
-	CMPQ CX, SI
-	JLT  page1
-
-page1_end:
-	MOVL         $0x7fffffff, AX
+	MOVQ         BX, 1352(DI)
+	MOVL         $0x80808080, AX
 	VPBROADCASTD AX, Z0
-	VPXORD       X1, X1, X1
-	MOVL         $0x7f800001, AX
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z1
+	VPBROADCASTD 104(DI), Z2
+	VMOVUPS      Z2, 640(DI)
+	MOVQ         40(DI), BX
+	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z2
+	VMOVUPS      Z2, 832(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 1360(DI)
+	MOVQ         1368(DI), DX
+	ADDQ         $+11, DX
+	MOVQ         $+2863311531, SI
+	IMULQ        DX, SI
+	SHRQ         $0x23, SI
+	MOVQ         72(DI), DX
+	MOVQ         DX, 1392(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 1376(DI)
+	MOVQ         1392(DI), DX
+	CMPQ         DX, $+1
+	JLT          page3_end
+
+page3:
+	MOVQ         1376(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       256(DI), Z2, Z3
+	VMOVUPS      Z3, 384(DI)
+	VPADDD       320(DI), Z2, Z2
+	VMOVUPS      Z2, 448(DI)
+	MOVQ         1376(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         1352(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        CX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         1344(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 1400(DI)
+	MOVQ         1376(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         1360(DI), R8
+	LEAQ         (R8)(DX*1), DX
+	MOVQ         DX, 1384(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 1408(DI)
+
+key4:
+	MOVQ         1408(DI), DX
+	IMUL3Q       $+16, DX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       384(DI), Z2, Z3
+	VMOVUPS      Z3, 704(DI)
+	VPADDD       448(DI), Z2, Z2
+	VMOVUPS      Z2, 768(DI)
+	MOVQ         1408(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         1400(DI), R8
+	ADDQ         DX, R8
+	MOVQ         1408(DI), R9
+	IMUL3Q       $+32, R9, R9
+	MOVQ         1400(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	MOVQ         1384(DI), R10
+	LEAQ         (R10)(DX*1), DX
+	MOVQ         $+0, R10
+	CMPQ         SI, $+1
+	JLT          query5_end
+
+query5:
+	IMUL3Q  $+480, R10, R11
+	MOVQ    1416(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 896(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 960(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 1024(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 1088(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 1152(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 1216(DI)
+	VPXORD  X2, X2, X2
+	VMOVUPS Z2, 1280(DI)
+	VPXORD  X2, X2, X2
+	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VPXORD  X5, X5, X5
+	VPXORD  X6, X6, X6
+	MOVQ    $+0, R12
+	CMPQ    CX, $+1
+	JLT     part6_end
+
+part6:
+	IMUL3Q       $+1088, R12, R13
+	LEAQ         (R8)(R13*1), R14
+	VPXORD       (R14), Z0, Z7
+	IMUL3Q       $+1920, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD (R15), Z8
+	VPMADDUBSW   Z8, Z7, Z8
+	VPBROADCASTD 40(R15), Z9
+	VPMADDUBSW   Z9, Z7, Z9
+	VPBROADCASTD 80(R15), Z10
+	VPMADDUBSW   Z10, Z7, Z10
+	VPBROADCASTD 120(R15), Z11
+	VPMADDUBSW   Z11, Z7, Z11
+	VPBROADCASTD 160(R15), Z12
+	VPMADDUBSW   Z12, Z7, Z12
+	VPBROADCASTD 200(R15), Z13
+	VPMADDUBSW   Z13, Z7, Z13
+	VPBROADCASTD 240(R15), Z14
+	VPMADDUBSW   Z14, Z7, Z14
+	VPBROADCASTD 280(R15), Z15
+	VPMADDUBSW   Z15, Z7, Z15
+	VPBROADCASTD 320(R15), Z16
+	VPMADDUBSW   Z16, Z7, Z16
+	VPBROADCASTD 360(R15), Z17
+	VPMADDUBSW   Z17, Z7, Z17
+	VPBROADCASTD 400(R15), Z18
+	VPMADDUBSW   Z18, Z7, Z18
+	VPBROADCASTD 440(R15), Z19
+	VPMADDUBSW   Z19, Z7, Z7
+	VPMADDWD     Z1, Z8, Z8
+	VPMADDWD     Z1, Z9, Z9
+	VPMADDWD     Z1, Z10, Z10
+	VPMADDWD     Z1, Z11, Z11
+	VPMADDWD     Z1, Z12, Z12
+	VPMADDWD     Z1, Z13, Z13
+	VPMADDWD     Z1, Z14, Z14
+	VPMADDWD     Z1, Z15, Z15
+	VPMADDWD     Z1, Z16, Z16
+	VPMADDWD     Z1, Z17, Z17
+	VPMADDWD     Z1, Z18, Z18
+	VPMADDWD     Z1, Z7, Z7
+	VPADDD.BCST  36(R15), Z8, Z8
+	VPADDD.BCST  76(R15), Z9, Z9
+	VPADDD.BCST  116(R15), Z10, Z10
+	VPADDD.BCST  156(R15), Z11, Z11
+	VPADDD.BCST  196(R15), Z12, Z12
+	VPADDD.BCST  236(R15), Z13, Z13
+	VPADDD.BCST  276(R15), Z14, Z14
+	VPADDD.BCST  316(R15), Z15, Z15
+	VPADDD.BCST  356(R15), Z16, Z16
+	VPADDD.BCST  396(R15), Z17, Z17
+	VPADDD.BCST  436(R15), Z18, Z18
+	VPADDD.BCST  476(R15), Z7, Z7
+	VPXORD       128(R14), Z0, Z19
+	VPBROADCASTD 4(R15), Z20
+	VPMADDUBSW   Z20, Z19, Z20
+	VPBROADCASTD 44(R15), Z21
+	VPMADDUBSW   Z21, Z19, Z21
+	VPBROADCASTD 84(R15), Z22
+	VPMADDUBSW   Z22, Z19, Z22
+	VPBROADCASTD 124(R15), Z23
+	VPMADDUBSW   Z23, Z19, Z23
+	VPBROADCASTD 164(R15), Z24
+	VPMADDUBSW   Z24, Z19, Z24
+	VPBROADCASTD 204(R15), Z25
+	VPMADDUBSW   Z25, Z19, Z25
+	VPBROADCASTD 244(R15), Z26
+	VPMADDUBSW   Z26, Z19, Z26
+	VPBROADCASTD 284(R15), Z27
+	VPMADDUBSW   Z27, Z19, Z27
+	VPBROADCASTD 324(R15), Z28
+	VPMADDUBSW   Z28, Z19, Z28
+	VPBROADCASTD 364(R15), Z29
+	VPMADDUBSW   Z29, Z19, Z29
+	VPBROADCASTD 404(R15), Z30
+	VPMADDUBSW   Z30, Z19, Z30
+	VPBROADCASTD 444(R15), Z31
+	VPMADDUBSW   Z31, Z19, Z19
+	VPMADDWD     Z1, Z20, Z20
+	VPADDD       Z20, Z8, Z8
+	VPMADDWD     Z1, Z21, Z20
+	VPADDD       Z20, Z9, Z9
+	VPMADDWD     Z1, Z22, Z20
+	VPADDD       Z20, Z10, Z10
+	VPMADDWD     Z1, Z23, Z20
+	VPADDD       Z20, Z11, Z11
+	VPMADDWD     Z1, Z24, Z20
+	VPADDD       Z20, Z12, Z12
+	VPMADDWD     Z1, Z25, Z20
+	VPADDD       Z20, Z13, Z13
+	VPMADDWD     Z1, Z26, Z20
+	VPADDD       Z20, Z14, Z14
+	VPMADDWD     Z1, Z27, Z20
+	VPADDD       Z20, Z15, Z15
+	VPMADDWD     Z1, Z28, Z20
+	VPADDD       Z20, Z16, Z16
+	VPMADDWD     Z1, Z29, Z20
+	VPADDD       Z20, Z17, Z17
+	VPMADDWD     Z1, Z30, Z20
+	VPADDD       Z20, Z18, Z18
+	VPMADDWD     Z1, Z19, Z19
+	VPADDD       Z19, Z7, Z7
+	VPXORD       256(R14), Z0, Z19
+	VPBROADCASTD 8(R15), Z20
+	VPMADDUBSW   Z20, Z19, Z20
+	VPBROADCASTD 48(R15), Z21
+	VPMADDUBSW   Z21, Z19, Z21
+	VPBROADCASTD 88(R15), Z22
+	VPMADDUBSW   Z22, Z19, Z22
+	VPBROADCASTD 128(R15), Z23
+	VPMADDUBSW   Z23, Z19, Z23
+	VPBROADCASTD 168(R15), Z24
+	VPMADDUBSW   Z24, Z19, Z24
+	VPBROADCASTD 208(R15), Z25
+	VPMADDUBSW   Z25, Z19, Z25
+	VPBROADCASTD 248(R15), Z26
+	VPMADDUBSW   Z26, Z19, Z26
+	VPBROADCASTD 288(R15), Z27
+	VPMADDUBSW   Z27, Z19, Z27
+	VPBROADCASTD 328(R15), Z28
+	VPMADDUBSW   Z28, Z19, Z28
+	VPBROADCASTD 368(R15), Z29
+	VPMADDUBSW   Z29, Z19, Z29
+	VPBROADCASTD 408(R15), Z30
+	VPMADDUBSW   Z30, Z19, Z30
+	VPBROADCASTD 448(R15), Z31
+	VPMADDUBSW   Z31, Z19, Z19
+	VPMADDWD     Z1, Z20, Z20
+	VPADDD       Z20, Z8, Z8
+	VPMADDWD     Z1, Z21, Z20
+	VPADDD       Z20, Z9, Z9
+	VPMADDWD     Z1, Z22, Z20
+	VPADDD       Z20, Z10, Z10
+	VPMADDWD     Z1, Z23, Z20
+	VPADDD       Z20, Z11, Z11
+	VPMADDWD     Z1, Z24, Z20
+	VPADDD       Z20, Z12, Z12
+	VPMADDWD     Z1, Z25, Z20
+	VPADDD       Z20, Z13, Z13
+	VPMADDWD     Z1, Z26, Z20
+	VPADDD       Z20, Z14, Z14
+	VPMADDWD     Z1, Z27, Z20
+	VPADDD       Z20, Z15, Z15
+	VPMADDWD     Z1, Z28, Z20
+	VPADDD       Z20, Z16, Z16
+	VPMADDWD     Z1, Z29, Z20
+	VPADDD       Z20, Z17, Z17
+	VPMADDWD     Z1, Z30, Z20
+	VPADDD       Z20, Z18, Z18
+	VPMADDWD     Z1, Z19, Z19
+	VPADDD       Z19, Z7, Z7
+	VPXORD       384(R14), Z0, Z19
+	VPBROADCASTD 12(R15), Z20
+	VPMADDUBSW   Z20, Z19, Z20
+	VPBROADCASTD 52(R15), Z21
+	VPMADDUBSW   Z21, Z19, Z21
+	VPBROADCASTD 92(R15), Z22
+	VPMADDUBSW   Z22, Z19, Z22
+	VPBROADCASTD 132(R15), Z23
+	VPMADDUBSW   Z23, Z19, Z23
+	VPBROADCASTD 172(R15), Z24
+	VPMADDUBSW   Z24, Z19, Z24
+	VPBROADCASTD 212(R15), Z25
+	VPMADDUBSW   Z25, Z19, Z25
+	VPBROADCASTD 252(R15), Z26
+	VPMADDUBSW   Z26, Z19, Z26
+	VPBROADCASTD 292(R15), Z27
+	VPMADDUBSW   Z27, Z19, Z27
+	VPBROADCASTD 332(R15), Z28
+	VPMADDUBSW   Z28, Z19, Z28
+	VPBROADCASTD 372(R15), Z29
+	VPMADDUBSW   Z29, Z19, Z29
+	VPBROADCASTD 412(R15), Z30
+	VPMADDUBSW   Z30, Z19, Z30
+	VPBROADCASTD 452(R15), Z31
+	VPMADDUBSW   Z31, Z19, Z19
+	VPMADDWD     Z1, Z20, Z20
+	VPADDD       Z20, Z8, Z8
+	VPMADDWD     Z1, Z21, Z20
+	VPADDD       Z20, Z9, Z9
+	VPMADDWD     Z1, Z22, Z20
+	VPADDD       Z20, Z10, Z10
+	VPMADDWD     Z1, Z23, Z20
+	VPADDD       Z20, Z11, Z11
+	VPMADDWD     Z1, Z24, Z20
+	VPADDD       Z20, Z12, Z12
+	VPMADDWD     Z1, Z25, Z20
+	VPADDD       Z20, Z13, Z13
+	VPMADDWD     Z1, Z26, Z20
+	VPADDD       Z20, Z14, Z14
+	VPMADDWD     Z1, Z27, Z20
+	VPADDD       Z20, Z15, Z15
+	VPMADDWD     Z1, Z28, Z20
+	VPADDD       Z20, Z16, Z16
+	VPMADDWD     Z1, Z29, Z20
+	VPADDD       Z20, Z17, Z17
+	VPMADDWD     Z1, Z30, Z20
+	VPADDD       Z20, Z18, Z18
+	VPMADDWD     Z1, Z19, Z19
+	VPADDD       Z19, Z7, Z7
+	VPXORD       512(R14), Z0, Z19
+	VPBROADCASTD 16(R15), Z20
+	VPMADDUBSW   Z20, Z19, Z20
+	VPBROADCASTD 56(R15), Z21
+	VPMADDUBSW   Z21, Z19, Z21
+	VPBROADCASTD 96(R15), Z22
+	VPMADDUBSW   Z22, Z19, Z22
+	VPBROADCASTD 136(R15), Z23
+	VPMADDUBSW   Z23, Z19, Z23
+	VPBROADCASTD 176(R15), Z24
+	VPMADDUBSW   Z24, Z19, Z24
+	VPBROADCASTD 216(R15), Z25
+	VPMADDUBSW   Z25, Z19, Z25
+	VPBROADCASTD 256(R15), Z26
+	VPMADDUBSW   Z26, Z19, Z26
+	VPBROADCASTD 296(R15), Z27
+	VPMADDUBSW   Z27, Z19, Z27
+	VPBROADCASTD 336(R15), Z28
+	VPMADDUBSW   Z28, Z19, Z28
+	VPBROADCASTD 376(R15), Z29
+	VPMADDUBSW   Z29, Z19, Z29
+	VPBROADCASTD 416(R15), Z30
+	VPMADDUBSW   Z30, Z19, Z30
+	VPBROADCASTD 456(R15), Z31
+	VPMADDUBSW   Z31, Z19, Z19
+	VPMADDWD     Z1, Z20, Z20
+	VPADDD       Z20, Z8, Z8
+	VPMADDWD     Z1, Z21, Z20
+	VPADDD       Z20, Z9, Z9
+	VPMADDWD     Z1, Z22, Z20
+	VPADDD       Z20, Z10, Z10
+	VPMADDWD     Z1, Z23, Z20
+	VPADDD       Z20, Z11, Z11
+	VPMADDWD     Z1, Z24, Z20
+	VPADDD       Z20, Z12, Z12
+	VPMADDWD     Z1, Z25, Z20
+	VPADDD       Z20, Z13, Z13
+	VPMADDWD     Z1, Z26, Z20
+	VPADDD       Z20, Z14, Z14
+	VPMADDWD     Z1, Z27, Z20
+	VPADDD       Z20, Z15, Z15
+	VPMADDWD     Z1, Z28, Z20
+	VPADDD       Z20, Z16, Z16
+	VPMADDWD     Z1, Z29, Z20
+	VPADDD       Z20, Z17, Z17
+	VPMADDWD     Z1, Z30, Z20
+	VPADDD       Z20, Z18, Z18
+	VPMADDWD     Z1, Z19, Z19
+	VPADDD       Z19, Z7, Z7
+	VPXORD       640(R14), Z0, Z19
+	VPBROADCASTD 20(R15), Z20
+	VPMADDUBSW   Z20, Z19, Z20
+	VPBROADCASTD 60(R15), Z21
+	VPMADDUBSW   Z21, Z19, Z21
+	VPBROADCASTD 100(R15), Z22
+	VPMADDUBSW   Z22, Z19, Z22
+	VPBROADCASTD 140(R15), Z23
+	VPMADDUBSW   Z23, Z19, Z23
+	VPBROADCASTD 180(R15), Z24
+	VPMADDUBSW   Z24, Z19, Z24
+	VPBROADCASTD 220(R15), Z25
+	VPMADDUBSW   Z25, Z19, Z25
+	VPBROADCASTD 260(R15), Z26
+	VPMADDUBSW   Z26, Z19, Z26
+	VPBROADCASTD 300(R15), Z27
+	VPMADDUBSW   Z27, Z19, Z27
+	VPBROADCASTD 340(R15), Z28
+	VPMADDUBSW   Z28, Z19, Z28
+	VPBROADCASTD 380(R15), Z29
+	VPMADDUBSW   Z29, Z19, Z29
+	VPBROADCASTD 420(R15), Z30
+	VPMADDUBSW   Z30, Z19, Z30
+	VPBROADCASTD 460(R15), Z31
+	VPMADDUBSW   Z31, Z19, Z19
+	VPMADDWD     Z1, Z20, Z20
+	VPADDD       Z20, Z8, Z8
+	VPMADDWD     Z1, Z21, Z20
+	VPADDD       Z20, Z9, Z9
+	VPMADDWD     Z1, Z22, Z20
+	VPADDD       Z20, Z10, Z10
+	VPMADDWD     Z1, Z23, Z20
+	VPADDD       Z20, Z11, Z11
+	VPMADDWD     Z1, Z24, Z20
+	VPADDD       Z20, Z12, Z12
+	VPMADDWD     Z1, Z25, Z20
+	VPADDD       Z20, Z13, Z13
+	VPMADDWD     Z1, Z26, Z20
+	VPADDD       Z20, Z14, Z14
+	VPMADDWD     Z1, Z27, Z20
+	VPADDD       Z20, Z15, Z15
+	VPMADDWD     Z1, Z28, Z20
+	VPADDD       Z20, Z16, Z16
+	VPMADDWD     Z1, Z29, Z20
+	VPADDD       Z20, Z17, Z17
+	VPMADDWD     Z1, Z30, Z20
+	VPADDD       Z20, Z18, Z18
+	VPMADDWD     Z1, Z19, Z19
+	VPADDD       Z19, Z7, Z7
+	VPXORD       768(R14), Z0, Z19
+	VPBROADCASTD 24(R15), Z20
+	VPMADDUBSW   Z20, Z19, Z20
+	VPBROADCASTD 64(R15), Z21
+	VPMADDUBSW   Z21, Z19, Z21
+	VPBROADCASTD 104(R15), Z22
+	VPMADDUBSW   Z22, Z19, Z22
+	VPBROADCASTD 144(R15), Z23
+	VPMADDUBSW   Z23, Z19, Z23
+	VPBROADCASTD 184(R15), Z24
+	VPMADDUBSW   Z24, Z19, Z24
+	VPBROADCASTD 224(R15), Z25
+	VPMADDUBSW   Z25, Z19, Z25
+	VPBROADCASTD 264(R15), Z26
+	VPMADDUBSW   Z26, Z19, Z26
+	VPBROADCASTD 304(R15), Z27
+	VPMADDUBSW   Z27, Z19, Z27
+	VPBROADCASTD 344(R15), Z28
+	VPMADDUBSW   Z28, Z19, Z28
+	VPBROADCASTD 384(R15), Z29
+	VPMADDUBSW   Z29, Z19, Z29
+	VPBROADCASTD 424(R15), Z30
+	VPMADDUBSW   Z30, Z19, Z30
+	VPBROADCASTD 464(R15), Z31
+	VPMADDUBSW   Z31, Z19, Z19
+	VPMADDWD     Z1, Z20, Z20
+	VPADDD       Z20, Z8, Z8
+	VPMADDWD     Z1, Z21, Z20
+	VPADDD       Z20, Z9, Z9
+	VPMADDWD     Z1, Z22, Z20
+	VPADDD       Z20, Z10, Z10
+	VPMADDWD     Z1, Z23, Z20
+	VPADDD       Z20, Z11, Z11
+	VPMADDWD     Z1, Z24, Z20
+	VPADDD       Z20, Z12, Z12
+	VPMADDWD     Z1, Z25, Z20
+	VPADDD       Z20, Z13, Z13
+	VPMADDWD     Z1, Z26, Z20
+	VPADDD       Z20, Z14, Z14
+	VPMADDWD     Z1, Z27, Z20
+	VPADDD       Z20, Z15, Z15
+	VPMADDWD     Z1, Z28, Z20
+	VPADDD       Z20, Z16, Z16
+	VPMADDWD     Z1, Z29, Z20
+	VPADDD       Z20, Z17, Z17
+	VPMADDWD     Z1, Z30, Z20
+	VPADDD       Z20, Z18, Z18
+	VPMADDWD     Z1, Z19, Z19
+	VPADDD       Z19, Z7, Z7
+	VPXORD       896(R14), Z0, Z19
+	VPBROADCASTD 28(R15), Z20
+	VPMADDUBSW   Z20, Z19, Z20
+	VPBROADCASTD 68(R15), Z21
+	VPMADDUBSW   Z21, Z19, Z21
+	VPBROADCASTD 108(R15), Z22
+	VPMADDUBSW   Z22, Z19, Z22
+	VPBROADCASTD 148(R15), Z23
+	VPMADDUBSW   Z23, Z19, Z23
+	VPBROADCASTD 188(R15), Z24
+	VPMADDUBSW   Z24, Z19, Z24
+	VPBROADCASTD 228(R15), Z25
+	VPMADDUBSW   Z25, Z19, Z25
+	VPBROADCASTD 268(R15), Z26
+	VPMADDUBSW   Z26, Z19, Z26
+	VPBROADCASTD 308(R15), Z27
+	VPMADDUBSW   Z27, Z19, Z27
+	VPBROADCASTD 348(R15), Z28
+	VPMADDUBSW   Z28, Z19, Z28
+	VPBROADCASTD 388(R15), Z29
+	VPMADDUBSW   Z29, Z19, Z29
+	VPBROADCASTD 428(R15), Z30
+	VPMADDUBSW   Z30, Z19, Z30
+	VPBROADCASTD 468(R15), Z31
+	VPMADDUBSW   Z31, Z19, Z19
+	VPMADDWD     Z1, Z20, Z20
+	VPADDD       Z20, Z8, Z8
+	VPMADDWD     Z1, Z21, Z20
+	VPADDD       Z20, Z9, Z9
+	VPMADDWD     Z1, Z22, Z20
+	VPADDD       Z20, Z10, Z10
+	VPMADDWD     Z1, Z23, Z20
+	VPADDD       Z20, Z11, Z11
+	VPMADDWD     Z1, Z24, Z20
+	VPADDD       Z20, Z12, Z12
+	VPMADDWD     Z1, Z25, Z20
+	VPADDD       Z20, Z13, Z13
+	VPMADDWD     Z1, Z26, Z20
+	VPADDD       Z20, Z14, Z14
+	VPMADDWD     Z1, Z27, Z20
+	VPADDD       Z20, Z15, Z15
+	VPMADDWD     Z1, Z28, Z20
+	VPADDD       Z20, Z16, Z16
+	VPMADDWD     Z1, Z29, Z20
+	VPADDD       Z20, Z17, Z17
+	VPMADDWD     Z1, Z30, Z20
+	VPADDD       Z20, Z18, Z18
+	VPMADDWD     Z1, Z19, Z19
+	VPADDD       Z19, Z7, Z7
+	VCVTDQ2PS    Z8, Z8
+	VCVTDQ2PS    Z9, Z9
+	VCVTDQ2PS    Z10, Z10
+	VCVTDQ2PS    Z11, Z11
+	VCVTDQ2PS    Z12, Z12
+	VCVTDQ2PS    Z13, Z13
+	VCVTDQ2PS    Z14, Z14
+	VCVTDQ2PS    Z15, Z15
+	VCVTDQ2PS    Z16, Z16
+	VCVTDQ2PS    Z17, Z17
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z7, Z7
+	VMULPS.BCST  32(R15), Z8, Z8
+	LEAQ         (R9)(R13*1), R13
+	VCVTPH2PS    1024(R13), Z19
+	VFMADD213PS  896(DI), Z19, Z8
+	VMOVUPS      Z8, 896(DI)
+	VMULPS.BCST  72(R15), Z9, Z8
+	VFMADD213PS  960(DI), Z19, Z8
+	VMOVUPS      Z8, 960(DI)
+	VMULPS.BCST  112(R15), Z10, Z8
+	VFMADD213PS  1024(DI), Z19, Z8
+	VMOVUPS      Z8, 1024(DI)
+	VMULPS.BCST  152(R15), Z11, Z8
+	VFMADD213PS  1088(DI), Z19, Z8
+	VMOVUPS      Z8, 1088(DI)
+	VMULPS.BCST  192(R15), Z12, Z8
+	VFMADD213PS  1152(DI), Z19, Z8
+	VMOVUPS      Z8, 1152(DI)
+	VMULPS.BCST  232(R15), Z13, Z8
+	VFMADD213PS  1216(DI), Z19, Z8
+	VMOVUPS      Z8, 1216(DI)
+	VMULPS.BCST  272(R15), Z14, Z8
+	VFMADD213PS  1280(DI), Z19, Z8
+	VMOVUPS      Z8, 1280(DI)
+	VMULPS.BCST  312(R15), Z15, Z8
+	VFMADD231PS  Z19, Z8, Z2
+	VMULPS.BCST  352(R15), Z16, Z8
+	VFMADD231PS  Z19, Z8, Z3
+	VMULPS.BCST  392(R15), Z17, Z8
+	VFMADD231PS  Z19, Z8, Z4
+	VMULPS.BCST  432(R15), Z18, Z8
+	VFMADD231PS  Z19, Z8, Z5
+	VMULPS.BCST  472(R15), Z7, Z7
+	VFMADD231PS  Z19, Z7, Z6
+	ADDQ         $+1, R12
+	CMPQ         R12, CX
+	JLT          part6
+
+part6_end:
+	VMOVUPS      640(DI), Z7
+	VMULPS       896(DI), Z7, Z7
+	VMOVUPS      640(DI), Z8
+	VMULPS       960(DI), Z8, Z8
+	VMOVUPS      640(DI), Z9
+	VMULPS       1024(DI), Z9, Z9
+	VMOVUPS      640(DI), Z10
+	VMULPS       1088(DI), Z10, Z10
+	VMOVUPS      640(DI), Z11
+	VMULPS       1152(DI), Z11, Z11
+	VMOVUPS      640(DI), Z12
+	VMULPS       1216(DI), Z12, Z12
+	VMOVUPS      640(DI), Z13
+	VMULPS       1280(DI), Z13, Z13
+	VMULPS       640(DI), Z2, Z2
+	VMULPS       640(DI), Z3, Z3
+	VMULPS       640(DI), Z4, Z4
+	VMULPS       640(DI), Z5, Z5
+	VMULPS       640(DI), Z6, Z6
+	IMUL3Q       $+48, R10, R11
+	LEAQ         (BX)(R11*1), R11
+	VPBROADCASTD (R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z7, K1, Z7
+	VPBROADCASTD 4(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z8, K1, Z8
+	VPBROADCASTD 8(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z9, K1, Z9
+	VPBROADCASTD 12(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z10, K1, Z10
+	VPBROADCASTD 16(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z11, K1, Z11
+	VPBROADCASTD 20(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z12, K1, Z12
+	VPBROADCASTD 24(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z13, K1, Z13
+	VPBROADCASTD 28(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z2, K1, Z2
+	VPBROADCASTD 32(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z3, K1, Z3
+	VPBROADCASTD 36(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z4, K1, Z4
+	VPBROADCASTD 40(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z5, K1, Z5
+	VPBROADCASTD 44(R11), Z14
+	VMOVUPS      768(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z16, Z6, K1, Z6
+	VPBROADCASTD (R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z7, Z16, K1, Z7
+	VPBROADCASTD 4(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z8, Z16, K1, Z8
+	VPBROADCASTD 8(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z9, Z16, K1, Z9
+	VPBROADCASTD 12(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z10, Z16, K1, Z10
+	VPBROADCASTD 16(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z11, Z16, K1, Z11
+	VPBROADCASTD 20(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z12, Z16, K1, Z12
+	VPBROADCASTD 24(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z13, Z16, K1, Z13
+	VPBROADCASTD 28(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z2, Z16, K1, Z2
+	VPBROADCASTD 32(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z3, Z16, K1, Z3
+	VPBROADCASTD 36(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z4, Z16, K1, Z4
+	VPBROADCASTD 40(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z5, Z16, K1, Z5
+	VPBROADCASTD 44(R11), Z14
+	VMOVUPS      704(DI), Z15
+	VMOVUPS      832(DI), Z16
+	VPCMPGTD     Z15, Z14, K1
+	VBLENDMPS    Z6, Z16, K1, Z6
+	IMUL3Q       $+13056, R10, R11
+	LEAQ         (DX)(R11*1), R11
+	VMOVUPS      Z7, (R11)
+	VMOVUPS      Z8, 1088(R11)
+	VMOVUPS      Z9, 2176(R11)
+	VMOVUPS      Z10, 3264(R11)
+	VMOVUPS      Z11, 4352(R11)
+	VMOVUPS      Z12, 5440(R11)
+	VMOVUPS      Z13, 6528(R11)
+	VMOVUPS      Z2, 7616(R11)
+	VMOVUPS      Z3, 8704(R11)
+	VMOVUPS      Z4, 9792(R11)
+	VMOVUPS      Z5, 10880(R11)
+	VMOVUPS      Z6, 11968(R11)
+	ADDQ         $+1, R10
+	CMPQ         R10, SI
+	JLT          query5
+
+query5_end:
+	MOVQ 1408(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 1408(DI)
+	CMPQ DX, $+2
+	JLT  key4
+	MOVQ 1376(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 1376(DI)
+	MOVQ 1392(DI), R8
+	CMPQ DX, R8
+	JLT  page3
+
+page3_end:
+	VPXORD       X0, X0, X0
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z1
 	MOVL         $0xc2ac0000, AX
-	VPBROADCASTD AX, Z4
+	VPBROADCASTD AX, Z2
 	MOVL         $0x42b00000, AX
-	VPBROADCASTD AX, Z5
+	VPBROADCASTD AX, Z3
 	MOVL         $0x3fb8aa3b, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x4b400000, AX
-	VPBROADCASTD AX, Z7
+	VPBROADCASTD AX, Z4
 	MOVL         $0xbf317200, AX
-	VPBROADCASTD AX, Z8
+	VPBROADCASTD AX, Z5
 	MOVL         $0xb5bfbe8e, AX
-	VPBROADCASTD AX, Z9
+	VPBROADCASTD AX, Z6
 	MOVL         $0x39500d01, AX
-	VPBROADCASTD AX, Z10
+	VPBROADCASTD AX, Z7
 	MOVL         $0x3ab60b61, AX
-	VPBROADCASTD AX, Z11
+	VPBROADCASTD AX, Z8
 	MOVL         $0x3c088889, AX
-	VPBROADCASTD AX, Z12
+	VPBROADCASTD AX, Z9
 	MOVL         $0x3d2aaaab, AX
-	VPBROADCASTD AX, Z13
+	VPBROADCASTD AX, Z10
 	MOVL         $0x3e2aaaab, AX
-	VPBROADCASTD AX, Z14
+	VPBROADCASTD AX, Z11
 	MOVL         $0x3f000000, AX
-	VPBROADCASTD AX, Z15
+	VPBROADCASTD AX, Z12
 	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z16
+	VPBROADCASTD AX, Z13
 	MOVL         $0x0000007f, AX
-	VPBROADCASTD AX, Z17
+	VPBROADCASTD AX, Z14
 	MOVL         $0xc2480000, AX
-	VPBROADCASTD AX, Z18
+	VPBROADCASTD AX, Z15
 	MOVL         $0x7f800000, AX
-	VPBROADCASTD AX, Z19
+	VPBROADCASTD AX, Z16
 	MOVL         $0x7fc00000, AX
-	VPBROADCASTD AX, Z20
+	VPBROADCASTD AX, Z17
 	MOVQ         24(DI), BX
 	MOVQ         $+0, CX
-	MOVQ         256(DI), DX
+	MOVQ         1368(DI), DX
 	CMPQ         DX, $+1
-	JLT          softmax6_end
+	JLT          softmax7_end
 
-softmax6:
+softmax7:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    280(DI), SI
+	MOVQ    1360(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	VMOVAPS Z3, Z21
-	VMOVAPS Z3, Z22
+	VMOVUPS 832(DI), Z18
+	VMOVUPS 832(DI), Z19
 	MOVQ    $+0, SI
-	MOVQ    304(DI), R8
+	MOVQ    1392(DI), R8
 	CMPQ    R8, $+1
-	JLT     chunk7_end
-
-chunk7:
-	IMUL3Q  $+128, SI, R8
-	LEAQ    (DX)(R8*1), R8
-	VMOVUPS (R8), Z23
-	VMAXPS  Z21, Z23, Z21
-	VMOVUPS 64(R8), Z23
-	VMAXPS  Z22, Z23, Z22
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     chunk7
-
-chunk7_end:
-	VPANDD     Z0, Z21, Z23
-	VPANDD     Z0, Z22, Z24
-	VPXORD     Z0, Z21, Z25
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z25, Z21, K1, Z21
-	VPCMPGTD   Z23, Z2, K1
-	VBLENDMPS  Z21, Z0, K1, Z21
-	VPXORD     Z0, Z22, Z23
-	VPCMPGTD   Z22, Z1, K1
-	VBLENDMPS  Z23, Z22, K1, Z22
-	VPCMPGTD   Z24, Z2, K1
-	VBLENDMPS  Z22, Z0, K1, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0x4e, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VSHUFI32X4 $0xb1, Z21, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0x4e, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPSHUFD    $0xb1, Z21, Z22
-	VPMAXSD    Z22, Z21, Z21
-	VPXORD     Z0, Z21, Z22
-	VPCMPGTD   Z21, Z1, K1
-	VBLENDMPS  Z22, Z21, K1, Z21
-	VPXORD     X22, X22, X22
-	VPXORD     X23, X23, X23
-	MOVQ       $+0, SI
-	MOVQ       304(DI), R8
-	CMPQ       R8, $+1
-	JLT        chunk8_end
+	JLT     chunk8_end
 
 chunk8:
-	IMUL3Q      $+128, SI, R8
-	LEAQ        (DX)(R8*1), R8
-	VMOVUPS     (R8), Z24
-	VMOVUPS     64(R8), Z25
-	VSUBPS      Z21, Z24, Z24
-	VSUBPS      Z21, Z25, Z25
-	VMAXPS      Z24, Z4, Z26
-	VMAXPS      Z25, Z4, Z27
-	VMINPS      Z26, Z5, Z26
-	VMINPS      Z27, Z5, Z27
-	VMOVAPS     Z7, Z28
-	VFMADD231PS Z6, Z26, Z28
-	VMOVAPS     Z7, Z29
-	VFMADD231PS Z6, Z27, Z29
-	VSUBPS      Z7, Z28, Z30
-	VSUBPS      Z7, Z29, Z31
-	VFMADD231PS Z8, Z30, Z26
-	VFMADD231PS Z9, Z30, Z26
-	VFMADD231PS Z8, Z31, Z27
-	VFMADD231PS Z9, Z31, Z27
-	VMOVAPS     Z11, Z30
-	VFMADD231PS Z26, Z10, Z30
-	VMOVAPS     Z11, Z31
-	VFMADD231PS Z27, Z10, Z31
-	VFMADD213PS Z12, Z26, Z30
-	VFMADD213PS Z12, Z27, Z31
-	VFMADD213PS Z13, Z26, Z30
-	VFMADD213PS Z13, Z27, Z31
-	VFMADD213PS Z14, Z26, Z30
-	VFMADD213PS Z14, Z27, Z31
-	VFMADD213PS Z15, Z26, Z30
-	VFMADD213PS Z15, Z27, Z31
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z26, Z30
-	VFMADD213PS Z16, Z27, Z31
-	VFMADD213PS Z16, Z27, Z31
-	VPADDD      Z17, Z28, Z26
-	VPADDD      Z17, Z29, Z27
-	VPSLLD      $0x17, Z26, Z26
-	VPSLLD      $0x17, Z27, Z27
-	VMULPS      Z26, Z30, Z26
-	VMULPS      Z27, Z31, Z27
-	VCMPPS      $0x11, Z18, Z24, K1
-	VBLENDMPS   Z1, Z26, K1, Z26
-	VCMPPS      $0x11, Z18, Z25, K1
-	VBLENDMPS   Z1, Z27, K1, Z27
-	VPANDD      Z0, Z24, Z24
-	VPCMPGTD    Z24, Z19, K1
-	VBLENDMPS   Z26, Z20, K1, Z24
-	VPANDD      Z0, Z25, Z25
-	VPCMPGTD    Z25, Z19, K1
-	VBLENDMPS   Z27, Z20, K1, Z25
-	VMOVUPS     Z24, (R8)
-	VMOVUPS     Z25, 64(R8)
-	VADDPS      Z24, Z22, Z22
-	VADDPS      Z25, Z23, Z23
-	ADDQ        $+1, SI
-	MOVQ        304(DI), R8
-	CMPQ        SI, R8
-	JLT         chunk8
+	IMUL3Q  $+128, SI, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS (R8), Z20
+	VMAXPS  Z18, Z20, Z18
+	VMOVUPS 64(R8), Z20
+	VMAXPS  Z19, Z20, Z19
+	ADDQ    $+1, SI
+	MOVQ    1392(DI), R8
+	CMPQ    SI, R8
+	JLT     chunk8
 
 chunk8_end:
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0x4e, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VSHUFI32X4 $0xb1, Z22, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0x4e, Z22, Z23
-	VADDPS     Z23, Z22, Z22
-	VPSHUFD    $0xb1, Z22, Z23
-	VADDPS     Z23, Z22, Z22
+	VPANDD     512(DI), Z18, Z20
+	VPANDD     512(DI), Z19, Z21
+	VPXORD     512(DI), Z18, Z22
+	VPCMPGTD   Z18, Z0, K1
+	VBLENDMPS  Z22, Z18, K1, Z18
+	VMOVUPS    512(DI), Z22
+	VPCMPGTD   Z20, Z1, K1
+	VBLENDMPS  Z18, Z22, K1, Z18
+	VPXORD     512(DI), Z19, Z20
+	VPCMPGTD   Z19, Z0, K1
+	VBLENDMPS  Z20, Z19, K1, Z19
+	VMOVUPS    512(DI), Z20
+	VPCMPGTD   Z21, Z1, K1
+	VBLENDMPS  Z19, Z20, K1, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VSHUFI32X4 $0x4e, Z18, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VSHUFI32X4 $0xb1, Z18, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPSHUFD    $0x4e, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPSHUFD    $0xb1, Z18, Z19
+	VPMAXSD    Z19, Z18, Z18
+	VPXORD     512(DI), Z18, Z19
+	VPCMPGTD   Z18, Z0, K1
+	VBLENDMPS  Z19, Z18, K1, Z18
+	VPXORD     X19, X19, X19
+	VPXORD     X20, X20, X20
+	MOVQ       $+0, SI
+	MOVQ       1392(DI), R8
+	CMPQ       R8, $+1
+	JLT        chunk9_end
+
+chunk9:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z21
+	VMOVUPS     64(R8), Z22
+	VSUBPS      Z18, Z21, Z21
+	VSUBPS      Z18, Z22, Z22
+	VMAXPS      Z21, Z2, Z23
+	VMAXPS      Z22, Z2, Z24
+	VMINPS      Z23, Z3, Z23
+	VMINPS      Z24, Z3, Z24
+	VMOVUPS     576(DI), Z25
+	VFMADD231PS Z4, Z23, Z25
+	VMOVUPS     576(DI), Z26
+	VFMADD231PS Z4, Z24, Z26
+	VSUBPS      576(DI), Z25, Z27
+	VSUBPS      576(DI), Z26, Z28
+	VFMADD231PS Z5, Z27, Z23
+	VFMADD231PS Z6, Z27, Z23
+	VFMADD231PS Z5, Z28, Z24
+	VFMADD231PS Z6, Z28, Z24
+	VMOVAPS     Z8, Z27
+	VFMADD231PS Z23, Z7, Z27
+	VMOVAPS     Z8, Z28
+	VFMADD231PS Z24, Z7, Z28
+	VFMADD213PS Z9, Z23, Z27
+	VFMADD213PS Z9, Z24, Z28
+	VFMADD213PS Z10, Z23, Z27
+	VFMADD213PS Z10, Z24, Z28
+	VFMADD213PS Z11, Z23, Z27
+	VFMADD213PS Z11, Z24, Z28
+	VFMADD213PS Z12, Z23, Z27
+	VFMADD213PS Z12, Z24, Z28
+	VFMADD213PS Z13, Z23, Z27
+	VFMADD213PS Z13, Z23, Z27
+	VFMADD213PS Z13, Z24, Z28
+	VFMADD213PS Z13, Z24, Z28
+	VPADDD      Z14, Z25, Z23
+	VPADDD      Z14, Z26, Z24
+	VPSLLD      $0x17, Z23, Z23
+	VPSLLD      $0x17, Z24, Z24
+	VMULPS      Z23, Z27, Z23
+	VMULPS      Z24, Z28, Z24
+	VCMPPS      $0x11, Z15, Z21, K1
+	VBLENDMPS   Z0, Z23, K1, Z23
+	VCMPPS      $0x11, Z15, Z22, K1
+	VBLENDMPS   Z0, Z24, K1, Z24
+	VPANDD      512(DI), Z21, Z21
+	VPCMPGTD    Z21, Z16, K1
+	VBLENDMPS   Z23, Z17, K1, Z21
+	VPANDD      512(DI), Z22, Z22
+	VPCMPGTD    Z22, Z16, K1
+	VBLENDMPS   Z24, Z17, K1, Z22
+	VMOVUPS     Z21, (R8)
+	VMOVUPS     Z22, 64(R8)
+	VADDPS      Z21, Z19, Z19
+	VADDPS      Z22, Z20, Z20
+	ADDQ        $+1, SI
+	MOVQ        1392(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk9
+
+chunk9_end:
+	VADDPS     Z20, Z19, Z19
+	VSHUFI32X4 $0x4e, Z19, Z19, Z20
+	VADDPS     Z20, Z19, Z19
+	VSHUFI32X4 $0xb1, Z19, Z19, Z20
+	VADDPS     Z20, Z19, Z19
+	VPSHUFD    $0x4e, Z19, Z20
+	VADDPS     Z20, Z19, Z19
+	VPSHUFD    $0xb1, Z19, Z20
+	VADDPS     Z20, Z19, Z19
 	IMUL3Q     $+2112, CX, DX
 	LEAQ       (BX)(DX*1), DX
-	VMOVSS     X21, 2048(DX)
-	VMOVSS     X22, 2052(DX)
+	VMOVSS     X18, 2048(DX)
+	VMOVSS     X19, 2052(DX)
 	ADDQ       $+1, CX
-	MOVQ       256(DI), DX
+	MOVQ       1368(DI), DX
 	CMPQ       CX, DX
-	JLT        softmax6
+	JLT        softmax7
 
-softmax6_end:
+softmax7_end:
 	VZEROUPPER
 	RET
 

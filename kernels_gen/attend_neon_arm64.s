@@ -5982,8 +5982,8 @@ chunk8_end:
 softmax6_end:
 	RET
 
-// attend_q8_0_neon_32x1p2: key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048
-TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attend_q8_0_neon_4x1p2: key: lanes(4); lane: lanes(4); prefetch keys +2048
+TEXT ·attend_q8_0_neon_4x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a00021 // movk x1, #1, lsl #16
@@ -5991,4980 +5991,411 @@ TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800281 // movz x1, #20
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xd2800301 // movz x1, #24
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0xd2800381 // movz x1, #28
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9023402 // str x2, [x0, #1128]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9023802 // str x2, [x0, #1136]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9401404 // ldr x4, [x0, #40]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9023005 // str x5, [x0, #1120]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9023c05 // str x5, [x0, #1144]
-	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT page1_end
-
-page1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x4e040ce2 // dup v2.4s, w7
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805c04 // str q4, [x0, #368]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806404 // str q4, [x0, #400]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806c04 // str q4, [x0, #432]
-	WORD $0x3dc05404 // ldr q4, [x0, #336]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d807004 // str q4, [x0, #448]
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
-	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d807404 // str q4, [x0, #464]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d807804 // str q4, [x0, #480]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc05005 // ldr q5, [x0, #320]
-	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc05406 // ldr q6, [x0, #336]
-	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9423808 // ldr x8, [x0, #1136]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
-	WORD $0x9b027ce7 // mul x7, x7, x2
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9423408 // ldr x8, [x0, #1128]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc8 // mul x8, x6, x1
-	WORD $0xf9423009 // ldr x9, [x0, #1120]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xf9423c0a // ldr x10, [x0, #1144]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01015f // cmp x10, x1
-	BLT query2_end
-
-query2:
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a006a // add x10, x3, x10
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT part3_end
-
-part3:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ec // add x12, x7, x12
-	WORD $0xf9860180 // prfm pldl1keep, [x12, #3072]
-	WORD $0xfd42018f // ldr d15, [x12, #1024]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xfd420590 // ldr d16, [x12, #1032]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0xfd420991 // ldr d17, [x12, #1040]
-	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0xfd420d92 // ldr d18, [x12, #1048]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0xfd421193 // ldr d19, [x12, #1056]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0xfd421594 // ldr d20, [x12, #1064]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0xfd421995 // ldr d21, [x12, #1072]
-	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	WORD $0xfd421d96 // ldr d22, [x12, #1080]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	WORD $0xd280000e // movz x14, #0
-
-depth4:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001f7 // ldr s23, [x15, #0]
-	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
-	WORD $0xbd4005f8 // ldr s24, [x15, #4]
-	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0xbd4009f9 // ldr s25, [x15, #8]
-	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
-	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0xbd400dfa // ldr s26, [x15, #12]
-	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
-	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
-	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
-	WORD $0xbd4011fb // ldr s27, [x15, #16]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4015fc // ldr s28, [x15, #20]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4019fd // ldr s29, [x15, #24]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd401dfe // ldr s30, [x15, #28]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x6e30df17 // fmul v23.4s, v24.4s, v16.4s
-	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
-	WORD $0x6e31df37 // fmul v23.4s, v25.4s, v17.4s
-	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
-	WORD $0x6e32df57 // fmul v23.4s, v26.4s, v18.4s
-	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
-	WORD $0x6e33df77 // fmul v23.4s, v27.4s, v19.4s
-	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
-	WORD $0x6e34df97 // fmul v23.4s, v28.4s, v20.4s
-	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
-	WORD $0x6e35dfb7 // fmul v23.4s, v29.4s, v21.4s
-	WORD $0x4e3fceed // fmla v13.4s, v23.4s, v31.4s
-	WORD $0x6e36dfd7 // fmul v23.4s, v30.4s, v22.4s
-	WORD $0x4e3fceee // fmla v14.4s, v23.4s, v31.4s
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101df // cmp x14, x1
-	BLT depth4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
-	BLT part3
-
-part3_end:
-	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
-	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
-	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0x4d40c94f // ld1r {v15.4s}, [x10]
-	WORD $0x4ea235f0 // cmgt v16.4s, v15.4s, v2.4s
-	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc07410 // ldr q16, [x0, #464]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc07810 // ldr q16, [x0, #480]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc07c10 // ldr q16, [x0, #496]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc08010 // ldr q16, [x0, #512]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x4ea435f0 // cmgt v16.4s, v15.4s, v4.4s
-	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x4ea535f0 // cmgt v16.4s, v15.4s, v5.4s
-	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x4ea635f0 // cmgt v16.4s, v15.4s, v6.4s
-	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea335f0 // cmgt v16.4s, v15.4s, v3.4s
-	WORD $0x6e611cf0 // bsl v16.16b, v7.16b, v1.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc05810 // ldr q16, [x0, #352]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e611d11 // bsl v17.16b, v8.16b, v1.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc05c10 // ldr q16, [x0, #368]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e611d31 // bsl v17.16b, v9.16b, v1.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc06010 // ldr q16, [x0, #384]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e611d51 // bsl v17.16b, v10.16b, v1.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc06410 // ldr q16, [x0, #400]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e611d71 // bsl v17.16b, v11.16b, v1.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc06810 // ldr q16, [x0, #416]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e611d91 // bsl v17.16b, v12.16b, v1.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc06c10 // ldr q16, [x0, #432]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e611db1 // bsl v17.16b, v13.16b, v1.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc07010 // ldr q16, [x0, #448]
-	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
-	WORD $0x6e611dd1 // bsl v17.16b, v14.16b, v1.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d800147 // str q7, [x10, #0]
-	WORD $0x3d800548 // str q8, [x10, #16]
-	WORD $0x3d800949 // str q9, [x10, #32]
-	WORD $0x3d800d4a // str q10, [x10, #48]
-	WORD $0x3d80114b // str q11, [x10, #64]
-	WORD $0x3d80154c // str q12, [x10, #80]
-	WORD $0x3d80194d // str q13, [x10, #96]
-	WORD $0x3d801d4e // str q14, [x10, #112]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xf9423c0a // ldr x10, [x0, #1144]
-	WORD $0xeb0a013f // cmp x9, x10
-	BLT query2
-
-query2_end:
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
-	BLT page1
-
-page1_end:
+	WORD $0xf9401002 // ldr x2, [x0, #32]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d808403 // str q3, [x0, #528]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e003 // str q3, [x0, #896]
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0xf2a84f81 // movk x1, #17020, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e403 // str q3, [x0, #912]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80e803 // str q3, [x0, #928]
+	WORD $0xd2810421 // movz x1, #2081
+	WORD $0xf2a79041 // movk x1, #15490, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ec04 // str q4, [x0, #944]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f004 // str q4, [x0, #960]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f404 // str q4, [x0, #976]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80f804 // str q4, [x0, #992]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80fc04 // str q4, [x0, #1008]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810004 // str q4, [x0, #1024]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810404 // str q4, [x0, #1040]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d810804 // str q4, [x0, #1056]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2800fe1 // movz x1, #127
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0xd29ff821 // movz x1, #65473
+	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811005 // str q5, [x0, #1088]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d811405 // str q5, [x0, #1104]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9423c04 // ldr x4, [x0, #1144]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax5_end
-
-softmax5:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9423006 // ldr x6, [x0, #1120]
-	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT chunk6_end
-
-chunk6:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc000ee // ldr q14, [x7, #0]
-	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ee // ldr q14, [x7, #16]
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ee // ldr q14, [x7, #32]
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cee // ldr q14, [x7, #48]
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ee // ldr q14, [x7, #64]
-	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ee // ldr q14, [x7, #80]
-	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
-	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ee // ldr q14, [x7, #96]
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cee // ldr q14, [x7, #112]
-	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
-	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
-	BLT chunk6
-
-chunk6_end:
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d809c10 // str q16, [x0, #624]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d809810 // str q16, [x0, #608]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d808810 // str q16, [x0, #544]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d808c10 // str q16, [x0, #560]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d809010 // str q16, [x0, #576]
-	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d809410 // str q16, [x0, #592]
-	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
-	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc08410 // ldr q16, [x0, #528]
-	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
-	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
-	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
-	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
-	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
-	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
-	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
-	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
-	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
-	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
-	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
-	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
-	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
-	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
-	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT chunk7_end
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x3dc000e7 // ldr q7, [x7, #0]
-	WORD $0x3dc004e8 // ldr q8, [x7, #16]
-	WORD $0x3dc008e9 // ldr q9, [x7, #32]
-	WORD $0x3dc00cea // ldr q10, [x7, #48]
-	WORD $0x3dc010eb // ldr q11, [x7, #64]
-	WORD $0x3dc014ec // ldr q12, [x7, #80]
-	WORD $0x3dc018ed // ldr q13, [x7, #96]
-	WORD $0x3dc01cee // ldr q14, [x7, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
-	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
-	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
-	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0e008 // ldr q8, [x0, #896]
-	WORD $0x3dc0d809 // ldr q9, [x0, #864]
-	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
-	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
-	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
-	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0e00a // ldr q10, [x0, #896]
-	WORD $0x3dc0d00b // ldr q11, [x0, #832]
-	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
-	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
-	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0e00b // ldr q11, [x0, #896]
-	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
-	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
-	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
-	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0e00c // ldr q12, [x0, #896]
-	WORD $0x3dc0c80d // ldr q13, [x0, #800]
-	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
-	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0e00d // ldr q13, [x0, #896]
-	WORD $0x3dc0c40e // ldr q14, [x0, #784]
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0e00e // ldr q14, [x0, #896]
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
-	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
-	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
-	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
-	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
-	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
-	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
-	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0e811 // ldr q17, [x0, #928]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0e812 // ldr q18, [x0, #928]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0e813 // ldr q19, [x0, #928]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0e814 // ldr q20, [x0, #928]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0e815 // ldr q21, [x0, #928]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0e816 // ldr q22, [x0, #928]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
-	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
-	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
-	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
-	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
-	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
-	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
-	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0f818 // ldr q24, [x0, #992]
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0f819 // ldr q25, [x0, #992]
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0f81a // ldr q26, [x0, #992]
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0f81b // ldr q27, [x0, #992]
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0f81c // ldr q28, [x0, #992]
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0f81d // ldr q29, [x0, #992]
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0f81e // ldr q30, [x0, #992]
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc1081d // ldr q29, [x0, #1056]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc1081e // ldr q30, [x0, #1056]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc10c07 // ldr q7, [x0, #1072]
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc10c0e // ldr q14, [x0, #1072]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc11410 // ldr q16, [x0, #1104]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3d8000e7 // str q7, [x7, #0]
-	WORD $0x3d8004ee // str q14, [x7, #16]
-	WORD $0x3d8008e8 // str q8, [x7, #32]
-	WORD $0x3d800ce9 // str q9, [x7, #48]
-	WORD $0x3d8010ea // str q10, [x7, #64]
-	WORD $0x3d8014eb // str q11, [x7, #80]
-	WORD $0x3d8018ec // str q12, [x7, #96]
-	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80a40f // str q15, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xeb0500df // cmp x6, x5
-	BLT chunk7
-
-chunk7_end:
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9423c04 // ldr x4, [x0, #1144]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax5
-
-softmax5_end:
-	RET
-
-// attend_q8_0_neon_16x2p2_depth8: depth: unroll(8); key: tile(4) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
-TEXT ·attend_q8_0_neon_16x2p2_depth8(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf901a802 // str x2, [x0, #848]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf901ac02 // str x2, [x0, #856]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf901c403 // str x3, [x0, #904]
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf901a404 // str x4, [x0, #840]
-	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf901a004 // str x4, [x0, #832]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf901b405 // str x5, [x0, #872]
+	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf901a805 // str x5, [x0, #848]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf901b005 // str x5, [x0, #864]
-	WORD $0xf941b405 // ldr x5, [x0, #872]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT page1_end
-
-page1:
-	WORD $0xf941b005 // ldr x5, [x0, #864]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x4e040ca5 // dup v5.4s, w5
-	WORD $0x3dc03406 // ldr q6, [x0, #208]
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
-	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0xf941b005 // ldr x5, [x0, #864]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf941ac06 // ldr x6, [x0, #856]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf941a806 // ldr x6, [x0, #848]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf901bc05 // str x5, [x0, #888]
-	WORD $0xf941b005 // ldr x5, [x0, #864]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf941a406 // ldr x6, [x0, #840]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf901b805 // str x5, [x0, #880]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf901c005 // str x5, [x0, #896]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT rounding1_end
 
-key2:
-	WORD $0xf941c005 // ldr x5, [x0, #896]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x4e040ca7 // dup v7.4s, w5
-	WORD $0x4ea784c8 // add v8.4s, v6.4s, v7.4s
-	WORD $0x4ea08509 // add v9.4s, v8.4s, v0.4s
-	WORD $0x4ea1850a // add v10.4s, v8.4s, v1.4s
-	WORD $0x4ea2850b // add v11.4s, v8.4s, v2.4s
-	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
-	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
-	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
-	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
-	WORD $0xf941c006 // ldr x6, [x0, #896]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf941bc07 // ldr x7, [x0, #888]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xf941c007 // ldr x7, [x0, #896]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf941b808 // ldr x8, [x0, #880]
-	WORD $0x8b070107 // add x7, x8, x7
+rounding1:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060046 // add x6, x2, x6
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0x8b070067 // add x7, x3, x7
 	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT query3_end
+	BLT run2_end
 
-query3:
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf941c40a // ldr x10, [x0, #904]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0xd280000a // movz x10, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT part4_end
-
-part4:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00cc // add x12, x6, x11
-	WORD $0xf9860180 // prfm pldl1keep, [x12, #3072]
-	WORD $0x8b0b00ab // add x11, x5, x11
-	WORD $0xfd420197 // ldr d23, [x12, #1024]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0xfd420598 // ldr d24, [x12, #1032]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0xfd420999 // ldr d25, [x12, #1040]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0xfd420d9a // ldr d26, [x12, #1048]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+run2:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-depth5:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001db // ldr s27, [x14, #0]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4005dc // ldr s28, [x14, #4]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4009dd // ldr s29, [x14, #8]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd400dde // ldr s30, [x14, #12]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xbd4021db // ldr s27, [x14, #32]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4025dc // ldr s28, [x14, #36]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4029dd // ldr s29, [x14, #40]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd402dde // ldr s30, [x14, #44]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912111e1 // add x1, x15, #2116
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xbd4041db // ldr s27, [x14, #64]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4045dc // ldr s28, [x14, #68]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4049dd // ldr s29, [x14, #72]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd404dde // ldr s30, [x14, #76]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912121e1 // add x1, x15, #2120
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xbd4061db // ldr s27, [x14, #96]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4065dc // ldr s28, [x14, #100]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4069dd // ldr s29, [x14, #104]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd406dde // ldr s30, [x14, #108]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912131e1 // add x1, x15, #2124
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xbd4081db // ldr s27, [x14, #128]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4085dc // ldr s28, [x14, #132]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4089dd // ldr s29, [x14, #136]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd408dde // ldr s30, [x14, #140]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912141e1 // add x1, x15, #2128
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xbd40a1db // ldr s27, [x14, #160]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd40a5dc // ldr s28, [x14, #164]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd40a9dd // ldr s29, [x14, #168]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd40adde // ldr s30, [x14, #172]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912151e1 // add x1, x15, #2132
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xbd40c1db // ldr s27, [x14, #192]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd40c5dc // ldr s28, [x14, #196]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd40c9dd // ldr s29, [x14, #200]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd40cdde // ldr s30, [x14, #204]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912161e1 // add x1, x15, #2136
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0xbd40e1db // ldr s27, [x14, #224]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd40e5dc // ldr s28, [x14, #228]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd40e9dd // ldr s29, [x14, #232]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd40edde // ldr s30, [x14, #236]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0x912171e1 // add x1, x15, #2140
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT depth5
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
-	BLT part4
-
-part4_end:
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
-	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
-	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
-	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
-	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
-	WORD $0x6e23deb5 // fmul v21.4s, v21.4s, v3.4s
-	WORD $0x6e23ded6 // fmul v22.4s, v22.4s, v3.4s
-	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090069 // add x9, x3, x9
-	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
-	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
-	WORD $0x6e6f1c98 // bsl v24.16b, v4.16b, v15.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x4eac36f8 // cmgt v24.4s, v23.4s, v12.4s
-	WORD $0x6e701c98 // bsl v24.16b, v4.16b, v16.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x4ead36f8 // cmgt v24.4s, v23.4s, v13.4s
-	WORD $0x6e711c98 // bsl v24.16b, v4.16b, v17.16b
-	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
-	WORD $0x4eae36f8 // cmgt v24.4s, v23.4s, v14.4s
-	WORD $0x6e721c98 // bsl v24.16b, v4.16b, v18.16b
-	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
-	WORD $0x91001121 // add x1, x9, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e731c99 // bsl v25.16b, v4.16b, v19.16b
-	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
-	WORD $0x4eac3719 // cmgt v25.4s, v24.4s, v12.4s
-	WORD $0x6e741c99 // bsl v25.16b, v4.16b, v20.16b
-	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x4ead3719 // cmgt v25.4s, v24.4s, v13.4s
-	WORD $0x6e751c99 // bsl v25.16b, v4.16b, v21.16b
-	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x4eae3719 // cmgt v25.4s, v24.4s, v14.4s
-	WORD $0x6e761c99 // bsl v25.16b, v4.16b, v22.16b
-	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
-	WORD $0x4ea836f9 // cmgt v25.4s, v23.4s, v8.4s
-	WORD $0x6e641df9 // bsl v25.16b, v15.16b, v4.16b
-	WORD $0x4eb91f2f // orr v15.16b, v25.16b, v25.16b
-	WORD $0x4ea936f9 // cmgt v25.4s, v23.4s, v9.4s
-	WORD $0x6e641e19 // bsl v25.16b, v16.16b, v4.16b
-	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x4eaa36f9 // cmgt v25.4s, v23.4s, v10.4s
-	WORD $0x6e641e39 // bsl v25.16b, v17.16b, v4.16b
-	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x4eab36f9 // cmgt v25.4s, v23.4s, v11.4s
-	WORD $0x6e641e59 // bsl v25.16b, v18.16b, v4.16b
-	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x4ea83717 // cmgt v23.4s, v24.4s, v8.4s
-	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
-	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
-	WORD $0x4ea93717 // cmgt v23.4s, v24.4s, v9.4s
-	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
-	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
-	WORD $0x4eaa3717 // cmgt v23.4s, v24.4s, v10.4s
-	WORD $0x6e641eb7 // bsl v23.16b, v21.16b, v4.16b
-	WORD $0x4eb71ef5 // orr v21.16b, v23.16b, v23.16b
-	WORD $0x4eab3717 // cmgt v23.4s, v24.4s, v11.4s
-	WORD $0x6e641ed7 // bsl v23.16b, v22.16b, v4.16b
-	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
-	WORD $0xd2811001 // movz x1, #2176
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc00129 // ldr q9, [x9, #0]
+	WORD $0x3dc0052a // ldr q10, [x9, #16]
+	WORD $0x3dc0092b // ldr q11, [x9, #32]
+	WORD $0x3dc00d2c // ldr q12, [x9, #48]
+	WORD $0x3dc0112d // ldr q13, [x9, #64]
+	WORD $0x3dc0152e // ldr q14, [x9, #80]
+	WORD $0x3dc0192f // ldr q15, [x9, #96]
+	WORD $0x3dc01d30 // ldr q16, [x9, #112]
+	WORD $0x4e211d31 // and v17.16b, v9.16b, v1.16b
+	WORD $0x4e211d52 // and v18.16b, v10.16b, v1.16b
+	WORD $0x4e211d73 // and v19.16b, v11.16b, v1.16b
+	WORD $0x4e211d94 // and v20.16b, v12.16b, v1.16b
+	WORD $0x4e211db5 // and v21.16b, v13.16b, v1.16b
+	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
+	WORD $0x4e211df7 // and v23.16b, v15.16b, v1.16b
+	WORD $0x4e211e18 // and v24.16b, v16.16b, v1.16b
+	WORD $0x4ea26631 // smax v17.4s, v17.4s, v2.4s
+	WORD $0x4ea26652 // smax v18.4s, v18.4s, v2.4s
+	WORD $0x4ea26673 // smax v19.4s, v19.4s, v2.4s
+	WORD $0x4ea26694 // smax v20.4s, v20.4s, v2.4s
+	WORD $0x4ea266b5 // smax v21.4s, v21.4s, v2.4s
+	WORD $0x4eb56631 // smax v17.4s, v17.4s, v21.4s
+	WORD $0x4ea266d5 // smax v21.4s, v22.4s, v2.4s
+	WORD $0x4eb56652 // smax v18.4s, v18.4s, v21.4s
+	WORD $0x4ea266f5 // smax v21.4s, v23.4s, v2.4s
+	WORD $0x4eb56673 // smax v19.4s, v19.4s, v21.4s
+	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
+	WORD $0x4ea26713 // smax v19.4s, v24.4s, v2.4s
+	WORD $0x4eb36693 // smax v19.4s, v20.4s, v19.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e114232 // ext v18.16b, v17.16b, v17.16b, #8
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x4ea00a32 // rev64 v18.4s, v17.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e31fc72 // fdiv v18.4s, v3.4s, v17.4s
+	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
+	WORD $0xd280f001 // movz x1, #1920
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3d80012f // str q15, [x9, #0]
-	WORD $0x3d800530 // str q16, [x9, #16]
-	WORD $0x3d800931 // str q17, [x9, #32]
-	WORD $0x3d800d32 // str q18, [x9, #48]
-	WORD $0x3d811133 // str q19, [x9, #1088]
-	WORD $0x3d811534 // str q20, [x9, #1104]
-	WORD $0x3d811935 // str q21, [x9, #1120]
-	WORD $0x3d811d36 // str q22, [x9, #1136]
+	WORD $0xbd002131 // str s17, [x9, #32]
+	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
+	WORD $0x4e32cd49 // fmla v9.4s, v10.4s, v18.4s
+	WORD $0x4ea51caa // orr v10.16b, v5.16b, v5.16b
+	WORD $0x4e32cd6a // fmla v10.4s, v11.4s, v18.4s
+	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
+	WORD $0x4e32cd8b // fmla v11.4s, v12.4s, v18.4s
+	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
+	WORD $0x4e32cdac // fmla v12.4s, v13.4s, v18.4s
+	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
+	WORD $0x4e32cdcd // fmla v13.4s, v14.4s, v18.4s
+	WORD $0x4ea51cae // orr v14.16b, v5.16b, v5.16b
+	WORD $0x4e32cdee // fmla v14.4s, v15.4s, v18.4s
+	WORD $0x4ea51caf // orr v15.16b, v5.16b, v5.16b
+	WORD $0x4e32ce0f // fmla v15.4s, v16.4s, v18.4s
+	WORD $0x6ea6e630 // fcmgt v16.4s, v17.4s, v6.4s
+	WORD $0x6e661e30 // bsl v16.16b, v17.16b, v6.16b
+	WORD $0x4eb01e11 // orr v17.16b, v16.16b, v16.16b
+	WORD $0x6ea6e530 // fcmgt v16.4s, v9.4s, v6.4s
+	WORD $0x6e661d30 // bsl v16.16b, v9.16b, v6.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6ea6e550 // fcmgt v16.4s, v10.4s, v6.4s
+	WORD $0x6e661d50 // bsl v16.16b, v10.16b, v6.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x6ea6e570 // fcmgt v16.4s, v11.4s, v6.4s
+	WORD $0x6e661d70 // bsl v16.16b, v11.16b, v6.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6ea6e590 // fcmgt v16.4s, v12.4s, v6.4s
+	WORD $0x6e661d90 // bsl v16.16b, v12.16b, v6.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5b0 // fcmgt v16.4s, v13.4s, v6.4s
+	WORD $0x6e661db0 // bsl v16.16b, v13.16b, v6.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5d0 // fcmgt v16.4s, v14.4s, v6.4s
+	WORD $0x6e661dd0 // bsl v16.16b, v14.16b, v6.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5f0 // fcmgt v16.4s, v15.4s, v6.4s
+	WORD $0x6e661df0 // bsl v16.16b, v15.16b, v6.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x0e612a30 // xtn v16.4h, v17.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000130 // str s16, [x9, #0]
+	WORD $0x0e612930 // xtn v16.4h, v9.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000530 // str s16, [x9, #4]
+	WORD $0x0e612950 // xtn v16.4h, v10.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000930 // str s16, [x9, #8]
+	WORD $0x0e612970 // xtn v16.4h, v11.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000d30 // str s16, [x9, #12]
+	WORD $0x0e612990 // xtn v16.4h, v12.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001130 // str s16, [x9, #16]
+	WORD $0x0e6129b0 // xtn v16.4h, v13.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001530 // str s16, [x9, #20]
+	WORD $0x0e6129d0 // xtn v16.4h, v14.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001930 // str s16, [x9, #24]
+	WORD $0x0e6129f0 // xtn v16.4h, v15.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001d30 // str s16, [x9, #28]
+	WORD $0x4ea98630 // add v16.4s, v17.4s, v9.4s
+	WORD $0x4eaa8610 // add v16.4s, v16.4s, v10.4s
+	WORD $0x4eab8610 // add v16.4s, v16.4s, v11.4s
+	WORD $0x4eac8610 // add v16.4s, v16.4s, v12.4s
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4eae8610 // add v16.4s, v16.4s, v14.4s
+	WORD $0x4eaf8610 // add v16.4s, v16.4s, v15.4s
+	WORD $0x4ea78612 // add v18.4s, v16.4s, v7.4s
+	WORD $0x6e124252 // ext v18.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
+	WORD $0x4ea78610 // add v16.4s, v16.4s, v7.4s
+	WORD $0x4ea00a10 // rev64 v16.4s, v16.4s
+	WORD $0x4ea89e31 // mul v17.4s, v17.4s, v8.4s
+	WORD $0x4ea89d29 // mul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea98629 // add v9.4s, v17.4s, v9.4s
+	WORD $0x4ea89d4a // mul v10.4s, v10.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89d6a // mul v10.4s, v11.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89d8a // mul v10.4s, v12.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89daa // mul v10.4s, v13.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89dca // mul v10.4s, v14.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89dea // mul v10.4s, v15.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89e4a // mul v10.4s, v18.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89e0a // mul v10.4s, v16.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0xbd002529 // str s9, [x9, #36]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
-	BLT query3
+	BLT run2
 
-query3_end:
-	WORD $0xf941c005 // ldr x5, [x0, #896]
+run2_end:
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf901c005 // str x5, [x0, #896]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT key2
-	WORD $0xf941b005 // ldr x5, [x0, #864]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf901b005 // str x5, [x0, #864]
-	WORD $0xf941b406 // ldr x6, [x0, #872]
+	WORD $0xf941a806 // ldr x6, [x0, #848]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT page1
+	BLT rounding1
 
-page1_end:
-	WORD $0xd29fffe1 // movz x1, #65535
-	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d809c02 // str q2, [x0, #624]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80a002 // str q2, [x0, #640]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80a403 // str q3, [x0, #656]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b403 // str q3, [x0, #720]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b803 // str q3, [x0, #736]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80c405 // str q5, [x0, #784]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80c805 // str q5, [x0, #800]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80cc05 // str q5, [x0, #816]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf941a004 // ldr x4, [x0, #832]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax6_end
-
-softmax6:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf941a405 // ldr x5, [x0, #840]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941b406 // ldr x6, [x0, #872]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk7_end
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
-	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
-	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf941b406 // ldr x6, [x0, #872]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk7
-
-chunk7_end:
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d805410 // str q16, [x0, #336]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d805010 // str q16, [x0, #320]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d804010 // str q16, [x0, #256]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d804410 // str q16, [x0, #272]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d804810 // str q16, [x0, #288]
-	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d804c10 // str q16, [x0, #304]
-	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
-	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc03c10 // ldr q16, [x0, #240]
-	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
-	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
-	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc03c0e // ldr q14, [x0, #240]
-	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0540e // ldr q14, [x0, #336]
-	WORD $0x3dc03c0f // ldr q15, [x0, #240]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0500e // ldr q14, [x0, #320]
-	WORD $0x3dc03c0f // ldr q15, [x0, #240]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0400e // ldr q14, [x0, #256]
-	WORD $0x3dc03c0f // ldr q15, [x0, #240]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
-	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0440b // ldr q11, [x0, #272]
-	WORD $0x3dc03c0e // ldr q14, [x0, #240]
-	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
-	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
-	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0480b // ldr q11, [x0, #288]
-	WORD $0x3dc03c0c // ldr q12, [x0, #240]
-	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
-	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
-	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
-	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc04c0a // ldr q10, [x0, #304]
-	WORD $0x3dc03c0b // ldr q11, [x0, #240]
-	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
-	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
-	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
-	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
-	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
-	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941b406 // ldr x6, [x0, #872]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
-
-chunk8:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000c7 // ldr q7, [x6, #0]
-	WORD $0x3dc004c8 // ldr q8, [x6, #16]
-	WORD $0x3dc008c9 // ldr q9, [x6, #32]
-	WORD $0x3dc00cca // ldr q10, [x6, #48]
-	WORD $0x3dc010cb // ldr q11, [x6, #64]
-	WORD $0x3dc014cc // ldr q12, [x6, #80]
-	WORD $0x3dc018cd // ldr q13, [x6, #96]
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
-	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
-	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc09808 // ldr q8, [x0, #608]
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
-	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
-	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
-	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
-	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
-	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
-	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
-	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
-	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
-	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
-	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0980d // ldr q13, [x0, #608]
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0980e // ldr q14, [x0, #608]
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
-	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
-	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
-	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
-	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
-	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
-	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
-	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
-	WORD $0x3dc0a010 // ldr q16, [x0, #640]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
-	WORD $0x3dc0a011 // ldr q17, [x0, #640]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
-	WORD $0x3dc0a013 // ldr q19, [x0, #640]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
-	WORD $0x3dc0a014 // ldr q20, [x0, #640]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
-	WORD $0x3dc0a015 // ldr q21, [x0, #640]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
-	WORD $0x3dc0a016 // ldr q22, [x0, #640]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
-	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
-	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
-	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
-	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
-	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
-	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
-	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0b018 // ldr q24, [x0, #704]
-	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0b019 // ldr q25, [x0, #704]
-	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0b01a // ldr q26, [x0, #704]
-	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0b01b // ldr q27, [x0, #704]
-	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0b01c // ldr q28, [x0, #704]
-	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0b01d // ldr q29, [x0, #704]
-	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0b01e // ldr q30, [x0, #704]
-	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0b418 // ldr q24, [x0, #720]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0b419 // ldr q25, [x0, #720]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0b41a // ldr q26, [x0, #720]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0b41b // ldr q27, [x0, #720]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0b41c // ldr q28, [x0, #720]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0b41d // ldr q29, [x0, #720]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0b81e // ldr q30, [x0, #736]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0b818 // ldr q24, [x0, #736]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0b819 // ldr q25, [x0, #736]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0b81a // ldr q26, [x0, #736]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0b81b // ldr q27, [x0, #736]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0b81c // ldr q28, [x0, #736]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0c40e // ldr q14, [x0, #784]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3d8004ce // str q14, [x6, #16]
-	WORD $0x3d8008c8 // str q8, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x3d8010ca // str q10, [x6, #64]
-	WORD $0x3d8014cb // str q11, [x6, #80]
-	WORD $0x3d8018cc // str q12, [x6, #96]
-	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d805c0f // str q15, [x0, #368]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf941b406 // ldr x6, [x0, #872]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
-
-chunk8_end:
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
-	WORD $0x3dc0740a // ldr q10, [x0, #464]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf941a004 // ldr x4, [x0, #832]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax6
-
-softmax6_end:
-	RET
-
-// attend_q8_0_neon_16x3p2: key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
-TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+rounding1_end:
 	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf901c802 // str x2, [x0, #912]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf901cc02 // str x2, [x0, #920]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0xf9401404 // ldr x4, [x0, #40]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf901c405 // str x5, [x0, #904]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf901c005 // str x5, [x0, #896]
-	WORD $0x910008a5 // add x5, x5, #2
-	WORD $0xd2955566 // movz x6, #43691
-	WORD $0xf2b55546 // movk x6, #43690, lsl #16
-	WORD $0x9b057cc5 // mul x5, x6, x5
-	WORD $0xd2800421 // movz x1, #33
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf901d006 // str x6, [x0, #928]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf901d406 // str x6, [x0, #936]
-	WORD $0xf941d006 // ldr x6, [x0, #928]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT page1_end
-
-page1:
-	WORD $0xf941d406 // ldr x6, [x0, #936]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
-	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3d803c04 // str q4, [x0, #240]
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
-	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0xf941d406 // ldr x6, [x0, #936]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf941cc07 // ldr x7, [x0, #920]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
-	WORD $0x9b027cc6 // mul x6, x6, x2
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf941c807 // ldr x7, [x0, #912]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901dc06 // str x6, [x0, #952]
-	WORD $0xf941d406 // ldr x6, [x0, #936]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf941c407 // ldr x7, [x0, #904]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901d806 // str x6, [x0, #944]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf901e006 // str x6, [x0, #960]
-
-key2:
-	WORD $0xf941e006 // ldr x6, [x0, #960]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc3 // dup v3.4s, w6
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
-	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3dc04405 // ldr q5, [x0, #272]
-	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
-	WORD $0x3dc04806 // ldr q6, [x0, #288]
-	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
-	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
-	WORD $0x3dc04008 // ldr q8, [x0, #256]
-	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
-	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
-	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
-	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
-	WORD $0xf941e007 // ldr x7, [x0, #960]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf941dc08 // ldr x8, [x0, #952]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xf941e008 // ldr x8, [x0, #960]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf941d809 // ldr x9, [x0, #944]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT query3_end
-
-query3:
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a006a // add x10, x3, x10
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT part4_end
-
-part4:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ed // add x13, x7, x12
-	WORD $0xf98601a0 // prfm pldl1keep, [x13, #3072]
-	WORD $0x8b0c00cc // add x12, x6, x12
-	WORD $0xfd4201b7 // ldr d23, [x13, #1024]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0xfd4205b8 // ldr d24, [x13, #1032]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0xfd4209b9 // ldr d25, [x13, #1040]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0xfd420dba // ldr d26, [x13, #1048]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xd280000e // movz x14, #0
-
-depth5:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001fb // ldr s27, [x15, #0]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4005fc // ldr s28, [x15, #4]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4009fd // ldr s29, [x15, #8]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd400dfe // ldr s30, [x15, #12]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101df // cmp x14, x1
-	BLT depth5
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
-	BLT part4
-
-part4_end:
-	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
-	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
-	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
-	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
-	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
-	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
-	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
-	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0x4d40c957 // ld1r {v23.4s}, [x10]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e6b1c58 // bsl v24.16b, v2.16b, v11.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
-	WORD $0x6e6c1c58 // bsl v24.16b, v2.16b, v12.16b
-	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
-	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
-	WORD $0x6e6d1c58 // bsl v24.16b, v2.16b, v13.16b
-	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
-	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
-	WORD $0x6e6e1c58 // bsl v24.16b, v2.16b, v14.16b
-	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e6f1c58 // bsl v24.16b, v2.16b, v15.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
-	WORD $0x6e701c58 // bsl v24.16b, v2.16b, v16.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
-	WORD $0x6e711c58 // bsl v24.16b, v2.16b, v17.16b
-	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
-	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
-	WORD $0x6e721c58 // bsl v24.16b, v2.16b, v18.16b
-	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
-	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e731c58 // bsl v24.16b, v2.16b, v19.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
-	WORD $0x6e741c58 // bsl v24.16b, v2.16b, v20.16b
-	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
-	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
-	WORD $0x6e751c58 // bsl v24.16b, v2.16b, v21.16b
-	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
-	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
-	WORD $0x6e761c58 // bsl v24.16b, v2.16b, v22.16b
-	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
-	WORD $0x4d40c957 // ld1r {v23.4s}, [x10]
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e621d78 // bsl v24.16b, v11.16b, v2.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e621d98 // bsl v24.16b, v12.16b, v2.16b
-	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e621db8 // bsl v24.16b, v13.16b, v2.16b
-	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
-	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
-	WORD $0x6e621dd8 // bsl v24.16b, v14.16b, v2.16b
-	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e621df8 // bsl v24.16b, v15.16b, v2.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e621e18 // bsl v24.16b, v16.16b, v2.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e621e38 // bsl v24.16b, v17.16b, v2.16b
-	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
-	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
-	WORD $0x6e621e58 // bsl v24.16b, v18.16b, v2.16b
-	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
-	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e621e78 // bsl v24.16b, v19.16b, v2.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e621e98 // bsl v24.16b, v20.16b, v2.16b
-	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e621eb8 // bsl v24.16b, v21.16b, v2.16b
-	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
-	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
-	WORD $0x6e621ed8 // bsl v24.16b, v22.16b, v2.16b
-	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
-	WORD $0xd2819801 // movz x1, #3264
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d80014b // str q11, [x10, #0]
-	WORD $0x3d80054c // str q12, [x10, #16]
-	WORD $0x3d80094d // str q13, [x10, #32]
-	WORD $0x3d800d4e // str q14, [x10, #48]
-	WORD $0x3d81114f // str q15, [x10, #1088]
-	WORD $0x3d811550 // str q16, [x10, #1104]
-	WORD $0x3d811951 // str q17, [x10, #1120]
-	WORD $0x3d811d52 // str q18, [x10, #1136]
-	WORD $0x3d822153 // str q19, [x10, #2176]
-	WORD $0x3d822554 // str q20, [x10, #2192]
-	WORD $0x3d822955 // str q21, [x10, #2208]
-	WORD $0x3d822d56 // str q22, [x10, #2224]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb05013f // cmp x9, x5
-	BLT query3
-
-query3_end:
-	WORD $0xf941e006 // ldr x6, [x0, #960]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf901e006 // str x6, [x0, #960]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100df // cmp x6, x1
-	BLT key2
-	WORD $0xf941d406 // ldr x6, [x0, #936]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf901d406 // str x6, [x0, #936]
-	WORD $0xf941d007 // ldr x7, [x0, #928]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT page1
-
-page1_end:
-	WORD $0xd29fffe1 // movz x1, #65535
-	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d804c03 // str q3, [x0, #304]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80a803 // str q3, [x0, #672]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80b404 // str q4, [x0, #720]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80b804 // str q4, [x0, #736]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80bc04 // str q4, [x0, #752]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c004 // str q4, [x0, #768]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c404 // str q4, [x0, #784]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c804 // str q4, [x0, #800]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80cc04 // str q4, [x0, #816]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d004 // str q4, [x0, #832]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80d405 // str q5, [x0, #848]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80d805 // str q5, [x0, #864]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80dc05 // str q5, [x0, #880]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf941c004 // ldr x4, [x0, #896]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax6_end
-
-softmax6:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf941c405 // ldr x5, [x0, #904]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941d006 // ldr x6, [x0, #928]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk7_end
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
-	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
-	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf941d006 // ldr x6, [x0, #928]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk7
-
-chunk7_end:
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d806010 // str q16, [x0, #384]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d805010 // str q16, [x0, #320]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d805410 // str q16, [x0, #336]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d805810 // str q16, [x0, #352]
-	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d805c10 // str q16, [x0, #368]
-	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
-	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc04c10 // ldr q16, [x0, #304]
-	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
-	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
-	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc04c0e // ldr q14, [x0, #304]
-	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0640e // ldr q14, [x0, #400]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0500e // ldr q14, [x0, #320]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
-	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0540b // ldr q11, [x0, #336]
-	WORD $0x3dc04c0e // ldr q14, [x0, #304]
-	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
-	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
-	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0580b // ldr q11, [x0, #352]
-	WORD $0x3dc04c0c // ldr q12, [x0, #304]
-	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
-	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
-	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
-	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
-	WORD $0x3dc04c0b // ldr q11, [x0, #304]
-	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
-	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
-	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
-	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
-	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
-	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941d006 // ldr x6, [x0, #928]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
-
-chunk8:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000c7 // ldr q7, [x6, #0]
-	WORD $0x3dc004c8 // ldr q8, [x6, #16]
-	WORD $0x3dc008c9 // ldr q9, [x6, #32]
-	WORD $0x3dc00cca // ldr q10, [x6, #48]
-	WORD $0x3dc010cb // ldr q11, [x6, #64]
-	WORD $0x3dc014cc // ldr q12, [x6, #80]
-	WORD $0x3dc018cd // ldr q13, [x6, #96]
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
-	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
-	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
-	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
-	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
-	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
-	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
-	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
-	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
-	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
-	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
-	WORD $0x3dc0900d // ldr q13, [x0, #576]
-	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
-	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
-	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
-	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
-	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
-	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
-	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
-	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
-	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0b011 // ldr q17, [x0, #704]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0b014 // ldr q20, [x0, #704]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0b015 // ldr q21, [x0, #704]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0b016 // ldr q22, [x0, #704]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
-	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
-	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
-	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
-	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
-	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
-	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
-	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0c419 // ldr q25, [x0, #784]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0c41a // ldr q26, [x0, #784]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0c41b // ldr q27, [x0, #784]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0c41c // ldr q28, [x0, #784]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0c41d // ldr q29, [x0, #784]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0c81e // ldr q30, [x0, #800]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0c81c // ldr q28, [x0, #800]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0d414 // ldr q20, [x0, #848]
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3d8004ce // str q14, [x6, #16]
-	WORD $0x3d8008c8 // str q8, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x3d8010ca // str q10, [x6, #64]
-	WORD $0x3d8014cb // str q11, [x6, #80]
-	WORD $0x3d8018cc // str q12, [x6, #96]
-	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d806c0f // str q15, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf941d006 // ldr x6, [x0, #928]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
-
-chunk8_end:
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf941c004 // ldr x4, [x0, #896]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax6
-
-softmax6_end:
-	RET
-
-// attend_q8_0_neon_16x4p2: key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048
-TEXT ·attend_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803401 // str q1, [x0, #208]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803800 // str q0, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf901e802 // str x2, [x0, #976]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf901ec02 // str x2, [x0, #984]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9401404 // ldr x4, [x0, #40]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf901e405 // str x5, [x0, #968]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf901e005 // str x5, [x0, #960]
-	WORD $0x91000ca5 // add x5, x5, #3
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xf901f406 // str x6, [x0, #1000]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf901f006 // str x6, [x0, #992]
-	WORD $0xf941f406 // ldr x6, [x0, #1000]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT page1_end
-
-page1:
-	WORD $0xf941f006 // ldr x6, [x0, #992]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d803c03 // str q3, [x0, #240]
-	WORD $0x3dc03803 // ldr q3, [x0, #224]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d804002 // str q2, [x0, #256]
-	WORD $0xf941f006 // ldr x6, [x0, #992]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf941ec07 // ldr x7, [x0, #984]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
-	WORD $0x9b027cc6 // mul x6, x6, x2
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf941e807 // ldr x7, [x0, #976]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901fc06 // str x6, [x0, #1016]
-	WORD $0xf941f006 // ldr x6, [x0, #992]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf941e407 // ldr x7, [x0, #968]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901f806 // str x6, [x0, #1008]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9020006 // str x6, [x0, #1024]
-
-key2:
-	WORD $0xf9420006 // ldr x6, [x0, #1024]
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc2 // dup v2.4s, w6
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805804 // str q4, [x0, #352]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
-	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
-	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
-	WORD $0xf9420007 // ldr x7, [x0, #1024]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf941fc08 // ldr x8, [x0, #1016]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x8b060106 // add x6, x8, x6
-	WORD $0xf9420008 // ldr x8, [x0, #1024]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf941f809 // ldr x9, [x0, #1008]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT query3_end
-
-query3:
-	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a006a // add x10, x3, x10
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0xd280000b // movz x11, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT part4_end
-
-part4:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ed // add x13, x7, x12
-	WORD $0xf98601a0 // prfm pldl1keep, [x13, #3072]
-	WORD $0x8b0c00cc // add x12, x6, x12
-	WORD $0xfd4201b7 // ldr d23, [x13, #1024]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0xfd4205b8 // ldr d24, [x13, #1032]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0xfd4209b9 // ldr d25, [x13, #1040]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0xfd420dba // ldr d26, [x13, #1048]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6d // mul x13, x11, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xd280000e // movz x14, #0
-
-depth5:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0xf98401e0 // prfm pldl1keep, [x15, #2048]
-	WORD $0xbd4001fb // ldr s27, [x15, #0]
-	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
-	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
-	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
-	WORD $0xbd4005fc // ldr s28, [x15, #4]
-	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
-	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
-	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
-	WORD $0xbd4009fd // ldr s29, [x15, #8]
-	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
-	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
-	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0xbd400dfe // ldr s30, [x15, #12]
-	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
-	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
-	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
-	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
-	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
-	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
-	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
-	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
-	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
-	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
-	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
-	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101df // cmp x14, x1
-	BLT depth5
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
-	BLT part4
-
-part4_end:
-	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
-	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
-	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
-	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
-	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
-	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0x4d40c957 // ld1r {v23.4s}, [x10]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
-	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e681c38 // bsl v24.16b, v1.16b, v8.16b
-	WORD $0x4eb81f08 // orr v8.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e691c38 // bsl v24.16b, v1.16b, v9.16b
-	WORD $0x4eb81f09 // orr v9.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e6a1c38 // bsl v24.16b, v1.16b, v10.16b
-	WORD $0x4eb81f0a // orr v10.16b, v24.16b, v24.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e6b1c38 // bsl v24.16b, v1.16b, v11.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e6c1c38 // bsl v24.16b, v1.16b, v12.16b
-	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e6d1c38 // bsl v24.16b, v1.16b, v13.16b
-	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e6e1c38 // bsl v24.16b, v1.16b, v14.16b
-	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
-	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e701c38 // bsl v24.16b, v1.16b, v16.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e711c38 // bsl v24.16b, v1.16b, v17.16b
-	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e721c38 // bsl v24.16b, v1.16b, v18.16b
-	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
-	WORD $0x91003141 // add x1, x10, #12
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e731c38 // bsl v24.16b, v1.16b, v19.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e741c38 // bsl v24.16b, v1.16b, v20.16b
-	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e751c38 // bsl v24.16b, v1.16b, v21.16b
-	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e761c38 // bsl v24.16b, v1.16b, v22.16b
-	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
-	WORD $0x4d40c957 // ld1r {v23.4s}, [x10]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
-	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc05018 // ldr q24, [x0, #320]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
-	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc05418 // ldr q24, [x0, #336]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
-	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc05818 // ldr q24, [x0, #352]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
-	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611d78 // bsl v24.16b, v11.16b, v1.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x3dc05018 // ldr q24, [x0, #320]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
-	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x3dc05418 // ldr q24, [x0, #336]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
-	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x3dc05818 // ldr q24, [x0, #352]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
-	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
-	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc05018 // ldr q24, [x0, #320]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
-	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc05418 // ldr q24, [x0, #336]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
-	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc05818 // ldr q24, [x0, #352]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
-	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x91003141 // add x1, x10, #12
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611e78 // bsl v24.16b, v19.16b, v1.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x3dc05018 // ldr q24, [x0, #320]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
-	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x3dc05418 // ldr q24, [x0, #336]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
-	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x3dc05818 // ldr q24, [x0, #352]
-	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
-	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d800147 // str q7, [x10, #0]
-	WORD $0x3d800548 // str q8, [x10, #16]
-	WORD $0x3d800949 // str q9, [x10, #32]
-	WORD $0x3d800d4a // str q10, [x10, #48]
-	WORD $0x3d81114b // str q11, [x10, #1088]
-	WORD $0x3d81154c // str q12, [x10, #1104]
-	WORD $0x3d81194d // str q13, [x10, #1120]
-	WORD $0x3d811d4e // str q14, [x10, #1136]
-	WORD $0x3d82214f // str q15, [x10, #2176]
-	WORD $0x3d822550 // str q16, [x10, #2192]
-	WORD $0x3d822951 // str q17, [x10, #2208]
-	WORD $0x3d822d52 // str q18, [x10, #2224]
-	WORD $0x3d833153 // str q19, [x10, #3264]
-	WORD $0x3d833554 // str q20, [x10, #3280]
-	WORD $0x3d833955 // str q21, [x10, #3296]
-	WORD $0x3d833d56 // str q22, [x10, #3312]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb05013f // cmp x9, x5
-	BLT query3
-
-query3_end:
-	WORD $0xf9420006 // ldr x6, [x0, #1024]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9020006 // str x6, [x0, #1024]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100df // cmp x6, x1
-	BLT key2
-	WORD $0xf941f006 // ldr x6, [x0, #992]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf901f006 // str x6, [x0, #992]
-	WORD $0xf941f407 // ldr x7, [x0, #1000]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT page1
-
-page1_end:
-	WORD $0xd29fffe1 // movz x1, #65535
-	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80b803 // str q3, [x0, #736]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80bc03 // str q3, [x0, #752]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x3d80c003 // str q3, [x0, #768]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c404 // str q4, [x0, #784]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80c804 // str q4, [x0, #800]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80cc04 // str q4, [x0, #816]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d004 // str q4, [x0, #832]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d404 // str q4, [x0, #848]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80d804 // str q4, [x0, #864]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80dc04 // str q4, [x0, #880]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e004 // str q4, [x0, #896]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e405 // str q5, [x0, #912]
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80e805 // str q5, [x0, #928]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80ec05 // str q5, [x0, #944]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf941e004 // ldr x4, [x0, #960]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax6_end
-
-softmax6:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf941e405 // ldr x5, [x0, #968]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941f406 // ldr x6, [x0, #1000]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk7_end
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
-	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
-	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
-	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
-	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
-	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
-	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf941f406 // ldr x6, [x0, #1000]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk7
-
-chunk7_end:
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x3d807410 // str q16, [x0, #464]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
-	WORD $0x3d807010 // str q16, [x0, #448]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
-	WORD $0x3d806010 // str q16, [x0, #384]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
-	WORD $0x3d806410 // str q16, [x0, #400]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
-	WORD $0x3d806810 // str q16, [x0, #416]
-	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
-	WORD $0x3d806c10 // str q16, [x0, #432]
-	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
-	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x3dc05c10 // ldr q16, [x0, #368]
-	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
-	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
-	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
-	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
-	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
-	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0740e // ldr q14, [x0, #464]
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
-	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0600e // ldr q14, [x0, #384]
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
-	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
-	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x3dc0640b // ldr q11, [x0, #400]
-	WORD $0x3dc05c0e // ldr q14, [x0, #368]
-	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
-	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
-	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
-	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
-	WORD $0x3dc0680b // ldr q11, [x0, #416]
-	WORD $0x3dc05c0c // ldr q12, [x0, #368]
-	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
-	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
-	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
-	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
-	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
-	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
-	WORD $0x3dc05c0b // ldr q11, [x0, #368]
-	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
-	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
-	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
-	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
-	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
-	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
-	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941f406 // ldr x6, [x0, #1000]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
-
-chunk8:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0x8b060086 // add x6, x4, x6
-	WORD $0x3dc000c7 // ldr q7, [x6, #0]
-	WORD $0x3dc004c8 // ldr q8, [x6, #16]
-	WORD $0x3dc008c9 // ldr q9, [x6, #32]
-	WORD $0x3dc00cca // ldr q10, [x6, #48]
-	WORD $0x3dc010cb // ldr q11, [x6, #64]
-	WORD $0x3dc014cc // ldr q12, [x6, #80]
-	WORD $0x3dc018cd // ldr q13, [x6, #96]
-	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
-	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
-	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
-	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
-	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
-	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
-	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
-	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
-	WORD $0x3dc0b80b // ldr q11, [x0, #736]
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
-	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
-	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
-	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
-	WORD $0x3dc0a00d // ldr q13, [x0, #640]
-	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
-	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x3dc0b80d // ldr q13, [x0, #736]
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
-	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
-	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x3dc0b80e // ldr q14, [x0, #736]
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
-	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
-	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
-	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
-	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
-	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
-	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
-	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
-	WORD $0x3dc0c010 // ldr q16, [x0, #768]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
-	WORD $0x3dc0c011 // ldr q17, [x0, #768]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x3dc0c012 // ldr q18, [x0, #768]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
-	WORD $0x3dc0c013 // ldr q19, [x0, #768]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x3dc0c014 // ldr q20, [x0, #768]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
-	WORD $0x3dc0c015 // ldr q21, [x0, #768]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x3dc0c016 // ldr q22, [x0, #768]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
-	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
-	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
-	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
-	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
-	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
-	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
-	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
-	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x3dc0e407 // ldr q7, [x0, #912]
-	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
-	WORD $0x3dc0e40e // ldr q14, [x0, #912]
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x3dc0e410 // ldr q16, [x0, #912]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x3dc0e411 // ldr q17, [x0, #912]
-	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
-	WORD $0x3dc0e412 // ldr q18, [x0, #912]
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x3dc0e413 // ldr q19, [x0, #912]
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x3dc0e414 // ldr q20, [x0, #912]
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
-	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
-	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
-	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
-	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
-	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
-	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
-	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
-	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
-	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
-	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x3dc0e810 // ldr q16, [x0, #928]
-	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
-	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
-	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
-	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
-	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
-	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
-	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
-	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
-	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
-	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
-	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3d8004ce // str q14, [x6, #16]
-	WORD $0x3d8008c8 // str q8, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x3d8010ca // str q10, [x6, #64]
-	WORD $0x3d8014cb // str q11, [x6, #80]
-	WORD $0x3d8018cc // str q12, [x6, #96]
-	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d807c0f // str q15, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf941f406 // ldr x6, [x0, #1000]
-	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
-
-chunk8_end:
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08008 // ldr q8, [x0, #512]
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08409 // ldr q9, [x0, #528]
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf941e004 // ldr x4, [x0, #960]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax6
-
-softmax6_end:
-	RET
-
-// attend_q8_0_neon_4x16: key: lanes(4); lane: lanes(4); query: tile(16)
-TEXT ·attend_q8_0_neon_4x16(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91018001 // add x1, x0, #96
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c42 // dup v2.4s, w2
-	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9019802 // str x2, [x0, #816]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9019c02 // str x2, [x0, #824]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
-	WORD $0xf9401404 // ldr x4, [x0, #40]
+	WORD $0x4ea08442 // add v2.4s, v2.4s, v0.4s
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403805 // ldr x5, [x0, #112]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x4e040c43 // dup v3.4s, w2
+	WORD $0x4ea08460 // add v0.4s, v3.4s, v0.4s
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9019402 // str x2, [x0, #808]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9019802 // str x2, [x0, #816]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9019405 // str x5, [x0, #808]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9019005 // str x5, [x0, #800]
-	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf9019c05 // str x5, [x0, #824]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf901a005 // str x5, [x0, #832]
+	WORD $0xf9419c05 // ldr x5, [x0, #824]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT page3_end
+
+page3:
+	WORD $0xf941a005 // ldr x5, [x0, #832]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca6 // dup v6.4s, w5
+	WORD $0x4ea68447 // add v7.4s, v2.4s, v6.4s
+	WORD $0x4ea68406 // add v6.4s, v0.4s, v6.4s
+	WORD $0xf941a005 // ldr x5, [x0, #832]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9419806 // ldr x6, [x0, #816]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0x9b047ca5 // mul x5, x5, x4
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9419406 // ldr x6, [x0, #808]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf941a006 // ldr x6, [x0, #832]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9419007 // ldr x7, [x0, #800]
+	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf901a406 // str x6, [x0, #840]
 	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf901a006 // str x6, [x0, #832]
-	WORD $0xf941a406 // ldr x6, [x0, #840]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100df // cmp x6, x1
-	BLT page1_end
 
-page1:
-	WORD $0xf941a006 // ldr x6, [x0, #832]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc4 // dup v4.4s, w6
-	WORD $0x4ea48425 // add v5.4s, v1.4s, v4.4s
-	WORD $0x4ea48404 // add v4.4s, v0.4s, v4.4s
-	WORD $0xf941a006 // ldr x6, [x0, #832]
+key4:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9419c07 // ldr x7, [x0, #824]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
-	WORD $0x9b027cc6 // mul x6, x6, x2
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9419807 // ldr x7, [x0, #816]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901ac06 // str x6, [x0, #856]
-	WORD $0xf941a006 // ldr x6, [x0, #832]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9419407 // ldr x7, [x0, #808]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf901a806 // str x6, [x0, #848]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf901b006 // str x6, [x0, #864]
-
-key2:
-	WORD $0xf941b006 // ldr x6, [x0, #864]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x4e040cc6 // dup v6.4s, w6
-	WORD $0x4ea684a7 // add v7.4s, v5.4s, v6.4s
-	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
-	WORD $0xf941ac07 // ldr x7, [x0, #856]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf941b007 // ldr x7, [x0, #864]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf941ac08 // ldr x8, [x0, #856]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf941b008 // ldr x8, [x0, #864]
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x4e040ce8 // dup v8.4s, w7
+	WORD $0x4ea884e9 // add v9.4s, v7.4s, v8.4s
+	WORD $0x4ea884c8 // add v8.4s, v6.4s, v8.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf941a809 // ldr x9, [x0, #848]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a8 // add x8, x5, x7
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0xf941a40a // ldr x10, [x0, #840]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xf941a80b // ldr x11, [x0, #848]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb0100bf // cmp x5, x1
-	BLT query3_end
+	WORD $0xeb01017f // cmp x11, x1
+	BLT query5_end
 
-query3:
-	WORD $0xd2908001 // movz x1, #33792
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a006a // add x10, x3, x10
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
+query5:
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
 	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0xd280000b // movz x11, #0
+	WORD $0xd280000c // movz x12, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01005f // cmp x2, x1
-	BLT part4_end
+	WORD $0xeb01009f // cmp x4, x1
+	BLT part6_end
 
-part4:
+part6:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00cd // add x13, x6, x12
-	WORD $0x8b0c00ec // add x12, x7, x12
-	WORD $0xfd420198 // ldr d24, [x12, #1024]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0xd280000e // movz x14, #0
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x3dc001cb // ldr q11, [x14, #0]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
+	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
+	WORD $0x4e2cc16b // smull2 v11.8h, v11.16b, v12.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc021cc // ldr q12, [x14, #128]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0x4e6c856b // add v11.8h, v11.8h, v12.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc041cc // ldr q12, [x14, #256]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061cd // ldr q13, [x14, #384]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e6d858c // add v12.8h, v12.8h, v13.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081cc // ldr q12, [x14, #512]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x3dc0a1cd // ldr q13, [x14, #640]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e6d858c // add v12.8h, v12.8h, v13.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x3dc0c1cc // ldr q12, [x14, #768]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18c // smull2 v12.8h, v12.16b, v13.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x3dc0e1cd // ldr q13, [x14, #896]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec1af // smull v15.8h, v13.8b, v14.8b
+	WORD $0x4e2ec1ad // smull2 v13.8h, v13.16b, v14.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x4e6d858c // add v12.8h, v12.8h, v13.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xfd4201ac // ldr d12, [x13, #1024]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0x4e2ccd6a // fmla v10.4s, v11.4s, v12.4s
+	WORD $0xf98601a0 // prfm pldl1keep, [x13, #3072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb04019f // cmp x12, x4
+	BLT part6
 
-depth5:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd4001f9 // ldr s25, [x15, #0]
-	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
-	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
-	WORD $0x6e38df39 // fmul v25.4s, v25.4s, v24.4s
+part6_end:
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9fa // ld1r {v26.4s}, [x15]
-	WORD $0x4e3acf28 // fmla v8.4s, v25.4s, v26.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf29 // fmla v9.4s, v25.4s, v26.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf2a // fmla v10.4s, v25.4s, v26.4s
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf2b // fmla v11.4s, v25.4s, v26.4s
-	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf2c // fmla v12.4s, v25.4s, v26.4s
-	WORD $0xd2852801 // movz x1, #10560
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf2d // fmla v13.4s, v25.4s, v26.4s
-	WORD $0xd2863001 // movz x1, #12672
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf2e // fmla v14.4s, v25.4s, v26.4s
-	WORD $0xd2873801 // movz x1, #14784
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
-	WORD $0xd2884001 // movz x1, #16896
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf30 // fmla v16.4s, v25.4s, v26.4s
-	WORD $0xd2894801 // movz x1, #19008
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
-	WORD $0xd28a5001 // movz x1, #21120
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf32 // fmla v18.4s, v25.4s, v26.4s
-	WORD $0xd28b5801 // movz x1, #23232
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf33 // fmla v19.4s, v25.4s, v26.4s
-	WORD $0xd28c6001 // movz x1, #25344
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
-	WORD $0xd28d6801 // movz x1, #27456
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
-	WORD $0xd28e7001 // movz x1, #29568
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf36 // fmla v22.4s, v25.4s, v26.4s
-	WORD $0xd28f7801 // movz x1, #31680
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf37 // fmla v23.4s, v25.4s, v26.4s
-	WORD $0x910005ce // add x14, x14, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101df // cmp x14, x1
-	BLT depth5
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
-	BLT part4
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b004b // add x11, x2, x11
+	WORD $0x4d40c96b // ld1r {v11.4s}, [x11]
+	WORD $0x4ea8356c // cmgt v12.4s, v11.4s, v8.4s
+	WORD $0x6e6a1c8c // bsl v12.16b, v4.16b, v10.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x4ea9356c // cmgt v12.4s, v11.4s, v9.4s
+	WORD $0x6e641d4c // bsl v12.16b, v10.16b, v4.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d80016a // str q10, [x11, #0]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xf941a80b // ldr x11, [x0, #848]
+	WORD $0xeb0b015f // cmp x10, x11
+	BLT query5
 
-part4_end:
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
-	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
-	WORD $0x6e22de73 // fmul v19.4s, v19.4s, v2.4s
-	WORD $0x6e22de94 // fmul v20.4s, v20.4s, v2.4s
-	WORD $0x6e22deb5 // fmul v21.4s, v21.4s, v2.4s
-	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
-	WORD $0x6e22def7 // fmul v23.4s, v23.4s, v2.4s
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a008a // add x10, x4, x10
-	WORD $0x4d40c958 // ld1r {v24.4s}, [x10]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e681c79 // bsl v25.16b, v3.16b, v8.16b
-	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e691c79 // bsl v25.16b, v3.16b, v9.16b
-	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e6a1c79 // bsl v25.16b, v3.16b, v10.16b
-	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x91003141 // add x1, x10, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e6b1c79 // bsl v25.16b, v3.16b, v11.16b
-	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
-	WORD $0x91004141 // add x1, x10, #16
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e6c1c79 // bsl v25.16b, v3.16b, v12.16b
-	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x91005141 // add x1, x10, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e6d1c79 // bsl v25.16b, v3.16b, v13.16b
-	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x91006141 // add x1, x10, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e6e1c79 // bsl v25.16b, v3.16b, v14.16b
-	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
-	WORD $0x91007141 // add x1, x10, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e6f1c79 // bsl v25.16b, v3.16b, v15.16b
-	WORD $0x4eb91f2f // orr v15.16b, v25.16b, v25.16b
-	WORD $0x91008141 // add x1, x10, #32
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e701c79 // bsl v25.16b, v3.16b, v16.16b
-	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x91009141 // add x1, x10, #36
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e711c79 // bsl v25.16b, v3.16b, v17.16b
-	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x9100a141 // add x1, x10, #40
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e721c79 // bsl v25.16b, v3.16b, v18.16b
-	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x9100b141 // add x1, x10, #44
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e731c79 // bsl v25.16b, v3.16b, v19.16b
-	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
-	WORD $0x9100c141 // add x1, x10, #48
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e741c79 // bsl v25.16b, v3.16b, v20.16b
-	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x9100d141 // add x1, x10, #52
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e751c79 // bsl v25.16b, v3.16b, v21.16b
-	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x9100e141 // add x1, x10, #56
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e761c79 // bsl v25.16b, v3.16b, v22.16b
-	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
-	WORD $0x9100f141 // add x1, x10, #60
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea63719 // cmgt v25.4s, v24.4s, v6.4s
-	WORD $0x6e771c79 // bsl v25.16b, v3.16b, v23.16b
-	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
-	WORD $0x4d40c958 // ld1r {v24.4s}, [x10]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631d19 // bsl v25.16b, v8.16b, v3.16b
-	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x91001141 // add x1, x10, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631d39 // bsl v25.16b, v9.16b, v3.16b
-	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x91002141 // add x1, x10, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631d59 // bsl v25.16b, v10.16b, v3.16b
-	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x91003141 // add x1, x10, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631d79 // bsl v25.16b, v11.16b, v3.16b
-	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
-	WORD $0x91004141 // add x1, x10, #16
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631d99 // bsl v25.16b, v12.16b, v3.16b
-	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x91005141 // add x1, x10, #20
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631db9 // bsl v25.16b, v13.16b, v3.16b
-	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x91006141 // add x1, x10, #24
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631dd9 // bsl v25.16b, v14.16b, v3.16b
-	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
-	WORD $0x91007141 // add x1, x10, #28
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631df9 // bsl v25.16b, v15.16b, v3.16b
-	WORD $0x4eb91f2f // orr v15.16b, v25.16b, v25.16b
-	WORD $0x91008141 // add x1, x10, #32
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631e19 // bsl v25.16b, v16.16b, v3.16b
-	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x91009141 // add x1, x10, #36
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631e39 // bsl v25.16b, v17.16b, v3.16b
-	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x9100a141 // add x1, x10, #40
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631e59 // bsl v25.16b, v18.16b, v3.16b
-	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x9100b141 // add x1, x10, #44
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631e79 // bsl v25.16b, v19.16b, v3.16b
-	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
-	WORD $0x9100c141 // add x1, x10, #48
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631e99 // bsl v25.16b, v20.16b, v3.16b
-	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x9100d141 // add x1, x10, #52
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631eb9 // bsl v25.16b, v21.16b, v3.16b
-	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x9100e141 // add x1, x10, #56
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631ed9 // bsl v25.16b, v22.16b, v3.16b
-	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
-	WORD $0x9100f141 // add x1, x10, #60
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4ea73719 // cmgt v25.4s, v24.4s, v7.4s
-	WORD $0x6e631ef9 // bsl v25.16b, v23.16b, v3.16b
-	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
-	WORD $0xd2888001 // movz x1, #17408
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3d800148 // str q8, [x10, #0]
-	WORD $0x3d811149 // str q9, [x10, #1088]
-	WORD $0x3d82214a // str q10, [x10, #2176]
-	WORD $0x3d83314b // str q11, [x10, #3264]
-	WORD $0x3d84414c // str q12, [x10, #4352]
-	WORD $0x3d85514d // str q13, [x10, #5440]
-	WORD $0x3d86614e // str q14, [x10, #6528]
-	WORD $0x3d87714f // str q15, [x10, #7616]
-	WORD $0x3d888150 // str q16, [x10, #8704]
-	WORD $0x3d899151 // str q17, [x10, #9792]
-	WORD $0x3d8aa152 // str q18, [x10, #10880]
-	WORD $0x3d8bb153 // str q19, [x10, #11968]
-	WORD $0x3d8cc154 // str q20, [x10, #13056]
-	WORD $0x3d8dd155 // str q21, [x10, #14144]
-	WORD $0x3d8ee156 // str q22, [x10, #15232]
-	WORD $0x3d8ff157 // str q23, [x10, #16320]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb05013f // cmp x9, x5
-	BLT query3
-
-query3_end:
-	WORD $0xf941b006 // ldr x6, [x0, #864]
+query5_end:
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf901b006 // str x6, [x0, #864]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0100df // cmp x6, x1
-	BLT key2
-	WORD $0xf941a006 // ldr x6, [x0, #832]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf901a006 // str x6, [x0, #832]
-	WORD $0xf941a407 // ldr x7, [x0, #840]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT page1
+	BLT key4
+	WORD $0xf941a005 // ldr x5, [x0, #832]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf901a005 // str x5, [x0, #832]
+	WORD $0xf9419c06 // ldr x6, [x0, #824]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT page3
 
-page1_end:
-	WORD $0xd29fffe1 // movz x1, #65535
-	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x6f00e401 // movi v1.2d, #0
+page3_end:
+	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
@@ -10981,85 +6412,82 @@ page1_end:
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x3d809802 // str q2, [x0, #608]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d809c04 // str q4, [x0, #624]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809c02 // str q2, [x0, #624]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80a004 // str q4, [x0, #640]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a002 // str q2, [x0, #640]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80a404 // str q4, [x0, #656]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a402 // str q2, [x0, #656]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80a804 // str q4, [x0, #672]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a802 // str q2, [x0, #672]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80ac04 // str q4, [x0, #688]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80b404 // str q4, [x0, #720]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80b804 // str q4, [x0, #736]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd2800fe1 // movz x1, #127
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80bc05 // str q5, [x0, #752]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80c005 // str q5, [x0, #768]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0x3d80c405 // str q5, [x0, #784]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2aff801 // movk x1, #32704, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9419004 // ldr x4, [x0, #800]
+	WORD $0xf941a804 // ldr x4, [x0, #848]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT softmax6_end
+	BLT softmax7_end
 
-softmax6:
+softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9419405 // ldr x5, [x0, #808]
+	WORD $0xf9419005 // ldr x5, [x0, #800]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941a406 // ldr x6, [x0, #840]
+	WORD $0xf9419c06 // ldr x6, [x0, #824]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk7_end
+	BLT chunk8_end
 
-chunk7:
+chunk8:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
@@ -11096,98 +6524,98 @@ chunk7:
 	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
 	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf941a406 // ldr x6, [x0, #840]
+	WORD $0xf9419c06 // ldr x6, [x0, #824]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk7
+	BLT chunk8
 
-chunk7_end:
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+chunk8_end:
+	WORD $0x4e211cce // and v14.16b, v6.16b, v1.16b
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4e211d10 // and v16.16b, v8.16b, v1.16b
 	WORD $0x3d804c10 // str q16, [x0, #304]
-	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x4e211d30 // and v16.16b, v9.16b, v1.16b
 	WORD $0x3d804810 // str q16, [x0, #288]
-	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x4e211d50 // and v16.16b, v10.16b, v1.16b
 	WORD $0x3d803810 // str q16, [x0, #224]
-	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x4e211d70 // and v16.16b, v11.16b, v1.16b
 	WORD $0x3d803c10 // str q16, [x0, #240]
-	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e211d90 // and v16.16b, v12.16b, v1.16b
 	WORD $0x3d804010 // str q16, [x0, #256]
-	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x4e211db0 // and v16.16b, v13.16b, v1.16b
 	WORD $0x3d804410 // str q16, [x0, #272]
-	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
-	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
+	WORD $0x6e211cd0 // eor v16.16b, v6.16b, v1.16b
+	WORD $0x4ea63411 // cmgt v17.4s, v0.4s, v6.4s
 	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
 	WORD $0x3dc03410 // ldr q16, [x0, #208]
 	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
-	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x6e611cd1 // bsl v17.16b, v6.16b, v1.16b
 	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
-	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
-	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
+	WORD $0x6e211cee // eor v14.16b, v7.16b, v1.16b
+	WORD $0x4ea73410 // cmgt v16.4s, v0.4s, v7.4s
 	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
-	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x6e611cf0 // bsl v16.16b, v7.16b, v1.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
-	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e211d0e // eor v14.16b, v8.16b, v1.16b
+	WORD $0x4ea8340f // cmgt v15.4s, v0.4s, v8.4s
 	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc04c0e // ldr q14, [x0, #304]
 	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x6e611d10 // bsl v16.16b, v8.16b, v1.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
-	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e211d2e // eor v14.16b, v9.16b, v1.16b
+	WORD $0x4ea9340f // cmgt v15.4s, v0.4s, v9.4s
 	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc0480e // ldr q14, [x0, #288]
 	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x6e611d30 // bsl v16.16b, v9.16b, v1.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
-	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e211d4e // eor v14.16b, v10.16b, v1.16b
+	WORD $0x4eaa340f // cmgt v15.4s, v0.4s, v10.4s
 	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc0380e // ldr q14, [x0, #224]
 	WORD $0x3dc0340f // ldr q15, [x0, #208]
 	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
-	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x6e611d50 // bsl v16.16b, v10.16b, v1.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
-	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
-	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e211d6a // eor v10.16b, v11.16b, v1.16b
+	WORD $0x4eab340e // cmgt v14.4s, v0.4s, v11.4s
 	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
 	WORD $0x3dc03c0b // ldr q11, [x0, #240]
 	WORD $0x3dc0340e // ldr q14, [x0, #208]
 	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
-	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x6e611d4f // bsl v15.16b, v10.16b, v1.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
-	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
-	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e211d8a // eor v10.16b, v12.16b, v1.16b
+	WORD $0x4eac340b // cmgt v11.4s, v0.4s, v12.4s
 	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
 	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
 	WORD $0x3dc0400b // ldr q11, [x0, #256]
 	WORD $0x3dc0340c // ldr q12, [x0, #208]
 	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
-	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x6e611d4e // bsl v14.16b, v10.16b, v1.16b
 	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
 	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
 	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
-	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
-	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e211da8 // eor v8.16b, v13.16b, v1.16b
+	WORD $0x4ead340a // cmgt v10.4s, v0.4s, v13.4s
 	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
 	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
 	WORD $0x3dc0440a // ldr q10, [x0, #272]
 	WORD $0x3dc0340b // ldr q11, [x0, #208]
 	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
-	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x6e611d0c // bsl v12.16b, v8.16b, v1.16b
 	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
 	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
 	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
@@ -11196,8 +6624,8 @@ chunk7_end:
 	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
-	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
-	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e211cc7 // eor v7.16b, v6.16b, v1.16b
+	WORD $0x4ea63408 // cmgt v8.4s, v0.4s, v6.4s
 	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
 	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -11217,12 +6645,12 @@ chunk7_end:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf941a406 // ldr x6, [x0, #840]
+	WORD $0xf9419c06 // ldr x6, [x0, #824]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100df // cmp x6, x1
-	BLT chunk8_end
+	BLT chunk9_end
 
-chunk8:
+chunk9:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
@@ -11322,38 +6750,38 @@ chunk8:
 	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
 	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x4ea51caf // orr v15.16b, v5.16b, v5.16b
 	WORD $0x3dc09810 // ldr q16, [x0, #608]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x4ea51cb0 // orr v16.16b, v5.16b, v5.16b
 	WORD $0x3dc09811 // ldr q17, [x0, #608]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
 	WORD $0x3dc09812 // ldr q18, [x0, #608]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x4ea51cb2 // orr v18.16b, v5.16b, v5.16b
 	WORD $0x3dc09813 // ldr q19, [x0, #608]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x4ea51cb3 // orr v19.16b, v5.16b, v5.16b
 	WORD $0x3dc09814 // ldr q20, [x0, #608]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x4ea51cb4 // orr v20.16b, v5.16b, v5.16b
 	WORD $0x3dc09815 // ldr q21, [x0, #608]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x4ea51cb5 // orr v21.16b, v5.16b, v5.16b
 	WORD $0x3dc09816 // ldr q22, [x0, #608]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x4ea51cb6 // orr v22.16b, v5.16b, v5.16b
 	WORD $0x3dc09817 // ldr q23, [x0, #608]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
-	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
-	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
-	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
-	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
-	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
-	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
-	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x4ea5d5f7 // fsub v23.4s, v15.4s, v5.4s
+	WORD $0x4ea5d618 // fsub v24.4s, v16.4s, v5.4s
+	WORD $0x4ea5d639 // fsub v25.4s, v17.4s, v5.4s
+	WORD $0x4ea5d65a // fsub v26.4s, v18.4s, v5.4s
+	WORD $0x4ea5d67b // fsub v27.4s, v19.4s, v5.4s
+	WORD $0x4ea5d69c // fsub v28.4s, v20.4s, v5.4s
+	WORD $0x4ea5d6bd // fsub v29.4s, v21.4s, v5.4s
+	WORD $0x4ea5d6de // fsub v30.4s, v22.4s, v5.4s
 	WORD $0x3dc09c1f // ldr q31, [x0, #624]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0a01f // ldr q31, [x0, #640]
@@ -11474,37 +6902,37 @@ chunk8:
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
 	WORD $0x3dc0b81a // ldr q26, [x0, #736]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
 	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
 	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
 	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
 	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
 	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
 	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
 	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
@@ -11541,90 +6969,1412 @@ chunk8:
 	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
+	WORD $0x6e671c11 // bsl v17.16b, v0.16b, v7.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
 	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
+	WORD $0x6e6e1c11 // bsl v17.16b, v0.16b, v14.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
 	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x6e681c11 // bsl v17.16b, v0.16b, v8.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
 	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x6e691c11 // bsl v17.16b, v0.16b, v9.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
 	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x6e6a1c11 // bsl v17.16b, v0.16b, v10.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
 	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x6e6b1c11 // bsl v17.16b, v0.16b, v11.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
 	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
+	WORD $0x6e6c1c11 // bsl v17.16b, v0.16b, v12.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
 	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x3dc0c010 // ldr q16, [x0, #768]
 	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
+	WORD $0x6e6d1c11 // bsl v17.16b, v0.16b, v13.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x6e631cf1 // bsl v17.16b, v7.16b, v3.16b
 	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
 	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x6e631dd1 // bsl v17.16b, v14.16b, v3.16b
 	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
 	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x6e631d11 // bsl v17.16b, v8.16b, v3.16b
 	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
 	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x6e631d31 // bsl v17.16b, v9.16b, v3.16b
 	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
 	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x6e631d51 // bsl v17.16b, v10.16b, v3.16b
 	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
 	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x6e631d71 // bsl v17.16b, v11.16b, v3.16b
 	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
 	WORD $0x3dc0740f // ldr q15, [x0, #464]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x6e631d91 // bsl v17.16b, v12.16b, v3.16b
 	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
 	WORD $0x3dc0700f // ldr q15, [x0, #448]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
-	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x6e631db1 // bsl v17.16b, v13.16b, v3.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80540f // str q15, [x0, #336]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9419c06 // ldr x6, [x0, #824]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+
+chunk9_end:
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf941a804 // ldr x4, [x0, #848]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
+
+softmax7_end:
+	RET
+
+// attend_q8_0_neon_8x2p2: key: tile(2) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048
+TEXT ·attend_q8_0_neon_8x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a84f81 // movk x1, #17020, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2810421 // movz x1, #2081
+	WORD $0xf2a79041 // movk x1, #15490, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xd29ff821 // movz x1, #65473
+	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9019005 // str x5, [x0, #800]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9419006 // ldr x6, [x0, #800]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT rounding1_end
+
+rounding1:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060046 // add x6, x2, x6
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT run2_end
+
+run2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc00129 // ldr q9, [x9, #0]
+	WORD $0x3dc0052a // ldr q10, [x9, #16]
+	WORD $0x3dc0092b // ldr q11, [x9, #32]
+	WORD $0x3dc00d2c // ldr q12, [x9, #48]
+	WORD $0x3dc0112d // ldr q13, [x9, #64]
+	WORD $0x3dc0152e // ldr q14, [x9, #80]
+	WORD $0x3dc0192f // ldr q15, [x9, #96]
+	WORD $0x3dc01d30 // ldr q16, [x9, #112]
+	WORD $0x4e211d31 // and v17.16b, v9.16b, v1.16b
+	WORD $0x4e211d52 // and v18.16b, v10.16b, v1.16b
+	WORD $0x4e211d73 // and v19.16b, v11.16b, v1.16b
+	WORD $0x4e211d94 // and v20.16b, v12.16b, v1.16b
+	WORD $0x4e211db5 // and v21.16b, v13.16b, v1.16b
+	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
+	WORD $0x4e211df7 // and v23.16b, v15.16b, v1.16b
+	WORD $0x4e211e18 // and v24.16b, v16.16b, v1.16b
+	WORD $0x4ea26631 // smax v17.4s, v17.4s, v2.4s
+	WORD $0x4ea26652 // smax v18.4s, v18.4s, v2.4s
+	WORD $0x4ea26673 // smax v19.4s, v19.4s, v2.4s
+	WORD $0x4ea26694 // smax v20.4s, v20.4s, v2.4s
+	WORD $0x4ea266b5 // smax v21.4s, v21.4s, v2.4s
+	WORD $0x4eb56631 // smax v17.4s, v17.4s, v21.4s
+	WORD $0x4ea266d5 // smax v21.4s, v22.4s, v2.4s
+	WORD $0x4eb56652 // smax v18.4s, v18.4s, v21.4s
+	WORD $0x4ea266f5 // smax v21.4s, v23.4s, v2.4s
+	WORD $0x4eb56673 // smax v19.4s, v19.4s, v21.4s
+	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
+	WORD $0x4ea26713 // smax v19.4s, v24.4s, v2.4s
+	WORD $0x4eb36693 // smax v19.4s, v20.4s, v19.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e114232 // ext v18.16b, v17.16b, v17.16b, #8
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x4ea00a32 // rev64 v18.4s, v17.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e31fc72 // fdiv v18.4s, v3.4s, v17.4s
+	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xbd002131 // str s17, [x9, #32]
+	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
+	WORD $0x4e32cd49 // fmla v9.4s, v10.4s, v18.4s
+	WORD $0x4ea51caa // orr v10.16b, v5.16b, v5.16b
+	WORD $0x4e32cd6a // fmla v10.4s, v11.4s, v18.4s
+	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
+	WORD $0x4e32cd8b // fmla v11.4s, v12.4s, v18.4s
+	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
+	WORD $0x4e32cdac // fmla v12.4s, v13.4s, v18.4s
+	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
+	WORD $0x4e32cdcd // fmla v13.4s, v14.4s, v18.4s
+	WORD $0x4ea51cae // orr v14.16b, v5.16b, v5.16b
+	WORD $0x4e32cdee // fmla v14.4s, v15.4s, v18.4s
+	WORD $0x4ea51caf // orr v15.16b, v5.16b, v5.16b
+	WORD $0x4e32ce0f // fmla v15.4s, v16.4s, v18.4s
+	WORD $0x6ea6e630 // fcmgt v16.4s, v17.4s, v6.4s
+	WORD $0x6e661e30 // bsl v16.16b, v17.16b, v6.16b
+	WORD $0x4eb01e11 // orr v17.16b, v16.16b, v16.16b
+	WORD $0x6ea6e530 // fcmgt v16.4s, v9.4s, v6.4s
+	WORD $0x6e661d30 // bsl v16.16b, v9.16b, v6.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6ea6e550 // fcmgt v16.4s, v10.4s, v6.4s
+	WORD $0x6e661d50 // bsl v16.16b, v10.16b, v6.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x6ea6e570 // fcmgt v16.4s, v11.4s, v6.4s
+	WORD $0x6e661d70 // bsl v16.16b, v11.16b, v6.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6ea6e590 // fcmgt v16.4s, v12.4s, v6.4s
+	WORD $0x6e661d90 // bsl v16.16b, v12.16b, v6.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5b0 // fcmgt v16.4s, v13.4s, v6.4s
+	WORD $0x6e661db0 // bsl v16.16b, v13.16b, v6.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5d0 // fcmgt v16.4s, v14.4s, v6.4s
+	WORD $0x6e661dd0 // bsl v16.16b, v14.16b, v6.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5f0 // fcmgt v16.4s, v15.4s, v6.4s
+	WORD $0x6e661df0 // bsl v16.16b, v15.16b, v6.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x0e612a30 // xtn v16.4h, v17.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000130 // str s16, [x9, #0]
+	WORD $0x0e612930 // xtn v16.4h, v9.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000530 // str s16, [x9, #4]
+	WORD $0x0e612950 // xtn v16.4h, v10.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000930 // str s16, [x9, #8]
+	WORD $0x0e612970 // xtn v16.4h, v11.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000d30 // str s16, [x9, #12]
+	WORD $0x0e612990 // xtn v16.4h, v12.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001130 // str s16, [x9, #16]
+	WORD $0x0e6129b0 // xtn v16.4h, v13.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001530 // str s16, [x9, #20]
+	WORD $0x0e6129d0 // xtn v16.4h, v14.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001930 // str s16, [x9, #24]
+	WORD $0x0e6129f0 // xtn v16.4h, v15.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001d30 // str s16, [x9, #28]
+	WORD $0x4ea98630 // add v16.4s, v17.4s, v9.4s
+	WORD $0x4eaa8610 // add v16.4s, v16.4s, v10.4s
+	WORD $0x4eab8610 // add v16.4s, v16.4s, v11.4s
+	WORD $0x4eac8610 // add v16.4s, v16.4s, v12.4s
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4eae8610 // add v16.4s, v16.4s, v14.4s
+	WORD $0x4eaf8610 // add v16.4s, v16.4s, v15.4s
+	WORD $0x4ea78612 // add v18.4s, v16.4s, v7.4s
+	WORD $0x6e124252 // ext v18.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
+	WORD $0x4ea78610 // add v16.4s, v16.4s, v7.4s
+	WORD $0x4ea00a10 // rev64 v16.4s, v16.4s
+	WORD $0x4ea89e31 // mul v17.4s, v17.4s, v8.4s
+	WORD $0x4ea89d29 // mul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea98629 // add v9.4s, v17.4s, v9.4s
+	WORD $0x4ea89d4a // mul v10.4s, v10.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89d6a // mul v10.4s, v11.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89d8a // mul v10.4s, v12.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89daa // mul v10.4s, v13.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89dca // mul v10.4s, v14.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89dea // mul v10.4s, v15.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89e4a // mul v10.4s, v18.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89e0a // mul v10.4s, v16.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0xbd002529 // str s9, [x9, #36]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT run2
+
+run2_end:
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9419006 // ldr x6, [x0, #800]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT rounding1
+
+rounding1_end:
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x4ea08442 // add v2.4s, v2.4s, v0.4s
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403805 // ldr x5, [x0, #112]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x4e040c43 // dup v3.4s, w2
+	WORD $0x4ea08460 // add v0.4s, v3.4s, v0.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9019802 // str x2, [x0, #816]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9019c02 // str x2, [x0, #824]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9019405 // str x5, [x0, #808]
+	WORD $0xf9419005 // ldr x5, [x0, #800]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf901a406 // str x6, [x0, #840]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf901a006 // str x6, [x0, #832]
+	WORD $0xf941a406 // ldr x6, [x0, #840]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page3_end
+
+page3:
+	WORD $0xf941a006 // ldr x6, [x0, #832]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc7 // dup v7.4s, w6
+	WORD $0x4ea78448 // add v8.4s, v2.4s, v7.4s
+	WORD $0x4ea78407 // add v7.4s, v0.4s, v7.4s
+	WORD $0xf941a006 // ldr x6, [x0, #832]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9419c07 // ldr x7, [x0, #824]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b047cc6 // mul x6, x6, x4
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9419807 // ldr x7, [x0, #816]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf901ac06 // str x6, [x0, #856]
+	WORD $0xf941a006 // ldr x6, [x0, #832]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9419407 // ldr x7, [x0, #808]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf901a806 // str x6, [x0, #848]
+	WORD $0xd2800006 // movz x6, #0
+
+key4:
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x4e040ce9 // dup v9.4s, w7
+	WORD $0x4ea9850a // add v10.4s, v8.4s, v9.4s
+	WORD $0x4ea3854b // add v11.4s, v10.4s, v3.4s
+	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
+	WORD $0x4ea3852c // add v12.4s, v9.4s, v3.4s
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf941ac08 // ldr x8, [x0, #856]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0xf941ac0a // ldr x10, [x0, #856]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xf941a80a // ldr x10, [x0, #848]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query5_end
+
+query5:
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT part6_end
+
+part6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x3dc001d1 // ldr q17, [x14, #0]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9f2 // ld1r {v18.4s}, [x15]
+	WORD $0x0e32c233 // smull v19.8h, v17.8b, v18.8b
+	WORD $0x4e32c234 // smull2 v20.8h, v17.16b, v18.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x3dc005d3 // ldr q19, [x14, #16]
+	WORD $0x0e32c275 // smull v21.8h, v19.8b, v18.8b
+	WORD $0x4e32c272 // smull2 v18.8h, v19.16b, v18.16b
+	WORD $0x4e72beb2 // addp v18.8h, v21.8h, v18.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c236 // smull v22.8h, v17.8b, v21.8b
+	WORD $0x4e35c231 // smull2 v17.8h, v17.16b, v21.16b
+	WORD $0x4e71bed1 // addp v17.8h, v22.8h, v17.8h
+	WORD $0x0e35c276 // smull v22.8h, v19.8b, v21.8b
+	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
+	WORD $0x4e73bed3 // addp v19.8h, v22.8h, v19.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc021d5 // ldr q21, [x14, #128]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b8 // smull2 v24.8h, v21.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x4e788694 // add v20.8h, v20.8h, v24.8h
+	WORD $0x3dc025d7 // ldr q23, [x14, #144]
+	WORD $0x0e36c2f8 // smull v24.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf16 // addp v22.8h, v24.8h, v22.8h
+	WORD $0x4e768652 // add v18.8h, v18.8h, v22.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b8 // smull v24.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b5 // smull2 v21.8h, v21.16b, v22.16b
+	WORD $0x4e75bf15 // addp v21.8h, v24.8h, v21.8h
+	WORD $0x4e758631 // add v17.8h, v17.8h, v21.8h
+	WORD $0x0e36c2f5 // smull v21.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e768673 // add v19.8h, v19.8h, v22.8h
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc041d5 // ldr q21, [x14, #256]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b8 // smull2 v24.8h, v21.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x3dc045d7 // ldr q23, [x14, #272]
+	WORD $0x0e36c2f9 // smull v25.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
+	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
+	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
+	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
+	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061d9 // ldr q25, [x14, #384]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33c // smull2 v28.8h, v25.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x3dc065db // ldr q27, [x14, #400]
+	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37a // smull2 v26.8h, v27.16b, v26.16b
+	WORD $0x4e7abf9a // addp v26.8h, v28.8h, v26.8h
+	WORD $0x4e7a86d6 // add v22.8h, v22.8h, v26.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac33c // smull v28.8h, v25.8b, v26.8b
+	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
+	WORD $0x4e79bf99 // addp v25.8h, v28.8h, v25.8h
+	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
+	WORD $0x0e3ac379 // smull v25.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37a // smull2 v26.8h, v27.16b, v26.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e7a86f7 // add v23.8h, v23.8h, v26.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb58631 // add v17.4s, v17.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb58673 // add v19.4s, v19.4s, v21.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b8 // smull2 v24.8h, v21.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x3dc085d7 // ldr q23, [x14, #528]
+	WORD $0x0e36c2f9 // smull v25.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
+	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
+	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
+	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
+	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x3dc0a1d9 // ldr q25, [x14, #640]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33c // smull2 v28.8h, v25.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x3dc0a5db // ldr q27, [x14, #656]
+	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37a // smull2 v26.8h, v27.16b, v26.16b
+	WORD $0x4e7abf9a // addp v26.8h, v28.8h, v26.8h
+	WORD $0x4e7a86d6 // add v22.8h, v22.8h, v26.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac33c // smull v28.8h, v25.8b, v26.8b
+	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
+	WORD $0x4e79bf99 // addp v25.8h, v28.8h, v25.8h
+	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
+	WORD $0x0e3ac379 // smull v25.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37a // smull2 v26.8h, v27.16b, v26.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e7a86f7 // add v23.8h, v23.8h, v26.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb58631 // add v17.4s, v17.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb58673 // add v19.4s, v19.4s, v21.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x3dc0c1d5 // ldr q21, [x14, #768]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b8 // smull2 v24.8h, v21.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x3dc0c5d7 // ldr q23, [x14, #784]
+	WORD $0x0e36c2f9 // smull v25.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2b5 // smull2 v21.8h, v21.16b, v25.16b
+	WORD $0x4e75bf55 // addp v21.8h, v26.8h, v21.8h
+	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
+	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
+	WORD $0x4e77bf57 // addp v23.8h, v26.8h, v23.8h
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x3dc0e1d9 // ldr q25, [x14, #896]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac33b // smull v27.8h, v25.8b, v26.8b
+	WORD $0x4e3ac33c // smull2 v28.8h, v25.16b, v26.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x3dc0e5db // ldr q27, [x14, #912]
+	WORD $0x0e3ac37c // smull v28.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37a // smull2 v26.8h, v27.16b, v26.16b
+	WORD $0x4e7abf9a // addp v26.8h, v28.8h, v26.8h
+	WORD $0x4e7a86d6 // add v22.8h, v22.8h, v26.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac33c // smull v28.8h, v25.8b, v26.8b
+	WORD $0x4e3ac339 // smull2 v25.8h, v25.16b, v26.16b
+	WORD $0x4e79bf99 // addp v25.8h, v28.8h, v25.8h
+	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
+	WORD $0x0e3ac379 // smull v25.8h, v27.8b, v26.8b
+	WORD $0x4e3ac37a // smull2 v26.8h, v27.16b, v26.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x4e7a86f7 // add v23.8h, v23.8h, v26.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88694 // add v20.4s, v20.4s, v24.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb68652 // add v18.4s, v18.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb58631 // add v17.4s, v17.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb58673 // add v19.4s, v19.4s, v21.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xfd4201b6 // ldr d22, [x13, #1024]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0x4e36ce8d // fmla v13.4s, v20.4s, v22.4s
+	WORD $0x6e35de52 // fmul v18.4s, v18.4s, v21.4s
+	WORD $0xfd4205b4 // ldr d20, [x13, #1032]
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x4e34ce4e // fmla v14.4s, v18.4s, v20.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x4e36ce2f // fmla v15.4s, v17.4s, v22.4s
+	WORD $0x6e32de71 // fmul v17.4s, v19.4s, v18.4s
+	WORD $0x4e34ce30 // fmla v16.4s, v17.4s, v20.4s
+	WORD $0xf98601a0 // prfm pldl1keep, [x13, #3072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb04019f // cmp x12, x4
+	BLT part6
+
+part6_end:
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b004b // add x11, x2, x11
+	WORD $0x4d40c971 // ld1r {v17.4s}, [x11]
+	WORD $0x4ea93632 // cmgt v18.4s, v17.4s, v9.4s
+	WORD $0x6e6d1cd2 // bsl v18.16b, v6.16b, v13.16b
+	WORD $0x4eb21e4d // orr v13.16b, v18.16b, v18.16b
+	WORD $0x4eac3632 // cmgt v18.4s, v17.4s, v12.4s
+	WORD $0x6e6e1cd2 // bsl v18.16b, v6.16b, v14.16b
+	WORD $0x4eb21e4e // orr v14.16b, v18.16b, v18.16b
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x4ea93653 // cmgt v19.4s, v18.4s, v9.4s
+	WORD $0x6e6f1cd3 // bsl v19.16b, v6.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x4eac3653 // cmgt v19.4s, v18.4s, v12.4s
+	WORD $0x6e701cd3 // bsl v19.16b, v6.16b, v16.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x4eaa3633 // cmgt v19.4s, v17.4s, v10.4s
+	WORD $0x6e661db3 // bsl v19.16b, v13.16b, v6.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x4eab3633 // cmgt v19.4s, v17.4s, v11.4s
+	WORD $0x6e661dd3 // bsl v19.16b, v14.16b, v6.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x4eaa3651 // cmgt v17.4s, v18.4s, v10.4s
+	WORD $0x6e661df1 // bsl v17.16b, v15.16b, v6.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x4eab3651 // cmgt v17.4s, v18.4s, v11.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
+	WORD $0xd2811001 // movz x1, #2176
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d80016d // str q13, [x11, #0]
+	WORD $0x3d80056e // str q14, [x11, #16]
+	WORD $0x3d81116f // str q15, [x11, #1088]
+	WORD $0x3d811570 // str q16, [x11, #1104]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb05015f // cmp x10, x5
+	BLT query5
+
+query5_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key4
+	WORD $0xf941a006 // ldr x6, [x0, #832]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf901a006 // str x6, [x0, #832]
+	WORD $0xf941a407 // ldr x7, [x0, #840]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page3
+
+page3_end:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809402 // str q2, [x0, #592]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809802 // str q2, [x0, #608]
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809c02 // str q2, [x0, #624]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a002 // str q2, [x0, #640]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a402 // str q2, [x0, #656]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80bc03 // str q3, [x0, #752]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c003 // str q3, [x0, #768]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c403 // str q3, [x0, #784]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9419004 // ldr x4, [x0, #800]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9419405 // ldr x5, [x0, #808]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea61cc4 // orr v4.16b, v6.16b, v6.16b
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	WORD $0x4ea61cc8 // orr v8.16b, v6.16b, v6.16b
+	WORD $0x4ea61cc9 // orr v9.16b, v6.16b, v6.16b
+	WORD $0x4ea61cca // orr v10.16b, v6.16b, v6.16b
+	WORD $0x4ea61ccb // orr v11.16b, v6.16b, v6.16b
+	WORD $0x4ea61ccc // orr v12.16b, v6.16b, v6.16b
+	WORD $0x4ea61ccd // orr v13.16b, v6.16b, v6.16b
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941a406 // ldr x6, [x0, #840]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x6ea4e5cf // fcmgt v15.4s, v14.4s, v4.4s
+	WORD $0x6e641dcf // bsl v15.16b, v14.16b, v4.16b
+	WORD $0x4eaf1de4 // orr v4.16b, v15.16b, v15.16b
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941a406 // ldr x6, [x0, #840]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+
+chunk8_end:
+	WORD $0x4e211c8e // and v14.16b, v4.16b, v1.16b
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4e211d10 // and v16.16b, v8.16b, v1.16b
+	WORD $0x3d804c10 // str q16, [x0, #304]
+	WORD $0x4e211d30 // and v16.16b, v9.16b, v1.16b
+	WORD $0x3d804810 // str q16, [x0, #288]
+	WORD $0x4e211d50 // and v16.16b, v10.16b, v1.16b
+	WORD $0x3d803810 // str q16, [x0, #224]
+	WORD $0x4e211d70 // and v16.16b, v11.16b, v1.16b
+	WORD $0x3d803c10 // str q16, [x0, #240]
+	WORD $0x4e211d90 // and v16.16b, v12.16b, v1.16b
+	WORD $0x3d804010 // str q16, [x0, #256]
+	WORD $0x4e211db0 // and v16.16b, v13.16b, v1.16b
+	WORD $0x3d804410 // str q16, [x0, #272]
+	WORD $0x6e211c90 // eor v16.16b, v4.16b, v1.16b
+	WORD $0x4ea43411 // cmgt v17.4s, v0.4s, v4.4s
+	WORD $0x6e641e11 // bsl v17.16b, v16.16b, v4.16b
+	WORD $0x4eb11e24 // orr v4.16b, v17.16b, v17.16b
+	WORD $0x3dc03410 // ldr q16, [x0, #208]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e611c91 // bsl v17.16b, v4.16b, v1.16b
+	WORD $0x4eb11e24 // orr v4.16b, v17.16b, v17.16b
+	WORD $0x6e211cee // eor v14.16b, v7.16b, v1.16b
+	WORD $0x4ea73410 // cmgt v16.4s, v0.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e611cf0 // bsl v16.16b, v7.16b, v1.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e211d0e // eor v14.16b, v8.16b, v1.16b
+	WORD $0x4ea8340f // cmgt v15.4s, v0.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e611d10 // bsl v16.16b, v8.16b, v1.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e211d2e // eor v14.16b, v9.16b, v1.16b
+	WORD $0x4ea9340f // cmgt v15.4s, v0.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e611d30 // bsl v16.16b, v9.16b, v1.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e211d4e // eor v14.16b, v10.16b, v1.16b
+	WORD $0x4eaa340f // cmgt v15.4s, v0.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0380e // ldr q14, [x0, #224]
+	WORD $0x3dc0340f // ldr q15, [x0, #208]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e611d50 // bsl v16.16b, v10.16b, v1.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa6484 // smax v4.4s, v4.4s, v10.4s
+	WORD $0x6e211d6a // eor v10.16b, v11.16b, v1.16b
+	WORD $0x4eab340e // cmgt v14.4s, v0.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x3dc0340e // ldr q14, [x0, #208]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e611d4f // bsl v15.16b, v10.16b, v1.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e211d8a // eor v10.16b, v12.16b, v1.16b
+	WORD $0x4eac340b // cmgt v11.4s, v0.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0400b // ldr q11, [x0, #256]
+	WORD $0x3dc0340c // ldr q12, [x0, #208]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e611d4e // bsl v14.16b, v10.16b, v1.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea86484 // smax v4.4s, v4.4s, v8.4s
+	WORD $0x6e211da8 // eor v8.16b, v13.16b, v1.16b
+	WORD $0x4ead340a // cmgt v10.4s, v0.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
+	WORD $0x3dc0340b // ldr q11, [x0, #208]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e611d0c // bsl v12.16b, v8.16b, v1.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea76484 // smax v4.4s, v4.4s, v7.4s
+	WORD $0x6e044087 // ext v7.16b, v4.16b, v4.16b, #8
+	WORD $0x4ea76484 // smax v4.4s, v4.4s, v7.4s
+	WORD $0x4ea00887 // rev64 v7.4s, v4.4s
+	WORD $0x4ea76484 // smax v4.4s, v4.4s, v7.4s
+	WORD $0x6e211c87 // eor v7.16b, v4.16b, v1.16b
+	WORD $0x4ea43408 // cmgt v8.4s, v0.4s, v4.4s
+	WORD $0x6e641ce8 // bsl v8.16b, v7.16b, v4.16b
+	WORD $0x4ea81d04 // orr v4.16b, v8.16b, v8.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941a406 // ldr x6, [x0, #840]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea4d4e7 // fsub v7.4s, v7.4s, v4.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4ea4d507 // fsub v7.4s, v8.4s, v4.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4ea4d527 // fsub v7.4s, v9.4s, v4.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x4ea4d547 // fsub v7.4s, v10.4s, v4.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x4ea4d567 // fsub v7.4s, v11.4s, v4.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x4ea4d587 // fsub v7.4s, v12.4s, v4.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x4ea4d5a7 // fsub v7.4s, v13.4s, v4.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x4ea4d5c7 // fsub v7.4s, v14.4s, v4.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x3dc0780d // ldr q13, [x0, #480]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea51caf // orr v15.16b, v5.16b, v5.16b
+	WORD $0x3dc09810 // ldr q16, [x0, #608]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea51cb0 // orr v16.16b, v5.16b, v5.16b
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
+	WORD $0x3dc09812 // ldr q18, [x0, #608]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea51cb2 // orr v18.16b, v5.16b, v5.16b
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea51cb3 // orr v19.16b, v5.16b, v5.16b
+	WORD $0x3dc09814 // ldr q20, [x0, #608]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea51cb4 // orr v20.16b, v5.16b, v5.16b
+	WORD $0x3dc09815 // ldr q21, [x0, #608]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea51cb5 // orr v21.16b, v5.16b, v5.16b
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea51cb6 // orr v22.16b, v5.16b, v5.16b
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea5d5f7 // fsub v23.4s, v15.4s, v5.4s
+	WORD $0x4ea5d618 // fsub v24.4s, v16.4s, v5.4s
+	WORD $0x4ea5d639 // fsub v25.4s, v17.4s, v5.4s
+	WORD $0x4ea5d65a // fsub v26.4s, v18.4s, v5.4s
+	WORD $0x4ea5d67b // fsub v27.4s, v19.4s, v5.4s
+	WORD $0x4ea5d69c // fsub v28.4s, v20.4s, v5.4s
+	WORD $0x4ea5d6bd // fsub v29.4s, v21.4s, v5.4s
+	WORD $0x4ea5d6de // fsub v30.4s, v22.4s, v5.4s
+	WORD $0x3dc09c1f // ldr q31, [x0, #624]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x3dc0a419 // ldr q25, [x0, #656]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0a819 // ldr q25, [x0, #672]
+	WORD $0x3dc0a41a // ldr q26, [x0, #656]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0a81a // ldr q26, [x0, #672]
+	WORD $0x3dc0a41b // ldr q27, [x0, #656]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x3dc0a41c // ldr q28, [x0, #656]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0a81c // ldr q28, [x0, #672]
+	WORD $0x3dc0a41d // ldr q29, [x0, #656]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
+	WORD $0x3dc0a41e // ldr q30, [x0, #656]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0a81e // ldr q30, [x0, #672]
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0b01c // ldr q28, [x0, #704]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c11 // bsl v17.16b, v0.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c11 // bsl v17.16b, v0.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c11 // bsl v17.16b, v0.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c11 // bsl v17.16b, v0.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c11 // bsl v17.16b, v0.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c11 // bsl v17.16b, v0.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c11 // bsl v17.16b, v0.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c11 // bsl v17.16b, v0.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631cf1 // bsl v17.16b, v7.16b, v3.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631dd1 // bsl v17.16b, v14.16b, v3.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631d11 // bsl v17.16b, v8.16b, v3.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631d31 // bsl v17.16b, v9.16b, v3.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631d51 // bsl v17.16b, v10.16b, v3.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631d71 // bsl v17.16b, v11.16b, v3.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631d91 // bsl v17.16b, v12.16b, v3.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e631db1 // bsl v17.16b, v13.16b, v3.16b
 	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
@@ -11661,9 +8411,9 @@ chunk8:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf941a406 // ldr x6, [x0, #840]
 	WORD $0xeb0600bf // cmp x5, x6
-	BLT chunk8
+	BLT chunk9
 
-chunk8_end:
+chunk9_end:
 	WORD $0x3dc05407 // ldr q7, [x0, #336]
 	WORD $0x3dc06408 // ldr q8, [x0, #400]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -11686,14 +8436,5925 @@ chunk8_end:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017c64 // mul x4, x3, x1
 	WORD $0x8b040044 // add x4, x2, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080084 // str s4, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9419004 // ldr x4, [x0, #800]
 	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax6
+	BLT softmax7
 
-softmax6_end:
+softmax7_end:
+	RET
+
+// attend_q8_0_neon_8x3p2: key: tile(2) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048
+TEXT ·attend_q8_0_neon_8x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a84f81 // movk x1, #17020, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2810421 // movz x1, #2081
+	WORD $0xf2a79041 // movk x1, #15490, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xd29ff821 // movz x1, #65473
+	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf901b005 // str x5, [x0, #864]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941b006 // ldr x6, [x0, #864]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT rounding1_end
+
+rounding1:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060046 // add x6, x2, x6
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT run2_end
+
+run2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc00129 // ldr q9, [x9, #0]
+	WORD $0x3dc0052a // ldr q10, [x9, #16]
+	WORD $0x3dc0092b // ldr q11, [x9, #32]
+	WORD $0x3dc00d2c // ldr q12, [x9, #48]
+	WORD $0x3dc0112d // ldr q13, [x9, #64]
+	WORD $0x3dc0152e // ldr q14, [x9, #80]
+	WORD $0x3dc0192f // ldr q15, [x9, #96]
+	WORD $0x3dc01d30 // ldr q16, [x9, #112]
+	WORD $0x4e211d31 // and v17.16b, v9.16b, v1.16b
+	WORD $0x4e211d52 // and v18.16b, v10.16b, v1.16b
+	WORD $0x4e211d73 // and v19.16b, v11.16b, v1.16b
+	WORD $0x4e211d94 // and v20.16b, v12.16b, v1.16b
+	WORD $0x4e211db5 // and v21.16b, v13.16b, v1.16b
+	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
+	WORD $0x4e211df7 // and v23.16b, v15.16b, v1.16b
+	WORD $0x4e211e18 // and v24.16b, v16.16b, v1.16b
+	WORD $0x4ea26631 // smax v17.4s, v17.4s, v2.4s
+	WORD $0x4ea26652 // smax v18.4s, v18.4s, v2.4s
+	WORD $0x4ea26673 // smax v19.4s, v19.4s, v2.4s
+	WORD $0x4ea26694 // smax v20.4s, v20.4s, v2.4s
+	WORD $0x4ea266b5 // smax v21.4s, v21.4s, v2.4s
+	WORD $0x4eb56631 // smax v17.4s, v17.4s, v21.4s
+	WORD $0x4ea266d5 // smax v21.4s, v22.4s, v2.4s
+	WORD $0x4eb56652 // smax v18.4s, v18.4s, v21.4s
+	WORD $0x4ea266f5 // smax v21.4s, v23.4s, v2.4s
+	WORD $0x4eb56673 // smax v19.4s, v19.4s, v21.4s
+	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
+	WORD $0x4ea26713 // smax v19.4s, v24.4s, v2.4s
+	WORD $0x4eb36693 // smax v19.4s, v20.4s, v19.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e114232 // ext v18.16b, v17.16b, v17.16b, #8
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x4ea00a32 // rev64 v18.4s, v17.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e31fc72 // fdiv v18.4s, v3.4s, v17.4s
+	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xbd002131 // str s17, [x9, #32]
+	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
+	WORD $0x4e32cd49 // fmla v9.4s, v10.4s, v18.4s
+	WORD $0x4ea51caa // orr v10.16b, v5.16b, v5.16b
+	WORD $0x4e32cd6a // fmla v10.4s, v11.4s, v18.4s
+	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
+	WORD $0x4e32cd8b // fmla v11.4s, v12.4s, v18.4s
+	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
+	WORD $0x4e32cdac // fmla v12.4s, v13.4s, v18.4s
+	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
+	WORD $0x4e32cdcd // fmla v13.4s, v14.4s, v18.4s
+	WORD $0x4ea51cae // orr v14.16b, v5.16b, v5.16b
+	WORD $0x4e32cdee // fmla v14.4s, v15.4s, v18.4s
+	WORD $0x4ea51caf // orr v15.16b, v5.16b, v5.16b
+	WORD $0x4e32ce0f // fmla v15.4s, v16.4s, v18.4s
+	WORD $0x6ea6e630 // fcmgt v16.4s, v17.4s, v6.4s
+	WORD $0x6e661e30 // bsl v16.16b, v17.16b, v6.16b
+	WORD $0x4eb01e11 // orr v17.16b, v16.16b, v16.16b
+	WORD $0x6ea6e530 // fcmgt v16.4s, v9.4s, v6.4s
+	WORD $0x6e661d30 // bsl v16.16b, v9.16b, v6.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6ea6e550 // fcmgt v16.4s, v10.4s, v6.4s
+	WORD $0x6e661d50 // bsl v16.16b, v10.16b, v6.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x6ea6e570 // fcmgt v16.4s, v11.4s, v6.4s
+	WORD $0x6e661d70 // bsl v16.16b, v11.16b, v6.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6ea6e590 // fcmgt v16.4s, v12.4s, v6.4s
+	WORD $0x6e661d90 // bsl v16.16b, v12.16b, v6.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5b0 // fcmgt v16.4s, v13.4s, v6.4s
+	WORD $0x6e661db0 // bsl v16.16b, v13.16b, v6.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5d0 // fcmgt v16.4s, v14.4s, v6.4s
+	WORD $0x6e661dd0 // bsl v16.16b, v14.16b, v6.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x6ea6e5f0 // fcmgt v16.4s, v15.4s, v6.4s
+	WORD $0x6e661df0 // bsl v16.16b, v15.16b, v6.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x0e612a30 // xtn v16.4h, v17.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000130 // str s16, [x9, #0]
+	WORD $0x0e612930 // xtn v16.4h, v9.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000530 // str s16, [x9, #4]
+	WORD $0x0e612950 // xtn v16.4h, v10.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000930 // str s16, [x9, #8]
+	WORD $0x0e612970 // xtn v16.4h, v11.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd000d30 // str s16, [x9, #12]
+	WORD $0x0e612990 // xtn v16.4h, v12.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001130 // str s16, [x9, #16]
+	WORD $0x0e6129b0 // xtn v16.4h, v13.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001530 // str s16, [x9, #20]
+	WORD $0x0e6129d0 // xtn v16.4h, v14.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001930 // str s16, [x9, #24]
+	WORD $0x0e6129f0 // xtn v16.4h, v15.4s
+	WORD $0x0e212a10 // xtn v16.8b, v16.8h
+	WORD $0xbd001d30 // str s16, [x9, #28]
+	WORD $0x4ea98630 // add v16.4s, v17.4s, v9.4s
+	WORD $0x4eaa8610 // add v16.4s, v16.4s, v10.4s
+	WORD $0x4eab8610 // add v16.4s, v16.4s, v11.4s
+	WORD $0x4eac8610 // add v16.4s, v16.4s, v12.4s
+	WORD $0x4ead8610 // add v16.4s, v16.4s, v13.4s
+	WORD $0x4eae8610 // add v16.4s, v16.4s, v14.4s
+	WORD $0x4eaf8610 // add v16.4s, v16.4s, v15.4s
+	WORD $0x4ea78612 // add v18.4s, v16.4s, v7.4s
+	WORD $0x6e124252 // ext v18.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb28610 // add v16.4s, v16.4s, v18.4s
+	WORD $0x4ea78610 // add v16.4s, v16.4s, v7.4s
+	WORD $0x4ea00a10 // rev64 v16.4s, v16.4s
+	WORD $0x4ea89e31 // mul v17.4s, v17.4s, v8.4s
+	WORD $0x4ea89d29 // mul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea98629 // add v9.4s, v17.4s, v9.4s
+	WORD $0x4ea89d4a // mul v10.4s, v10.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89d6a // mul v10.4s, v11.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89d8a // mul v10.4s, v12.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89daa // mul v10.4s, v13.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89dca // mul v10.4s, v14.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89dea // mul v10.4s, v15.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89e4a // mul v10.4s, v18.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea89e0a // mul v10.4s, v16.4s, v8.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0xbd002529 // str s9, [x9, #36]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT run2
+
+run2_end:
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941b006 // ldr x6, [x0, #864]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT rounding1
+
+rounding1_end:
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x4ea08442 // add v2.4s, v2.4s, v0.4s
+	WORD $0x3d803402 // str q2, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403805 // ldr x5, [x0, #112]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x4e040c42 // dup v2.4s, w2
+	WORD $0x4ea08440 // add v0.4s, v2.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf901b802 // str x2, [x0, #880]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf901bc02 // str x2, [x0, #888]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf901b405 // str x5, [x0, #872]
+	WORD $0xf941b005 // ldr x5, [x0, #864]
+	WORD $0x910008a5 // add x5, x5, #2
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800421 // movz x1, #33
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf901c406 // str x6, [x0, #904]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf901c006 // str x6, [x0, #896]
+	WORD $0xf941c406 // ldr x6, [x0, #904]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page3_end
+
+page3:
+	WORD $0xf941c006 // ldr x6, [x0, #896]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc4 // dup v4.4s, w6
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
+	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x3d804004 // str q4, [x0, #256]
+	WORD $0xf941c006 // ldr x6, [x0, #896]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf941bc07 // ldr x7, [x0, #888]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b047cc6 // mul x6, x6, x4
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf941b807 // ldr x7, [x0, #880]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf901cc06 // str x6, [x0, #920]
+	WORD $0xf941c006 // ldr x6, [x0, #896]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf941b407 // ldr x7, [x0, #872]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf901c806 // str x6, [x0, #912]
+	WORD $0xd2800006 // movz x6, #0
+
+key4:
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x4e040ce4 // dup v4.4s, w7
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4ea484c6 // add v6.4s, v6.4s, v4.4s
+	WORD $0x4ea084c7 // add v7.4s, v6.4s, v0.4s
+	WORD $0x3dc04008 // ldr q8, [x0, #256]
+	WORD $0x4ea48504 // add v4.4s, v8.4s, v4.4s
+	WORD $0x4ea08488 // add v8.4s, v4.4s, v0.4s
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf941cc08 // ldr x8, [x0, #920]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0xf941cc0a // ldr x10, [x0, #920]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xf941c80a // ldr x10, [x0, #912]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query5_end
+
+query5:
+	WORD $0xd2800f01 // movz x1, #120
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT part6_end
+
+part6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x3dc001cf // ldr q15, [x14, #0]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9f0 // ld1r {v16.4s}, [x15]
+	WORD $0x0e30c1f1 // smull v17.8h, v15.8b, v16.8b
+	WORD $0x4e30c1f2 // smull2 v18.8h, v15.16b, v16.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x0e30c233 // smull v19.8h, v17.8b, v16.8b
+	WORD $0x4e30c230 // smull2 v16.8h, v17.16b, v16.16b
+	WORD $0x4e70be70 // addp v16.8h, v19.8h, v16.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
+	WORD $0x4e33c1f5 // smull2 v21.8h, v15.16b, v19.16b
+	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
+	WORD $0x0e33c234 // smull v20.8h, v17.8b, v19.8b
+	WORD $0x4e33c233 // smull2 v19.8h, v17.16b, v19.16b
+	WORD $0x4e73be93 // addp v19.8h, v20.8h, v19.8h
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c1f6 // smull v22.8h, v15.8b, v20.8b
+	WORD $0x4e34c1ef // smull2 v15.8h, v15.16b, v20.16b
+	WORD $0x4e6fbecf // addp v15.8h, v22.8h, v15.8h
+	WORD $0x0e34c236 // smull v22.8h, v17.8b, v20.8b
+	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
+	WORD $0x4e71bed1 // addp v17.8h, v22.8h, v17.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc021d4 // ldr q20, [x14, #128]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
+	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x4e788652 // add v18.8h, v18.8h, v24.8h
+	WORD $0x3dc025d7 // ldr q23, [x14, #144]
+	WORD $0x0e36c2f8 // smull v24.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf16 // addp v22.8h, v24.8h, v22.8h
+	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c298 // smull v24.8h, v20.8b, v22.8b
+	WORD $0x4e36c299 // smull2 v25.8h, v20.16b, v22.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
+	WORD $0x0e36c2f8 // smull v24.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf16 // addp v22.8h, v24.8h, v22.8h
+	WORD $0x4e768673 // add v19.8h, v19.8h, v22.8h
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c298 // smull v24.8h, v20.8b, v22.8b
+	WORD $0x4e36c294 // smull2 v20.8h, v20.16b, v22.16b
+	WORD $0x4e74bf14 // addp v20.8h, v24.8h, v20.8h
+	WORD $0x4e7485ef // add v15.8h, v15.8h, v20.8h
+	WORD $0x0e36c2f4 // smull v20.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76be96 // addp v22.8h, v20.8h, v22.8h
+	WORD $0x4e768631 // add v17.8h, v17.8h, v22.8h
+	WORD $0x4e602a52 // saddlp v18.4s, v18.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e602ab4 // saddlp v20.4s, v21.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc041d5 // ldr q21, [x14, #256]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b8 // smull2 v24.8h, v21.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x3dc045d7 // ldr q23, [x14, #272]
+	WORD $0x0e36c2f9 // smull v25.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2bb // smull2 v27.8h, v21.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
+	WORD $0x4e39c2f9 // smull2 v25.8h, v23.16b, v25.16b
+	WORD $0x4e79bf59 // addp v25.8h, v26.8h, v25.8h
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2bc // smull v28.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
+	WORD $0x4e75bf95 // addp v21.8h, v28.8h, v21.8h
+	WORD $0x0e3ac2fc // smull v28.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
+	WORD $0x4e77bf97 // addp v23.8h, v28.8h, v23.8h
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061da // ldr q26, [x14, #384]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x3dc065dd // ldr q29, [x14, #400]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8739 // add v25.8h, v25.8h, v28.8h
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a86b5 // add v21.8h, v21.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c86f7 // add v23.8h, v23.8h, v28.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
+	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb58631 // add v17.4s, v17.4s, v21.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b8 // smull2 v24.8h, v21.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x3dc085d7 // ldr q23, [x14, #528]
+	WORD $0x0e36c2f9 // smull v25.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2bb // smull2 v27.8h, v21.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
+	WORD $0x4e39c2f9 // smull2 v25.8h, v23.16b, v25.16b
+	WORD $0x4e79bf59 // addp v25.8h, v26.8h, v25.8h
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2bc // smull v28.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
+	WORD $0x4e75bf95 // addp v21.8h, v28.8h, v21.8h
+	WORD $0x0e3ac2fc // smull v28.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
+	WORD $0x4e77bf97 // addp v23.8h, v28.8h, v23.8h
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x3dc0a1da // ldr q26, [x14, #640]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x3dc0a5dd // ldr q29, [x14, #656]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8739 // add v25.8h, v25.8h, v28.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a86b5 // add v21.8h, v21.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c86f7 // add v23.8h, v23.8h, v28.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
+	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb58631 // add v17.4s, v17.4s, v21.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x3dc0c1d5 // ldr q21, [x14, #768]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
+	WORD $0x4e36c2b8 // smull2 v24.8h, v21.16b, v22.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x3dc0c5d7 // ldr q23, [x14, #784]
+	WORD $0x0e36c2f9 // smull v25.8h, v23.8b, v22.8b
+	WORD $0x4e36c2f6 // smull2 v22.8h, v23.16b, v22.16b
+	WORD $0x4e76bf36 // addp v22.8h, v25.8h, v22.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2ba // smull v26.8h, v21.8b, v25.8b
+	WORD $0x4e39c2bb // smull2 v27.8h, v21.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
+	WORD $0x4e39c2f9 // smull2 v25.8h, v23.16b, v25.16b
+	WORD $0x4e79bf59 // addp v25.8h, v26.8h, v25.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac2bc // smull v28.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
+	WORD $0x4e75bf95 // addp v21.8h, v28.8h, v21.8h
+	WORD $0x0e3ac2fc // smull v28.8h, v23.8b, v26.8b
+	WORD $0x4e3ac2f7 // smull2 v23.8h, v23.16b, v26.16b
+	WORD $0x4e77bf97 // addp v23.8h, v28.8h, v23.8h
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x3dc0e1da // ldr q26, [x14, #896]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
+	WORD $0x3dc0e5dd // ldr q29, [x14, #912]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8739 // add v25.8h, v25.8h, v28.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a86b5 // add v21.8h, v21.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c86f7 // add v23.8h, v23.8h, v28.8h
+	WORD $0x4e602b18 // saddlp v24.4s, v24.8h
+	WORD $0x4eb88652 // add v18.4s, v18.4s, v24.4s
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb68610 // add v16.4s, v16.4s, v22.4s
+	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
+	WORD $0x4eb68694 // add v20.4s, v20.4s, v22.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x4eb68673 // add v19.4s, v19.4s, v22.4s
+	WORD $0x4e602ab5 // saddlp v21.4s, v21.8h
+	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
+	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
+	WORD $0x4eb58631 // add v17.4s, v17.4s, v21.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x6e35de52 // fmul v18.4s, v18.4s, v21.4s
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xfd4201b6 // ldr d22, [x13, #1024]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0x4e36ce49 // fmla v9.4s, v18.4s, v22.4s
+	WORD $0x6e35de10 // fmul v16.4s, v16.4s, v21.4s
+	WORD $0xfd4205b2 // ldr d18, [x13, #1032]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0x4e32ce0a // fmla v10.4s, v16.4s, v18.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x6e30de94 // fmul v20.4s, v20.4s, v16.4s
+	WORD $0x4e36ce8b // fmla v11.4s, v20.4s, v22.4s
+	WORD $0x6e30de70 // fmul v16.4s, v19.4s, v16.4s
+	WORD $0x4e32ce0c // fmla v12.4s, v16.4s, v18.4s
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x4e36cded // fmla v13.4s, v15.4s, v22.4s
+	WORD $0x6e30de2f // fmul v15.4s, v17.4s, v16.4s
+	WORD $0x4e32cdee // fmla v14.4s, v15.4s, v18.4s
+	WORD $0xf98601a0 // prfm pldl1keep, [x13, #3072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb04019f // cmp x12, x4
+	BLT part6
+
+part6_end:
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b004b // add x11, x2, x11
+	WORD $0x4d40c96f // ld1r {v15.4s}, [x11]
+	WORD $0x4ea435f0 // cmgt v16.4s, v15.4s, v4.4s
+	WORD $0x6e691c70 // bsl v16.16b, v3.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x4ea835f0 // cmgt v16.4s, v15.4s, v8.4s
+	WORD $0x6e6a1c70 // bsl v16.16b, v3.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4ea43611 // cmgt v17.4s, v16.4s, v4.4s
+	WORD $0x6e6b1c71 // bsl v17.16b, v3.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x4ea83611 // cmgt v17.4s, v16.4s, v8.4s
+	WORD $0x6e6c1c71 // bsl v17.16b, v3.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x91002161 // add x1, x11, #8
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x4ea43632 // cmgt v18.4s, v17.4s, v4.4s
+	WORD $0x6e6d1c72 // bsl v18.16b, v3.16b, v13.16b
+	WORD $0x4eb21e4d // orr v13.16b, v18.16b, v18.16b
+	WORD $0x4ea83632 // cmgt v18.4s, v17.4s, v8.4s
+	WORD $0x6e6e1c72 // bsl v18.16b, v3.16b, v14.16b
+	WORD $0x4eb21e4e // orr v14.16b, v18.16b, v18.16b
+	WORD $0x4ea635f2 // cmgt v18.4s, v15.4s, v6.4s
+	WORD $0x6e631d32 // bsl v18.16b, v9.16b, v3.16b
+	WORD $0x4eb21e49 // orr v9.16b, v18.16b, v18.16b
+	WORD $0x4ea735f2 // cmgt v18.4s, v15.4s, v7.4s
+	WORD $0x6e631d52 // bsl v18.16b, v10.16b, v3.16b
+	WORD $0x4eb21e4a // orr v10.16b, v18.16b, v18.16b
+	WORD $0x4ea6360f // cmgt v15.4s, v16.4s, v6.4s
+	WORD $0x6e631d6f // bsl v15.16b, v11.16b, v3.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x4ea7360f // cmgt v15.4s, v16.4s, v7.4s
+	WORD $0x6e631d8f // bsl v15.16b, v12.16b, v3.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x4ea6362f // cmgt v15.4s, v17.4s, v6.4s
+	WORD $0x6e631daf // bsl v15.16b, v13.16b, v3.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x4ea7362f // cmgt v15.4s, v17.4s, v7.4s
+	WORD $0x6e631dcf // bsl v15.16b, v14.16b, v3.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0xd2819801 // movz x1, #3264
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d800169 // str q9, [x11, #0]
+	WORD $0x3d80056a // str q10, [x11, #16]
+	WORD $0x3d81116b // str q11, [x11, #1088]
+	WORD $0x3d81156c // str q12, [x11, #1104]
+	WORD $0x3d82216d // str q13, [x11, #2176]
+	WORD $0x3d82256e // str q14, [x11, #2192]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb05015f // cmp x10, x5
+	BLT query5
+
+query5_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key4
+	WORD $0xf941c006 // ldr x6, [x0, #896]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf901c006 // str x6, [x0, #896]
+	WORD $0xf941c407 // ldr x7, [x0, #904]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page3
+
+page3_end:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a002 // str q2, [x0, #640]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a402 // str q2, [x0, #656]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a802 // str q2, [x0, #672]
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ac02 // str q2, [x0, #688]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80cc04 // str q4, [x0, #816]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d004 // str q4, [x0, #832]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d404 // str q4, [x0, #848]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf941b004 // ldr x4, [x0, #864]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf941b405 // ldr x5, [x0, #872]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea31c66 // orr v6.16b, v3.16b, v3.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941c406 // ldr x6, [x0, #904]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941c406 // ldr x6, [x0, #904]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+
+chunk8_end:
+	WORD $0x4e211cce // and v14.16b, v6.16b, v1.16b
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4e211d10 // and v16.16b, v8.16b, v1.16b
+	WORD $0x3d805c10 // str q16, [x0, #368]
+	WORD $0x4e211d30 // and v16.16b, v9.16b, v1.16b
+	WORD $0x3d805810 // str q16, [x0, #352]
+	WORD $0x4e211d50 // and v16.16b, v10.16b, v1.16b
+	WORD $0x3d804810 // str q16, [x0, #288]
+	WORD $0x4e211d70 // and v16.16b, v11.16b, v1.16b
+	WORD $0x3d804c10 // str q16, [x0, #304]
+	WORD $0x4e211d90 // and v16.16b, v12.16b, v1.16b
+	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x4e211db0 // and v16.16b, v13.16b, v1.16b
+	WORD $0x3d805410 // str q16, [x0, #336]
+	WORD $0x6e211cd0 // eor v16.16b, v6.16b, v1.16b
+	WORD $0x4ea63411 // cmgt v17.4s, v0.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc04410 // ldr q16, [x0, #272]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e611cd1 // bsl v17.16b, v6.16b, v1.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e211cee // eor v14.16b, v7.16b, v1.16b
+	WORD $0x4ea73410 // cmgt v16.4s, v0.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0440e // ldr q14, [x0, #272]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e611cf0 // bsl v16.16b, v7.16b, v1.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e211d0e // eor v14.16b, v8.16b, v1.16b
+	WORD $0x4ea8340f // cmgt v15.4s, v0.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0440f // ldr q15, [x0, #272]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e611d10 // bsl v16.16b, v8.16b, v1.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e211d2e // eor v14.16b, v9.16b, v1.16b
+	WORD $0x4ea9340f // cmgt v15.4s, v0.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0580e // ldr q14, [x0, #352]
+	WORD $0x3dc0440f // ldr q15, [x0, #272]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e611d30 // bsl v16.16b, v9.16b, v1.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e211d4e // eor v14.16b, v10.16b, v1.16b
+	WORD $0x4eaa340f // cmgt v15.4s, v0.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x3dc0440f // ldr q15, [x0, #272]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e611d50 // bsl v16.16b, v10.16b, v1.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e211d6a // eor v10.16b, v11.16b, v1.16b
+	WORD $0x4eab340e // cmgt v14.4s, v0.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x3dc0440e // ldr q14, [x0, #272]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e611d4f // bsl v15.16b, v10.16b, v1.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e211d8a // eor v10.16b, v12.16b, v1.16b
+	WORD $0x4eac340b // cmgt v11.4s, v0.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x3dc0440c // ldr q12, [x0, #272]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e611d4e // bsl v14.16b, v10.16b, v1.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e211da8 // eor v8.16b, v13.16b, v1.16b
+	WORD $0x4ead340a // cmgt v10.4s, v0.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e611d0c // bsl v12.16b, v8.16b, v1.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e211cc7 // eor v7.16b, v6.16b, v1.16b
+	WORD $0x4ea63408 // cmgt v8.4s, v0.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941c406 // ldr x6, [x0, #904]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea51caf // orr v15.16b, v5.16b, v5.16b
+	WORD $0x3dc0a810 // ldr q16, [x0, #672]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea51cb0 // orr v16.16b, v5.16b, v5.16b
+	WORD $0x3dc0a811 // ldr q17, [x0, #672]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
+	WORD $0x3dc0a812 // ldr q18, [x0, #672]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea51cb2 // orr v18.16b, v5.16b, v5.16b
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea51cb3 // orr v19.16b, v5.16b, v5.16b
+	WORD $0x3dc0a814 // ldr q20, [x0, #672]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea51cb4 // orr v20.16b, v5.16b, v5.16b
+	WORD $0x3dc0a815 // ldr q21, [x0, #672]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea51cb5 // orr v21.16b, v5.16b, v5.16b
+	WORD $0x3dc0a816 // ldr q22, [x0, #672]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea51cb6 // orr v22.16b, v5.16b, v5.16b
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea5d5f7 // fsub v23.4s, v15.4s, v5.4s
+	WORD $0x4ea5d618 // fsub v24.4s, v16.4s, v5.4s
+	WORD $0x4ea5d639 // fsub v25.4s, v17.4s, v5.4s
+	WORD $0x4ea5d65a // fsub v26.4s, v18.4s, v5.4s
+	WORD $0x4ea5d67b // fsub v27.4s, v19.4s, v5.4s
+	WORD $0x4ea5d69c // fsub v28.4s, v20.4s, v5.4s
+	WORD $0x4ea5d6bd // fsub v29.4s, v21.4s, v5.4s
+	WORD $0x4ea5d6de // fsub v30.4s, v22.4s, v5.4s
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
+	WORD $0x3dc0b41c // ldr q28, [x0, #720]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0cc10 // ldr q16, [x0, #816]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0cc11 // ldr q17, [x0, #816]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0cc12 // ldr q18, [x0, #816]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0cc13 // ldr q19, [x0, #816]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0cc14 // ldr q20, [x0, #816]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c11 // bsl v17.16b, v0.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c11 // bsl v17.16b, v0.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c11 // bsl v17.16b, v0.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c11 // bsl v17.16b, v0.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c11 // bsl v17.16b, v0.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c11 // bsl v17.16b, v0.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c11 // bsl v17.16b, v0.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c11 // bsl v17.16b, v0.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641cf1 // bsl v17.16b, v7.16b, v4.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641dd1 // bsl v17.16b, v14.16b, v4.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d11 // bsl v17.16b, v8.16b, v4.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d31 // bsl v17.16b, v9.16b, v4.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d51 // bsl v17.16b, v10.16b, v4.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d71 // bsl v17.16b, v11.16b, v4.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d91 // bsl v17.16b, v12.16b, v4.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641db1 // bsl v17.16b, v13.16b, v4.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80640f // str q15, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941c406 // ldr x6, [x0, #904]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+
+chunk9_end:
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf941b004 // ldr x4, [x0, #864]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
+
+softmax7_end:
+	RET
+
+// attend_q8_0_neon_8x4p2: key: tile(2) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_q8_0_neon_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a84f81 // movk x1, #17020, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2810421 // movz x1, #2081
+	WORD $0xf2a79041 // movk x1, #15490, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0xd29ff821 // movz x1, #65473
+	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf901c005 // str x5, [x0, #896]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941c006 // ldr x6, [x0, #896]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT rounding1_end
+
+rounding1:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060046 // add x6, x2, x6
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT run2_end
+
+run2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc00127 // ldr q7, [x9, #0]
+	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x3dc00929 // ldr q9, [x9, #32]
+	WORD $0x3dc00d2a // ldr q10, [x9, #48]
+	WORD $0x3dc0112b // ldr q11, [x9, #64]
+	WORD $0x3dc0152c // ldr q12, [x9, #80]
+	WORD $0x3dc0192d // ldr q13, [x9, #96]
+	WORD $0x3dc01d2e // ldr q14, [x9, #112]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4e331d73 // and v19.16b, v11.16b, v19.16b
+	WORD $0x3dc04814 // ldr q20, [x0, #288]
+	WORD $0x4e341d94 // and v20.16b, v12.16b, v20.16b
+	WORD $0x3dc04815 // ldr q21, [x0, #288]
+	WORD $0x4e351db5 // and v21.16b, v13.16b, v21.16b
+	WORD $0x3dc04816 // ldr q22, [x0, #288]
+	WORD $0x4e361dd6 // and v22.16b, v14.16b, v22.16b
+	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
+	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
+	WORD $0x4eb365ef // smax v15.4s, v15.4s, v19.4s
+	WORD $0x4ea16693 // smax v19.4s, v20.4s, v1.4s
+	WORD $0x4eb36610 // smax v16.4s, v16.4s, v19.4s
+	WORD $0x4ea166b3 // smax v19.4s, v21.4s, v1.4s
+	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4ea166d1 // smax v17.4s, v22.4s, v1.4s
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
+	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009f0 // rev64 v16.4s, v15.4s
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x6e2ffc50 // fdiv v16.4s, v2.4s, v15.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xbd00212f // str s15, [x9, #32]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e30cd07 // fmla v7.4s, v8.4s, v16.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e30cd28 // fmla v8.4s, v9.4s, v16.4s
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x4e30cd49 // fmla v9.4s, v10.4s, v16.4s
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x4e30cd6a // fmla v10.4s, v11.4s, v16.4s
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4e30cd8b // fmla v11.4s, v12.4s, v16.4s
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
+	WORD $0x4e30cdac // fmla v12.4s, v13.4s, v16.4s
+	WORD $0x3dc04c0d // ldr q13, [x0, #304]
+	WORD $0x4e30cdcd // fmla v13.4s, v14.4s, v16.4s
+	WORD $0x6ea4e5ee // fcmgt v14.4s, v15.4s, v4.4s
+	WORD $0x6e641dee // bsl v14.16b, v15.16b, v4.16b
+	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
+	WORD $0x6ea4e4ee // fcmgt v14.4s, v7.4s, v4.4s
+	WORD $0x6e641cee // bsl v14.16b, v7.16b, v4.16b
+	WORD $0x4eae1dc7 // orr v7.16b, v14.16b, v14.16b
+	WORD $0x6ea4e50e // fcmgt v14.4s, v8.4s, v4.4s
+	WORD $0x6e641d0e // bsl v14.16b, v8.16b, v4.16b
+	WORD $0x4eae1dc8 // orr v8.16b, v14.16b, v14.16b
+	WORD $0x6ea4e52e // fcmgt v14.4s, v9.4s, v4.4s
+	WORD $0x6e641d2e // bsl v14.16b, v9.16b, v4.16b
+	WORD $0x4eae1dc9 // orr v9.16b, v14.16b, v14.16b
+	WORD $0x6ea4e54e // fcmgt v14.4s, v10.4s, v4.4s
+	WORD $0x6e641d4e // bsl v14.16b, v10.16b, v4.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x6ea4e56e // fcmgt v14.4s, v11.4s, v4.4s
+	WORD $0x6e641d6e // bsl v14.16b, v11.16b, v4.16b
+	WORD $0x4eae1dcb // orr v11.16b, v14.16b, v14.16b
+	WORD $0x6ea4e58e // fcmgt v14.4s, v12.4s, v4.4s
+	WORD $0x6e641d8e // bsl v14.16b, v12.16b, v4.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x6ea4e5ae // fcmgt v14.4s, v13.4s, v4.4s
+	WORD $0x6e641dae // bsl v14.16b, v13.16b, v4.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x0e6129ee // xtn v14.4h, v15.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00012e // str s14, [x9, #0]
+	WORD $0x0e6128ee // xtn v14.4h, v7.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00052e // str s14, [x9, #4]
+	WORD $0x0e61290e // xtn v14.4h, v8.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00092e // str s14, [x9, #8]
+	WORD $0x0e61292e // xtn v14.4h, v9.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd000d2e // str s14, [x9, #12]
+	WORD $0x0e61294e // xtn v14.4h, v10.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00112e // str s14, [x9, #16]
+	WORD $0x0e61296e // xtn v14.4h, v11.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00152e // str s14, [x9, #20]
+	WORD $0x0e61298e // xtn v14.4h, v12.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00192e // str s14, [x9, #24]
+	WORD $0x0e6129ae // xtn v14.4h, v13.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd001d2e // str s14, [x9, #28]
+	WORD $0x4ea785ee // add v14.4s, v15.4s, v7.4s
+	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
+	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
+	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
+	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
+	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
+	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
+	WORD $0x4ea585d0 // add v16.4s, v14.4s, v5.4s
+	WORD $0x6e104210 // ext v16.16b, v16.16b, v16.16b, #8
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4ea585ce // add v14.4s, v14.4s, v5.4s
+	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
+	WORD $0x4ea69def // mul v15.4s, v15.4s, v6.4s
+	WORD $0x4ea69ce7 // mul v7.4s, v7.4s, v6.4s
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x4ea69d08 // mul v8.4s, v8.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d28 // mul v8.4s, v9.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d48 // mul v8.4s, v10.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d68 // mul v8.4s, v11.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d88 // mul v8.4s, v12.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69da8 // mul v8.4s, v13.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69e08 // mul v8.4s, v16.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69dc8 // mul v8.4s, v14.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0xbd002527 // str s7, [x9, #36]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT run2
+
+run2_end:
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941c006 // ldr x6, [x0, #896]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT rounding1
+
+rounding1_end:
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403805 // ldr x5, [x0, #112]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf901c802 // str x2, [x0, #912]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf901cc02 // str x2, [x0, #920]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf901c405 // str x5, [x0, #904]
+	WORD $0xf941c005 // ldr x5, [x0, #896]
+	WORD $0x91000ca5 // add x5, x5, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf901d406 // str x6, [x0, #936]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf901d006 // str x6, [x0, #928]
+	WORD $0xf941d406 // ldr x6, [x0, #936]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page3_end
+
+page3:
+	WORD $0xf941d006 // ldr x6, [x0, #928]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc2 // dup v2.4s, w6
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d803c03 // str q3, [x0, #240]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d804002 // str q2, [x0, #256]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf941cc07 // ldr x7, [x0, #920]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b047cc6 // mul x6, x6, x4
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf941c807 // ldr x7, [x0, #912]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf901dc06 // str x6, [x0, #952]
+	WORD $0xf941d006 // ldr x6, [x0, #928]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf941c407 // ldr x7, [x0, #904]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf901d806 // str x6, [x0, #944]
+	WORD $0xd2800006 // movz x6, #0
+
+key4:
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x4e040ce2 // dup v2.4s, w7
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf941dc08 // ldr x8, [x0, #952]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0xf941dc0a // ldr x10, [x0, #952]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xf941d80a // ldr x10, [x0, #944]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query5_end
+
+query5:
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT part6_end
+
+part6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0x3dc001cb // ldr q11, [x14, #0]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
+	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
+	WORD $0x4e2cc16e // smull2 v14.8h, v11.16b, v12.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x0e2cc1af // smull v15.8h, v13.8b, v12.8b
+	WORD $0x4e2cc1ac // smull2 v12.8h, v13.16b, v12.16b
+	WORD $0x4e6cbdec // addp v12.8h, v15.8h, v12.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc170 // smull v16.8h, v11.8b, v15.8b
+	WORD $0x4e2fc171 // smull2 v17.8h, v11.16b, v15.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x0e2fc1b0 // smull v16.8h, v13.8b, v15.8b
+	WORD $0x4e2fc1af // smull2 v15.8h, v13.16b, v15.16b
+	WORD $0x4e6fbe0f // addp v15.8h, v16.8h, v15.8h
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c172 // smull v18.8h, v11.8b, v16.8b
+	WORD $0x4e30c173 // smull2 v19.8h, v11.16b, v16.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e30c1b2 // smull v18.8h, v13.8b, v16.8b
+	WORD $0x4e30c1b0 // smull2 v16.8h, v13.16b, v16.16b
+	WORD $0x4e70be50 // addp v16.8h, v18.8h, v16.8h
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c174 // smull v20.8h, v11.8b, v18.8b
+	WORD $0x4e32c16b // smull2 v11.8h, v11.16b, v18.16b
+	WORD $0x4e6bbe8b // addp v11.8h, v20.8h, v11.8h
+	WORD $0x0e32c1b4 // smull v20.8h, v13.8b, v18.8b
+	WORD $0x4e32c1ad // smull2 v13.8h, v13.16b, v18.16b
+	WORD $0x4e6dbe8d // addp v13.8h, v20.8h, v13.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x3dc021d2 // ldr q18, [x14, #128]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
+	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
+	WORD $0x3dc025d5 // ldr q21, [x14, #144]
+	WORD $0x0e34c2b6 // smull v22.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b4 // smull2 v20.8h, v21.16b, v20.16b
+	WORD $0x4e74bed4 // addp v20.8h, v22.8h, v20.8h
+	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c256 // smull v22.8h, v18.8b, v20.8b
+	WORD $0x4e34c257 // smull2 v23.8h, v18.16b, v20.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778631 // add v17.8h, v17.8h, v23.8h
+	WORD $0x0e34c2b6 // smull v22.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b4 // smull2 v20.8h, v21.16b, v20.16b
+	WORD $0x4e74bed4 // addp v20.8h, v22.8h, v20.8h
+	WORD $0x4e7485ef // add v15.8h, v15.8h, v20.8h
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c256 // smull v22.8h, v18.8b, v20.8b
+	WORD $0x4e34c257 // smull2 v23.8h, v18.16b, v20.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x4e778673 // add v19.8h, v19.8h, v23.8h
+	WORD $0x0e34c2b6 // smull v22.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b4 // smull2 v20.8h, v21.16b, v20.16b
+	WORD $0x4e74bed4 // addp v20.8h, v22.8h, v20.8h
+	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c256 // smull v22.8h, v18.8b, v20.8b
+	WORD $0x4e34c252 // smull2 v18.8h, v18.16b, v20.16b
+	WORD $0x4e72bed2 // addp v18.8h, v22.8h, v18.8h
+	WORD $0x4e72856b // add v11.8h, v11.8h, v18.8h
+	WORD $0x0e34c2b2 // smull v18.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b4 // smull2 v20.8h, v21.16b, v20.16b
+	WORD $0x4e74be54 // addp v20.8h, v18.8h, v20.8h
+	WORD $0x4e7485ad // add v13.8h, v13.8h, v20.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4e602a72 // saddlp v18.4s, v19.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x3dc041d3 // ldr q19, [x14, #256]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c276 // smull2 v22.8h, v19.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x3dc045d5 // ldr q21, [x14, #272]
+	WORD $0x0e34c2b7 // smull v23.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b4 // smull2 v20.8h, v21.16b, v20.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c278 // smull v24.8h, v19.8b, v23.8b
+	WORD $0x4e37c279 // smull2 v25.8h, v19.16b, v23.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x0e37c2b8 // smull v24.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b7 // smull2 v23.8h, v21.16b, v23.16b
+	WORD $0x4e77bf17 // addp v23.8h, v24.8h, v23.8h
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x0e38c27a // smull v26.8h, v19.8b, v24.8b
+	WORD $0x4e38c27b // smull2 v27.8h, v19.16b, v24.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e38c2ba // smull v26.8h, v21.8b, v24.8b
+	WORD $0x4e38c2b8 // smull2 v24.8h, v21.16b, v24.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac27c // smull v28.8h, v19.8b, v26.8b
+	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
+	WORD $0x4e73bf93 // addp v19.8h, v28.8h, v19.8h
+	WORD $0x0e3ac2bc // smull v28.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
+	WORD $0x4e75bf95 // addp v21.8h, v28.8h, v21.8h
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061da // ldr q26, [x14, #384]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x3dc065dd // ldr q29, [x14, #400]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86f7 // add v23.8h, v23.8h, v28.8h
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c86b5 // add v21.8h, v21.8h, v28.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	WORD $0x4e602af4 // saddlp v20.4s, v23.8h
+	WORD $0x4eb485ef // add v15.4s, v15.4s, v20.4s
+	WORD $0x4e602b74 // saddlp v20.4s, v27.8h
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	WORD $0x4e602b14 // saddlp v20.4s, v24.8h
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
+	WORD $0x4eb385ad // add v13.4s, v13.4s, v19.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d3 // ldr q19, [x14, #512]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c276 // smull2 v22.8h, v19.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x3dc085d5 // ldr q21, [x14, #528]
+	WORD $0x0e34c2b7 // smull v23.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b4 // smull2 v20.8h, v21.16b, v20.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c278 // smull v24.8h, v19.8b, v23.8b
+	WORD $0x4e37c279 // smull2 v25.8h, v19.16b, v23.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x0e37c2b8 // smull v24.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b7 // smull2 v23.8h, v21.16b, v23.16b
+	WORD $0x4e77bf17 // addp v23.8h, v24.8h, v23.8h
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x0e38c27a // smull v26.8h, v19.8b, v24.8b
+	WORD $0x4e38c27b // smull2 v27.8h, v19.16b, v24.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e38c2ba // smull v26.8h, v21.8b, v24.8b
+	WORD $0x4e38c2b8 // smull2 v24.8h, v21.16b, v24.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac27c // smull v28.8h, v19.8b, v26.8b
+	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
+	WORD $0x4e73bf93 // addp v19.8h, v28.8h, v19.8h
+	WORD $0x0e3ac2bc // smull v28.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
+	WORD $0x4e75bf95 // addp v21.8h, v28.8h, v21.8h
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x3dc0a1da // ldr q26, [x14, #640]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x3dc0a5dd // ldr q29, [x14, #656]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86f7 // add v23.8h, v23.8h, v28.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c86b5 // add v21.8h, v21.8h, v28.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	WORD $0x4e602af4 // saddlp v20.4s, v23.8h
+	WORD $0x4eb485ef // add v15.4s, v15.4s, v20.4s
+	WORD $0x4e602b74 // saddlp v20.4s, v27.8h
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	WORD $0x4e602b14 // saddlp v20.4s, v24.8h
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
+	WORD $0x4eb385ad // add v13.4s, v13.4s, v19.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x3dc0c1d3 // ldr q19, [x14, #768]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
+	WORD $0x4e34c276 // smull2 v22.8h, v19.16b, v20.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x3dc0c5d5 // ldr q21, [x14, #784]
+	WORD $0x0e34c2b7 // smull v23.8h, v21.8b, v20.8b
+	WORD $0x4e34c2b4 // smull2 v20.8h, v21.16b, v20.16b
+	WORD $0x4e74bef4 // addp v20.8h, v23.8h, v20.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c278 // smull v24.8h, v19.8b, v23.8b
+	WORD $0x4e37c279 // smull2 v25.8h, v19.16b, v23.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x0e37c2b8 // smull v24.8h, v21.8b, v23.8b
+	WORD $0x4e37c2b7 // smull2 v23.8h, v21.16b, v23.16b
+	WORD $0x4e77bf17 // addp v23.8h, v24.8h, v23.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x0e38c27a // smull v26.8h, v19.8b, v24.8b
+	WORD $0x4e38c27b // smull2 v27.8h, v19.16b, v24.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e38c2ba // smull v26.8h, v21.8b, v24.8b
+	WORD $0x4e38c2b8 // smull2 v24.8h, v21.16b, v24.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac27c // smull v28.8h, v19.8b, v26.8b
+	WORD $0x4e3ac273 // smull2 v19.8h, v19.16b, v26.16b
+	WORD $0x4e73bf93 // addp v19.8h, v28.8h, v19.8h
+	WORD $0x0e3ac2bc // smull v28.8h, v21.8b, v26.8b
+	WORD $0x4e3ac2b5 // smull2 v21.8h, v21.16b, v26.16b
+	WORD $0x4e75bf95 // addp v21.8h, v28.8h, v21.8h
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x3dc0e1da // ldr q26, [x14, #896]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
+	WORD $0x3dc0e5dd // ldr q29, [x14, #912]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86f7 // add v23.8h, v23.8h, v28.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8673 // add v19.8h, v19.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c86b5 // add v21.8h, v21.8h, v28.8h
+	WORD $0x4e602ad6 // saddlp v22.4s, v22.8h
+	WORD $0x4eb685ce // add v14.4s, v14.4s, v22.4s
+	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
+	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
+	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
+	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
+	WORD $0x4e602af4 // saddlp v20.4s, v23.8h
+	WORD $0x4eb485ef // add v15.4s, v15.4s, v20.4s
+	WORD $0x4e602b74 // saddlp v20.4s, v27.8h
+	WORD $0x4eb48652 // add v18.4s, v18.4s, v20.4s
+	WORD $0x4e602b14 // saddlp v20.4s, v24.8h
+	WORD $0x4eb48610 // add v16.4s, v16.4s, v20.4s
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602ab3 // saddlp v19.4s, v21.8h
+	WORD $0x4eb385ad // add v13.4s, v13.4s, v19.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x6e33ddce // fmul v14.4s, v14.4s, v19.4s
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xfd4201b4 // ldr d20, [x13, #1024]
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0x4e34cdc3 // fmla v3.4s, v14.4s, v20.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0xfd4205ae // ldr d14, [x13, #1032]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0x4e2ecd84 // fmla v4.4s, v12.4s, v14.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	WORD $0x4e34ce25 // fmla v5.4s, v17.4s, v20.4s
+	WORD $0x6e2cddec // fmul v12.4s, v15.4s, v12.4s
+	WORD $0x4e2ecd86 // fmla v6.4s, v12.4s, v14.4s
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x6e2cde4f // fmul v15.4s, v18.4s, v12.4s
+	WORD $0x4e34cde7 // fmla v7.4s, v15.4s, v20.4s
+	WORD $0x6e2cde0c // fmul v12.4s, v16.4s, v12.4s
+	WORD $0x4e2ecd88 // fmla v8.4s, v12.4s, v14.4s
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x4e34cd69 // fmla v9.4s, v11.4s, v20.4s
+	WORD $0x6e2cddab // fmul v11.4s, v13.4s, v12.4s
+	WORD $0x4e2ecd6a // fmla v10.4s, v11.4s, v14.4s
+	WORD $0xf98601a0 // prfm pldl1keep, [x13, #3072]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb04019f // cmp x12, x4
+	BLT part6
+
+part6_end:
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b004b // add x11, x2, x11
+	WORD $0x4d40c96b // ld1r {v11.4s}, [x11]
+	WORD $0x4ea2356c // cmgt v12.4s, v11.4s, v2.4s
+	WORD $0x6e631c2c // bsl v12.16b, v1.16b, v3.16b
+	WORD $0x4eac1d83 // orr v3.16b, v12.16b, v12.16b
+	WORD $0x3dc0540c // ldr q12, [x0, #336]
+	WORD $0x4eac356d // cmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e641c2d // bsl v13.16b, v1.16b, v4.16b
+	WORD $0x4ead1da4 // orr v4.16b, v13.16b, v13.16b
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4ea2358d // cmgt v13.4s, v12.4s, v2.4s
+	WORD $0x6e651c2d // bsl v13.16b, v1.16b, v5.16b
+	WORD $0x4ead1da5 // orr v5.16b, v13.16b, v13.16b
+	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x4ead358e // cmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e661c2e // bsl v14.16b, v1.16b, v6.16b
+	WORD $0x4eae1dc6 // orr v6.16b, v14.16b, v14.16b
+	WORD $0x91002161 // add x1, x11, #8
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x4ea235ae // cmgt v14.4s, v13.4s, v2.4s
+	WORD $0x6e671c2e // bsl v14.16b, v1.16b, v7.16b
+	WORD $0x4eae1dc7 // orr v7.16b, v14.16b, v14.16b
+	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e681c2f // bsl v15.16b, v1.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x91003161 // add x1, x11, #12
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x4ea235cf // cmgt v15.4s, v14.4s, v2.4s
+	WORD $0x6e691c2f // bsl v15.16b, v1.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6a1c30 // bsl v16.16b, v1.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x4eaf3570 // cmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e611c70 // bsl v16.16b, v3.16b, v1.16b
+	WORD $0x4eb01e03 // orr v3.16b, v16.16b, v16.16b
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x4eaf3570 // cmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e611c90 // bsl v16.16b, v4.16b, v1.16b
+	WORD $0x4eb01e04 // orr v4.16b, v16.16b, v16.16b
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x4eab358f // cmgt v15.4s, v12.4s, v11.4s
+	WORD $0x6e611caf // bsl v15.16b, v5.16b, v1.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4eab358f // cmgt v15.4s, v12.4s, v11.4s
+	WORD $0x6e611ccf // bsl v15.16b, v6.16b, v1.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x4eab35ac // cmgt v12.4s, v13.4s, v11.4s
+	WORD $0x6e611cec // bsl v12.16b, v7.16b, v1.16b
+	WORD $0x4eac1d87 // orr v7.16b, v12.16b, v12.16b
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4eab35ac // cmgt v12.4s, v13.4s, v11.4s
+	WORD $0x6e611d0c // bsl v12.16b, v8.16b, v1.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x4eab35cc // cmgt v12.4s, v14.4s, v11.4s
+	WORD $0x6e611d2c // bsl v12.16b, v9.16b, v1.16b
+	WORD $0x4eac1d89 // orr v9.16b, v12.16b, v12.16b
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4eab35cc // cmgt v12.4s, v14.4s, v11.4s
+	WORD $0x6e611d4c // bsl v12.16b, v10.16b, v1.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d800163 // str q3, [x11, #0]
+	WORD $0x3d800564 // str q4, [x11, #16]
+	WORD $0x3d811165 // str q5, [x11, #1088]
+	WORD $0x3d811566 // str q6, [x11, #1104]
+	WORD $0x3d822167 // str q7, [x11, #2176]
+	WORD $0x3d822568 // str q8, [x11, #2192]
+	WORD $0x3d833169 // str q9, [x11, #3264]
+	WORD $0x3d83356a // str q10, [x11, #3280]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb05015f // cmp x10, x5
+	BLT query5
+
+query5_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key4
+	WORD $0xf941d006 // ldr x6, [x0, #928]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf901d006 // str x6, [x0, #928]
+	WORD $0xf941d407 // ldr x7, [x0, #936]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page3
+
+page3_end:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d805c02 // str q2, [x0, #368]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b002 // str q2, [x0, #704]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf941c004 // ldr x4, [x0, #896]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf941c405 // ldr x5, [x0, #904]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941d406 // ldr x6, [x0, #936]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941d406 // ldr x6, [x0, #936]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+
+chunk8_end:
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
+	WORD $0x3d806c12 // str q18, [x0, #432]
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4e321d72 // and v18.16b, v11.16b, v18.16b
+	WORD $0x3d806812 // str q18, [x0, #416]
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4e321d92 // and v18.16b, v12.16b, v18.16b
+	WORD $0x3d806012 // str q18, [x0, #384]
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4e321db2 // and v18.16b, v13.16b, v18.16b
+	WORD $0x3d806412 // str q18, [x0, #400]
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x6e321cd2 // eor v18.16b, v6.16b, v18.16b
+	WORD $0x4ea63413 // cmgt v19.4s, v0.4s, v6.4s
+	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
+	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x3dc05c12 // ldr q18, [x0, #368]
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4eae3654 // cmgt v20.4s, v18.4s, v14.4s
+	WORD $0x6e731cd4 // bsl v20.16b, v6.16b, v19.16b
+	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1cee // eor v14.16b, v7.16b, v14.16b
+	WORD $0x4ea73412 // cmgt v18.4s, v0.4s, v7.4s
+	WORD $0x6e671dd2 // bsl v18.16b, v14.16b, v7.16b
+	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4eaf35d3 // cmgt v19.4s, v14.4s, v15.4s
+	WORD $0x6e721cf3 // bsl v19.16b, v7.16b, v18.16b
+	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1d0e // eor v14.16b, v8.16b, v14.16b
+	WORD $0x4ea8340f // cmgt v15.4s, v0.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4eb035d2 // cmgt v18.4s, v14.4s, v16.4s
+	WORD $0x6e6f1d12 // bsl v18.16b, v8.16b, v15.16b
+	WORD $0x4eb21e48 // orr v8.16b, v18.16b, v18.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1d2e // eor v14.16b, v9.16b, v14.16b
+	WORD $0x4ea9340f // cmgt v15.4s, v0.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4eb135d0 // cmgt v16.4s, v14.4s, v17.4s
+	WORD $0x6e6f1d30 // bsl v16.16b, v9.16b, v15.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1d4e // eor v14.16b, v10.16b, v14.16b
+	WORD $0x4eaa340f // cmgt v15.4s, v0.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x3dc05c0f // ldr q15, [x0, #368]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4eae35f1 // cmgt v17.4s, v15.4s, v14.4s
+	WORD $0x6e701d51 // bsl v17.16b, v10.16b, v16.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x6e2a1d6a // eor v10.16b, v11.16b, v10.16b
+	WORD $0x4eab340e // cmgt v14.4s, v0.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4eab35d0 // cmgt v16.4s, v14.4s, v11.4s
+	WORD $0x6e6f1d50 // bsl v16.16b, v10.16b, v15.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x6e2a1d8a // eor v10.16b, v12.16b, v10.16b
+	WORD $0x4eac340b // cmgt v11.4s, v0.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x3dc05c0c // ldr q12, [x0, #368]
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x4eab358f // cmgt v15.4s, v12.4s, v11.4s
+	WORD $0x6e6e1d4f // bsl v15.16b, v10.16b, v14.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x6e281da8 // eor v8.16b, v13.16b, v8.16b
+	WORD $0x4ead340a // cmgt v10.4s, v0.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
+	WORD $0x4eaa356d // cmgt v13.4s, v11.4s, v10.4s
+	WORD $0x6e6c1d0d // bsl v13.16b, v8.16b, v12.16b
+	WORD $0x4ead1da8 // orr v8.16b, v13.16b, v13.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x6e271cc7 // eor v7.16b, v6.16b, v7.16b
+	WORD $0x4ea63408 // cmgt v8.4s, v0.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf941d406 // ldr x6, [x0, #936]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc09c0c // ldr q12, [x0, #624]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0b00c // ldr q12, [x0, #704]
+	WORD $0x3dc0980d // ldr q13, [x0, #608]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0b00d // ldr q13, [x0, #704]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3dc0b810 // ldr q16, [x0, #736]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x3dc0b811 // ldr q17, [x0, #736]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
+	WORD $0x3dc0b812 // ldr q18, [x0, #736]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x3dc04c12 // ldr q18, [x0, #304]
+	WORD $0x3dc0b813 // ldr q19, [x0, #736]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
+	WORD $0x3dc0b814 // ldr q20, [x0, #736]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x3dc04c14 // ldr q20, [x0, #304]
+	WORD $0x3dc0b815 // ldr q21, [x0, #736]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x3dc04c15 // ldr q21, [x0, #304]
+	WORD $0x3dc0b816 // ldr q22, [x0, #736]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x3dc04c16 // ldr q22, [x0, #304]
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x3dc04c17 // ldr q23, [x0, #304]
+	WORD $0x4eb7d5f7 // fsub v23.4s, v15.4s, v23.4s
+	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x4eb8d618 // fsub v24.4s, v16.4s, v24.4s
+	WORD $0x3dc04c19 // ldr q25, [x0, #304]
+	WORD $0x4eb9d639 // fsub v25.4s, v17.4s, v25.4s
+	WORD $0x3dc04c1a // ldr q26, [x0, #304]
+	WORD $0x4ebad65a // fsub v26.4s, v18.4s, v26.4s
+	WORD $0x3dc04c1b // ldr q27, [x0, #304]
+	WORD $0x4ebbd67b // fsub v27.4s, v19.4s, v27.4s
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebcd69c // fsub v28.4s, v20.4s, v28.4s
+	WORD $0x3dc04c1d // ldr q29, [x0, #304]
+	WORD $0x4ebdd6bd // fsub v29.4s, v21.4s, v29.4s
+	WORD $0x3dc04c1e // ldr q30, [x0, #304]
+	WORD $0x4ebed6de // fsub v30.4s, v22.4s, v30.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0dc14 // ldr q20, [x0, #880]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671c10 // bsl v16.16b, v0.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1c10 // bsl v16.16b, v0.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681c10 // bsl v16.16b, v0.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691c10 // bsl v16.16b, v0.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1c10 // bsl v16.16b, v0.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1c10 // bsl v16.16b, v0.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1c10 // bsl v16.16b, v0.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1c10 // bsl v16.16b, v0.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80740f // str q15, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf941d406 // ldr x6, [x0, #936]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+
+chunk9_end:
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf941c004 // ldr x4, [x0, #896]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
+
+softmax7_end:
+	RET
+
+// attend_q8_0_neon_8x12: key: tile(2) lanes(4); lane: lanes(4); query: tile(12)
+TEXT ·attend_q8_0_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0xf9401002 // ldr x2, [x0, #32]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a84f81 // movk x1, #17020, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2810421 // movz x1, #2081
+	WORD $0xf2a79041 // movk x1, #15490, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0xd29ff821 // movz x1, #65473
+	WORD $0xf2a967e1 // movk x1, #19263, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b4c001 // movk x1, #42496, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9048c05 // str x5, [x0, #2328]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9448c06 // ldr x6, [x0, #2328]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT rounding1_end
+
+rounding1:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060046 // add x6, x2, x6
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT run2_end
+
+run2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x3dc00127 // ldr q7, [x9, #0]
+	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x3dc00929 // ldr q9, [x9, #32]
+	WORD $0x3dc00d2a // ldr q10, [x9, #48]
+	WORD $0x3dc0112b // ldr q11, [x9, #64]
+	WORD $0x3dc0152c // ldr q12, [x9, #80]
+	WORD $0x3dc0192d // ldr q13, [x9, #96]
+	WORD $0x3dc01d2e // ldr q14, [x9, #112]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4e331d73 // and v19.16b, v11.16b, v19.16b
+	WORD $0x3dc04814 // ldr q20, [x0, #288]
+	WORD $0x4e341d94 // and v20.16b, v12.16b, v20.16b
+	WORD $0x3dc04815 // ldr q21, [x0, #288]
+	WORD $0x4e351db5 // and v21.16b, v13.16b, v21.16b
+	WORD $0x3dc04816 // ldr q22, [x0, #288]
+	WORD $0x4e361dd6 // and v22.16b, v14.16b, v22.16b
+	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
+	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
+	WORD $0x4eb365ef // smax v15.4s, v15.4s, v19.4s
+	WORD $0x4ea16693 // smax v19.4s, v20.4s, v1.4s
+	WORD $0x4eb36610 // smax v16.4s, v16.4s, v19.4s
+	WORD $0x4ea166b3 // smax v19.4s, v21.4s, v1.4s
+	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4ea166d1 // smax v17.4s, v22.4s, v1.4s
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
+	WORD $0x4eb16610 // smax v16.4s, v16.4s, v17.4s
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009f0 // rev64 v16.4s, v15.4s
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x6e2ffc50 // fdiv v16.4s, v2.4s, v15.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xbd00212f // str s15, [x9, #32]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4e30cd07 // fmla v7.4s, v8.4s, v16.4s
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4e30cd28 // fmla v8.4s, v9.4s, v16.4s
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x4e30cd49 // fmla v9.4s, v10.4s, v16.4s
+	WORD $0x3dc04c0a // ldr q10, [x0, #304]
+	WORD $0x4e30cd6a // fmla v10.4s, v11.4s, v16.4s
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4e30cd8b // fmla v11.4s, v12.4s, v16.4s
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
+	WORD $0x4e30cdac // fmla v12.4s, v13.4s, v16.4s
+	WORD $0x3dc04c0d // ldr q13, [x0, #304]
+	WORD $0x4e30cdcd // fmla v13.4s, v14.4s, v16.4s
+	WORD $0x6ea4e5ee // fcmgt v14.4s, v15.4s, v4.4s
+	WORD $0x6e641dee // bsl v14.16b, v15.16b, v4.16b
+	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
+	WORD $0x6ea4e4ee // fcmgt v14.4s, v7.4s, v4.4s
+	WORD $0x6e641cee // bsl v14.16b, v7.16b, v4.16b
+	WORD $0x4eae1dc7 // orr v7.16b, v14.16b, v14.16b
+	WORD $0x6ea4e50e // fcmgt v14.4s, v8.4s, v4.4s
+	WORD $0x6e641d0e // bsl v14.16b, v8.16b, v4.16b
+	WORD $0x4eae1dc8 // orr v8.16b, v14.16b, v14.16b
+	WORD $0x6ea4e52e // fcmgt v14.4s, v9.4s, v4.4s
+	WORD $0x6e641d2e // bsl v14.16b, v9.16b, v4.16b
+	WORD $0x4eae1dc9 // orr v9.16b, v14.16b, v14.16b
+	WORD $0x6ea4e54e // fcmgt v14.4s, v10.4s, v4.4s
+	WORD $0x6e641d4e // bsl v14.16b, v10.16b, v4.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x6ea4e56e // fcmgt v14.4s, v11.4s, v4.4s
+	WORD $0x6e641d6e // bsl v14.16b, v11.16b, v4.16b
+	WORD $0x4eae1dcb // orr v11.16b, v14.16b, v14.16b
+	WORD $0x6ea4e58e // fcmgt v14.4s, v12.4s, v4.4s
+	WORD $0x6e641d8e // bsl v14.16b, v12.16b, v4.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x6ea4e5ae // fcmgt v14.4s, v13.4s, v4.4s
+	WORD $0x6e641dae // bsl v14.16b, v13.16b, v4.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x0e6129ee // xtn v14.4h, v15.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00012e // str s14, [x9, #0]
+	WORD $0x0e6128ee // xtn v14.4h, v7.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00052e // str s14, [x9, #4]
+	WORD $0x0e61290e // xtn v14.4h, v8.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00092e // str s14, [x9, #8]
+	WORD $0x0e61292e // xtn v14.4h, v9.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd000d2e // str s14, [x9, #12]
+	WORD $0x0e61294e // xtn v14.4h, v10.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00112e // str s14, [x9, #16]
+	WORD $0x0e61296e // xtn v14.4h, v11.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00152e // str s14, [x9, #20]
+	WORD $0x0e61298e // xtn v14.4h, v12.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd00192e // str s14, [x9, #24]
+	WORD $0x0e6129ae // xtn v14.4h, v13.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd001d2e // str s14, [x9, #28]
+	WORD $0x4ea785ee // add v14.4s, v15.4s, v7.4s
+	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
+	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
+	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
+	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
+	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
+	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
+	WORD $0x4ea585d0 // add v16.4s, v14.4s, v5.4s
+	WORD $0x6e104210 // ext v16.16b, v16.16b, v16.16b, #8
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4ea585ce // add v14.4s, v14.4s, v5.4s
+	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
+	WORD $0x4ea69def // mul v15.4s, v15.4s, v6.4s
+	WORD $0x4ea69ce7 // mul v7.4s, v7.4s, v6.4s
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x4ea69d08 // mul v8.4s, v8.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d28 // mul v8.4s, v9.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d48 // mul v8.4s, v10.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d68 // mul v8.4s, v11.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69d88 // mul v8.4s, v12.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69da8 // mul v8.4s, v13.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69e08 // mul v8.4s, v16.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0x4ea69dc8 // mul v8.4s, v14.4s, v6.4s
+	WORD $0x4ea884e7 // add v7.4s, v7.4s, v8.4s
+	WORD $0xbd002527 // str s7, [x9, #36]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT run2
+
+run2_end:
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9448c06 // ldr x6, [x0, #2328]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT rounding1
+
+rounding1_end:
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403805 // ldr x5, [x0, #112]
+	WORD $0x8b050042 // add x2, x2, x5
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9048002 // str x2, [x0, #2304]
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9048402 // str x2, [x0, #2312]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9048805 // str x5, [x0, #2320]
+	WORD $0xf9448c05 // ldr x5, [x0, #2328]
+	WORD $0x91002ca5 // add x5, x5, #11
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800461 // movz x1, #35
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9049806 // str x6, [x0, #2352]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9049006 // str x6, [x0, #2336]
+	WORD $0xf9449806 // ldr x6, [x0, #2352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page3_end
+
+page3:
+	WORD $0xf9449006 // ldr x6, [x0, #2336]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc0 // dup v0.4s, w6
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xf9449006 // ldr x6, [x0, #2336]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9448407 // ldr x7, [x0, #2312]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b047cc6 // mul x6, x6, x4
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9448007 // ldr x7, [x0, #2304]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9049c06 // str x6, [x0, #2360]
+	WORD $0xf9449006 // ldr x6, [x0, #2336]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9448807 // ldr x7, [x0, #2320]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9049406 // str x6, [x0, #2344]
+	WORD $0xd2800006 // movz x6, #0
+
+key4:
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x4e040ce0 // dup v0.4s, w7
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3dc05801 // ldr q1, [x0, #352]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9449c08 // ldr x8, [x0, #2360]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0xf9449c0a // ldr x10, [x0, #2360]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xf944940a // ldr x10, [x0, #2344]
+	WORD $0x8b070147 // add x7, x10, x7
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query5_end
+
+query5:
+	WORD $0xd2803c01 // movz x1, #480
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b400 // str q0, [x0, #720]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80b800 // str q0, [x0, #736]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT part6_end
+
+part6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d010e // add x14, x8, x13
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017d8f // mul x15, x12, x1
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9e1 // ld1r {v1.4s}, [x15]
+	WORD $0x0e21c002 // smull v2.8h, v0.8b, v1.8b
+	WORD $0x4e21c003 // smull2 v3.8h, v0.16b, v1.16b
+	WORD $0x4e63bc43 // addp v3.8h, v2.8h, v3.8h
+	WORD $0x3dc005c2 // ldr q2, [x14, #16]
+	WORD $0x0e21c044 // smull v4.8h, v2.8b, v1.8b
+	WORD $0x4e21c041 // smull2 v1.8h, v2.16b, v1.16b
+	WORD $0x4e61bc81 // addp v1.8h, v4.8h, v1.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x0e24c005 // smull v5.8h, v0.8b, v4.8b
+	WORD $0x4e24c006 // smull2 v6.8h, v0.16b, v4.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x0e24c045 // smull v5.8h, v2.8b, v4.8b
+	WORD $0x4e24c044 // smull2 v4.8h, v2.16b, v4.16b
+	WORD $0x4e64bca4 // addp v4.8h, v5.8h, v4.8h
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x0e25c007 // smull v7.8h, v0.8b, v5.8b
+	WORD $0x4e25c008 // smull2 v8.8h, v0.16b, v5.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x0e25c047 // smull v7.8h, v2.8b, v5.8b
+	WORD $0x4e25c045 // smull2 v5.8h, v2.16b, v5.16b
+	WORD $0x4e65bce5 // addp v5.8h, v7.8h, v5.8h
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c009 // smull v9.8h, v0.8b, v7.8b
+	WORD $0x4e27c00a // smull2 v10.8h, v0.16b, v7.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x0e27c049 // smull v9.8h, v2.8b, v7.8b
+	WORD $0x4e27c047 // smull2 v7.8h, v2.16b, v7.16b
+	WORD $0x4e67bd27 // addp v7.8h, v9.8h, v7.8h
+	WORD $0x910281e1 // add x1, x15, #160
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x0e29c00b // smull v11.8h, v0.8b, v9.8b
+	WORD $0x4e29c00c // smull2 v12.8h, v0.16b, v9.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e29c04b // smull v11.8h, v2.8b, v9.8b
+	WORD $0x4e29c049 // smull2 v9.8h, v2.16b, v9.16b
+	WORD $0x4e69bd69 // addp v9.8h, v11.8h, v9.8h
+	WORD $0x910321e1 // add x1, x15, #200
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc04d // smull v13.8h, v2.8b, v11.8b
+	WORD $0x4e2bc04b // smull2 v11.8h, v2.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9103c1e1 // add x1, x15, #240
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc04f // smull v15.8h, v2.8b, v13.8b
+	WORD $0x4e2dc04d // smull2 v13.8h, v2.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910461e1 // add x1, x15, #280
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc051 // smull v17.8h, v2.8b, v15.8b
+	WORD $0x4e2fc04f // smull2 v15.8h, v2.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910501e1 // add x1, x15, #320
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c053 // smull v19.8h, v2.8b, v17.8b
+	WORD $0x4e31c051 // smull2 v17.8h, v2.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x9105a1e1 // add x1, x15, #360
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c055 // smull v21.8h, v2.8b, v19.8b
+	WORD $0x4e33c053 // smull2 v19.8h, v2.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x910641e1 // add x1, x15, #400
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c057 // smull v23.8h, v2.8b, v21.8b
+	WORD $0x4e35c055 // smull2 v21.8h, v2.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9106e1e1 // add x1, x15, #440
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c000 // smull2 v0.8h, v0.16b, v23.16b
+	WORD $0x4e60bf20 // addp v0.8h, v25.8h, v0.8h
+	WORD $0x0e37c059 // smull v25.8h, v2.8b, v23.8b
+	WORD $0x4e37c042 // smull2 v2.8h, v2.16b, v23.16b
+	WORD $0x4e62bf22 // addp v2.8h, v25.8h, v2.8h
+	WORD $0x3dc021d7 // ldr q23, [x14, #128]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fa // smull v26.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fb // smull2 v27.8h, v23.16b, v25.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x4e7b8463 // add v3.8h, v3.8h, v27.8h
+	WORD $0x3dc025da // ldr q26, [x14, #144]
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e798421 // add v1.8h, v1.8h, v25.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c84c6 // add v6.8h, v6.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e798484 // add v4.8h, v4.8h, v25.8h
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8508 // add v8.8h, v8.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c854a // add v10.8h, v10.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e7984e7 // add v7.8h, v7.8h, v25.8h
+	WORD $0x910291e1 // add x1, x15, #164
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e798529 // add v9.8h, v9.8h, v25.8h
+	WORD $0x910331e1 // add x1, x15, #204
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c85ce // add v14.8h, v14.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e79856b // add v11.8h, v11.8h, v25.8h
+	WORD $0x9103d1e1 // add x1, x15, #244
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e7985ad // add v13.8h, v13.8h, v25.8h
+	WORD $0x910471e1 // add x1, x15, #284
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
+	WORD $0x910511e1 // add x1, x15, #324
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
+	WORD $0x9105b1e1 // add x1, x15, #364
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
+	WORD $0x910651e1 // add x1, x15, #404
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2fc // smull2 v28.8h, v23.16b, v25.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x0e39c35b // smull v27.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
+	WORD $0x9106f1e1 // add x1, x15, #444
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e39c2fb // smull v27.8h, v23.8b, v25.8b
+	WORD $0x4e39c2f7 // smull2 v23.8h, v23.16b, v25.16b
+	WORD $0x4e77bf77 // addp v23.8h, v27.8h, v23.8h
+	WORD $0x4e778400 // add v0.8h, v0.8h, v23.8h
+	WORD $0x0e39c357 // smull v23.8h, v26.8b, v25.8b
+	WORD $0x4e39c359 // smull2 v25.8h, v26.16b, v25.16b
+	WORD $0x4e79bef9 // addp v25.8h, v23.8h, v25.8h
+	WORD $0x4e798442 // add v2.8h, v2.8h, v25.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x3d811804 // str q4, [x0, #1120]
+	WORD $0x4e602904 // saddlp v4.4s, v8.8h
+	WORD $0x3d811404 // str q4, [x0, #1104]
+	WORD $0x4e6028a4 // saddlp v4.4s, v5.8h
+	WORD $0x3d811004 // str q4, [x0, #1088]
+	WORD $0x4e602944 // saddlp v4.4s, v10.8h
+	WORD $0x3d810c04 // str q4, [x0, #1072]
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0x4e602984 // saddlp v4.4s, v12.8h
+	WORD $0x3d810404 // str q4, [x0, #1040]
+	WORD $0x4e602924 // saddlp v4.4s, v9.8h
+	WORD $0x3d810004 // str q4, [x0, #1024]
+	WORD $0x4e6029c4 // saddlp v4.4s, v14.8h
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
+	WORD $0x4e602964 // saddlp v4.4s, v11.8h
+	WORD $0x3d80f804 // str q4, [x0, #992]
+	WORD $0x4e602a04 // saddlp v4.4s, v16.8h
+	WORD $0x3d80f404 // str q4, [x0, #976]
+	WORD $0x4e6029a4 // saddlp v4.4s, v13.8h
+	WORD $0x3d80f004 // str q4, [x0, #960]
+	WORD $0x4e602a44 // saddlp v4.4s, v18.8h
+	WORD $0x3d80ec04 // str q4, [x0, #944]
+	WORD $0x4e6029e4 // saddlp v4.4s, v15.8h
+	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0x4e602a84 // saddlp v4.4s, v20.8h
+	WORD $0x3d80e404 // str q4, [x0, #912]
+	WORD $0x4e602a24 // saddlp v4.4s, v17.8h
+	WORD $0x3d80e004 // str q4, [x0, #896]
+	WORD $0x4e602ac4 // saddlp v4.4s, v22.8h
+	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0x4e602a64 // saddlp v4.4s, v19.8h
+	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0x4e602b04 // saddlp v4.4s, v24.8h
+	WORD $0x3d80d404 // str q4, [x0, #848]
+	WORD $0x4e602aa4 // saddlp v4.4s, v21.8h
+	WORD $0x3d80d004 // str q4, [x0, #832]
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0x4e602840 // saddlp v0.4s, v2.8h
+	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x3dc041c0 // ldr q0, [x14, #256]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x0e22c004 // smull v4.8h, v0.8b, v2.8b
+	WORD $0x4e22c005 // smull2 v5.8h, v0.16b, v2.16b
+	WORD $0x4e65bc85 // addp v5.8h, v4.8h, v5.8h
+	WORD $0x3dc045c4 // ldr q4, [x14, #272]
+	WORD $0x0e22c087 // smull v7.8h, v4.8b, v2.8b
+	WORD $0x4e22c082 // smull2 v2.8h, v4.16b, v2.16b
+	WORD $0x4e62bce2 // addp v2.8h, v7.8h, v2.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c008 // smull v8.8h, v0.8b, v7.8b
+	WORD $0x4e27c009 // smull2 v9.8h, v0.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x0e27c088 // smull v8.8h, v4.8b, v7.8b
+	WORD $0x4e27c087 // smull2 v7.8h, v4.16b, v7.16b
+	WORD $0x4e67bd07 // addp v7.8h, v8.8h, v7.8h
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x0e28c00a // smull v10.8h, v0.8b, v8.8b
+	WORD $0x4e28c00b // smull2 v11.8h, v0.16b, v8.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e28c08a // smull v10.8h, v4.8b, v8.8b
+	WORD $0x4e28c088 // smull2 v8.8h, v4.16b, v8.16b
+	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00c // smull v12.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00d // smull2 v13.8h, v0.16b, v10.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x0e2ac08c // smull v12.8h, v4.8b, v10.8b
+	WORD $0x4e2ac08a // smull2 v10.8h, v4.16b, v10.16b
+	WORD $0x4e6abd8a // addp v10.8h, v12.8h, v10.8h
+	WORD $0x9102a1e1 // add x1, x15, #168
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e2cc00e // smull v14.8h, v0.8b, v12.8b
+	WORD $0x4e2cc00f // smull2 v15.8h, v0.16b, v12.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2cc08e // smull v14.8h, v4.8b, v12.8b
+	WORD $0x4e2cc08c // smull2 v12.8h, v4.16b, v12.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0x910341e1 // add x1, x15, #208
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec010 // smull v16.8h, v0.8b, v14.8b
+	WORD $0x4e2ec011 // smull2 v17.8h, v0.16b, v14.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x0e2ec090 // smull v16.8h, v4.8b, v14.8b
+	WORD $0x4e2ec08e // smull2 v14.8h, v4.16b, v14.16b
+	WORD $0x4e6ebe0e // addp v14.8h, v16.8h, v14.8h
+	WORD $0x9103e1e1 // add x1, x15, #248
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c012 // smull v18.8h, v0.8b, v16.8b
+	WORD $0x4e30c013 // smull2 v19.8h, v0.16b, v16.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e30c092 // smull v18.8h, v4.8b, v16.8b
+	WORD $0x4e30c090 // smull2 v16.8h, v4.16b, v16.16b
+	WORD $0x4e70be50 // addp v16.8h, v18.8h, v16.8h
+	WORD $0x910481e1 // add x1, x15, #288
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c014 // smull v20.8h, v0.8b, v18.8b
+	WORD $0x4e32c015 // smull2 v21.8h, v0.16b, v18.16b
+	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
+	WORD $0x0e32c094 // smull v20.8h, v4.8b, v18.8b
+	WORD $0x4e32c092 // smull2 v18.8h, v4.16b, v18.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x910521e1 // add x1, x15, #328
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c016 // smull v22.8h, v0.8b, v20.8b
+	WORD $0x4e34c017 // smull2 v23.8h, v0.16b, v20.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e34c096 // smull v22.8h, v4.8b, v20.8b
+	WORD $0x4e34c094 // smull2 v20.8h, v4.16b, v20.16b
+	WORD $0x4e74bed4 // addp v20.8h, v22.8h, v20.8h
+	WORD $0x9105c1e1 // add x1, x15, #368
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c018 // smull v24.8h, v0.8b, v22.8b
+	WORD $0x4e36c019 // smull2 v25.8h, v0.16b, v22.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x0e36c098 // smull v24.8h, v4.8b, v22.8b
+	WORD $0x4e36c096 // smull2 v22.8h, v4.16b, v22.16b
+	WORD $0x4e76bf16 // addp v22.8h, v24.8h, v22.8h
+	WORD $0x910661e1 // add x1, x15, #408
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x0e38c01a // smull v26.8h, v0.8b, v24.8b
+	WORD $0x4e38c01b // smull2 v27.8h, v0.16b, v24.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e38c09a // smull v26.8h, v4.8b, v24.8b
+	WORD $0x4e38c098 // smull2 v24.8h, v4.16b, v24.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x910701e1 // add x1, x15, #448
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac01c // smull v28.8h, v0.8b, v26.8b
+	WORD $0x4e3ac000 // smull2 v0.8h, v0.16b, v26.16b
+	WORD $0x4e60bf80 // addp v0.8h, v28.8h, v0.8h
+	WORD $0x0e3ac09c // smull v28.8h, v4.8b, v26.8b
+	WORD $0x4e3ac084 // smull2 v4.8h, v4.16b, v26.16b
+	WORD $0x4e64bf84 // addp v4.8h, v28.8h, v4.8h
+	WORD $0x3dc061da // ldr q26, [x14, #384]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e84a5 // add v5.8h, v5.8h, v30.8h
+	WORD $0x3dc065dd // ldr q29, [x14, #400]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8442 // add v2.8h, v2.8h, v28.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8529 // add v9.8h, v9.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8508 // add v8.8h, v8.8h, v28.8h
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c854a // add v10.8h, v10.8h, v28.8h
+	WORD $0x9102b1e1 // add x1, x15, #172
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x910351e1 // add x1, x15, #212
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c85ce // add v14.8h, v14.8h, v28.8h
+	WORD $0x9103f1e1 // add x1, x15, #252
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
+	WORD $0x910491e1 // add x1, x15, #292
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
+	WORD $0x910531e1 // add x1, x15, #332
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x9105d1e1 // add x1, x15, #372
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
+	WORD $0x910671e1 // add x1, x15, #412
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x910711e1 // add x1, x15, #452
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8400 // add v0.8h, v0.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58463 // add v3.4s, v3.4s, v5.4s
+	WORD $0x3d812803 // str q3, [x0, #1184]
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d813001 // str q1, [x0, #1216]
+	WORD $0x4e602921 // saddlp v1.4s, v9.8h
+	WORD $0x4ea184c1 // add v1.4s, v6.4s, v1.4s
+	WORD $0x3d811c01 // str q1, [x0, #1136]
+	WORD $0x4e6028e1 // saddlp v1.4s, v7.8h
+	WORD $0x3dc11802 // ldr q2, [x0, #1120]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d812c01 // str q1, [x0, #1200]
+	WORD $0x4e602961 // saddlp v1.4s, v11.8h
+	WORD $0x3dc11402 // ldr q2, [x0, #1104]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d814401 // str q1, [x0, #1296]
+	WORD $0x4e602901 // saddlp v1.4s, v8.8h
+	WORD $0x3dc11002 // ldr q2, [x0, #1088]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d814801 // str q1, [x0, #1312]
+	WORD $0x4e6029a1 // saddlp v1.4s, v13.8h
+	WORD $0x3dc10c02 // ldr q2, [x0, #1072]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d814c01 // str q1, [x0, #1328]
+	WORD $0x4e602941 // saddlp v1.4s, v10.8h
+	WORD $0x3dc10802 // ldr q2, [x0, #1056]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d813401 // str q1, [x0, #1232]
+	WORD $0x4e6029e1 // saddlp v1.4s, v15.8h
+	WORD $0x3dc10402 // ldr q2, [x0, #1040]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d815401 // str q1, [x0, #1360]
+	WORD $0x4e602981 // saddlp v1.4s, v12.8h
+	WORD $0x3dc10002 // ldr q2, [x0, #1024]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d812001 // str q1, [x0, #1152]
+	WORD $0x4e602a21 // saddlp v1.4s, v17.8h
+	WORD $0x3dc0fc02 // ldr q2, [x0, #1008]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d816801 // str q1, [x0, #1440]
+	WORD $0x4e6029c1 // saddlp v1.4s, v14.8h
+	WORD $0x3dc0f802 // ldr q2, [x0, #992]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x4e602a62 // saddlp v2.4s, v19.8h
+	WORD $0x3dc0f403 // ldr q3, [x0, #976]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d816002 // str q2, [x0, #1408]
+	WORD $0x4e602a02 // saddlp v2.4s, v16.8h
+	WORD $0x3dc0f003 // ldr q3, [x0, #960]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x4e602aa3 // saddlp v3.4s, v21.8h
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x3d815803 // str q3, [x0, #1376]
+	WORD $0x4e602a43 // saddlp v3.4s, v18.8h
+	WORD $0x3dc0e805 // ldr q5, [x0, #928]
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc0e406 // ldr q6, [x0, #912]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d815005 // str q5, [x0, #1344]
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x3dc0e006 // ldr q6, [x0, #896]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d816c05 // str q5, [x0, #1456]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc0dc06 // ldr q6, [x0, #880]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d813805 // str q5, [x0, #1248]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc0d806 // ldr q6, [x0, #864]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d816405 // str q5, [x0, #1424]
+	WORD $0x4e602b65 // saddlp v5.4s, v27.8h
+	WORD $0x3dc0d406 // ldr q6, [x0, #848]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d812405 // str q5, [x0, #1168]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc0d006 // ldr q6, [x0, #832]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d815c05 // str q5, [x0, #1392]
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x4ea084a0 // add v0.4s, v5.4s, v0.4s
+	WORD $0x3d813c00 // str q0, [x0, #1264]
+	WORD $0x4e602880 // saddlp v0.4s, v4.8h
+	WORD $0x3dc0c804 // ldr q4, [x0, #800]
+	WORD $0x4ea08480 // add v0.4s, v4.4s, v0.4s
+	WORD $0x3d814000 // str q0, [x0, #1280]
+	WORD $0x3dc081c0 // ldr q0, [x14, #512]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x0e24c005 // smull v5.8h, v0.8b, v4.8b
+	WORD $0x4e24c006 // smull2 v6.8h, v0.16b, v4.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x3dc085c5 // ldr q5, [x14, #528]
+	WORD $0x0e24c0a7 // smull v7.8h, v5.8b, v4.8b
+	WORD $0x4e24c0a4 // smull2 v4.8h, v5.16b, v4.16b
+	WORD $0x4e64bce4 // addp v4.8h, v7.8h, v4.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e27c008 // smull v8.8h, v0.8b, v7.8b
+	WORD $0x4e27c009 // smull2 v9.8h, v0.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x0e27c0a8 // smull v8.8h, v5.8b, v7.8b
+	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
+	WORD $0x4e67bd07 // addp v7.8h, v8.8h, v7.8h
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x0e28c00a // smull v10.8h, v0.8b, v8.8b
+	WORD $0x4e28c00b // smull2 v11.8h, v0.16b, v8.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e28c0aa // smull v10.8h, v5.8b, v8.8b
+	WORD $0x4e28c0a8 // smull2 v8.8h, v5.16b, v8.16b
+	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00c // smull v12.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00d // smull2 v13.8h, v0.16b, v10.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x0e2ac0ac // smull v12.8h, v5.8b, v10.8b
+	WORD $0x4e2ac0aa // smull2 v10.8h, v5.16b, v10.16b
+	WORD $0x4e6abd8a // addp v10.8h, v12.8h, v10.8h
+	WORD $0x9102c1e1 // add x1, x15, #176
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e2cc00e // smull v14.8h, v0.8b, v12.8b
+	WORD $0x4e2cc00f // smull2 v15.8h, v0.16b, v12.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2cc0ae // smull v14.8h, v5.8b, v12.8b
+	WORD $0x4e2cc0ac // smull2 v12.8h, v5.16b, v12.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0x910361e1 // add x1, x15, #216
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec010 // smull v16.8h, v0.8b, v14.8b
+	WORD $0x4e2ec011 // smull2 v17.8h, v0.16b, v14.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x0e2ec0b0 // smull v16.8h, v5.8b, v14.8b
+	WORD $0x4e2ec0ae // smull2 v14.8h, v5.16b, v14.16b
+	WORD $0x4e6ebe0e // addp v14.8h, v16.8h, v14.8h
+	WORD $0x910401e1 // add x1, x15, #256
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c012 // smull v18.8h, v0.8b, v16.8b
+	WORD $0x4e30c013 // smull2 v19.8h, v0.16b, v16.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e30c0b2 // smull v18.8h, v5.8b, v16.8b
+	WORD $0x4e30c0b0 // smull2 v16.8h, v5.16b, v16.16b
+	WORD $0x4e70be50 // addp v16.8h, v18.8h, v16.8h
+	WORD $0x9104a1e1 // add x1, x15, #296
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c014 // smull v20.8h, v0.8b, v18.8b
+	WORD $0x4e32c015 // smull2 v21.8h, v0.16b, v18.16b
+	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
+	WORD $0x0e32c0b4 // smull v20.8h, v5.8b, v18.8b
+	WORD $0x4e32c0b2 // smull2 v18.8h, v5.16b, v18.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x910541e1 // add x1, x15, #336
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c016 // smull v22.8h, v0.8b, v20.8b
+	WORD $0x4e34c017 // smull2 v23.8h, v0.16b, v20.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e34c0b6 // smull v22.8h, v5.8b, v20.8b
+	WORD $0x4e34c0b4 // smull2 v20.8h, v5.16b, v20.16b
+	WORD $0x4e74bed4 // addp v20.8h, v22.8h, v20.8h
+	WORD $0x9105e1e1 // add x1, x15, #376
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c018 // smull v24.8h, v0.8b, v22.8b
+	WORD $0x4e36c019 // smull2 v25.8h, v0.16b, v22.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x0e36c0b8 // smull v24.8h, v5.8b, v22.8b
+	WORD $0x4e36c0b6 // smull2 v22.8h, v5.16b, v22.16b
+	WORD $0x4e76bf16 // addp v22.8h, v24.8h, v22.8h
+	WORD $0x910681e1 // add x1, x15, #416
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x0e38c01a // smull v26.8h, v0.8b, v24.8b
+	WORD $0x4e38c01b // smull2 v27.8h, v0.16b, v24.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e38c0ba // smull v26.8h, v5.8b, v24.8b
+	WORD $0x4e38c0b8 // smull2 v24.8h, v5.16b, v24.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x910721e1 // add x1, x15, #456
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac01c // smull v28.8h, v0.8b, v26.8b
+	WORD $0x4e3ac000 // smull2 v0.8h, v0.16b, v26.16b
+	WORD $0x4e60bf80 // addp v0.8h, v28.8h, v0.8h
+	WORD $0x0e3ac0bc // smull v28.8h, v5.8b, v26.8b
+	WORD $0x4e3ac0a5 // smull2 v5.8h, v5.16b, v26.16b
+	WORD $0x4e65bf85 // addp v5.8h, v28.8h, v5.8h
+	WORD $0x3dc0a1da // ldr q26, [x14, #640]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e84c6 // add v6.8h, v6.8h, v30.8h
+	WORD $0x3dc0a5dd // ldr q29, [x14, #656]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8484 // add v4.8h, v4.8h, v28.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8529 // add v9.8h, v9.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8508 // add v8.8h, v8.8h, v28.8h
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c854a // add v10.8h, v10.8h, v28.8h
+	WORD $0x9102d1e1 // add x1, x15, #180
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x910371e1 // add x1, x15, #220
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c85ce // add v14.8h, v14.8h, v28.8h
+	WORD $0x910411e1 // add x1, x15, #260
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
+	WORD $0x9104b1e1 // add x1, x15, #300
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
+	WORD $0x910551e1 // add x1, x15, #340
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x9105f1e1 // add x1, x15, #380
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
+	WORD $0x910691e1 // add x1, x15, #420
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x910731e1 // add x1, x15, #460
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8400 // add v0.8h, v0.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c84a5 // add v5.8h, v5.8h, v28.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x3dc1281a // ldr q26, [x0, #1184]
+	WORD $0x4ea68746 // add v6.4s, v26.4s, v6.4s
+	WORD $0x3d81b806 // str q6, [x0, #1760]
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x3dc13006 // ldr q6, [x0, #1216]
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x3d81bc04 // str q4, [x0, #1776]
+	WORD $0x4e602924 // saddlp v4.4s, v9.8h
+	WORD $0x3dc11c06 // ldr q6, [x0, #1136]
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x3d81c004 // str q4, [x0, #1792]
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x3dc12c06 // ldr q6, [x0, #1200]
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e602966 // saddlp v6.4s, v11.8h
+	WORD $0x3dc14407 // ldr q7, [x0, #1296]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d817006 // str q6, [x0, #1472]
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc14807 // ldr q7, [x0, #1312]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x4e6029a7 // saddlp v7.4s, v13.8h
+	WORD $0x3dc14c08 // ldr q8, [x0, #1328]
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x3d817807 // str q7, [x0, #1504]
+	WORD $0x4e602947 // saddlp v7.4s, v10.8h
+	WORD $0x3dc13408 // ldr q8, [x0, #1232]
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e6029e8 // saddlp v8.4s, v15.8h
+	WORD $0x3dc15409 // ldr q9, [x0, #1360]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d818008 // str q8, [x0, #1536]
+	WORD $0x4e602988 // saddlp v8.4s, v12.8h
+	WORD $0x3dc12009 // ldr q9, [x0, #1152]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d817408 // str q8, [x0, #1488]
+	WORD $0x4e602a28 // saddlp v8.4s, v17.8h
+	WORD $0x3dc16809 // ldr q9, [x0, #1440]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d818808 // str q8, [x0, #1568]
+	WORD $0x4e6029c8 // saddlp v8.4s, v14.8h
+	WORD $0x4ea88421 // add v1.4s, v1.4s, v8.4s
+	WORD $0x3d817c01 // str q1, [x0, #1520]
+	WORD $0x4e602a61 // saddlp v1.4s, v19.8h
+	WORD $0x3dc16008 // ldr q8, [x0, #1408]
+	WORD $0x4ea18501 // add v1.4s, v8.4s, v1.4s
+	WORD $0x3d819001 // str q1, [x0, #1600]
+	WORD $0x4e602a01 // saddlp v1.4s, v16.8h
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d818401 // str q1, [x0, #1552]
+	WORD $0x4e602aa1 // saddlp v1.4s, v21.8h
+	WORD $0x3dc15802 // ldr q2, [x0, #1376]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d819801 // str q1, [x0, #1632]
+	WORD $0x4e602a41 // saddlp v1.4s, v18.8h
+	WORD $0x4ea18461 // add v1.4s, v3.4s, v1.4s
+	WORD $0x3d818c01 // str q1, [x0, #1584]
+	WORD $0x4e602ae1 // saddlp v1.4s, v23.8h
+	WORD $0x3dc15002 // ldr q2, [x0, #1344]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d81a001 // str q1, [x0, #1664]
+	WORD $0x4e602a81 // saddlp v1.4s, v20.8h
+	WORD $0x3dc16c02 // ldr q2, [x0, #1456]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d819401 // str q1, [x0, #1616]
+	WORD $0x4e602b21 // saddlp v1.4s, v25.8h
+	WORD $0x3dc13802 // ldr q2, [x0, #1248]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d81a801 // str q1, [x0, #1696]
+	WORD $0x4e602ac1 // saddlp v1.4s, v22.8h
+	WORD $0x3dc16402 // ldr q2, [x0, #1424]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d819c01 // str q1, [x0, #1648]
+	WORD $0x4e602b61 // saddlp v1.4s, v27.8h
+	WORD $0x3dc12402 // ldr q2, [x0, #1168]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d81b001 // str q1, [x0, #1728]
+	WORD $0x4e602b01 // saddlp v1.4s, v24.8h
+	WORD $0x3dc15c02 // ldr q2, [x0, #1392]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d81a401 // str q1, [x0, #1680]
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3dc13c01 // ldr q1, [x0, #1264]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d81b400 // str q0, [x0, #1744]
+	WORD $0x4e6028a0 // saddlp v0.4s, v5.8h
+	WORD $0x3dc14001 // ldr q1, [x0, #1280]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d81ac00 // str q0, [x0, #1712]
+	WORD $0x3dc0c1c0 // ldr q0, [x14, #768]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x0e21c002 // smull v2.8h, v0.8b, v1.8b
+	WORD $0x4e21c003 // smull2 v3.8h, v0.16b, v1.16b
+	WORD $0x4e63bc43 // addp v3.8h, v2.8h, v3.8h
+	WORD $0x3dc0c5c2 // ldr q2, [x14, #784]
+	WORD $0x0e21c045 // smull v5.8h, v2.8b, v1.8b
+	WORD $0x4e21c041 // smull2 v1.8h, v2.16b, v1.16b
+	WORD $0x4e61bca1 // addp v1.8h, v5.8h, v1.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x0e25c008 // smull v8.8h, v0.8b, v5.8b
+	WORD $0x4e25c009 // smull2 v9.8h, v0.16b, v5.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x0e25c048 // smull v8.8h, v2.8b, v5.8b
+	WORD $0x4e25c045 // smull2 v5.8h, v2.16b, v5.16b
+	WORD $0x4e65bd05 // addp v5.8h, v8.8h, v5.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x0e28c00a // smull v10.8h, v0.8b, v8.8b
+	WORD $0x4e28c00b // smull2 v11.8h, v0.16b, v8.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x0e28c04a // smull v10.8h, v2.8b, v8.8b
+	WORD $0x4e28c048 // smull2 v8.8h, v2.16b, v8.16b
+	WORD $0x4e68bd48 // addp v8.8h, v10.8h, v8.8h
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00c // smull v12.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00d // smull2 v13.8h, v0.16b, v10.16b
+	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
+	WORD $0x0e2ac04c // smull v12.8h, v2.8b, v10.8b
+	WORD $0x4e2ac04a // smull2 v10.8h, v2.16b, v10.16b
+	WORD $0x4e6abd8a // addp v10.8h, v12.8h, v10.8h
+	WORD $0x9102e1e1 // add x1, x15, #184
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e2cc00e // smull v14.8h, v0.8b, v12.8b
+	WORD $0x4e2cc00f // smull2 v15.8h, v0.16b, v12.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x0e2cc04e // smull v14.8h, v2.8b, v12.8b
+	WORD $0x4e2cc04c // smull2 v12.8h, v2.16b, v12.16b
+	WORD $0x4e6cbdcc // addp v12.8h, v14.8h, v12.8h
+	WORD $0x910381e1 // add x1, x15, #224
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec010 // smull v16.8h, v0.8b, v14.8b
+	WORD $0x4e2ec011 // smull2 v17.8h, v0.16b, v14.16b
+	WORD $0x4e71be11 // addp v17.8h, v16.8h, v17.8h
+	WORD $0x0e2ec050 // smull v16.8h, v2.8b, v14.8b
+	WORD $0x4e2ec04e // smull2 v14.8h, v2.16b, v14.16b
+	WORD $0x4e6ebe0e // addp v14.8h, v16.8h, v14.8h
+	WORD $0x910421e1 // add x1, x15, #264
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e30c012 // smull v18.8h, v0.8b, v16.8b
+	WORD $0x4e30c013 // smull2 v19.8h, v0.16b, v16.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x0e30c052 // smull v18.8h, v2.8b, v16.8b
+	WORD $0x4e30c050 // smull2 v16.8h, v2.16b, v16.16b
+	WORD $0x4e70be50 // addp v16.8h, v18.8h, v16.8h
+	WORD $0x9104c1e1 // add x1, x15, #304
+	WORD $0x4d40c832 // ld1r {v18.4s}, [x1]
+	WORD $0x0e32c014 // smull v20.8h, v0.8b, v18.8b
+	WORD $0x4e32c015 // smull2 v21.8h, v0.16b, v18.16b
+	WORD $0x4e75be95 // addp v21.8h, v20.8h, v21.8h
+	WORD $0x0e32c054 // smull v20.8h, v2.8b, v18.8b
+	WORD $0x4e32c052 // smull2 v18.8h, v2.16b, v18.16b
+	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
+	WORD $0x910561e1 // add x1, x15, #344
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e34c016 // smull v22.8h, v0.8b, v20.8b
+	WORD $0x4e34c017 // smull2 v23.8h, v0.16b, v20.16b
+	WORD $0x4e77bed7 // addp v23.8h, v22.8h, v23.8h
+	WORD $0x0e34c056 // smull v22.8h, v2.8b, v20.8b
+	WORD $0x4e34c054 // smull2 v20.8h, v2.16b, v20.16b
+	WORD $0x4e74bed4 // addp v20.8h, v22.8h, v20.8h
+	WORD $0x910601e1 // add x1, x15, #384
+	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
+	WORD $0x0e36c018 // smull v24.8h, v0.8b, v22.8b
+	WORD $0x4e36c019 // smull2 v25.8h, v0.16b, v22.16b
+	WORD $0x4e79bf19 // addp v25.8h, v24.8h, v25.8h
+	WORD $0x0e36c058 // smull v24.8h, v2.8b, v22.8b
+	WORD $0x4e36c056 // smull2 v22.8h, v2.16b, v22.16b
+	WORD $0x4e76bf16 // addp v22.8h, v24.8h, v22.8h
+	WORD $0x9106a1e1 // add x1, x15, #424
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x0e38c01a // smull v26.8h, v0.8b, v24.8b
+	WORD $0x4e38c01b // smull2 v27.8h, v0.16b, v24.16b
+	WORD $0x4e7bbf5b // addp v27.8h, v26.8h, v27.8h
+	WORD $0x0e38c05a // smull v26.8h, v2.8b, v24.8b
+	WORD $0x4e38c058 // smull2 v24.8h, v2.16b, v24.16b
+	WORD $0x4e78bf58 // addp v24.8h, v26.8h, v24.8h
+	WORD $0x910741e1 // add x1, x15, #464
+	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
+	WORD $0x0e3ac01c // smull v28.8h, v0.8b, v26.8b
+	WORD $0x4e3ac000 // smull2 v0.8h, v0.16b, v26.16b
+	WORD $0x4e60bf80 // addp v0.8h, v28.8h, v0.8h
+	WORD $0x0e3ac05c // smull v28.8h, v2.8b, v26.8b
+	WORD $0x4e3ac042 // smull2 v2.8h, v2.16b, v26.16b
+	WORD $0x4e62bf82 // addp v2.8h, v28.8h, v2.8h
+	WORD $0x3dc0e1da // ldr q26, [x14, #896]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x4e7e8463 // add v3.8h, v3.8h, v30.8h
+	WORD $0x3dc0e5dd // ldr q29, [x14, #912]
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8421 // add v1.8h, v1.8h, v28.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8529 // add v9.8h, v9.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c84a5 // add v5.8h, v5.8h, v28.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f856b // add v11.8h, v11.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8508 // add v8.8h, v8.8h, v28.8h
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ad // add v13.8h, v13.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c854a // add v10.8h, v10.8h, v28.8h
+	WORD $0x9102f1e1 // add x1, x15, #188
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f85ef // add v15.8h, v15.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c858c // add v12.8h, v12.8h, v28.8h
+	WORD $0x910391e1 // add x1, x15, #228
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8631 // add v17.8h, v17.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c85ce // add v14.8h, v14.8h, v28.8h
+	WORD $0x910431e1 // add x1, x15, #268
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8673 // add v19.8h, v19.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
+	WORD $0x9104d1e1 // add x1, x15, #308
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86b5 // add v21.8h, v21.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
+	WORD $0x910571e1 // add x1, x15, #348
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f86f7 // add v23.8h, v23.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
+	WORD $0x910611e1 // add x1, x15, #388
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f8739 // add v25.8h, v25.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
+	WORD $0x9106b1e1 // add x1, x15, #428
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35f // smull2 v31.8h, v26.16b, v28.16b
+	WORD $0x4e7fbfdf // addp v31.8h, v30.8h, v31.8h
+	WORD $0x4e7f877b // add v27.8h, v27.8h, v31.8h
+	WORD $0x0e3cc3be // smull v30.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbfdc // addp v28.8h, v30.8h, v28.8h
+	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
+	WORD $0x910751e1 // add x1, x15, #468
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x0e3cc35e // smull v30.8h, v26.8b, v28.8b
+	WORD $0x4e3cc35a // smull2 v26.8h, v26.16b, v28.16b
+	WORD $0x4e7abfda // addp v26.8h, v30.8h, v26.8h
+	WORD $0x4e7a8400 // add v0.8h, v0.8h, v26.8h
+	WORD $0x0e3cc3ba // smull v26.8h, v29.8b, v28.8b
+	WORD $0x4e3cc3bc // smull2 v28.8h, v29.16b, v28.16b
+	WORD $0x4e7cbf5c // addp v28.8h, v26.8h, v28.8h
+	WORD $0x4e7c8442 // add v2.8h, v2.8h, v28.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x3dc1b81a // ldr q26, [x0, #1760]
+	WORD $0x4ea38743 // add v3.4s, v26.4s, v3.4s
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x3dc1bc1a // ldr q26, [x0, #1776]
+	WORD $0x4ea18741 // add v1.4s, v26.4s, v1.4s
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc1c01a // ldr q26, [x0, #1792]
+	WORD $0x4ea98749 // add v9.4s, v26.4s, v9.4s
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4e602965 // saddlp v5.4s, v11.8h
+	WORD $0x3dc1700b // ldr q11, [x0, #1472]
+	WORD $0x4ea58565 // add v5.4s, v11.4s, v5.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
+	WORD $0x3dc1780b // ldr q11, [x0, #1504]
+	WORD $0x4ea88568 // add v8.4s, v11.4s, v8.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x3dc1800b // ldr q11, [x0, #1536]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x4e60298b // saddlp v11.4s, v12.8h
+	WORD $0x3dc1740c // ldr q12, [x0, #1488]
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x4e602a2c // saddlp v12.4s, v17.8h
+	WORD $0x3dc1880d // ldr q13, [x0, #1568]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
+	WORD $0x3dc17c0e // ldr q14, [x0, #1520]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x3dc1900f // ldr q15, [x0, #1600]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x3dc18410 // ldr q16, [x0, #1552]
+	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x3dc19811 // ldr q17, [x0, #1632]
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4e602a51 // saddlp v17.4s, v18.8h
+	WORD $0x3dc18c12 // ldr q18, [x0, #1584]
+	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x4e602af2 // saddlp v18.4s, v23.8h
+	WORD $0x3dc1a013 // ldr q19, [x0, #1664]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x4e602a93 // saddlp v19.4s, v20.8h
+	WORD $0x3dc19414 // ldr q20, [x0, #1616]
+	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
+	WORD $0x4e602b34 // saddlp v20.4s, v25.8h
+	WORD $0x3dc1a815 // ldr q21, [x0, #1696]
+	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
+	WORD $0x3dc19c16 // ldr q22, [x0, #1648]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x4e602b76 // saddlp v22.4s, v27.8h
+	WORD $0x3dc1b017 // ldr q23, [x0, #1728]
+	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
+	WORD $0x4e602b17 // saddlp v23.4s, v24.8h
+	WORD $0x3dc1a418 // ldr q24, [x0, #1680]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x3dc1b418 // ldr q24, [x0, #1744]
+	WORD $0x4ea08700 // add v0.4s, v24.4s, v0.4s
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x3dc1ac18 // ldr q24, [x0, #1712]
+	WORD $0x4ea28702 // add v2.4s, v24.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xfd4201b9 // ldr d25, [x13, #1024]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x4e39cc7a // fmla v26.4s, v3.4s, v25.4s
+	WORD $0x3d80741a // str q26, [x0, #464]
+	WORD $0x6e38dc21 // fmul v1.4s, v1.4s, v24.4s
+	WORD $0xfd4205a3 // ldr d3, [x13, #1032]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x4e23cc38 // fmla v24.4s, v1.4s, v3.4s
+	WORD $0x3d807818 // str q24, [x0, #480]
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x4e39cd38 // fmla v24.4s, v9.4s, v25.4s
+	WORD $0x3d807c18 // str q24, [x0, #496]
+	WORD $0x6e21dc81 // fmul v1.4s, v4.4s, v1.4s
+	WORD $0x3dc08004 // ldr q4, [x0, #512]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dca4 // fmul v4.4s, v5.4s, v1.4s
+	WORD $0x3dc08405 // ldr q5, [x0, #528]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x6e21dcc1 // fmul v1.4s, v6.4s, v1.4s
+	WORD $0x3dc08804 // ldr q4, [x0, #544]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dd04 // fmul v4.4s, v8.4s, v1.4s
+	WORD $0x3dc08c05 // ldr q5, [x0, #560]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x6e21dce1 // fmul v1.4s, v7.4s, v1.4s
+	WORD $0x3dc09004 // ldr q4, [x0, #576]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x910301e1 // add x1, x15, #192
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dd44 // fmul v4.4s, v10.4s, v1.4s
+	WORD $0x3dc09405 // ldr q5, [x0, #592]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d809405 // str q5, [x0, #592]
+	WORD $0x6e21dd61 // fmul v1.4s, v11.4s, v1.4s
+	WORD $0x3dc09804 // ldr q4, [x0, #608]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d809804 // str q4, [x0, #608]
+	WORD $0x9103a1e1 // add x1, x15, #232
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dd84 // fmul v4.4s, v12.4s, v1.4s
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x6e21dda1 // fmul v1.4s, v13.4s, v1.4s
+	WORD $0x3dc0a004 // ldr q4, [x0, #640]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d80a004 // str q4, [x0, #640]
+	WORD $0x910441e1 // add x1, x15, #272
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21ddc4 // fmul v4.4s, v14.4s, v1.4s
+	WORD $0x3dc0a405 // ldr q5, [x0, #656]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d80a405 // str q5, [x0, #656]
+	WORD $0x6e21dde1 // fmul v1.4s, v15.4s, v1.4s
+	WORD $0x3dc0a804 // ldr q4, [x0, #672]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d80a804 // str q4, [x0, #672]
+	WORD $0x9104e1e1 // add x1, x15, #312
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21de04 // fmul v4.4s, v16.4s, v1.4s
+	WORD $0x3dc0ac05 // ldr q5, [x0, #688]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d80ac05 // str q5, [x0, #688]
+	WORD $0x6e21de21 // fmul v1.4s, v17.4s, v1.4s
+	WORD $0x3dc0b004 // ldr q4, [x0, #704]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d80b004 // str q4, [x0, #704]
+	WORD $0x910581e1 // add x1, x15, #352
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21de44 // fmul v4.4s, v18.4s, v1.4s
+	WORD $0x3dc0b405 // ldr q5, [x0, #720]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d80b405 // str q5, [x0, #720]
+	WORD $0x6e21de61 // fmul v1.4s, v19.4s, v1.4s
+	WORD $0x3dc0b804 // ldr q4, [x0, #736]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d80b804 // str q4, [x0, #736]
+	WORD $0x910621e1 // add x1, x15, #392
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21de84 // fmul v4.4s, v20.4s, v1.4s
+	WORD $0x3dc0bc05 // ldr q5, [x0, #752]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d80bc05 // str q5, [x0, #752]
+	WORD $0x6e21dea1 // fmul v1.4s, v21.4s, v1.4s
+	WORD $0x3dc06404 // ldr q4, [x0, #400]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x9106c1e1 // add x1, x15, #432
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dec4 // fmul v4.4s, v22.4s, v1.4s
+	WORD $0x3dc06005 // ldr q5, [x0, #384]
+	WORD $0x4e39cc85 // fmla v5.4s, v4.4s, v25.4s
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x6e21dee1 // fmul v1.4s, v23.4s, v1.4s
+	WORD $0x3dc07004 // ldr q4, [x0, #448]
+	WORD $0x4e23cc24 // fmla v4.4s, v1.4s, v3.4s
+	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x910761e1 // add x1, x15, #472
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc06c04 // ldr q4, [x0, #432]
+	WORD $0x4e39cc04 // fmla v4.4s, v0.4s, v25.4s
+	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x6e21dc40 // fmul v0.4s, v2.4s, v1.4s
+	WORD $0x3dc06801 // ldr q1, [x0, #416]
+	WORD $0x4e23cc01 // fmla v1.4s, v0.4s, v3.4s
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb04019f // cmp x12, x4
+	BLT part6
+
+part6_end:
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3dc0c001 // ldr q1, [x0, #768]
+	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc0c002 // ldr q2, [x0, #768]
+	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
+	WORD $0x3dc07c02 // ldr q2, [x0, #496]
+	WORD $0x3dc0c003 // ldr q3, [x0, #768]
+	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x3dc0c004 // ldr q4, [x0, #768]
+	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
+	WORD $0x3dc08404 // ldr q4, [x0, #528]
+	WORD $0x3dc0c005 // ldr q5, [x0, #768]
+	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x3dc08c06 // ldr q6, [x0, #560]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c010 // ldr q16, [x0, #768]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x3dc0b410 // ldr q16, [x0, #720]
+	WORD $0x3dc0c011 // ldr q17, [x0, #768]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x3dc0b811 // ldr q17, [x0, #736]
+	WORD $0x3dc0c012 // ldr q18, [x0, #768]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
+	WORD $0x3dc0c013 // ldr q19, [x0, #768]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc06413 // ldr q19, [x0, #400]
+	WORD $0x3dc0c014 // ldr q20, [x0, #768]
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x3dc06014 // ldr q20, [x0, #384]
+	WORD $0x3dc0c015 // ldr q21, [x0, #768]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x3dc07015 // ldr q21, [x0, #448]
+	WORD $0x3dc0c016 // ldr q22, [x0, #768]
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
+	WORD $0x3dc06817 // ldr q23, [x0, #416]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
+	WORD $0xd2800601 // movz x1, #48
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b004b // add x11, x2, x11
+	WORD $0x4d40c978 // ld1r {v24.4s}, [x11]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e601f5b // bsl v27.16b, v26.16b, v0.16b
+	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e611f5b // bsl v27.16b, v26.16b, v1.16b
+	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e621f5b // bsl v27.16b, v26.16b, v2.16b
+	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e631f5b // bsl v27.16b, v26.16b, v3.16b
+	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
+	WORD $0x91002161 // add x1, x11, #8
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e641f5b // bsl v27.16b, v26.16b, v4.16b
+	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e651f5b // bsl v27.16b, v26.16b, v5.16b
+	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
+	WORD $0x91003161 // add x1, x11, #12
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e661f5b // bsl v27.16b, v26.16b, v6.16b
+	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e671f5b // bsl v27.16b, v26.16b, v7.16b
+	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
+	WORD $0x91004161 // add x1, x11, #16
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e681f5b // bsl v27.16b, v26.16b, v8.16b
+	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e691f5b // bsl v27.16b, v26.16b, v9.16b
+	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
+	WORD $0x91005161 // add x1, x11, #20
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6a1f5b // bsl v27.16b, v26.16b, v10.16b
+	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6b1f5b // bsl v27.16b, v26.16b, v11.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x91006161 // add x1, x11, #24
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6c1f5b // bsl v27.16b, v26.16b, v12.16b
+	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6d1f5b // bsl v27.16b, v26.16b, v13.16b
+	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
+	WORD $0x91007161 // add x1, x11, #28
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6e1f5b // bsl v27.16b, v26.16b, v14.16b
+	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6f1f5b // bsl v27.16b, v26.16b, v15.16b
+	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
+	WORD $0x91008161 // add x1, x11, #32
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e701f5b // bsl v27.16b, v26.16b, v16.16b
+	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e711f5b // bsl v27.16b, v26.16b, v17.16b
+	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
+	WORD $0x91009161 // add x1, x11, #36
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e721f5b // bsl v27.16b, v26.16b, v18.16b
+	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e731f5b // bsl v27.16b, v26.16b, v19.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x9100a161 // add x1, x11, #40
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e741f5b // bsl v27.16b, v26.16b, v20.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e751f5b // bsl v27.16b, v26.16b, v21.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x9100b161 // add x1, x11, #44
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05c19 // ldr q25, [x0, #368]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e761f5b // bsl v27.16b, v26.16b, v22.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e771f5b // bsl v27.16b, v26.16b, v23.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0x4d40c978 // ld1r {v24.4s}, [x11]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c1b // bsl v27.16b, v0.16b, v26.16b
+	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c3b // bsl v27.16b, v1.16b, v26.16b
+	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
+	WORD $0x91001161 // add x1, x11, #4
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c5b // bsl v27.16b, v2.16b, v26.16b
+	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c7b // bsl v27.16b, v3.16b, v26.16b
+	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
+	WORD $0x91002161 // add x1, x11, #8
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c9b // bsl v27.16b, v4.16b, v26.16b
+	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1cbb // bsl v27.16b, v5.16b, v26.16b
+	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
+	WORD $0x91003161 // add x1, x11, #12
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1cdb // bsl v27.16b, v6.16b, v26.16b
+	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1cfb // bsl v27.16b, v7.16b, v26.16b
+	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
+	WORD $0x91004161 // add x1, x11, #16
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d1b // bsl v27.16b, v8.16b, v26.16b
+	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d3b // bsl v27.16b, v9.16b, v26.16b
+	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
+	WORD $0x91005161 // add x1, x11, #20
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d5b // bsl v27.16b, v10.16b, v26.16b
+	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d7b // bsl v27.16b, v11.16b, v26.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x91006161 // add x1, x11, #24
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d9b // bsl v27.16b, v12.16b, v26.16b
+	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1dbb // bsl v27.16b, v13.16b, v26.16b
+	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
+	WORD $0x91007161 // add x1, x11, #28
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1ddb // bsl v27.16b, v14.16b, v26.16b
+	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1dfb // bsl v27.16b, v15.16b, v26.16b
+	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
+	WORD $0x91008161 // add x1, x11, #32
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e1b // bsl v27.16b, v16.16b, v26.16b
+	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e3b // bsl v27.16b, v17.16b, v26.16b
+	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
+	WORD $0x91009161 // add x1, x11, #36
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e5b // bsl v27.16b, v18.16b, v26.16b
+	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e7b // bsl v27.16b, v19.16b, v26.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x9100a161 // add x1, x11, #40
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e9b // bsl v27.16b, v20.16b, v26.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1ebb // bsl v27.16b, v21.16b, v26.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x9100b161 // add x1, x11, #44
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc05819 // ldr q25, [x0, #352]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1edb // bsl v27.16b, v22.16b, v26.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1efb // bsl v27.16b, v23.16b, v26.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0xd2866001 // movz x1, #13056
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d800160 // str q0, [x11, #0]
+	WORD $0x3d800561 // str q1, [x11, #16]
+	WORD $0x3d811162 // str q2, [x11, #1088]
+	WORD $0x3d811563 // str q3, [x11, #1104]
+	WORD $0x3d822164 // str q4, [x11, #2176]
+	WORD $0x3d822565 // str q5, [x11, #2192]
+	WORD $0x3d833166 // str q6, [x11, #3264]
+	WORD $0x3d833567 // str q7, [x11, #3280]
+	WORD $0x3d844168 // str q8, [x11, #4352]
+	WORD $0x3d844569 // str q9, [x11, #4368]
+	WORD $0x3d85516a // str q10, [x11, #5440]
+	WORD $0x3d85556b // str q11, [x11, #5456]
+	WORD $0x3d86616c // str q12, [x11, #6528]
+	WORD $0x3d86656d // str q13, [x11, #6544]
+	WORD $0x3d87716e // str q14, [x11, #7616]
+	WORD $0x3d87756f // str q15, [x11, #7632]
+	WORD $0x3d888170 // str q16, [x11, #8704]
+	WORD $0x3d888571 // str q17, [x11, #8720]
+	WORD $0x3d899172 // str q18, [x11, #9792]
+	WORD $0x3d899573 // str q19, [x11, #9808]
+	WORD $0x3d8aa174 // str q20, [x11, #10880]
+	WORD $0x3d8aa575 // str q21, [x11, #10896]
+	WORD $0x3d8bb176 // str q22, [x11, #11968]
+	WORD $0x3d8bb577 // str q23, [x11, #11984]
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb05015f // cmp x10, x5
+	BLT query5
+
+query5_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key4
+	WORD $0xf9449006 // ldr x6, [x0, #2336]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9049006 // str x6, [x0, #2336]
+	WORD $0xf9449807 // ldr x7, [x0, #2352]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page3
+
+page3_end:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d81c401 // str q1, [x0, #1808]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d821401 // str q1, [x0, #2128]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d821801 // str q1, [x0, #2144]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d821c01 // str q1, [x0, #2160]
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d822001 // str q1, [x0, #2176]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d822401 // str q1, [x0, #2192]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d822801 // str q1, [x0, #2208]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d822c01 // str q1, [x0, #2224]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d823001 // str q1, [x0, #2240]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d823401 // str q1, [x0, #2256]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d823801 // str q1, [x0, #2272]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d823c01 // str q1, [x0, #2288]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9448c04 // ldr x4, [x0, #2328]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9448805 // ldr x5, [x0, #2320]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0c40a // ldr q10, [x0, #784]
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0c40c // ldr q12, [x0, #784]
+	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9449806 // ldr x6, [x0, #2352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9449806 // ldr x6, [x0, #2352]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+
+chunk8_end:
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x4e2e1cce // and v14.16b, v6.16b, v14.16b
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4e2f1cef // and v15.16b, v7.16b, v15.16b
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301d10 // and v16.16b, v8.16b, v16.16b
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x4e311d31 // and v17.16b, v9.16b, v17.16b
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x4e321d52 // and v18.16b, v10.16b, v18.16b
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4e331d73 // and v19.16b, v11.16b, v19.16b
+	WORD $0x3d81d013 // str q19, [x0, #1856]
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4e331d93 // and v19.16b, v12.16b, v19.16b
+	WORD $0x3d81cc13 // str q19, [x0, #1840]
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4e331db3 // and v19.16b, v13.16b, v19.16b
+	WORD $0x3d81c813 // str q19, [x0, #1824]
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x6e331cd3 // eor v19.16b, v6.16b, v19.16b
+	WORD $0x4ea63414 // cmgt v20.4s, v0.4s, v6.4s
+	WORD $0x6e661e74 // bsl v20.16b, v19.16b, v6.16b
+	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
+	WORD $0x3dc1c413 // ldr q19, [x0, #1808]
+	WORD $0x3dc04814 // ldr q20, [x0, #288]
+	WORD $0x4eae3675 // cmgt v21.4s, v19.4s, v14.4s
+	WORD $0x6e741cd5 // bsl v21.16b, v6.16b, v20.16b
+	WORD $0x4eb51ea6 // orr v6.16b, v21.16b, v21.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1cee // eor v14.16b, v7.16b, v14.16b
+	WORD $0x4ea73413 // cmgt v19.4s, v0.4s, v7.4s
+	WORD $0x6e671dd3 // bsl v19.16b, v14.16b, v7.16b
+	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
+	WORD $0x3dc1c40e // ldr q14, [x0, #1808]
+	WORD $0x3dc04813 // ldr q19, [x0, #288]
+	WORD $0x4eaf35d4 // cmgt v20.4s, v14.4s, v15.4s
+	WORD $0x6e731cf4 // bsl v20.16b, v7.16b, v19.16b
+	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1d0e // eor v14.16b, v8.16b, v14.16b
+	WORD $0x4ea8340f // cmgt v15.4s, v0.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc1c40e // ldr q14, [x0, #1808]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4eb035d3 // cmgt v19.4s, v14.4s, v16.4s
+	WORD $0x6e6f1d13 // bsl v19.16b, v8.16b, v15.16b
+	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1d2e // eor v14.16b, v9.16b, v14.16b
+	WORD $0x4ea9340f // cmgt v15.4s, v0.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc1c40e // ldr q14, [x0, #1808]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4eb135d0 // cmgt v16.4s, v14.4s, v17.4s
+	WORD $0x6e6f1d30 // bsl v16.16b, v9.16b, v15.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2e1d4e // eor v14.16b, v10.16b, v14.16b
+	WORD $0x4eaa340f // cmgt v15.4s, v0.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc1c40e // ldr q14, [x0, #1808]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4eb235d0 // cmgt v16.4s, v14.4s, v18.4s
+	WORD $0x6e6f1d50 // bsl v16.16b, v10.16b, v15.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x6e2a1d6a // eor v10.16b, v11.16b, v10.16b
+	WORD $0x4eab340e // cmgt v14.4s, v0.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc1d00b // ldr q11, [x0, #1856]
+	WORD $0x3dc1c40e // ldr q14, [x0, #1808]
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x4eab35d0 // cmgt v16.4s, v14.4s, v11.4s
+	WORD $0x6e6f1d50 // bsl v16.16b, v10.16b, v15.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x6e2a1d8a // eor v10.16b, v12.16b, v10.16b
+	WORD $0x4eac340b // cmgt v11.4s, v0.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc1cc0b // ldr q11, [x0, #1840]
+	WORD $0x3dc1c40c // ldr q12, [x0, #1808]
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x4eab358f // cmgt v15.4s, v12.4s, v11.4s
+	WORD $0x6e6e1d4f // bsl v15.16b, v10.16b, v14.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x3dc04808 // ldr q8, [x0, #288]
+	WORD $0x6e281da8 // eor v8.16b, v13.16b, v8.16b
+	WORD $0x4ead340a // cmgt v10.4s, v0.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc1c80a // ldr q10, [x0, #1824]
+	WORD $0x3dc1c40b // ldr q11, [x0, #1808]
+	WORD $0x3dc0480c // ldr q12, [x0, #288]
+	WORD $0x4eaa356d // cmgt v13.4s, v11.4s, v10.4s
+	WORD $0x6e6c1d0d // bsl v13.16b, v8.16b, v12.16b
+	WORD $0x4ead1da8 // orr v8.16b, v13.16b, v13.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x6e271cc7 // eor v7.16b, v6.16b, v7.16b
+	WORD $0x4ea63408 // cmgt v8.4s, v0.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81d807 // str q7, [x0, #1888]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81dc07 // str q7, [x0, #1904]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81e007 // str q7, [x0, #1920]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81d407 // str q7, [x0, #1872]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81e807 // str q7, [x0, #1952]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81ec07 // str q7, [x0, #1968]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81f007 // str q7, [x0, #1984]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d81e407 // str q7, [x0, #1936]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9449806 // ldr x6, [x0, #2352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d821007 // str q7, [x0, #2112]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d820c07 // str q7, [x0, #2096]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d820807 // str q7, [x0, #2080]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d820407 // str q7, [x0, #2064]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d820007 // str q7, [x0, #2048]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d81fc07 // str q7, [x0, #2032]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d81f807 // str q7, [x0, #2016]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d81f407 // str q7, [x0, #2000]
+	WORD $0x3dc21407 // ldr q7, [x0, #2128]
+	WORD $0x3dc21008 // ldr q8, [x0, #2112]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc21408 // ldr q8, [x0, #2128]
+	WORD $0x3dc20c09 // ldr q9, [x0, #2096]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc21409 // ldr q9, [x0, #2128]
+	WORD $0x3dc2080a // ldr q10, [x0, #2080]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc2140a // ldr q10, [x0, #2128]
+	WORD $0x3dc2040b // ldr q11, [x0, #2064]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc2140b // ldr q11, [x0, #2128]
+	WORD $0x3dc2000c // ldr q12, [x0, #2048]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc2140c // ldr q12, [x0, #2128]
+	WORD $0x3dc1fc0d // ldr q13, [x0, #2032]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc2140d // ldr q13, [x0, #2128]
+	WORD $0x3dc1f80e // ldr q14, [x0, #2016]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc2140e // ldr q14, [x0, #2128]
+	WORD $0x3dc1f40f // ldr q15, [x0, #2000]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc2180f // ldr q15, [x0, #2144]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3dc21c10 // ldr q16, [x0, #2160]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x3dc21c11 // ldr q17, [x0, #2160]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
+	WORD $0x3dc21c12 // ldr q18, [x0, #2160]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x3dc04c12 // ldr q18, [x0, #304]
+	WORD $0x3dc21c13 // ldr q19, [x0, #2160]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x3dc04c13 // ldr q19, [x0, #304]
+	WORD $0x3dc21c14 // ldr q20, [x0, #2160]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x3dc04c14 // ldr q20, [x0, #304]
+	WORD $0x3dc21c15 // ldr q21, [x0, #2160]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x3dc04c15 // ldr q21, [x0, #304]
+	WORD $0x3dc21c16 // ldr q22, [x0, #2160]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x3dc04c16 // ldr q22, [x0, #304]
+	WORD $0x3dc21c17 // ldr q23, [x0, #2160]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x3dc04c17 // ldr q23, [x0, #304]
+	WORD $0x4eb7d5f7 // fsub v23.4s, v15.4s, v23.4s
+	WORD $0x3dc04c18 // ldr q24, [x0, #304]
+	WORD $0x4eb8d618 // fsub v24.4s, v16.4s, v24.4s
+	WORD $0x3dc04c19 // ldr q25, [x0, #304]
+	WORD $0x4eb9d639 // fsub v25.4s, v17.4s, v25.4s
+	WORD $0x3dc04c1a // ldr q26, [x0, #304]
+	WORD $0x4ebad65a // fsub v26.4s, v18.4s, v26.4s
+	WORD $0x3dc04c1b // ldr q27, [x0, #304]
+	WORD $0x4ebbd67b // fsub v27.4s, v19.4s, v27.4s
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebcd69c // fsub v28.4s, v20.4s, v28.4s
+	WORD $0x3dc04c1d // ldr q29, [x0, #304]
+	WORD $0x4ebdd6bd // fsub v29.4s, v21.4s, v29.4s
+	WORD $0x3dc04c1e // ldr q30, [x0, #304]
+	WORD $0x4ebed6de // fsub v30.4s, v22.4s, v30.4s
+	WORD $0x3dc2201f // ldr q31, [x0, #2176]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc2241f // ldr q31, [x0, #2192]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc22017 // ldr q23, [x0, #2176]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc22417 // ldr q23, [x0, #2192]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc22017 // ldr q23, [x0, #2176]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc22417 // ldr q23, [x0, #2192]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc22017 // ldr q23, [x0, #2176]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc22417 // ldr q23, [x0, #2192]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc22017 // ldr q23, [x0, #2176]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc22417 // ldr q23, [x0, #2192]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc22017 // ldr q23, [x0, #2176]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc22417 // ldr q23, [x0, #2192]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc22017 // ldr q23, [x0, #2176]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc22417 // ldr q23, [x0, #2192]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc22017 // ldr q23, [x0, #2176]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc22417 // ldr q23, [x0, #2192]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc22c17 // ldr q23, [x0, #2224]
+	WORD $0x3dc22818 // ldr q24, [x0, #2208]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc22c18 // ldr q24, [x0, #2224]
+	WORD $0x3dc22819 // ldr q25, [x0, #2208]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc22c19 // ldr q25, [x0, #2224]
+	WORD $0x3dc2281a // ldr q26, [x0, #2208]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc22c1a // ldr q26, [x0, #2224]
+	WORD $0x3dc2281b // ldr q27, [x0, #2208]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc22c1b // ldr q27, [x0, #2224]
+	WORD $0x3dc2281c // ldr q28, [x0, #2208]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc22c1c // ldr q28, [x0, #2224]
+	WORD $0x3dc2281d // ldr q29, [x0, #2208]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc22c1d // ldr q29, [x0, #2224]
+	WORD $0x3dc2281e // ldr q30, [x0, #2208]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc22c1e // ldr q30, [x0, #2224]
+	WORD $0x3dc2281f // ldr q31, [x0, #2208]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc2301f // ldr q31, [x0, #2240]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc23017 // ldr q23, [x0, #2240]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc23018 // ldr q24, [x0, #2240]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc23019 // ldr q25, [x0, #2240]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc2301a // ldr q26, [x0, #2240]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc2301b // ldr q27, [x0, #2240]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc2301c // ldr q28, [x0, #2240]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc2301d // ldr q29, [x0, #2240]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc2341e // ldr q30, [x0, #2256]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc2341f // ldr q31, [x0, #2256]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc23417 // ldr q23, [x0, #2256]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc23418 // ldr q24, [x0, #2256]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc23419 // ldr q25, [x0, #2256]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc2341a // ldr q26, [x0, #2256]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc2341b // ldr q27, [x0, #2256]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc2341c // ldr q28, [x0, #2256]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc2381d // ldr q29, [x0, #2272]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc2381e // ldr q30, [x0, #2272]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc2381f // ldr q31, [x0, #2272]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc23817 // ldr q23, [x0, #2272]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc23818 // ldr q24, [x0, #2272]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc23819 // ldr q25, [x0, #2272]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc2381a // ldr q26, [x0, #2272]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc2381b // ldr q27, [x0, #2272]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc23c1c // ldr q28, [x0, #2288]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc23c1d // ldr q29, [x0, #2288]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc23c1e // ldr q30, [x0, #2288]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc23c1f // ldr q31, [x0, #2288]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc23c17 // ldr q23, [x0, #2288]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc23c18 // ldr q24, [x0, #2288]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc23c19 // ldr q25, [x0, #2288]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc23c1a // ldr q26, [x0, #2288]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4ea285e7 // add v7.4s, v15.4s, v2.4s
+	WORD $0x4ea2860e // add v14.4s, v16.4s, v2.4s
+	WORD $0x4ea2862f // add v15.4s, v17.4s, v2.4s
+	WORD $0x4ea28650 // add v16.4s, v18.4s, v2.4s
+	WORD $0x4ea28671 // add v17.4s, v19.4s, v2.4s
+	WORD $0x4ea28692 // add v18.4s, v20.4s, v2.4s
+	WORD $0x4ea286b3 // add v19.4s, v21.4s, v2.4s
+	WORD $0x4ea286d4 // add v20.4s, v22.4s, v2.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc2100f // ldr q15, [x0, #2112]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671c10 // bsl v16.16b, v0.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc20c0f // ldr q15, [x0, #2096]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1c10 // bsl v16.16b, v0.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc2080f // ldr q15, [x0, #2080]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681c10 // bsl v16.16b, v0.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc2040f // ldr q15, [x0, #2064]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691c10 // bsl v16.16b, v0.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc2000f // ldr q15, [x0, #2048]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1c10 // bsl v16.16b, v0.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc1fc0f // ldr q15, [x0, #2032]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1c10 // bsl v16.16b, v0.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1f80f // ldr q15, [x0, #2016]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1c10 // bsl v16.16b, v0.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1f40f // ldr q15, [x0, #2000]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1c10 // bsl v16.16b, v0.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc2100f // ldr q15, [x0, #2112]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc20c0f // ldr q15, [x0, #2096]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc2080f // ldr q15, [x0, #2080]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc2040f // ldr q15, [x0, #2064]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc2000f // ldr q15, [x0, #2048]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc1fc0f // ldr q15, [x0, #2032]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1f80f // ldr q15, [x0, #2016]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1f40f // ldr q15, [x0, #2000]
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x4e301def // and v15.16b, v15.16b, v16.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc1d80f // ldr q15, [x0, #1888]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d81d80f // str q15, [x0, #1888]
+	WORD $0x3dc1dc07 // ldr q7, [x0, #1904]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d81dc07 // str q7, [x0, #1904]
+	WORD $0x3dc1e007 // ldr q7, [x0, #1920]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d81e007 // str q7, [x0, #1920]
+	WORD $0x3dc1d407 // ldr q7, [x0, #1872]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d81d407 // str q7, [x0, #1872]
+	WORD $0x3dc1e807 // ldr q7, [x0, #1952]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d81e807 // str q7, [x0, #1952]
+	WORD $0x3dc1ec07 // ldr q7, [x0, #1968]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d81ec07 // str q7, [x0, #1968]
+	WORD $0x3dc1f007 // ldr q7, [x0, #1984]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d81f007 // str q7, [x0, #1984]
+	WORD $0x3dc1e407 // ldr q7, [x0, #1936]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d81e407 // str q7, [x0, #1936]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9449806 // ldr x6, [x0, #2352]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+
+chunk9_end:
+	WORD $0x3dc1d807 // ldr q7, [x0, #1888]
+	WORD $0x3dc1e808 // ldr q8, [x0, #1952]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc1dc08 // ldr q8, [x0, #1904]
+	WORD $0x3dc1ec09 // ldr q9, [x0, #1968]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc1e009 // ldr q9, [x0, #1920]
+	WORD $0x3dc1f00a // ldr q10, [x0, #1984]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc1d409 // ldr q9, [x0, #1872]
+	WORD $0x3dc1e40a // ldr q10, [x0, #1936]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9448c04 // ldr x4, [x0, #2328]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
+
+softmax7_end:
 	RET
 
 // attend_q4_0_neon_32x1p2: key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048

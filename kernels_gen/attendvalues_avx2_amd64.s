@@ -959,813 +959,1609 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx2_16x1p2: channel: tile(2) lanes(8); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 248(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 224(DI)
-	MOVQ   8(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 264(DI)
-	MOVQ   72(DI), CX
-	MOVQ   24(DI), DX
-	MOVQ   DX, 232(DI)
-	MOVQ   64(DI), DX
-	MOVQ   DX, 272(DI)
-	MOVQ   80(DI), DX
-	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 240(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 256(DI)
-	MOVQ   240(DI), DX
-	CMPQ   DX, $+1
-	JLT    channel1_end
+// attendvalues_q8_0_avx2_8x1p2: channel: lanes(8); lane: lanes(8); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_8x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 232(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 240(DI)
+	MOVL         $0x4b400000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 248(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
 
-channel1:
-	MOVQ   256(DI), DX
-	ANDQ   $+1, DX
-	IMUL3Q $+16, DX, DX
-	MOVQ   248(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	SHRQ   $0x01, SI
-	MOVQ   224(DI), R8
-	IMULQ  R8, SI
-	IMUL3Q $+1152, SI, SI
-	ADDQ   SI, DX
-	MOVQ   248(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   256(DI), R8
-	IMUL3Q $+64, R8, R8
-	MOVQ   232(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 280(DI)
-	MOVQ   $+0, R8
-	MOVQ   R8, 288(DI)
-	MOVQ   272(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+run1:
+	MOVQ       248(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       224(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       248(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       232(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Y5
+	VMOVUPS    1056(SI), Y6
+	VMOVUPS    1088(SI), Y7
+	VMOVUPS    1120(SI), Y8
+	MOVQ       248(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       240(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
 
-query2:
-	MOVQ   288(DI), R8
-	IMUL3Q $+1088, R8, R8
-	MOVQ   264(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXOR  X0, X0, X0
-	VPXOR  X1, X1, X1
-	MOVQ   $+0, R9
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Y5, Y9
+	VMULPS     32(R11), Y6, Y10
+	VMULPS     64(R11), Y7, Y11
+	VMULPS     96(R11), Y8, Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VPMAXSD    Y1, Y9, Y9
+	VPMAXSD    Y1, Y10, Y10
+	VPMAXSD    Y1, Y11, Y11
+	VPMAXSD    Y11, Y9, Y9
+	VPMAXSD    Y1, Y12, Y11
+	VPMAXSD    Y11, Y10, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPERM2I128 $0x01, Y9, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0x4e, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0xb1, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VDIVPS     Y9, Y2, Y10
+	VMULPS     Y3, Y9, Y9
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X9, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+32, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Y9
+	VMULPS      (R14), Y9, Y9
+	VFMADD213PS Y4, Y10, Y9
+	VMAXPS      Y4, Y9, Y9
+	IMUL3Q      $+8, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPSLLD      $0x18, Y9, Y11
+	VPSRLD      $0x18, Y11, Y11
+	VPACKUSDW   Y11, Y11, Y11
+	VPERMQ      $0x08, Y11, Y11
+	VPACKUSWB   X11, X11, X11
+	VMOVQ       X11, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+4
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 248(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 248(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 232(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 248(DI)
+	MOVQ         80(DI), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x02, R9
+	MOVQ   232(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+3, R10
+	IMUL3Q $+32, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+32, R8, R10
+	MOVQ   248(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
-	JLT    past3_end
+	JLT    query5_end
 
-past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (DX)(R10*1), R11
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
+query5:
+	IMUL3Q $+40, R11, R12
+	MOVQ   240(DI), R13
+	LEAQ   (R13)(R12*1), R12
+	VPXOR  X1, X1, X1
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
 
-offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
+past6:
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (BX)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (R9)(R14*1), R14
 	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Y2
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Y2
+	VPMADDUBSW   (R14), Y2, Y2
+	VPMADDWD     Y0, Y2, Y2
+	PREFETCHT0   2176(R14)
+	VPBROADCASTD 4(R15), Y3
+	VPMADDUBSW   128(R14), Y3, Y3
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	PREFETCHT0   2304(R14)
+	VPBROADCASTD 8(R15), Y3
+	VPMADDUBSW   256(R14), Y3, Y3
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	PREFETCHT0   2432(R14)
+	VPBROADCASTD 12(R15), Y3
+	VPMADDUBSW   384(R14), Y3, Y3
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	PREFETCHT0   2560(R14)
+	VPBROADCASTD 16(R15), Y3
+	VPMADDUBSW   512(R14), Y3, Y3
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	PREFETCHT0   2688(R14)
+	VPBROADCASTD 20(R15), Y3
+	VPMADDUBSW   640(R14), Y3, Y3
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	PREFETCHT0   2816(R14)
+	VPBROADCASTD 24(R15), Y3
+	VPMADDUBSW   768(R14), Y3, Y3
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	PREFETCHT0   2944(R14)
+	VPBROADCASTD 28(R15), Y3
+	VPMADDUBSW   896(R14), Y3, Y3
+	VPMADDWD     Y0, Y3, Y3
+	VPADDD       Y3, Y2, Y2
 	VCVTDQ2PS    Y2, Y2
-	VPMOVSXBD    8(R14), Y3
+	VPBROADCASTD 32(R15), Y3
+	VFMADD231PS  Y3, Y2, Y1
+	ADDQ         $+1, R13
+	CMPQ         R13, DX
+	JLT          past6
+
+past6_end:
+	IMUL3Q  $+2112, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y1, (R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     query5
+
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  channel4
+
+channel4_end:
+	VZEROUPPER
+	RET
+
+// attendvalues_q8_0_avx2_8x2p2: channel: lanes(8); lane: lanes(8); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_8x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 232(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 240(DI)
+	MOVL         $0x4b400000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 248(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
+
+run1:
+	MOVQ       248(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       224(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       248(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       232(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Y5
+	VMOVUPS    1056(SI), Y6
+	VMOVUPS    1088(SI), Y7
+	VMOVUPS    1120(SI), Y8
+	MOVQ       248(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       240(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
+
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Y5, Y9
+	VMULPS     32(R11), Y6, Y10
+	VMULPS     64(R11), Y7, Y11
+	VMULPS     96(R11), Y8, Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VPMAXSD    Y1, Y9, Y9
+	VPMAXSD    Y1, Y10, Y10
+	VPMAXSD    Y1, Y11, Y11
+	VPMAXSD    Y11, Y9, Y9
+	VPMAXSD    Y1, Y12, Y11
+	VPMAXSD    Y11, Y10, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPERM2I128 $0x01, Y9, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0x4e, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0xb1, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VDIVPS     Y9, Y2, Y10
+	VMULPS     Y3, Y9, Y9
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X9, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+32, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Y9
+	VMULPS      (R14), Y9, Y9
+	VFMADD213PS Y4, Y10, Y9
+	VMAXPS      Y4, Y9, Y9
+	IMUL3Q      $+8, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPSLLD      $0x18, Y9, Y11
+	VPSRLD      $0x18, Y11, Y11
+	VPACKUSDW   Y11, Y11, Y11
+	VPERMQ      $0x08, Y11, Y11
+	VPACKUSWB   X11, X11, X11
+	VMOVQ       X11, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+4
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 248(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 248(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 232(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 248(DI)
+	ADDQ         $+1, CX
+	SHRQ         $0x01, CX
+	MOVQ         80(DI), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x02, R9
+	MOVQ   232(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+3, R10
+	IMUL3Q $+32, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+32, R8, R10
+	MOVQ   248(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    query5_end
+
+query5:
+	IMUL3Q $+80, R11, R12
+	MOVQ   240(DI), R13
+	LEAQ   (R13)(R12*1), R12
+	VPXOR  X1, X1, X1
+	VPXOR  X2, X2, X2
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
+
+past6:
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (BX)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Y3
+	VMOVUPS      (R14), Y4
+	VPMADDUBSW   Y4, Y3, Y3
+	VPBROADCASTD 40(R15), Y5
+	VPMADDUBSW   Y4, Y5, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y4, Y4
+	PREFETCHT0   2176(R14)
+	VPBROADCASTD 4(R15), Y5
+	VMOVUPS      128(R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 44(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y0, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	PREFETCHT0   2304(R14)
+	VPBROADCASTD 8(R15), Y5
+	VMOVUPS      256(R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 48(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y0, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	PREFETCHT0   2432(R14)
+	VPBROADCASTD 12(R15), Y5
+	VMOVUPS      384(R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 52(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y0, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	PREFETCHT0   2560(R14)
+	VPBROADCASTD 16(R15), Y5
+	VMOVUPS      512(R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 56(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y0, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	PREFETCHT0   2688(R14)
+	VPBROADCASTD 20(R15), Y5
+	VMOVUPS      640(R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 60(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y0, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	PREFETCHT0   2816(R14)
+	VPBROADCASTD 24(R15), Y5
+	VMOVUPS      768(R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 64(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y0, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	PREFETCHT0   2944(R14)
+	VPBROADCASTD 28(R15), Y5
+	VMOVUPS      896(R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 68(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y0, Y6, Y5
+	VPADDD       Y5, Y4, Y4
 	VCVTDQ2PS    Y3, Y3
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R10)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Y4
-	VMULPS       Y4, Y2, Y2
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y5
-	VFMADD231PS  Y5, Y2, Y0
-	VMULPS       Y4, Y3, Y2
-	VFMADD231PS  Y5, Y2, Y1
+	VPBROADCASTD 32(R15), Y5
+	VFMADD231PS  Y5, Y3, Y1
+	VCVTDQ2PS    Y4, Y3
+	VPBROADCASTD 72(R15), Y4
+	VFMADD231PS  Y4, Y3, Y2
 	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
+	CMPQ         R13, DX
+	JLT          past6
 
-past3_end:
-	MOVQ    288(DI), R8
-	IMUL3Q  $+2112, R8, R8
-	MOVQ    280(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y1, 32(R8)
-	MOVQ    288(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 288(DI)
-	MOVQ    272(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
+past6_end:
+	IMUL3Q  $+4224, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y1, (R12)
+	VMOVUPS Y2, 2112(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     query5
 
-query2_end:
-	MOVQ 256(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 240(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  channel4
 
-channel1_end:
+channel4_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx2_16x2p2: channel: tile(2) lanes(8); query: tile(2); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 248(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 224(DI)
-	MOVQ   8(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 264(DI)
-	MOVQ   72(DI), CX
-	MOVQ   24(DI), DX
-	MOVQ   DX, 232(DI)
-	MOVQ   64(DI), DX
-	ADDQ   $+1, DX
-	SHRQ   $0x01, DX
-	MOVQ   DX, 272(DI)
-	MOVQ   80(DI), DX
-	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 240(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 256(DI)
-	MOVQ   240(DI), DX
-	CMPQ   DX, $+1
-	JLT    channel1_end
+// attendvalues_q8_0_avx2_8x3p2: channel: lanes(8); lane: lanes(8); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_8x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 232(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 240(DI)
+	MOVL         $0x4b400000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 248(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
 
-channel1:
-	MOVQ   256(DI), DX
-	ANDQ   $+1, DX
-	IMUL3Q $+16, DX, DX
-	MOVQ   248(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	SHRQ   $0x01, SI
-	MOVQ   224(DI), R8
-	IMULQ  R8, SI
-	IMUL3Q $+1152, SI, SI
-	ADDQ   SI, DX
-	MOVQ   248(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   256(DI), R8
-	IMUL3Q $+64, R8, R8
-	MOVQ   232(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 280(DI)
-	MOVQ   $+0, R8
-	MOVQ   R8, 288(DI)
-	MOVQ   272(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+run1:
+	MOVQ       248(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       224(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       248(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       232(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Y5
+	VMOVUPS    1056(SI), Y6
+	VMOVUPS    1088(SI), Y7
+	VMOVUPS    1120(SI), Y8
+	MOVQ       248(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       240(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
 
-query2:
-	MOVQ   288(DI), R8
-	IMUL3Q $+2176, R8, R8
-	MOVQ   264(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXOR  X0, X0, X0
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Y5, Y9
+	VMULPS     32(R11), Y6, Y10
+	VMULPS     64(R11), Y7, Y11
+	VMULPS     96(R11), Y8, Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VPMAXSD    Y1, Y9, Y9
+	VPMAXSD    Y1, Y10, Y10
+	VPMAXSD    Y1, Y11, Y11
+	VPMAXSD    Y11, Y9, Y9
+	VPMAXSD    Y1, Y12, Y11
+	VPMAXSD    Y11, Y10, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPERM2I128 $0x01, Y9, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0x4e, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0xb1, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VDIVPS     Y9, Y2, Y10
+	VMULPS     Y3, Y9, Y9
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X9, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+32, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Y9
+	VMULPS      (R14), Y9, Y9
+	VFMADD213PS Y4, Y10, Y9
+	VMAXPS      Y4, Y9, Y9
+	IMUL3Q      $+8, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPSLLD      $0x18, Y9, Y11
+	VPSRLD      $0x18, Y11, Y11
+	VPACKUSDW   Y11, Y11, Y11
+	VPERMQ      $0x08, Y11, Y11
+	VPACKUSWB   X11, X11, X11
+	VMOVQ       X11, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+4
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 248(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 248(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 232(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 248(DI)
+	ADDQ         $+2, CX
+	MOVQ         $+2863311531, SI
+	IMULQ        CX, SI
+	SHRQ         $0x21, SI
+	MOVQ         80(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         $+0, R8
+	CMPQ         CX, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x02, R9
+	MOVQ   232(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+3, R10
+	IMUL3Q $+32, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+32, R8, R10
+	MOVQ   248(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   SI, $+1
+	JLT    query5_end
+
+query5:
+	IMUL3Q $+120, R11, R12
+	MOVQ   240(DI), R13
+	LEAQ   (R13)(R12*1), R12
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    past3_end
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
 
-past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (DX)(R10*1), R11
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	VPMOVSXBD    8(R14), Y5
-	VCVTDQ2PS    Y5, Y5
+past6:
 	IMUL3Q       $+4, R13, R14
-	LEAQ         (R10)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Y6
-	VMULPS       Y6, Y4, Y4
-	VMULPS       Y6, Y5, Y5
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y6
-	VFMADD231PS  Y6, Y4, Y0
-	VFMADD231PS  Y6, Y5, Y1
-	VPBROADCASTD 1088(R14), Y6
+	LEAQ         (BX)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Y4
+	VMOVUPS      (R14), Y5
+	VPMADDUBSW   Y5, Y4, Y4
+	VPBROADCASTD 40(R15), Y6
+	VPMADDUBSW   Y5, Y6, Y6
+	VPBROADCASTD 80(R15), Y7
+	VPMADDUBSW   Y5, Y7, Y5
+	VPMADDWD     Y0, Y4, Y4
+	VPMADDWD     Y0, Y6, Y6
+	VPMADDWD     Y0, Y5, Y5
+	PREFETCHT0   2176(R14)
+	VPBROADCASTD 4(R15), Y7
+	VMOVUPS      128(R14), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPBROADCASTD 44(R15), Y9
+	VPMADDUBSW   Y8, Y9, Y9
+	VPBROADCASTD 84(R15), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMADDWD     Y0, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     Y0, Y8, Y7
+	VPADDD       Y7, Y5, Y5
+	PREFETCHT0   2304(R14)
+	VPBROADCASTD 8(R15), Y7
+	VMOVUPS      256(R14), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPBROADCASTD 48(R15), Y9
+	VPMADDUBSW   Y8, Y9, Y9
+	VPBROADCASTD 88(R15), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMADDWD     Y0, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     Y0, Y8, Y7
+	VPADDD       Y7, Y5, Y5
+	PREFETCHT0   2432(R14)
+	VPBROADCASTD 12(R15), Y7
+	VMOVUPS      384(R14), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPBROADCASTD 52(R15), Y9
+	VPMADDUBSW   Y8, Y9, Y9
+	VPBROADCASTD 92(R15), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMADDWD     Y0, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     Y0, Y8, Y7
+	VPADDD       Y7, Y5, Y5
+	PREFETCHT0   2560(R14)
+	VPBROADCASTD 16(R15), Y7
+	VMOVUPS      512(R14), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPBROADCASTD 56(R15), Y9
+	VPMADDUBSW   Y8, Y9, Y9
+	VPBROADCASTD 96(R15), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMADDWD     Y0, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     Y0, Y8, Y7
+	VPADDD       Y7, Y5, Y5
+	PREFETCHT0   2688(R14)
+	VPBROADCASTD 20(R15), Y7
+	VMOVUPS      640(R14), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPBROADCASTD 60(R15), Y9
+	VPMADDUBSW   Y8, Y9, Y9
+	VPBROADCASTD 100(R15), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMADDWD     Y0, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     Y0, Y8, Y7
+	VPADDD       Y7, Y5, Y5
+	PREFETCHT0   2816(R14)
+	VPBROADCASTD 24(R15), Y7
+	VMOVUPS      768(R14), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPBROADCASTD 64(R15), Y9
+	VPMADDUBSW   Y8, Y9, Y9
+	VPBROADCASTD 104(R15), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMADDWD     Y0, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     Y0, Y8, Y7
+	VPADDD       Y7, Y5, Y5
+	PREFETCHT0   2944(R14)
+	VPBROADCASTD 28(R15), Y7
+	VMOVUPS      896(R14), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPBROADCASTD 68(R15), Y9
+	VPMADDUBSW   Y8, Y9, Y9
+	VPBROADCASTD 108(R15), Y10
+	VPMADDUBSW   Y8, Y10, Y8
+	VPMADDWD     Y0, Y7, Y7
+	VPADDD       Y7, Y4, Y4
+	VPMADDWD     Y0, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMADDWD     Y0, Y8, Y7
+	VPADDD       Y7, Y5, Y5
+	VCVTDQ2PS    Y4, Y4
+	VPBROADCASTD 32(R15), Y7
+	VFMADD231PS  Y7, Y4, Y1
+	VCVTDQ2PS    Y6, Y4
+	VPBROADCASTD 72(R15), Y6
 	VFMADD231PS  Y6, Y4, Y2
-	VFMADD231PS  Y6, Y5, Y3
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
-
-past3_end:
-	MOVQ    288(DI), R8
-	IMUL3Q  $+4224, R8, R8
-	MOVQ    280(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y1, 32(R8)
-	VMOVUPS Y2, 2112(R8)
-	VMOVUPS Y3, 2144(R8)
-	MOVQ    288(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 288(DI)
-	MOVQ    272(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
-
-query2_end:
-	MOVQ 256(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 240(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
-
-channel1_end:
-	VZEROUPPER
-	RET
-
-// attendvalues_q8_0_avx2_16x3p2: channel: tile(2) lanes(8); query: tile(3); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 248(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 224(DI)
-	MOVQ   8(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 264(DI)
-	MOVQ   72(DI), CX
-	MOVQ   24(DI), DX
-	MOVQ   DX, 232(DI)
-	MOVQ   64(DI), DX
-	ADDQ   $+2, DX
-	MOVQ   $+2863311531, SI
-	IMULQ  DX, SI
-	MOVQ   SI, DX
-	SHRQ   $0x21, DX
-	MOVQ   DX, 272(DI)
-	MOVQ   80(DI), DX
-	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 240(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 256(DI)
-	MOVQ   240(DI), DX
-	CMPQ   DX, $+1
-	JLT    channel1_end
-
-channel1:
-	MOVQ   256(DI), DX
-	ANDQ   $+1, DX
-	IMUL3Q $+16, DX, DX
-	MOVQ   248(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	SHRQ   $0x01, SI
-	MOVQ   224(DI), R8
-	IMULQ  R8, SI
-	IMUL3Q $+1152, SI, SI
-	ADDQ   SI, DX
-	MOVQ   248(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   256(DI), R8
-	IMUL3Q $+64, R8, R8
-	MOVQ   232(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 280(DI)
-	MOVQ   $+0, R8
-	MOVQ   R8, 288(DI)
-	MOVQ   272(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
-
-query2:
-	MOVQ   288(DI), R8
-	IMUL3Q $+3264, R8, R8
-	MOVQ   264(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXOR  X0, X0, X0
-	VPXOR  X1, X1, X1
-	VPXOR  X2, X2, X2
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    past3_end
-
-past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (DX)(R10*1), R11
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Y6
-	VCVTDQ2PS    Y6, Y6
-	VPMOVSXBD    8(R14), Y7
-	VCVTDQ2PS    Y7, Y7
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R10)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Y8
-	VMULPS       Y8, Y6, Y6
-	VMULPS       Y8, Y7, Y7
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y8
-	VFMADD231PS  Y8, Y6, Y0
-	VFMADD231PS  Y8, Y7, Y1
-	VPBROADCASTD 1088(R14), Y8
-	VFMADD231PS  Y8, Y6, Y2
-	VFMADD231PS  Y8, Y7, Y3
-	VPBROADCASTD 2176(R14), Y8
-	VFMADD231PS  Y8, Y6, Y4
-	VFMADD231PS  Y8, Y7, Y5
-	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
-
-past3_end:
-	MOVQ    288(DI), R8
-	IMUL3Q  $+6336, R8, R8
-	MOVQ    280(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y1, 32(R8)
-	VMOVUPS Y2, 2112(R8)
-	VMOVUPS Y3, 2144(R8)
-	VMOVUPS Y4, 4224(R8)
-	VMOVUPS Y5, 4256(R8)
-	MOVQ    288(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 288(DI)
-	MOVQ    272(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
-
-query2_end:
-	MOVQ 256(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 240(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
-
-channel1_end:
-	VZEROUPPER
-	RET
-
-// attendvalues_q8_0_avx2_8x4p2: channel: lanes(8); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx2_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 248(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 224(DI)
-	MOVQ   8(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 264(DI)
-	MOVQ   72(DI), CX
-	MOVQ   24(DI), DX
-	MOVQ   DX, 232(DI)
-	MOVQ   64(DI), DX
-	ADDQ   $+3, DX
-	SHRQ   $0x02, DX
-	MOVQ   DX, 272(DI)
-	MOVQ   80(DI), DX
-	IMUL3Q $+4, DX, DX
-	MOVQ   DX, 240(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 256(DI)
-	MOVQ   240(DI), DX
-	CMPQ   DX, $+1
-	JLT    channel1_end
-
-channel1:
-	MOVQ   256(DI), DX
-	ANDQ   $+3, DX
-	IMUL3Q $+8, DX, DX
-	MOVQ   248(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	SHRQ   $0x02, SI
-	MOVQ   224(DI), R8
-	IMULQ  R8, SI
-	IMUL3Q $+1152, SI, SI
-	ADDQ   SI, DX
-	MOVQ   248(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   256(DI), R8
-	IMUL3Q $+32, R8, R8
-	MOVQ   232(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 280(DI)
-	MOVQ   $+0, R8
-	MOVQ   R8, 288(DI)
-	MOVQ   272(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
-
-query2:
-	MOVQ   288(DI), R8
-	IMUL3Q $+4352, R8, R8
-	MOVQ   264(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXOR  X0, X0, X0
-	VPXOR  X1, X1, X1
-	VPXOR  X2, X2, X2
-	VPXOR  X3, X3, X3
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    past3_end
-
-past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (DX)(R10*1), R11
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VPMOVSXBD    (R14), Y4
-	VCVTDQ2PS    Y4, Y4
-	IMUL3Q       $+4, R13, R14
-	LEAQ         (R10)(R14*1), R15
-	PREFETCHT0   3072(R15)
-	VPBROADCASTD 1024(R15), Y5
-	VMULPS       Y5, Y4, Y4
-	LEAQ         (R12)(R14*1), R14
-	VPBROADCASTD (R14), Y5
-	VFMADD231PS  Y5, Y4, Y0
-	VPBROADCASTD 1088(R14), Y5
-	VFMADD231PS  Y5, Y4, Y1
-	VPBROADCASTD 2176(R14), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VPBROADCASTD 3264(R14), Y5
+	VCVTDQ2PS    Y5, Y4
+	VPBROADCASTD 112(R15), Y5
 	VFMADD231PS  Y5, Y4, Y3
 	ADDQ         $+1, R13
-	CMPQ         R13, $+32
-	JLT          offset4
-	ADDQ         $+1, R9
-	CMPQ         R9, CX
-	JLT          past3
+	CMPQ         R13, DX
+	JLT          past6
 
-past3_end:
-	MOVQ    288(DI), R8
-	IMUL3Q  $+8448, R8, R8
-	MOVQ    280(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y1, 2112(R8)
-	VMOVUPS Y2, 4224(R8)
-	VMOVUPS Y3, 6336(R8)
-	MOVQ    288(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 288(DI)
-	MOVQ    272(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
+past6_end:
+	IMUL3Q  $+6336, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y1, (R12)
+	VMOVUPS Y2, 2112(R12)
+	VMOVUPS Y3, 4224(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, SI
+	JLT     query5
 
-query2_end:
-	MOVQ 256(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 256(DI)
-	MOVQ 240(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, CX
+	JLT  channel4
 
-channel1_end:
+channel4_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx2_8x8_offset8: channel: lanes(8); offset: unroll(8); query: tile(8)
-TEXT ·attendvalues_q8_0_avx2_8x8_offset8(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 248(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 224(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 296(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 264(DI)
-	MOVQ   72(DI), BX
-	MOVQ   24(DI), CX
-	MOVQ   CX, 232(DI)
-	MOVQ   64(DI), CX
-	ADDQ   $+7, CX
-	SHRQ   $0x03, CX
-	MOVQ   CX, 272(DI)
-	MOVQ   80(DI), CX
-	IMUL3Q $+4, CX, CX
-	MOVQ   CX, 240(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 256(DI)
-	MOVQ   240(DI), CX
+// attendvalues_q8_0_avx2_8x4p2: channel: lanes(8); lane: lanes(8); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx2_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 232(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 240(DI)
+	MOVL         $0x4b400000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 248(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
+
+run1:
+	MOVQ       248(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       224(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       248(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       232(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Y5
+	VMOVUPS    1056(SI), Y6
+	VMOVUPS    1088(SI), Y7
+	VMOVUPS    1120(SI), Y8
+	MOVQ       248(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       240(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
+
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Y5, Y9
+	VMULPS     32(R11), Y6, Y10
+	VMULPS     64(R11), Y7, Y11
+	VMULPS     96(R11), Y8, Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VPMAXSD    Y1, Y9, Y9
+	VPMAXSD    Y1, Y10, Y10
+	VPMAXSD    Y1, Y11, Y11
+	VPMAXSD    Y11, Y9, Y9
+	VPMAXSD    Y1, Y12, Y11
+	VPMAXSD    Y11, Y10, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPERM2I128 $0x01, Y9, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0x4e, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0xb1, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VDIVPS     Y9, Y2, Y10
+	VMULPS     Y3, Y9, Y9
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X9, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+32, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Y9
+	VMULPS      (R14), Y9, Y9
+	VFMADD213PS Y4, Y10, Y9
+	VMAXPS      Y4, Y9, Y9
+	IMUL3Q      $+8, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPSLLD      $0x18, Y9, Y11
+	VPSRLD      $0x18, Y11, Y11
+	VPACKUSDW   Y11, Y11, Y11
+	VPERMQ      $0x08, Y11, Y11
+	VPACKUSWB   X11, X11, X11
+	VMOVQ       X11, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+4
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 248(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 248(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 232(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 248(DI)
+	ADDQ         $+3, CX
+	SHRQ         $0x02, CX
+	MOVQ         80(DI), SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x02, R9
+	MOVQ   232(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   224(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+3, R10
+	IMUL3Q $+32, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+32, R8, R10
+	MOVQ   248(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
-	JLT    channel1_end
+	JLT    query5_end
 
-channel1:
-	MOVQ   256(DI), CX
-	ANDQ   $+3, CX
-	IMUL3Q $+8, CX, CX
-	MOVQ   248(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   256(DI), DX
-	SHRQ   $0x02, DX
-	MOVQ   224(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+1152, DX, DX
-	ADDQ   DX, CX
-	MOVQ   248(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   256(DI), SI
-	IMUL3Q $+32, SI, SI
-	MOVQ   232(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 280(DI)
-	MOVQ   $+0, SI
-	MOVQ   SI, 288(DI)
-	MOVQ   272(DI), SI
-	CMPQ   SI, $+1
-	JLT    query2_end
-
-query2:
-	MOVQ   288(DI), SI
-	IMUL3Q $+8704, SI, SI
-	MOVQ   264(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	VPXOR  X0, X0, X0
+query5:
+	IMUL3Q $+160, R11, R12
+	MOVQ   240(DI), R13
+	LEAQ   (R13)(R12*1), R12
 	VPXOR  X1, X1, X1
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
-	VPXOR  X6, X6, X6
-	VPXOR  X7, X7, X7
-	MOVQ   $+0, R8
-	CMPQ   BX, $+1
-	JLT    past3_end
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
 
-past3:
-	IMUL3Q  $+4, R8, R9
-	MOVQ    296(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVLQSX (R9), R9
-	IMUL3Q  $+1152, R9, R9
-	LEAQ    (CX)(R9*1), R10
-	LEAQ    (DX)(R9*1), R9
-	IMUL3Q  $+128, R8, R11
-	LEAQ    (SI)(R11*1), R11
-	MOVQ    $+0, R12
+past6:
+	IMUL3Q       $+4, R13, R14
+	LEAQ         (BX)(R14*1), R14
+	MOVLQSX      (R14), R14
+	IMUL3Q       $+1152, R14, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	IMUL3Q       $+1920, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Y5
+	VMOVUPS      (R14), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPBROADCASTD 40(R15), Y7
+	VPMADDUBSW   Y6, Y7, Y7
+	VPBROADCASTD 80(R15), Y8
+	VPMADDUBSW   Y6, Y8, Y8
+	VPBROADCASTD 120(R15), Y9
+	VPMADDUBSW   Y6, Y9, Y6
+	VPMADDWD     Y0, Y5, Y5
+	VPMADDWD     Y0, Y7, Y7
+	VPMADDWD     Y0, Y8, Y8
+	VPMADDWD     Y0, Y6, Y6
+	PREFETCHT0   2176(R14)
+	VPBROADCASTD 4(R15), Y9
+	VMOVUPS      128(R14), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 44(R15), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 84(R15), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 124(R15), Y13
+	VPMADDUBSW   Y10, Y13, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y6, Y6
+	PREFETCHT0   2304(R14)
+	VPBROADCASTD 8(R15), Y9
+	VMOVUPS      256(R14), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 48(R15), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 88(R15), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 128(R15), Y13
+	VPMADDUBSW   Y10, Y13, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y6, Y6
+	PREFETCHT0   2432(R14)
+	VPBROADCASTD 12(R15), Y9
+	VMOVUPS      384(R14), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 52(R15), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 92(R15), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 132(R15), Y13
+	VPMADDUBSW   Y10, Y13, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y6, Y6
+	PREFETCHT0   2560(R14)
+	VPBROADCASTD 16(R15), Y9
+	VMOVUPS      512(R14), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 56(R15), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 96(R15), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 136(R15), Y13
+	VPMADDUBSW   Y10, Y13, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y6, Y6
+	PREFETCHT0   2688(R14)
+	VPBROADCASTD 20(R15), Y9
+	VMOVUPS      640(R14), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 60(R15), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 100(R15), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 140(R15), Y13
+	VPMADDUBSW   Y10, Y13, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y6, Y6
+	PREFETCHT0   2816(R14)
+	VPBROADCASTD 24(R15), Y9
+	VMOVUPS      768(R14), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 64(R15), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 104(R15), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 144(R15), Y13
+	VPMADDUBSW   Y10, Y13, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y6, Y6
+	PREFETCHT0   2944(R14)
+	VPBROADCASTD 28(R15), Y9
+	VMOVUPS      896(R14), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 68(R15), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 108(R15), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 148(R15), Y13
+	VPMADDUBSW   Y10, Y13, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y6, Y6
+	VCVTDQ2PS    Y5, Y5
+	VPBROADCASTD 32(R15), Y9
+	VFMADD231PS  Y9, Y5, Y1
+	VCVTDQ2PS    Y7, Y5
+	VPBROADCASTD 72(R15), Y7
+	VFMADD231PS  Y7, Y5, Y2
+	VCVTDQ2PS    Y8, Y5
+	VPBROADCASTD 112(R15), Y7
+	VFMADD231PS  Y7, Y5, Y3
+	VCVTDQ2PS    Y6, Y5
+	VPBROADCASTD 152(R15), Y6
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         $+1, R13
+	CMPQ         R13, DX
+	JLT          past6
 
-offset4:
-	IMUL3Q       $+256, R12, R13
-	LEAQ         (R10)(R13*1), R13
-	VPMOVSXBD    (R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	IMUL3Q       $+32, R12, R14
-	LEAQ         (R9)(R14*1), R15
-	VPBROADCASTD 1024(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	LEAQ         (R11)(R14*1), R14
-	VPBROADCASTD (R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1088(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2176(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3264(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4352(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5440(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6528(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7616(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VPMOVSXBD    32(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPBROADCASTD 1028(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	VPBROADCASTD 4(R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1092(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2180(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3268(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4356(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5444(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6532(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7620(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VPMOVSXBD    64(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPBROADCASTD 1032(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	VPBROADCASTD 8(R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1096(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2184(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3272(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4360(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5448(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6536(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7624(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VPMOVSXBD    96(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPBROADCASTD 1036(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	VPBROADCASTD 12(R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1100(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2188(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3276(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4364(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5452(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6540(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7628(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VPMOVSXBD    128(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPBROADCASTD 1040(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	VPBROADCASTD 16(R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1104(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2192(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3280(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4368(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5456(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6544(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7632(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VPMOVSXBD    160(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPBROADCASTD 1044(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	VPBROADCASTD 20(R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1108(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2196(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3284(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4372(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5460(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6548(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7636(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VPMOVSXBD    192(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPBROADCASTD 1048(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	VPBROADCASTD 24(R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1112(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2200(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3288(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4376(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5464(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6552(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7640(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	VPMOVSXBD    224(R13), Y8
-	VCVTDQ2PS    Y8, Y8
-	VPBROADCASTD 1052(R15), Y9
-	VMULPS       Y9, Y8, Y8
-	VPBROADCASTD 28(R14), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VPBROADCASTD 1116(R14), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VPBROADCASTD 2204(R14), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VPBROADCASTD 3292(R14), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VPBROADCASTD 4380(R14), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VPBROADCASTD 5468(R14), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VPBROADCASTD 6556(R14), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VPBROADCASTD 7644(R14), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         $+1, R12
-	CMPQ         R12, $+4
-	JLT          offset4
-	ADDQ         $+1, R8
-	CMPQ         R8, BX
-	JLT          past3
+past6_end:
+	IMUL3Q  $+8448, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y1, (R12)
+	VMOVUPS Y2, 2112(R12)
+	VMOVUPS Y3, 4224(R12)
+	VMOVUPS Y4, 6336(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     query5
 
-past3_end:
-	MOVQ    288(DI), SI
-	IMUL3Q  $+16896, SI, SI
-	MOVQ    280(DI), R8
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  channel4
+
+channel4_end:
+	VZEROUPPER
+	RET
+
+// attendvalues_q8_0_avx2_8x6: channel: lanes(8); lane: lanes(8); query: tile(6)
+TEXT ·attendvalues_q8_0_avx2_8x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         16(DI), BX
+	MOVQ         BX, 360(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         8(DI), BX
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 368(DI)
+	MOVL         $0x4b400000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 376(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
+
+run1:
+	MOVQ    376(DI), SI
+	IMUL3Q  $+128, SI, SI
+	MOVQ    360(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y1, 2112(SI)
-	VMOVUPS Y2, 4224(SI)
-	VMOVUPS Y3, 6336(SI)
-	VMOVUPS Y4, 8448(SI)
-	VMOVUPS Y5, 10560(SI)
-	VMOVUPS Y6, 12672(SI)
-	VMOVUPS Y7, 14784(SI)
-	MOVQ    288(DI), SI
-	ADDQ    $+1, SI
-	MOVQ    SI, 288(DI)
-	MOVQ    272(DI), R8
-	CMPQ    SI, R8
-	JLT     query2
+	MOVQ    376(DI), R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	MOVLQSX (R8), R8
+	IMUL3Q  $+1152, R8, R8
+	MOVQ    352(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1024(R8), Y5
+	VMOVUPS 1056(R8), Y6
+	VMOVUPS 1088(R8), Y7
+	VMOVUPS 1120(R8), Y8
+	MOVQ    376(DI), R9
+	IMUL3Q  $+1920, R9, R9
+	MOVQ    368(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVQ    $+0, R10
+	CMPQ    CX, $+1
+	JLT     rounding2_end
 
-query2_end:
-	MOVQ 256(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 256(DI)
-	MOVQ 240(DI), DX
-	CMPQ CX, DX
-	JLT  channel1
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (SI)(R11*1), R11
+	VMULPS     (R11), Y5, Y9
+	VMULPS     32(R11), Y6, Y10
+	VMULPS     64(R11), Y7, Y11
+	VMULPS     96(R11), Y8, Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VPMAXSD    Y1, Y9, Y9
+	VPMAXSD    Y1, Y10, Y10
+	VPMAXSD    Y1, Y11, Y11
+	VPMAXSD    Y11, Y9, Y9
+	VPMAXSD    Y1, Y12, Y11
+	VPMAXSD    Y11, Y10, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPERM2I128 $0x01, Y9, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0x4e, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VPSHUFD    $0xb1, Y9, Y10
+	VPMAXSD    Y10, Y9, Y9
+	VDIVPS     Y9, Y2, Y10
+	VMULPS     Y3, Y9, Y9
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X9, 32(R12)
+	MOVQ       $+0, R13
 
-channel1_end:
+lane3:
+	IMUL3Q      $+32, R13, R14
+	LEAQ        (R11)(R14*1), R15
+	LEAQ        (R8)(R14*1), R14
+	VMOVUPS     1024(R14), Y9
+	VMULPS      (R15), Y9, Y9
+	VFMADD213PS Y4, Y10, Y9
+	VMAXPS      Y4, Y9, Y9
+	IMUL3Q      $+8, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPSLLD      $0x18, Y9, Y11
+	VPSRLD      $0x18, Y11, Y11
+	VPACKUSDW   Y11, Y11, Y11
+	VPERMQ      $0x08, Y11, Y11
+	VPACKUSWB   X11, X11, X11
+	VMOVQ       X11, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+4
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 376(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 376(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 360(DI)
+	MOVL         $0x00010001, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 376(DI)
+	ADDQ         $+5, CX
+	MOVQ         $+2863311531, SI
+	IMULQ        CX, SI
+	SHRQ         $0x22, SI
+	MOVQ         80(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         $+0, R8
+	CMPQ         CX, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x02, R9
+	MOVQ   360(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   352(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+3, R10
+	IMUL3Q $+32, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+32, R8, R10
+	MOVQ   376(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   SI, $+1
+	JLT    query5_end
+
+query5:
+	IMUL3Q  $+240, R11, R12
+	MOVQ    368(DI), R13
+	LEAQ    (R13)(R12*1), R12
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 224(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 256(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 288(DI)
+	VPXOR   X1, X1, X1
+	VMOVUPS Y1, 320(DI)
+	VPXOR   X1, X1, X1
+	VPXOR   X2, X2, X2
+	MOVQ    $+0, R13
+	CMPQ    DX, $+1
+	JLT     past6_end
+
+past6:
+	IMUL3Q       $+1920, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VPBROADCASTD (R14), Y3
+	IMUL3Q       $+4, R13, R15
+	LEAQ         (BX)(R15*1), R15
+	MOVLQSX      (R15), R15
+	IMUL3Q       $+1152, R15, R15
+	LEAQ         (R9)(R15*1), R15
+	VMOVUPS      (R15), Y4
+	VPMADDUBSW   Y4, Y3, Y3
+	VPBROADCASTD 40(R14), Y5
+	VPMADDUBSW   Y4, Y5, Y5
+	VPBROADCASTD 80(R14), Y6
+	VPMADDUBSW   Y4, Y6, Y6
+	VPBROADCASTD 120(R14), Y7
+	VPMADDUBSW   Y4, Y7, Y7
+	VPBROADCASTD 160(R14), Y8
+	VPMADDUBSW   Y4, Y8, Y8
+	VPBROADCASTD 200(R14), Y9
+	VPMADDUBSW   Y4, Y9, Y4
+	VPMADDWD     Y0, Y3, Y3
+	VPMADDWD     Y0, Y5, Y5
+	VPMADDWD     Y0, Y6, Y6
+	VPMADDWD     Y0, Y7, Y7
+	VPMADDWD     Y0, Y8, Y8
+	VPMADDWD     Y0, Y4, Y4
+	VPBROADCASTD 4(R14), Y9
+	VMOVUPS      128(R15), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 44(R14), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 84(R14), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 124(R14), Y13
+	VPMADDUBSW   Y10, Y13, Y13
+	VPBROADCASTD 164(R14), Y14
+	VPMADDUBSW   Y10, Y14, Y14
+	VPBROADCASTD 204(R14), Y15
+	VPMADDUBSW   Y10, Y15, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMADDWD     Y0, Y13, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y14, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y4, Y4
+	VPBROADCASTD 8(R14), Y9
+	VMOVUPS      256(R15), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 48(R14), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 88(R14), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 128(R14), Y13
+	VPMADDUBSW   Y10, Y13, Y13
+	VPBROADCASTD 168(R14), Y14
+	VPMADDUBSW   Y10, Y14, Y14
+	VPBROADCASTD 208(R14), Y15
+	VPMADDUBSW   Y10, Y15, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMADDWD     Y0, Y13, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y14, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y4, Y4
+	VPBROADCASTD 12(R14), Y9
+	VMOVUPS      384(R15), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 52(R14), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 92(R14), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 132(R14), Y13
+	VPMADDUBSW   Y10, Y13, Y13
+	VPBROADCASTD 172(R14), Y14
+	VPMADDUBSW   Y10, Y14, Y14
+	VPBROADCASTD 212(R14), Y15
+	VPMADDUBSW   Y10, Y15, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMADDWD     Y0, Y13, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y14, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y4, Y4
+	VPBROADCASTD 16(R14), Y9
+	VMOVUPS      512(R15), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 56(R14), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 96(R14), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 136(R14), Y13
+	VPMADDUBSW   Y10, Y13, Y13
+	VPBROADCASTD 176(R14), Y14
+	VPMADDUBSW   Y10, Y14, Y14
+	VPBROADCASTD 216(R14), Y15
+	VPMADDUBSW   Y10, Y15, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMADDWD     Y0, Y13, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y14, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y4, Y4
+	VPBROADCASTD 20(R14), Y9
+	VMOVUPS      640(R15), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 60(R14), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 100(R14), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 140(R14), Y13
+	VPMADDUBSW   Y10, Y13, Y13
+	VPBROADCASTD 180(R14), Y14
+	VPMADDUBSW   Y10, Y14, Y14
+	VPBROADCASTD 220(R14), Y15
+	VPMADDUBSW   Y10, Y15, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMADDWD     Y0, Y13, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y14, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y4, Y4
+	VPBROADCASTD 24(R14), Y9
+	VMOVUPS      768(R15), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 64(R14), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 104(R14), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 144(R14), Y13
+	VPMADDUBSW   Y10, Y13, Y13
+	VPBROADCASTD 184(R14), Y14
+	VPMADDUBSW   Y10, Y14, Y14
+	VPBROADCASTD 224(R14), Y15
+	VPMADDUBSW   Y10, Y15, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMADDWD     Y0, Y13, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y14, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y4, Y4
+	VPBROADCASTD 28(R14), Y9
+	VMOVUPS      896(R15), Y10
+	VPMADDUBSW   Y10, Y9, Y9
+	VPBROADCASTD 68(R14), Y11
+	VPMADDUBSW   Y10, Y11, Y11
+	VPBROADCASTD 108(R14), Y12
+	VPMADDUBSW   Y10, Y12, Y12
+	VPBROADCASTD 148(R14), Y13
+	VPMADDUBSW   Y10, Y13, Y13
+	VPBROADCASTD 188(R14), Y14
+	VPMADDUBSW   Y10, Y14, Y14
+	VPBROADCASTD 228(R14), Y15
+	VPMADDUBSW   Y10, Y15, Y10
+	VPMADDWD     Y0, Y9, Y9
+	VPADDD       Y9, Y3, Y3
+	VPMADDWD     Y0, Y11, Y9
+	VPADDD       Y9, Y5, Y5
+	VPMADDWD     Y0, Y12, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMADDWD     Y0, Y13, Y9
+	VPADDD       Y9, Y7, Y7
+	VPMADDWD     Y0, Y14, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMADDWD     Y0, Y10, Y9
+	VPADDD       Y9, Y4, Y4
+	VCVTDQ2PS    Y3, Y3
+	VPBROADCASTD 32(R14), Y9
+	VFMADD213PS  224(DI), Y9, Y3
+	VMOVUPS      Y3, 224(DI)
+	VCVTDQ2PS    Y5, Y3
+	VPBROADCASTD 72(R14), Y5
+	VFMADD213PS  256(DI), Y5, Y3
+	VMOVUPS      Y3, 256(DI)
+	VCVTDQ2PS    Y6, Y3
+	VPBROADCASTD 112(R14), Y5
+	VFMADD213PS  288(DI), Y5, Y3
+	VMOVUPS      Y3, 288(DI)
+	VCVTDQ2PS    Y7, Y3
+	VPBROADCASTD 152(R14), Y5
+	VFMADD213PS  320(DI), Y5, Y3
+	VMOVUPS      Y3, 320(DI)
+	VCVTDQ2PS    Y8, Y3
+	VPBROADCASTD 192(R14), Y5
+	VFMADD231PS  Y5, Y3, Y1
+	VCVTDQ2PS    Y4, Y3
+	VPBROADCASTD 232(R14), Y4
+	VFMADD231PS  Y4, Y3, Y2
+	ADDQ         $+1, R13
+	CMPQ         R13, DX
+	JLT          past6
+
+past6_end:
+	IMUL3Q  $+12672, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 224(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 256(DI), Y3
+	VMOVUPS Y3, 2112(R12)
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, 4224(R12)
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, 6336(R12)
+	VMOVUPS Y1, 8448(R12)
+	VMOVUPS Y2, 10560(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, SI
+	JLT     query5
+
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, CX
+	JLT  channel4
+
+channel4_end:
 	VZEROUPPER
 	RET
 

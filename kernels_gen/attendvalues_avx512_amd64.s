@@ -630,629 +630,1720 @@ channel1_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_16x1p2: channel: lanes(16); prefetch values +2048
+// attendvalues_q8_0_avx512_16x1p2: channel: lanes(16); lane: lanes(16); prefetch values +2048
 TEXT ·attendvalues_q8_0_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 280(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 320(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 296(DI)
-	MOVQ   72(DI), BX
-	MOVQ   24(DI), CX
-	MOVQ   CX, 264(DI)
-	MOVQ   64(DI), CX
-	MOVQ   CX, 304(DI)
-	MOVQ   80(DI), CX
-	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 272(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 288(DI)
-	MOVQ   272(DI), CX
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 264(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 272(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 280(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
+
+run1:
+	MOVQ       280(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       256(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       280(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       264(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z5
+	VMOVUPS    1088(SI), Z6
+	MOVQ       280(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       272(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
+
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Z5, Z7
+	VMULPS     64(R11), Z6, Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VPMAXSD    Z1, Z7, Z7
+	VPMAXSD    Z1, Z8, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VDIVPS     Z7, Z2, Z8
+	VMULPS     Z3, Z7, Z7
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X7, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+64, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Z7
+	VMULPS      (R14), Z7, Z7
+	VFMADD213PS Z4, Z8, Z7
+	VMAXPS      Z4, Z7, Z7
+	IMUL3Q      $+16, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPMOVDB     Z7, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 280(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 280(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 264(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 280(DI)
+	MOVQ         80(DI), SI
+	IMUL3Q       $+2, SI, SI
+	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x01, R9
+	MOVQ   264(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+1, R10
+	IMUL3Q $+64, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   280(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
-	JLT    channel1_end
+	JLT    query5_end
 
-channel1:
-	MOVQ   288(DI), CX
-	ANDQ   $+1, CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   280(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   288(DI), DX
-	SHRQ   $0x01, DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+1152, DX, DX
-	ADDQ   DX, CX
-	MOVQ   280(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   264(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 312(DI)
-	MOVQ   $+0, SI
-	MOVQ   304(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
-
-query2:
-	IMUL3Q $+1088, SI, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X0, X0, X0
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    past3_end
-
-past3:
-	IMUL3Q  $+4, R9, R10
-	MOVQ    320(DI), R11
-	LEAQ    (R11)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (CX)(R10*1), R11
-	LEAQ    (DX)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q           $+32, R13, R14
-	LEAQ             (R11)(R14*1), R14
-	PREFETCHT0       2048(R14)
-	VPMOVSXBD        (R14), Z1
-	VCVTDQ2PS        Z1, Z1
-	IMUL3Q           $+4, R13, R14
-	LEAQ             (R10)(R14*1), R15
-	PREFETCHT0       3072(R15)
-	VMULPS.BCST      1024(R15), Z1, Z1
-	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS.BCST (R14), Z1, Z0
-	ADDQ             $+1, R13
-	CMPQ             R13, $+32
-	JLT              offset4
-	ADDQ             $+1, R9
-	CMPQ             R9, BX
-	JLT              past3
-
-past3_end:
-	IMUL3Q  $+2112, SI, R8
-	MOVQ    312(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z0, (R8)
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     query2
-
-query2_end:
-	MOVQ 288(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 272(DI), DX
-	CMPQ CX, DX
-	JLT  channel1
-
-channel1_end:
-	VZEROUPPER
-	RET
-
-// attendvalues_q8_0_avx512_16x2p2: channel: lanes(16); query: tile(2); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 280(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 320(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 296(DI)
-	MOVQ   72(DI), BX
-	MOVQ   24(DI), CX
-	MOVQ   CX, 264(DI)
-	MOVQ   64(DI), CX
-	ADDQ   $+1, CX
-	SHRQ   $0x01, CX
-	MOVQ   CX, 304(DI)
-	MOVQ   80(DI), CX
-	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 272(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 288(DI)
-	MOVQ   272(DI), CX
-	CMPQ   CX, $+1
-	JLT    channel1_end
-
-channel1:
-	MOVQ   288(DI), CX
-	ANDQ   $+1, CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   280(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   288(DI), DX
-	SHRQ   $0x01, DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+1152, DX, DX
-	ADDQ   DX, CX
-	MOVQ   280(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   264(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 312(DI)
-	MOVQ   $+0, SI
-	MOVQ   304(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
-
-query2:
-	IMUL3Q $+2176, SI, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X0, X0, X0
+query5:
+	IMUL3Q $+40, R11, R12
+	MOVQ   272(DI), R13
+	LEAQ   (R13)(R12*1), R12
 	VPXORD X1, X1, X1
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    past3_end
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
 
-past3:
-	IMUL3Q  $+4, R9, R10
-	MOVQ    320(DI), R11
-	LEAQ    (R11)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (CX)(R10*1), R11
-	LEAQ    (DX)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q           $+32, R13, R14
-	LEAQ             (R11)(R14*1), R14
-	PREFETCHT0       2048(R14)
-	VPMOVSXBD        (R14), Z2
-	VCVTDQ2PS        Z2, Z2
+past6:
 	IMUL3Q           $+4, R13, R14
-	LEAQ             (R10)(R14*1), R15
-	PREFETCHT0       3072(R15)
-	VMULPS.BCST      1024(R15), Z2, Z2
-	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS.BCST (R14), Z2, Z0
-	VFMADD231PS.BCST 1088(R14), Z2, Z1
+	LEAQ             (BX)(R14*1), R14
+	MOVLQSX          (R14), R14
+	IMUL3Q           $+1152, R14, R14
+	LEAQ             (R9)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	IMUL3Q           $+1920, R13, R15
+	LEAQ             (R12)(R15*1), R15
+	VPBROADCASTD     (R15), Z2
+	VPMADDUBSW       (R14), Z2, Z2
+	VPMADDWD         Z0, Z2, Z2
+	PREFETCHT0       2176(R14)
+	VPBROADCASTD     4(R15), Z3
+	VPMADDUBSW       128(R14), Z3, Z3
+	VPMADDWD         Z0, Z3, Z3
+	VPADDD           Z3, Z2, Z2
+	PREFETCHT0       2304(R14)
+	VPBROADCASTD     8(R15), Z3
+	VPMADDUBSW       256(R14), Z3, Z3
+	VPMADDWD         Z0, Z3, Z3
+	VPADDD           Z3, Z2, Z2
+	PREFETCHT0       2432(R14)
+	VPBROADCASTD     12(R15), Z3
+	VPMADDUBSW       384(R14), Z3, Z3
+	VPMADDWD         Z0, Z3, Z3
+	VPADDD           Z3, Z2, Z2
+	PREFETCHT0       2560(R14)
+	VPBROADCASTD     16(R15), Z3
+	VPMADDUBSW       512(R14), Z3, Z3
+	VPMADDWD         Z0, Z3, Z3
+	VPADDD           Z3, Z2, Z2
+	PREFETCHT0       2688(R14)
+	VPBROADCASTD     20(R15), Z3
+	VPMADDUBSW       640(R14), Z3, Z3
+	VPMADDWD         Z0, Z3, Z3
+	VPADDD           Z3, Z2, Z2
+	PREFETCHT0       2816(R14)
+	VPBROADCASTD     24(R15), Z3
+	VPMADDUBSW       768(R14), Z3, Z3
+	VPMADDWD         Z0, Z3, Z3
+	VPADDD           Z3, Z2, Z2
+	PREFETCHT0       2944(R14)
+	VPBROADCASTD     28(R15), Z3
+	VPMADDUBSW       896(R14), Z3, Z3
+	VPMADDWD         Z0, Z3, Z3
+	VPADDD           Z3, Z2, Z2
+	VCVTDQ2PS        Z2, Z2
+	VFMADD231PS.BCST 32(R15), Z2, Z1
 	ADDQ             $+1, R13
-	CMPQ             R13, $+32
-	JLT              offset4
-	ADDQ             $+1, R9
-	CMPQ             R9, BX
-	JLT              past3
+	CMPQ             R13, DX
+	JLT              past6
 
-past3_end:
-	IMUL3Q  $+4224, SI, R8
-	MOVQ    312(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z1, 2112(R8)
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     query2
+past6_end:
+	IMUL3Q  $+2112, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     query5
 
-query2_end:
-	MOVQ 288(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 272(DI), DX
-	CMPQ CX, DX
-	JLT  channel1
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  channel4
 
-channel1_end:
+channel4_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_16x3p2: channel: lanes(16); query: tile(3); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 280(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 320(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 296(DI)
-	MOVQ   72(DI), BX
-	MOVQ   24(DI), CX
-	MOVQ   CX, 264(DI)
-	MOVQ   64(DI), CX
-	ADDQ   $+2, CX
-	MOVQ   $+2863311531, DX
-	IMULQ  CX, DX
-	MOVQ   DX, CX
-	SHRQ   $0x21, CX
-	MOVQ   CX, 304(DI)
-	MOVQ   80(DI), CX
-	IMUL3Q $+2, CX, CX
-	MOVQ   CX, 272(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 288(DI)
-	MOVQ   272(DI), CX
+// attendvalues_q8_0_avx512_16x2p2: channel: lanes(16); lane: lanes(16); query: tile(2); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 264(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 272(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 280(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
+
+run1:
+	MOVQ       280(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       256(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       280(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       264(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z5
+	VMOVUPS    1088(SI), Z6
+	MOVQ       280(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       272(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
+
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Z5, Z7
+	VMULPS     64(R11), Z6, Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VPMAXSD    Z1, Z7, Z7
+	VPMAXSD    Z1, Z8, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VDIVPS     Z7, Z2, Z8
+	VMULPS     Z3, Z7, Z7
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X7, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+64, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Z7
+	VMULPS      (R14), Z7, Z7
+	VFMADD213PS Z4, Z8, Z7
+	VMAXPS      Z4, Z7, Z7
+	IMUL3Q      $+16, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPMOVDB     Z7, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 280(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 280(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 264(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 280(DI)
+	ADDQ         $+1, CX
+	SHRQ         $0x01, CX
+	MOVQ         80(DI), SI
+	IMUL3Q       $+2, SI, SI
+	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x01, R9
+	MOVQ   264(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+1, R10
+	IMUL3Q $+64, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   280(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
 	CMPQ   CX, $+1
-	JLT    channel1_end
+	JLT    query5_end
 
-channel1:
-	MOVQ   288(DI), CX
-	ANDQ   $+1, CX
-	IMUL3Q $+16, CX, CX
-	MOVQ   280(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   288(DI), DX
-	SHRQ   $0x01, DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+1152, DX, DX
-	ADDQ   DX, CX
-	MOVQ   280(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	IMUL3Q $+64, SI, SI
-	MOVQ   264(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 312(DI)
-	MOVQ   $+0, SI
-	MOVQ   304(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
-
-query2:
-	IMUL3Q $+3264, SI, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X0, X0, X0
+query5:
+	IMUL3Q $+80, R11, R12
+	MOVQ   272(DI), R13
+	LEAQ   (R13)(R12*1), R12
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
-	MOVQ   $+0, R9
-	CMPQ   BX, $+1
-	JLT    past3_end
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
 
-past3:
-	IMUL3Q  $+4, R9, R10
-	MOVQ    320(DI), R11
-	LEAQ    (R11)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (CX)(R10*1), R11
-	LEAQ    (DX)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q           $+32, R13, R14
-	LEAQ             (R11)(R14*1), R14
-	PREFETCHT0       2048(R14)
-	VPMOVSXBD        (R14), Z3
-	VCVTDQ2PS        Z3, Z3
+past6:
 	IMUL3Q           $+4, R13, R14
-	LEAQ             (R10)(R14*1), R15
-	PREFETCHT0       3072(R15)
-	VMULPS.BCST      1024(R15), Z3, Z3
-	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS.BCST (R14), Z3, Z0
-	VFMADD231PS.BCST 1088(R14), Z3, Z1
-	VFMADD231PS.BCST 2176(R14), Z3, Z2
+	LEAQ             (BX)(R14*1), R14
+	MOVLQSX          (R14), R14
+	IMUL3Q           $+1152, R14, R14
+	LEAQ             (R9)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	IMUL3Q           $+1920, R13, R15
+	LEAQ             (R12)(R15*1), R15
+	VPBROADCASTD     (R15), Z3
+	VMOVUPS          (R14), Z4
+	VPMADDUBSW       Z4, Z3, Z3
+	VPBROADCASTD     40(R15), Z5
+	VPMADDUBSW       Z4, Z5, Z4
+	VPMADDWD         Z0, Z3, Z3
+	VPMADDWD         Z0, Z4, Z4
+	PREFETCHT0       2176(R14)
+	VPBROADCASTD     4(R15), Z5
+	VMOVUPS          128(R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     44(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPADDD           Z5, Z3, Z3
+	VPMADDWD         Z0, Z6, Z5
+	VPADDD           Z5, Z4, Z4
+	PREFETCHT0       2304(R14)
+	VPBROADCASTD     8(R15), Z5
+	VMOVUPS          256(R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     48(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPADDD           Z5, Z3, Z3
+	VPMADDWD         Z0, Z6, Z5
+	VPADDD           Z5, Z4, Z4
+	PREFETCHT0       2432(R14)
+	VPBROADCASTD     12(R15), Z5
+	VMOVUPS          384(R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     52(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPADDD           Z5, Z3, Z3
+	VPMADDWD         Z0, Z6, Z5
+	VPADDD           Z5, Z4, Z4
+	PREFETCHT0       2560(R14)
+	VPBROADCASTD     16(R15), Z5
+	VMOVUPS          512(R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     56(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPADDD           Z5, Z3, Z3
+	VPMADDWD         Z0, Z6, Z5
+	VPADDD           Z5, Z4, Z4
+	PREFETCHT0       2688(R14)
+	VPBROADCASTD     20(R15), Z5
+	VMOVUPS          640(R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     60(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPADDD           Z5, Z3, Z3
+	VPMADDWD         Z0, Z6, Z5
+	VPADDD           Z5, Z4, Z4
+	PREFETCHT0       2816(R14)
+	VPBROADCASTD     24(R15), Z5
+	VMOVUPS          768(R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     64(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPADDD           Z5, Z3, Z3
+	VPMADDWD         Z0, Z6, Z5
+	VPADDD           Z5, Z4, Z4
+	PREFETCHT0       2944(R14)
+	VPBROADCASTD     28(R15), Z5
+	VMOVUPS          896(R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     68(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPADDD           Z5, Z3, Z3
+	VPMADDWD         Z0, Z6, Z5
+	VPADDD           Z5, Z4, Z4
+	VCVTDQ2PS        Z3, Z3
+	VFMADD231PS.BCST 32(R15), Z3, Z1
+	VCVTDQ2PS        Z4, Z3
+	VFMADD231PS.BCST 72(R15), Z3, Z2
 	ADDQ             $+1, R13
-	CMPQ             R13, $+32
-	JLT              offset4
-	ADDQ             $+1, R9
-	CMPQ             R9, BX
-	JLT              past3
+	CMPQ             R13, DX
+	JLT              past6
 
-past3_end:
-	IMUL3Q  $+6336, SI, R8
-	MOVQ    312(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z1, 2112(R8)
-	VMOVUPS Z2, 4224(R8)
-	ADDQ    $+1, SI
-	MOVQ    304(DI), R8
-	CMPQ    SI, R8
-	JLT     query2
+past6_end:
+	IMUL3Q  $+4224, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	VMOVUPS Z2, 2112(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     query5
 
-query2_end:
-	MOVQ 288(DI), CX
-	ADDQ $+1, CX
-	MOVQ CX, 288(DI)
-	MOVQ 272(DI), DX
-	CMPQ CX, DX
-	JLT  channel1
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  channel4
 
-channel1_end:
+channel4_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_16x4p2: channel: lanes(16); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 280(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 296(DI)
-	MOVQ   72(DI), CX
-	MOVQ   24(DI), DX
-	MOVQ   DX, 264(DI)
-	MOVQ   64(DI), DX
-	ADDQ   $+3, DX
-	SHRQ   $0x02, DX
-	MOVQ   DX, 304(DI)
-	MOVQ   80(DI), DX
-	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 272(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   272(DI), DX
-	CMPQ   DX, $+1
-	JLT    channel1_end
+// attendvalues_q8_0_avx512_16x3p2: channel: lanes(16); lane: lanes(16); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 264(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 272(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 280(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
 
-channel1:
-	MOVQ   288(DI), DX
-	ANDQ   $+1, DX
-	IMUL3Q $+16, DX, DX
-	MOVQ   280(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	SHRQ   $0x01, SI
-	MOVQ   256(DI), R8
-	IMULQ  R8, SI
-	IMUL3Q $+1152, SI, SI
-	ADDQ   SI, DX
-	MOVQ   280(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   288(DI), R8
-	IMUL3Q $+64, R8, R8
-	MOVQ   264(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 312(DI)
-	MOVQ   $+0, R8
-	MOVQ   R8, 320(DI)
-	MOVQ   304(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+run1:
+	MOVQ       280(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       256(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       280(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       264(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z5
+	VMOVUPS    1088(SI), Z6
+	MOVQ       280(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       272(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
 
-query2:
-	MOVQ   320(DI), R8
-	IMUL3Q $+4352, R8, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X0, X0, X0
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Z5, Z7
+	VMULPS     64(R11), Z6, Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VPMAXSD    Z1, Z7, Z7
+	VPMAXSD    Z1, Z8, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VDIVPS     Z7, Z2, Z8
+	VMULPS     Z3, Z7, Z7
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X7, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+64, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Z7
+	VMULPS      (R14), Z7, Z7
+	VFMADD213PS Z4, Z8, Z7
+	VMAXPS      Z4, Z7, Z7
+	IMUL3Q      $+16, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPMOVDB     Z7, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 280(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 280(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 264(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 280(DI)
+	ADDQ         $+2, CX
+	MOVQ         $+2863311531, SI
+	IMULQ        CX, SI
+	SHRQ         $0x21, SI
+	MOVQ         80(DI), CX
+	IMUL3Q       $+2, CX, CX
+	MOVQ         $+0, R8
+	CMPQ         CX, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x01, R9
+	MOVQ   264(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+1, R10
+	IMUL3Q $+64, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   280(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   SI, $+1
+	JLT    query5_end
+
+query5:
+	IMUL3Q $+120, R11, R12
+	MOVQ   272(DI), R13
+	LEAQ   (R13)(R12*1), R12
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    past3_end
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
 
-past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (DX)(R10*1), R11
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q           $+32, R13, R14
-	LEAQ             (R11)(R14*1), R14
-	PREFETCHT0       2048(R14)
-	VPMOVSXBD        (R14), Z4
-	VCVTDQ2PS        Z4, Z4
+past6:
 	IMUL3Q           $+4, R13, R14
-	LEAQ             (R10)(R14*1), R15
-	PREFETCHT0       3072(R15)
-	VMULPS.BCST      1024(R15), Z4, Z4
-	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS.BCST (R14), Z4, Z0
-	VFMADD231PS.BCST 1088(R14), Z4, Z1
-	VFMADD231PS.BCST 2176(R14), Z4, Z2
-	VFMADD231PS.BCST 3264(R14), Z4, Z3
+	LEAQ             (BX)(R14*1), R14
+	MOVLQSX          (R14), R14
+	IMUL3Q           $+1152, R14, R14
+	LEAQ             (R9)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	IMUL3Q           $+1920, R13, R15
+	LEAQ             (R12)(R15*1), R15
+	VPBROADCASTD     (R15), Z4
+	VMOVUPS          (R14), Z5
+	VPMADDUBSW       Z5, Z4, Z4
+	VPBROADCASTD     40(R15), Z6
+	VPMADDUBSW       Z5, Z6, Z6
+	VPBROADCASTD     80(R15), Z7
+	VPMADDUBSW       Z5, Z7, Z5
+	VPMADDWD         Z0, Z4, Z4
+	VPMADDWD         Z0, Z6, Z6
+	VPMADDWD         Z0, Z5, Z5
+	PREFETCHT0       2176(R14)
+	VPBROADCASTD     4(R15), Z7
+	VMOVUPS          128(R14), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     44(R15), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     84(R15), Z10
+	VPMADDUBSW       Z8, Z10, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPADDD           Z7, Z4, Z4
+	VPMADDWD         Z0, Z9, Z7
+	VPADDD           Z7, Z6, Z6
+	VPMADDWD         Z0, Z8, Z7
+	VPADDD           Z7, Z5, Z5
+	PREFETCHT0       2304(R14)
+	VPBROADCASTD     8(R15), Z7
+	VMOVUPS          256(R14), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     48(R15), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     88(R15), Z10
+	VPMADDUBSW       Z8, Z10, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPADDD           Z7, Z4, Z4
+	VPMADDWD         Z0, Z9, Z7
+	VPADDD           Z7, Z6, Z6
+	VPMADDWD         Z0, Z8, Z7
+	VPADDD           Z7, Z5, Z5
+	PREFETCHT0       2432(R14)
+	VPBROADCASTD     12(R15), Z7
+	VMOVUPS          384(R14), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     52(R15), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     92(R15), Z10
+	VPMADDUBSW       Z8, Z10, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPADDD           Z7, Z4, Z4
+	VPMADDWD         Z0, Z9, Z7
+	VPADDD           Z7, Z6, Z6
+	VPMADDWD         Z0, Z8, Z7
+	VPADDD           Z7, Z5, Z5
+	PREFETCHT0       2560(R14)
+	VPBROADCASTD     16(R15), Z7
+	VMOVUPS          512(R14), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     56(R15), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     96(R15), Z10
+	VPMADDUBSW       Z8, Z10, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPADDD           Z7, Z4, Z4
+	VPMADDWD         Z0, Z9, Z7
+	VPADDD           Z7, Z6, Z6
+	VPMADDWD         Z0, Z8, Z7
+	VPADDD           Z7, Z5, Z5
+	PREFETCHT0       2688(R14)
+	VPBROADCASTD     20(R15), Z7
+	VMOVUPS          640(R14), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     60(R15), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     100(R15), Z10
+	VPMADDUBSW       Z8, Z10, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPADDD           Z7, Z4, Z4
+	VPMADDWD         Z0, Z9, Z7
+	VPADDD           Z7, Z6, Z6
+	VPMADDWD         Z0, Z8, Z7
+	VPADDD           Z7, Z5, Z5
+	PREFETCHT0       2816(R14)
+	VPBROADCASTD     24(R15), Z7
+	VMOVUPS          768(R14), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     64(R15), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     104(R15), Z10
+	VPMADDUBSW       Z8, Z10, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPADDD           Z7, Z4, Z4
+	VPMADDWD         Z0, Z9, Z7
+	VPADDD           Z7, Z6, Z6
+	VPMADDWD         Z0, Z8, Z7
+	VPADDD           Z7, Z5, Z5
+	PREFETCHT0       2944(R14)
+	VPBROADCASTD     28(R15), Z7
+	VMOVUPS          896(R14), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     68(R15), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     108(R15), Z10
+	VPMADDUBSW       Z8, Z10, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPADDD           Z7, Z4, Z4
+	VPMADDWD         Z0, Z9, Z7
+	VPADDD           Z7, Z6, Z6
+	VPMADDWD         Z0, Z8, Z7
+	VPADDD           Z7, Z5, Z5
+	VCVTDQ2PS        Z4, Z4
+	VFMADD231PS.BCST 32(R15), Z4, Z1
+	VCVTDQ2PS        Z6, Z4
+	VFMADD231PS.BCST 72(R15), Z4, Z2
+	VCVTDQ2PS        Z5, Z4
+	VFMADD231PS.BCST 112(R15), Z4, Z3
 	ADDQ             $+1, R13
-	CMPQ             R13, $+32
-	JLT              offset4
-	ADDQ             $+1, R9
-	CMPQ             R9, CX
-	JLT              past3
+	CMPQ             R13, DX
+	JLT              past6
 
-past3_end:
-	MOVQ    320(DI), R8
-	IMUL3Q  $+8448, R8, R8
-	MOVQ    312(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z1, 2112(R8)
-	VMOVUPS Z2, 4224(R8)
-	VMOVUPS Z3, 6336(R8)
-	MOVQ    320(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 320(DI)
-	MOVQ    304(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
+past6_end:
+	IMUL3Q  $+6336, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	VMOVUPS Z2, 2112(R12)
+	VMOVUPS Z3, 4224(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, SI
+	JLT     query5
 
-query2_end:
-	MOVQ 288(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 272(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, CX
+	JLT  channel4
 
-channel1_end:
+channel4_end:
 	VZEROUPPER
 	RET
 
-// attendvalues_q8_0_avx512_16x12p2: channel: lanes(16); query: tile(12); prefetch values +2048
-TEXT ·attendvalues_q8_0_avx512_16x12p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVQ   args+0(FP), DI
-	MOVQ   (DI), BX
-	MOVQ   BX, 280(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 296(DI)
-	MOVQ   72(DI), CX
-	MOVQ   24(DI), DX
-	MOVQ   DX, 264(DI)
-	MOVQ   64(DI), DX
-	ADDQ   $+11, DX
-	MOVQ   $+2863311531, SI
-	IMULQ  DX, SI
-	MOVQ   SI, DX
-	SHRQ   $0x23, DX
-	MOVQ   DX, 304(DI)
-	MOVQ   80(DI), DX
-	IMUL3Q $+2, DX, DX
-	MOVQ   DX, 272(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 288(DI)
-	MOVQ   272(DI), DX
-	CMPQ   DX, $+1
-	JLT    channel1_end
+// attendvalues_q8_0_avx512_16x4p2: channel: lanes(16); lane: lanes(16); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_avx512_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         8(DI), BX
+	MOVQ         16(DI), CX
+	MOVQ         CX, 264(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 272(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 280(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
 
-channel1:
-	MOVQ   288(DI), DX
-	ANDQ   $+1, DX
-	IMUL3Q $+16, DX, DX
-	MOVQ   280(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   288(DI), SI
-	SHRQ   $0x01, SI
-	MOVQ   256(DI), R8
-	IMULQ  R8, SI
-	IMUL3Q $+1152, SI, SI
-	ADDQ   SI, DX
-	MOVQ   280(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   288(DI), R8
-	IMUL3Q $+64, R8, R8
-	MOVQ   264(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   R8, 312(DI)
-	MOVQ   $+0, R8
-	MOVQ   R8, 320(DI)
-	MOVQ   304(DI), R8
-	CMPQ   R8, $+1
-	JLT    query2_end
+run1:
+	MOVQ       280(DI), SI
+	IMUL3Q     $+4, SI, SI
+	LEAQ       (BX)(SI*1), SI
+	MOVLQSX    (SI), SI
+	IMUL3Q     $+1152, SI, SI
+	MOVQ       256(DI), R8
+	LEAQ       (R8)(SI*1), SI
+	PREFETCHT0 3072(SI)
+	PREFETCHT0 3136(SI)
+	MOVQ       280(DI), R8
+	IMUL3Q     $+128, R8, R8
+	MOVQ       264(DI), R9
+	LEAQ       (R9)(R8*1), R8
+	VMOVUPS    1024(SI), Z5
+	VMOVUPS    1088(SI), Z6
+	MOVQ       280(DI), R9
+	IMUL3Q     $+1920, R9, R9
+	MOVQ       272(DI), R10
+	LEAQ       (R10)(R9*1), R9
+	MOVQ       $+0, R10
+	CMPQ       CX, $+1
+	JLT        rounding2_end
 
-query2:
-	MOVQ   320(DI), R8
-	IMUL3Q $+13056, R8, R8
-	MOVQ   296(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	VPXORD X0, X0, X0
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (R8)(R11*1), R11
+	VMULPS     (R11), Z5, Z7
+	VMULPS     64(R11), Z6, Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VPMAXSD    Z1, Z7, Z7
+	VPMAXSD    Z1, Z8, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VDIVPS     Z7, Z2, Z8
+	VMULPS     Z3, Z7, Z7
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X7, 32(R12)
+	MOVQ       $+0, R13
+
+lane3:
+	IMUL3Q      $+64, R13, R14
+	LEAQ        (SI)(R14*1), R15
+	PREFETCHT0  3072(R15)
+	LEAQ        (R11)(R14*1), R14
+	VMOVUPS     1024(R15), Z7
+	VMULPS      (R14), Z7, Z7
+	VFMADD213PS Z4, Z8, Z7
+	VMAXPS      Z4, Z7, Z7
+	IMUL3Q      $+16, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPMOVDB     Z7, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 280(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 280(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 264(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 280(DI)
+	ADDQ         $+3, CX
+	SHRQ         $0x02, CX
+	MOVQ         80(DI), SI
+	IMUL3Q       $+2, SI, SI
+	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x01, R9
+	MOVQ   264(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+1, R10
+	IMUL3Q $+64, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   280(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    query5_end
+
+query5:
+	IMUL3Q $+160, R11, R12
+	MOVQ   272(DI), R13
+	LEAQ   (R13)(R12*1), R12
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	MOVQ   $+0, R9
-	CMPQ   CX, $+1
-	JLT    past3_end
+	MOVQ   $+0, R13
+	CMPQ   DX, $+1
+	JLT    past6_end
 
-past3:
-	IMUL3Q  $+4, R9, R10
-	LEAQ    (BX)(R10*1), R10
-	MOVLQSX (R10), R10
-	IMUL3Q  $+1152, R10, R10
-	LEAQ    (DX)(R10*1), R11
-	LEAQ    (SI)(R10*1), R10
-	IMUL3Q  $+128, R9, R12
-	LEAQ    (R8)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset4:
-	IMUL3Q           $+32, R13, R14
-	LEAQ             (R11)(R14*1), R14
-	PREFETCHT0       2048(R14)
-	VPMOVSXBD        (R14), Z12
-	VCVTDQ2PS        Z12, Z12
+past6:
 	IMUL3Q           $+4, R13, R14
-	LEAQ             (R10)(R14*1), R15
-	PREFETCHT0       3072(R15)
-	VMULPS.BCST      1024(R15), Z12, Z12
-	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS.BCST (R14), Z12, Z0
-	VFMADD231PS.BCST 1088(R14), Z12, Z1
-	VFMADD231PS.BCST 2176(R14), Z12, Z2
-	VFMADD231PS.BCST 3264(R14), Z12, Z3
-	VFMADD231PS.BCST 4352(R14), Z12, Z4
-	VFMADD231PS.BCST 5440(R14), Z12, Z5
-	VFMADD231PS.BCST 6528(R14), Z12, Z6
-	VFMADD231PS.BCST 7616(R14), Z12, Z7
-	VFMADD231PS.BCST 8704(R14), Z12, Z8
-	VFMADD231PS.BCST 9792(R14), Z12, Z9
-	VFMADD231PS.BCST 10880(R14), Z12, Z10
-	VFMADD231PS.BCST 11968(R14), Z12, Z11
+	LEAQ             (BX)(R14*1), R14
+	MOVLQSX          (R14), R14
+	IMUL3Q           $+1152, R14, R14
+	LEAQ             (R9)(R14*1), R14
+	PREFETCHT0       2048(R14)
+	IMUL3Q           $+1920, R13, R15
+	LEAQ             (R12)(R15*1), R15
+	VPBROADCASTD     (R15), Z5
+	VMOVUPS          (R14), Z6
+	VPMADDUBSW       Z6, Z5, Z5
+	VPBROADCASTD     40(R15), Z7
+	VPMADDUBSW       Z6, Z7, Z7
+	VPBROADCASTD     80(R15), Z8
+	VPMADDUBSW       Z6, Z8, Z8
+	VPBROADCASTD     120(R15), Z9
+	VPMADDUBSW       Z6, Z9, Z6
+	VPMADDWD         Z0, Z5, Z5
+	VPMADDWD         Z0, Z7, Z7
+	VPMADDWD         Z0, Z8, Z8
+	VPMADDWD         Z0, Z6, Z6
+	PREFETCHT0       2176(R14)
+	VPBROADCASTD     4(R15), Z9
+	VMOVUPS          128(R14), Z10
+	VPMADDUBSW       Z10, Z9, Z9
+	VPBROADCASTD     44(R15), Z11
+	VPMADDUBSW       Z10, Z11, Z11
+	VPBROADCASTD     84(R15), Z12
+	VPMADDUBSW       Z10, Z12, Z12
+	VPBROADCASTD     124(R15), Z13
+	VPMADDUBSW       Z10, Z13, Z10
+	VPMADDWD         Z0, Z9, Z9
+	VPADDD           Z9, Z5, Z5
+	VPMADDWD         Z0, Z11, Z9
+	VPADDD           Z9, Z7, Z7
+	VPMADDWD         Z0, Z12, Z9
+	VPADDD           Z9, Z8, Z8
+	VPMADDWD         Z0, Z10, Z9
+	VPADDD           Z9, Z6, Z6
+	PREFETCHT0       2304(R14)
+	VPBROADCASTD     8(R15), Z9
+	VMOVUPS          256(R14), Z10
+	VPMADDUBSW       Z10, Z9, Z9
+	VPBROADCASTD     48(R15), Z11
+	VPMADDUBSW       Z10, Z11, Z11
+	VPBROADCASTD     88(R15), Z12
+	VPMADDUBSW       Z10, Z12, Z12
+	VPBROADCASTD     128(R15), Z13
+	VPMADDUBSW       Z10, Z13, Z10
+	VPMADDWD         Z0, Z9, Z9
+	VPADDD           Z9, Z5, Z5
+	VPMADDWD         Z0, Z11, Z9
+	VPADDD           Z9, Z7, Z7
+	VPMADDWD         Z0, Z12, Z9
+	VPADDD           Z9, Z8, Z8
+	VPMADDWD         Z0, Z10, Z9
+	VPADDD           Z9, Z6, Z6
+	PREFETCHT0       2432(R14)
+	VPBROADCASTD     12(R15), Z9
+	VMOVUPS          384(R14), Z10
+	VPMADDUBSW       Z10, Z9, Z9
+	VPBROADCASTD     52(R15), Z11
+	VPMADDUBSW       Z10, Z11, Z11
+	VPBROADCASTD     92(R15), Z12
+	VPMADDUBSW       Z10, Z12, Z12
+	VPBROADCASTD     132(R15), Z13
+	VPMADDUBSW       Z10, Z13, Z10
+	VPMADDWD         Z0, Z9, Z9
+	VPADDD           Z9, Z5, Z5
+	VPMADDWD         Z0, Z11, Z9
+	VPADDD           Z9, Z7, Z7
+	VPMADDWD         Z0, Z12, Z9
+	VPADDD           Z9, Z8, Z8
+	VPMADDWD         Z0, Z10, Z9
+	VPADDD           Z9, Z6, Z6
+	PREFETCHT0       2560(R14)
+	VPBROADCASTD     16(R15), Z9
+	VMOVUPS          512(R14), Z10
+	VPMADDUBSW       Z10, Z9, Z9
+	VPBROADCASTD     56(R15), Z11
+	VPMADDUBSW       Z10, Z11, Z11
+	VPBROADCASTD     96(R15), Z12
+	VPMADDUBSW       Z10, Z12, Z12
+	VPBROADCASTD     136(R15), Z13
+	VPMADDUBSW       Z10, Z13, Z10
+	VPMADDWD         Z0, Z9, Z9
+	VPADDD           Z9, Z5, Z5
+	VPMADDWD         Z0, Z11, Z9
+	VPADDD           Z9, Z7, Z7
+	VPMADDWD         Z0, Z12, Z9
+	VPADDD           Z9, Z8, Z8
+	VPMADDWD         Z0, Z10, Z9
+	VPADDD           Z9, Z6, Z6
+	PREFETCHT0       2688(R14)
+	VPBROADCASTD     20(R15), Z9
+	VMOVUPS          640(R14), Z10
+	VPMADDUBSW       Z10, Z9, Z9
+	VPBROADCASTD     60(R15), Z11
+	VPMADDUBSW       Z10, Z11, Z11
+	VPBROADCASTD     100(R15), Z12
+	VPMADDUBSW       Z10, Z12, Z12
+	VPBROADCASTD     140(R15), Z13
+	VPMADDUBSW       Z10, Z13, Z10
+	VPMADDWD         Z0, Z9, Z9
+	VPADDD           Z9, Z5, Z5
+	VPMADDWD         Z0, Z11, Z9
+	VPADDD           Z9, Z7, Z7
+	VPMADDWD         Z0, Z12, Z9
+	VPADDD           Z9, Z8, Z8
+	VPMADDWD         Z0, Z10, Z9
+	VPADDD           Z9, Z6, Z6
+	PREFETCHT0       2816(R14)
+	VPBROADCASTD     24(R15), Z9
+	VMOVUPS          768(R14), Z10
+	VPMADDUBSW       Z10, Z9, Z9
+	VPBROADCASTD     64(R15), Z11
+	VPMADDUBSW       Z10, Z11, Z11
+	VPBROADCASTD     104(R15), Z12
+	VPMADDUBSW       Z10, Z12, Z12
+	VPBROADCASTD     144(R15), Z13
+	VPMADDUBSW       Z10, Z13, Z10
+	VPMADDWD         Z0, Z9, Z9
+	VPADDD           Z9, Z5, Z5
+	VPMADDWD         Z0, Z11, Z9
+	VPADDD           Z9, Z7, Z7
+	VPMADDWD         Z0, Z12, Z9
+	VPADDD           Z9, Z8, Z8
+	VPMADDWD         Z0, Z10, Z9
+	VPADDD           Z9, Z6, Z6
+	PREFETCHT0       2944(R14)
+	VPBROADCASTD     28(R15), Z9
+	VMOVUPS          896(R14), Z10
+	VPMADDUBSW       Z10, Z9, Z9
+	VPBROADCASTD     68(R15), Z11
+	VPMADDUBSW       Z10, Z11, Z11
+	VPBROADCASTD     108(R15), Z12
+	VPMADDUBSW       Z10, Z12, Z12
+	VPBROADCASTD     148(R15), Z13
+	VPMADDUBSW       Z10, Z13, Z10
+	VPMADDWD         Z0, Z9, Z9
+	VPADDD           Z9, Z5, Z5
+	VPMADDWD         Z0, Z11, Z9
+	VPADDD           Z9, Z7, Z7
+	VPMADDWD         Z0, Z12, Z9
+	VPADDD           Z9, Z8, Z8
+	VPMADDWD         Z0, Z10, Z9
+	VPADDD           Z9, Z6, Z6
+	VCVTDQ2PS        Z5, Z5
+	VFMADD231PS.BCST 32(R15), Z5, Z1
+	VCVTDQ2PS        Z7, Z5
+	VFMADD231PS.BCST 72(R15), Z5, Z2
+	VCVTDQ2PS        Z8, Z5
+	VFMADD231PS.BCST 112(R15), Z5, Z3
+	VCVTDQ2PS        Z6, Z5
+	VFMADD231PS.BCST 152(R15), Z5, Z4
 	ADDQ             $+1, R13
-	CMPQ             R13, $+32
-	JLT              offset4
-	ADDQ             $+1, R9
-	CMPQ             R9, CX
-	JLT              past3
+	CMPQ             R13, DX
+	JLT              past6
 
-past3_end:
-	MOVQ    320(DI), R8
-	IMUL3Q  $+25344, R8, R8
-	MOVQ    312(DI), R9
+past6_end:
+	IMUL3Q  $+8448, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	VMOVUPS Z2, 2112(R12)
+	VMOVUPS Z3, 4224(R12)
+	VMOVUPS Z4, 6336(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     query5
+
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  channel4
+
+channel4_end:
+	VZEROUPPER
+	RET
+
+// attendvalues_q8_0_avx512_16x12: channel: lanes(16); lane: lanes(16); query: tile(12)
+TEXT ·attendvalues_q8_0_avx512_16x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         16(DI), BX
+	MOVQ         BX, 648(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 640(DI)
+	MOVQ         8(DI), BX
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z3
+	LEAQ         8192(DI), CX
+	MOVQ         CX, 656(DI)
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         64(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         $+0, SI
+	MOVQ         SI, 664(DI)
+	CMPQ         DX, $+1
+	JLT          run1_end
+
+run1:
+	MOVQ    664(DI), SI
+	IMUL3Q  $+128, SI, SI
+	MOVQ    648(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    664(DI), R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (BX)(R8*1), R8
+	MOVLQSX (R8), R8
+	IMUL3Q  $+1152, R8, R8
+	MOVQ    640(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z1, 2112(R8)
-	VMOVUPS Z2, 4224(R8)
-	VMOVUPS Z3, 6336(R8)
-	VMOVUPS Z4, 8448(R8)
-	VMOVUPS Z5, 10560(R8)
-	VMOVUPS Z6, 12672(R8)
-	VMOVUPS Z7, 14784(R8)
-	VMOVUPS Z8, 16896(R8)
-	VMOVUPS Z9, 19008(R8)
-	VMOVUPS Z10, 21120(R8)
-	VMOVUPS Z11, 23232(R8)
-	MOVQ    320(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 320(DI)
-	MOVQ    304(DI), R9
-	CMPQ    R8, R9
-	JLT     query2
+	VMOVUPS 1024(R8), Z5
+	VMOVUPS 1088(R8), Z6
+	MOVQ    664(DI), R9
+	IMUL3Q  $+1920, R9, R9
+	MOVQ    656(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	MOVQ    $+0, R10
+	CMPQ    CX, $+1
+	JLT     rounding2_end
 
-query2_end:
-	MOVQ 288(DI), DX
-	ADDQ $+1, DX
-	MOVQ DX, 288(DI)
-	MOVQ 272(DI), SI
-	CMPQ DX, SI
-	JLT  channel1
+rounding2:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (SI)(R11*1), R11
+	VMULPS     (R11), Z5, Z7
+	VMULPS     64(R11), Z6, Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VPMAXSD    Z1, Z7, Z7
+	VPMAXSD    Z1, Z8, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VPMAXSD    Z8, Z7, Z7
+	VDIVPS     Z7, Z2, Z8
+	VMULPS     Z3, Z7, Z7
+	IMUL3Q     $+40, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VMOVSS     X7, 32(R12)
+	MOVQ       $+0, R13
 
-channel1_end:
+lane3:
+	IMUL3Q      $+64, R13, R14
+	LEAQ        (R11)(R14*1), R15
+	LEAQ        (R8)(R14*1), R14
+	VMOVUPS     1024(R14), Z7
+	VMULPS      (R15), Z7, Z7
+	VFMADD213PS Z4, Z8, Z7
+	VMAXPS      Z4, Z7, Z7
+	IMUL3Q      $+16, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPMOVDB     Z7, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         lane3
+	ADDQ        $+1, R10
+	CMPQ        R10, CX
+	JLT         rounding2
+
+rounding2_end:
+	MOVQ 664(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 664(DI)
+	CMPQ SI, DX
+	JLT  run1
+
+run1_end:
+	MOVQ         88(DI), SI
+	MOVQ         SI, 648(DI)
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         24(DI), SI
+	MOVQ         SI, 664(DI)
+	ADDQ         $+11, CX
+	MOVQ         $+2863311531, SI
+	IMULQ        CX, SI
+	SHRQ         $0x23, SI
+	MOVQ         80(DI), CX
+	IMUL3Q       $+2, CX, CX
+	MOVQ         $+0, R8
+	CMPQ         CX, $+1
+	JLT          channel4_end
+
+channel4:
+	MOVQ   R8, R9
+	SHRQ   $0x01, R9
+	MOVQ   648(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   640(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R8, R10
+	ANDQ   $+1, R10
+	IMUL3Q $+64, R10, R10
+	ADDQ   R10, R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   664(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+	CMPQ   SI, $+1
+	JLT    query5_end
+
+query5:
+	IMUL3Q  $+480, R11, R12
+	MOVQ    656(DI), R13
+	LEAQ    (R13)(R12*1), R12
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 256(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 320(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 384(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 448(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 512(DI)
+	VPXORD  X1, X1, X1
+	VMOVUPS Z1, 576(DI)
+	VPXORD  X1, X1, X1
+	VPXORD  X2, X2, X2
+	VPXORD  X3, X3, X3
+	VPXORD  X4, X4, X4
+	VPXORD  X5, X5, X5
+	VPXORD  X6, X6, X6
+	MOVQ    $+0, R13
+	CMPQ    DX, $+1
+	JLT     past6_end
+
+past6:
+	IMUL3Q           $+1920, R13, R14
+	LEAQ             (R12)(R14*1), R14
+	VPBROADCASTD     (R14), Z7
+	IMUL3Q           $+4, R13, R15
+	LEAQ             (BX)(R15*1), R15
+	MOVLQSX          (R15), R15
+	IMUL3Q           $+1152, R15, R15
+	LEAQ             (R9)(R15*1), R15
+	VMOVUPS          (R15), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPBROADCASTD     40(R14), Z9
+	VPMADDUBSW       Z8, Z9, Z9
+	VPBROADCASTD     80(R14), Z10
+	VPMADDUBSW       Z8, Z10, Z10
+	VPBROADCASTD     120(R14), Z11
+	VPMADDUBSW       Z8, Z11, Z11
+	VPBROADCASTD     160(R14), Z12
+	VPMADDUBSW       Z8, Z12, Z12
+	VPBROADCASTD     200(R14), Z13
+	VPMADDUBSW       Z8, Z13, Z13
+	VPBROADCASTD     240(R14), Z14
+	VPMADDUBSW       Z8, Z14, Z14
+	VPBROADCASTD     280(R14), Z15
+	VPMADDUBSW       Z8, Z15, Z15
+	VPBROADCASTD     320(R14), Z16
+	VPMADDUBSW       Z8, Z16, Z16
+	VPBROADCASTD     360(R14), Z17
+	VPMADDUBSW       Z8, Z17, Z17
+	VPBROADCASTD     400(R14), Z18
+	VPMADDUBSW       Z8, Z18, Z18
+	VPBROADCASTD     440(R14), Z19
+	VPMADDUBSW       Z8, Z19, Z8
+	VPMADDWD         Z0, Z7, Z7
+	VPMADDWD         Z0, Z9, Z9
+	VPMADDWD         Z0, Z10, Z10
+	VPMADDWD         Z0, Z11, Z11
+	VPMADDWD         Z0, Z12, Z12
+	VPMADDWD         Z0, Z13, Z13
+	VPMADDWD         Z0, Z14, Z14
+	VPMADDWD         Z0, Z15, Z15
+	VPMADDWD         Z0, Z16, Z16
+	VPMADDWD         Z0, Z17, Z17
+	VPMADDWD         Z0, Z18, Z18
+	VPMADDWD         Z0, Z8, Z8
+	VPBROADCASTD     4(R14), Z19
+	VMOVUPS          128(R15), Z20
+	VPMADDUBSW       Z20, Z19, Z19
+	VPBROADCASTD     44(R14), Z21
+	VPMADDUBSW       Z20, Z21, Z21
+	VPBROADCASTD     84(R14), Z22
+	VPMADDUBSW       Z20, Z22, Z22
+	VPBROADCASTD     124(R14), Z23
+	VPMADDUBSW       Z20, Z23, Z23
+	VPBROADCASTD     164(R14), Z24
+	VPMADDUBSW       Z20, Z24, Z24
+	VPBROADCASTD     204(R14), Z25
+	VPMADDUBSW       Z20, Z25, Z25
+	VPBROADCASTD     244(R14), Z26
+	VPMADDUBSW       Z20, Z26, Z26
+	VPBROADCASTD     284(R14), Z27
+	VPMADDUBSW       Z20, Z27, Z27
+	VPBROADCASTD     324(R14), Z28
+	VPMADDUBSW       Z20, Z28, Z28
+	VPBROADCASTD     364(R14), Z29
+	VPMADDUBSW       Z20, Z29, Z29
+	VPBROADCASTD     404(R14), Z30
+	VPMADDUBSW       Z20, Z30, Z30
+	VPBROADCASTD     444(R14), Z31
+	VPMADDUBSW       Z20, Z31, Z20
+	VPMADDWD         Z0, Z19, Z19
+	VPADDD           Z19, Z7, Z7
+	VPMADDWD         Z0, Z21, Z19
+	VPADDD           Z19, Z9, Z9
+	VPMADDWD         Z0, Z22, Z19
+	VPADDD           Z19, Z10, Z10
+	VPMADDWD         Z0, Z23, Z19
+	VPADDD           Z19, Z11, Z11
+	VPMADDWD         Z0, Z24, Z19
+	VPADDD           Z19, Z12, Z12
+	VPMADDWD         Z0, Z25, Z19
+	VPADDD           Z19, Z13, Z13
+	VPMADDWD         Z0, Z26, Z19
+	VPADDD           Z19, Z14, Z14
+	VPMADDWD         Z0, Z27, Z19
+	VPADDD           Z19, Z15, Z15
+	VPMADDWD         Z0, Z28, Z19
+	VPADDD           Z19, Z16, Z16
+	VPMADDWD         Z0, Z29, Z19
+	VPADDD           Z19, Z17, Z17
+	VPMADDWD         Z0, Z30, Z19
+	VPADDD           Z19, Z18, Z18
+	VPMADDWD         Z0, Z20, Z19
+	VPADDD           Z19, Z8, Z8
+	VPBROADCASTD     8(R14), Z19
+	VMOVUPS          256(R15), Z20
+	VPMADDUBSW       Z20, Z19, Z19
+	VPBROADCASTD     48(R14), Z21
+	VPMADDUBSW       Z20, Z21, Z21
+	VPBROADCASTD     88(R14), Z22
+	VPMADDUBSW       Z20, Z22, Z22
+	VPBROADCASTD     128(R14), Z23
+	VPMADDUBSW       Z20, Z23, Z23
+	VPBROADCASTD     168(R14), Z24
+	VPMADDUBSW       Z20, Z24, Z24
+	VPBROADCASTD     208(R14), Z25
+	VPMADDUBSW       Z20, Z25, Z25
+	VPBROADCASTD     248(R14), Z26
+	VPMADDUBSW       Z20, Z26, Z26
+	VPBROADCASTD     288(R14), Z27
+	VPMADDUBSW       Z20, Z27, Z27
+	VPBROADCASTD     328(R14), Z28
+	VPMADDUBSW       Z20, Z28, Z28
+	VPBROADCASTD     368(R14), Z29
+	VPMADDUBSW       Z20, Z29, Z29
+	VPBROADCASTD     408(R14), Z30
+	VPMADDUBSW       Z20, Z30, Z30
+	VPBROADCASTD     448(R14), Z31
+	VPMADDUBSW       Z20, Z31, Z20
+	VPMADDWD         Z0, Z19, Z19
+	VPADDD           Z19, Z7, Z7
+	VPMADDWD         Z0, Z21, Z19
+	VPADDD           Z19, Z9, Z9
+	VPMADDWD         Z0, Z22, Z19
+	VPADDD           Z19, Z10, Z10
+	VPMADDWD         Z0, Z23, Z19
+	VPADDD           Z19, Z11, Z11
+	VPMADDWD         Z0, Z24, Z19
+	VPADDD           Z19, Z12, Z12
+	VPMADDWD         Z0, Z25, Z19
+	VPADDD           Z19, Z13, Z13
+	VPMADDWD         Z0, Z26, Z19
+	VPADDD           Z19, Z14, Z14
+	VPMADDWD         Z0, Z27, Z19
+	VPADDD           Z19, Z15, Z15
+	VPMADDWD         Z0, Z28, Z19
+	VPADDD           Z19, Z16, Z16
+	VPMADDWD         Z0, Z29, Z19
+	VPADDD           Z19, Z17, Z17
+	VPMADDWD         Z0, Z30, Z19
+	VPADDD           Z19, Z18, Z18
+	VPMADDWD         Z0, Z20, Z19
+	VPADDD           Z19, Z8, Z8
+	VPBROADCASTD     12(R14), Z19
+	VMOVUPS          384(R15), Z20
+	VPMADDUBSW       Z20, Z19, Z19
+	VPBROADCASTD     52(R14), Z21
+	VPMADDUBSW       Z20, Z21, Z21
+	VPBROADCASTD     92(R14), Z22
+	VPMADDUBSW       Z20, Z22, Z22
+	VPBROADCASTD     132(R14), Z23
+	VPMADDUBSW       Z20, Z23, Z23
+	VPBROADCASTD     172(R14), Z24
+	VPMADDUBSW       Z20, Z24, Z24
+	VPBROADCASTD     212(R14), Z25
+	VPMADDUBSW       Z20, Z25, Z25
+	VPBROADCASTD     252(R14), Z26
+	VPMADDUBSW       Z20, Z26, Z26
+	VPBROADCASTD     292(R14), Z27
+	VPMADDUBSW       Z20, Z27, Z27
+	VPBROADCASTD     332(R14), Z28
+	VPMADDUBSW       Z20, Z28, Z28
+	VPBROADCASTD     372(R14), Z29
+	VPMADDUBSW       Z20, Z29, Z29
+	VPBROADCASTD     412(R14), Z30
+	VPMADDUBSW       Z20, Z30, Z30
+	VPBROADCASTD     452(R14), Z31
+	VPMADDUBSW       Z20, Z31, Z20
+	VPMADDWD         Z0, Z19, Z19
+	VPADDD           Z19, Z7, Z7
+	VPMADDWD         Z0, Z21, Z19
+	VPADDD           Z19, Z9, Z9
+	VPMADDWD         Z0, Z22, Z19
+	VPADDD           Z19, Z10, Z10
+	VPMADDWD         Z0, Z23, Z19
+	VPADDD           Z19, Z11, Z11
+	VPMADDWD         Z0, Z24, Z19
+	VPADDD           Z19, Z12, Z12
+	VPMADDWD         Z0, Z25, Z19
+	VPADDD           Z19, Z13, Z13
+	VPMADDWD         Z0, Z26, Z19
+	VPADDD           Z19, Z14, Z14
+	VPMADDWD         Z0, Z27, Z19
+	VPADDD           Z19, Z15, Z15
+	VPMADDWD         Z0, Z28, Z19
+	VPADDD           Z19, Z16, Z16
+	VPMADDWD         Z0, Z29, Z19
+	VPADDD           Z19, Z17, Z17
+	VPMADDWD         Z0, Z30, Z19
+	VPADDD           Z19, Z18, Z18
+	VPMADDWD         Z0, Z20, Z19
+	VPADDD           Z19, Z8, Z8
+	VPBROADCASTD     16(R14), Z19
+	VMOVUPS          512(R15), Z20
+	VPMADDUBSW       Z20, Z19, Z19
+	VPBROADCASTD     56(R14), Z21
+	VPMADDUBSW       Z20, Z21, Z21
+	VPBROADCASTD     96(R14), Z22
+	VPMADDUBSW       Z20, Z22, Z22
+	VPBROADCASTD     136(R14), Z23
+	VPMADDUBSW       Z20, Z23, Z23
+	VPBROADCASTD     176(R14), Z24
+	VPMADDUBSW       Z20, Z24, Z24
+	VPBROADCASTD     216(R14), Z25
+	VPMADDUBSW       Z20, Z25, Z25
+	VPBROADCASTD     256(R14), Z26
+	VPMADDUBSW       Z20, Z26, Z26
+	VPBROADCASTD     296(R14), Z27
+	VPMADDUBSW       Z20, Z27, Z27
+	VPBROADCASTD     336(R14), Z28
+	VPMADDUBSW       Z20, Z28, Z28
+	VPBROADCASTD     376(R14), Z29
+	VPMADDUBSW       Z20, Z29, Z29
+	VPBROADCASTD     416(R14), Z30
+	VPMADDUBSW       Z20, Z30, Z30
+	VPBROADCASTD     456(R14), Z31
+	VPMADDUBSW       Z20, Z31, Z20
+	VPMADDWD         Z0, Z19, Z19
+	VPADDD           Z19, Z7, Z7
+	VPMADDWD         Z0, Z21, Z19
+	VPADDD           Z19, Z9, Z9
+	VPMADDWD         Z0, Z22, Z19
+	VPADDD           Z19, Z10, Z10
+	VPMADDWD         Z0, Z23, Z19
+	VPADDD           Z19, Z11, Z11
+	VPMADDWD         Z0, Z24, Z19
+	VPADDD           Z19, Z12, Z12
+	VPMADDWD         Z0, Z25, Z19
+	VPADDD           Z19, Z13, Z13
+	VPMADDWD         Z0, Z26, Z19
+	VPADDD           Z19, Z14, Z14
+	VPMADDWD         Z0, Z27, Z19
+	VPADDD           Z19, Z15, Z15
+	VPMADDWD         Z0, Z28, Z19
+	VPADDD           Z19, Z16, Z16
+	VPMADDWD         Z0, Z29, Z19
+	VPADDD           Z19, Z17, Z17
+	VPMADDWD         Z0, Z30, Z19
+	VPADDD           Z19, Z18, Z18
+	VPMADDWD         Z0, Z20, Z19
+	VPADDD           Z19, Z8, Z8
+	VPBROADCASTD     20(R14), Z19
+	VMOVUPS          640(R15), Z20
+	VPMADDUBSW       Z20, Z19, Z19
+	VPBROADCASTD     60(R14), Z21
+	VPMADDUBSW       Z20, Z21, Z21
+	VPBROADCASTD     100(R14), Z22
+	VPMADDUBSW       Z20, Z22, Z22
+	VPBROADCASTD     140(R14), Z23
+	VPMADDUBSW       Z20, Z23, Z23
+	VPBROADCASTD     180(R14), Z24
+	VPMADDUBSW       Z20, Z24, Z24
+	VPBROADCASTD     220(R14), Z25
+	VPMADDUBSW       Z20, Z25, Z25
+	VPBROADCASTD     260(R14), Z26
+	VPMADDUBSW       Z20, Z26, Z26
+	VPBROADCASTD     300(R14), Z27
+	VPMADDUBSW       Z20, Z27, Z27
+	VPBROADCASTD     340(R14), Z28
+	VPMADDUBSW       Z20, Z28, Z28
+	VPBROADCASTD     380(R14), Z29
+	VPMADDUBSW       Z20, Z29, Z29
+	VPBROADCASTD     420(R14), Z30
+	VPMADDUBSW       Z20, Z30, Z30
+	VPBROADCASTD     460(R14), Z31
+	VPMADDUBSW       Z20, Z31, Z20
+	VPMADDWD         Z0, Z19, Z19
+	VPADDD           Z19, Z7, Z7
+	VPMADDWD         Z0, Z21, Z19
+	VPADDD           Z19, Z9, Z9
+	VPMADDWD         Z0, Z22, Z19
+	VPADDD           Z19, Z10, Z10
+	VPMADDWD         Z0, Z23, Z19
+	VPADDD           Z19, Z11, Z11
+	VPMADDWD         Z0, Z24, Z19
+	VPADDD           Z19, Z12, Z12
+	VPMADDWD         Z0, Z25, Z19
+	VPADDD           Z19, Z13, Z13
+	VPMADDWD         Z0, Z26, Z19
+	VPADDD           Z19, Z14, Z14
+	VPMADDWD         Z0, Z27, Z19
+	VPADDD           Z19, Z15, Z15
+	VPMADDWD         Z0, Z28, Z19
+	VPADDD           Z19, Z16, Z16
+	VPMADDWD         Z0, Z29, Z19
+	VPADDD           Z19, Z17, Z17
+	VPMADDWD         Z0, Z30, Z19
+	VPADDD           Z19, Z18, Z18
+	VPMADDWD         Z0, Z20, Z19
+	VPADDD           Z19, Z8, Z8
+	VPBROADCASTD     24(R14), Z19
+	VMOVUPS          768(R15), Z20
+	VPMADDUBSW       Z20, Z19, Z19
+	VPBROADCASTD     64(R14), Z21
+	VPMADDUBSW       Z20, Z21, Z21
+	VPBROADCASTD     104(R14), Z22
+	VPMADDUBSW       Z20, Z22, Z22
+	VPBROADCASTD     144(R14), Z23
+	VPMADDUBSW       Z20, Z23, Z23
+	VPBROADCASTD     184(R14), Z24
+	VPMADDUBSW       Z20, Z24, Z24
+	VPBROADCASTD     224(R14), Z25
+	VPMADDUBSW       Z20, Z25, Z25
+	VPBROADCASTD     264(R14), Z26
+	VPMADDUBSW       Z20, Z26, Z26
+	VPBROADCASTD     304(R14), Z27
+	VPMADDUBSW       Z20, Z27, Z27
+	VPBROADCASTD     344(R14), Z28
+	VPMADDUBSW       Z20, Z28, Z28
+	VPBROADCASTD     384(R14), Z29
+	VPMADDUBSW       Z20, Z29, Z29
+	VPBROADCASTD     424(R14), Z30
+	VPMADDUBSW       Z20, Z30, Z30
+	VPBROADCASTD     464(R14), Z31
+	VPMADDUBSW       Z20, Z31, Z20
+	VPMADDWD         Z0, Z19, Z19
+	VPADDD           Z19, Z7, Z7
+	VPMADDWD         Z0, Z21, Z19
+	VPADDD           Z19, Z9, Z9
+	VPMADDWD         Z0, Z22, Z19
+	VPADDD           Z19, Z10, Z10
+	VPMADDWD         Z0, Z23, Z19
+	VPADDD           Z19, Z11, Z11
+	VPMADDWD         Z0, Z24, Z19
+	VPADDD           Z19, Z12, Z12
+	VPMADDWD         Z0, Z25, Z19
+	VPADDD           Z19, Z13, Z13
+	VPMADDWD         Z0, Z26, Z19
+	VPADDD           Z19, Z14, Z14
+	VPMADDWD         Z0, Z27, Z19
+	VPADDD           Z19, Z15, Z15
+	VPMADDWD         Z0, Z28, Z19
+	VPADDD           Z19, Z16, Z16
+	VPMADDWD         Z0, Z29, Z19
+	VPADDD           Z19, Z17, Z17
+	VPMADDWD         Z0, Z30, Z19
+	VPADDD           Z19, Z18, Z18
+	VPMADDWD         Z0, Z20, Z19
+	VPADDD           Z19, Z8, Z8
+	VPBROADCASTD     28(R14), Z19
+	VMOVUPS          896(R15), Z20
+	VPMADDUBSW       Z20, Z19, Z19
+	VPBROADCASTD     68(R14), Z21
+	VPMADDUBSW       Z20, Z21, Z21
+	VPBROADCASTD     108(R14), Z22
+	VPMADDUBSW       Z20, Z22, Z22
+	VPBROADCASTD     148(R14), Z23
+	VPMADDUBSW       Z20, Z23, Z23
+	VPBROADCASTD     188(R14), Z24
+	VPMADDUBSW       Z20, Z24, Z24
+	VPBROADCASTD     228(R14), Z25
+	VPMADDUBSW       Z20, Z25, Z25
+	VPBROADCASTD     268(R14), Z26
+	VPMADDUBSW       Z20, Z26, Z26
+	VPBROADCASTD     308(R14), Z27
+	VPMADDUBSW       Z20, Z27, Z27
+	VPBROADCASTD     348(R14), Z28
+	VPMADDUBSW       Z20, Z28, Z28
+	VPBROADCASTD     388(R14), Z29
+	VPMADDUBSW       Z20, Z29, Z29
+	VPBROADCASTD     428(R14), Z30
+	VPMADDUBSW       Z20, Z30, Z30
+	VPBROADCASTD     468(R14), Z31
+	VPMADDUBSW       Z20, Z31, Z20
+	VPMADDWD         Z0, Z19, Z19
+	VPADDD           Z19, Z7, Z7
+	VPMADDWD         Z0, Z21, Z19
+	VPADDD           Z19, Z9, Z9
+	VPMADDWD         Z0, Z22, Z19
+	VPADDD           Z19, Z10, Z10
+	VPMADDWD         Z0, Z23, Z19
+	VPADDD           Z19, Z11, Z11
+	VPMADDWD         Z0, Z24, Z19
+	VPADDD           Z19, Z12, Z12
+	VPMADDWD         Z0, Z25, Z19
+	VPADDD           Z19, Z13, Z13
+	VPMADDWD         Z0, Z26, Z19
+	VPADDD           Z19, Z14, Z14
+	VPMADDWD         Z0, Z27, Z19
+	VPADDD           Z19, Z15, Z15
+	VPMADDWD         Z0, Z28, Z19
+	VPADDD           Z19, Z16, Z16
+	VPMADDWD         Z0, Z29, Z19
+	VPADDD           Z19, Z17, Z17
+	VPMADDWD         Z0, Z30, Z19
+	VPADDD           Z19, Z18, Z18
+	VPMADDWD         Z0, Z20, Z19
+	VPADDD           Z19, Z8, Z8
+	VCVTDQ2PS        Z7, Z7
+	VMOVUPS          256(DI), Z19
+	VFMADD231PS.BCST 32(R14), Z7, Z19
+	VMOVUPS          Z19, 256(DI)
+	VCVTDQ2PS        Z9, Z7
+	VMOVUPS          320(DI), Z9
+	VFMADD231PS.BCST 72(R14), Z7, Z9
+	VMOVUPS          Z9, 320(DI)
+	VCVTDQ2PS        Z10, Z7
+	VMOVUPS          384(DI), Z9
+	VFMADD231PS.BCST 112(R14), Z7, Z9
+	VMOVUPS          Z9, 384(DI)
+	VCVTDQ2PS        Z11, Z7
+	VMOVUPS          448(DI), Z9
+	VFMADD231PS.BCST 152(R14), Z7, Z9
+	VMOVUPS          Z9, 448(DI)
+	VCVTDQ2PS        Z12, Z7
+	VMOVUPS          512(DI), Z9
+	VFMADD231PS.BCST 192(R14), Z7, Z9
+	VMOVUPS          Z9, 512(DI)
+	VCVTDQ2PS        Z13, Z7
+	VMOVUPS          576(DI), Z9
+	VFMADD231PS.BCST 232(R14), Z7, Z9
+	VMOVUPS          Z9, 576(DI)
+	VCVTDQ2PS        Z14, Z7
+	VFMADD231PS.BCST 272(R14), Z7, Z1
+	VCVTDQ2PS        Z15, Z7
+	VFMADD231PS.BCST 312(R14), Z7, Z2
+	VCVTDQ2PS        Z16, Z7
+	VFMADD231PS.BCST 352(R14), Z7, Z3
+	VCVTDQ2PS        Z17, Z7
+	VFMADD231PS.BCST 392(R14), Z7, Z4
+	VCVTDQ2PS        Z18, Z7
+	VFMADD231PS.BCST 432(R14), Z7, Z5
+	VCVTDQ2PS        Z8, Z7
+	VFMADD231PS.BCST 472(R14), Z7, Z6
+	ADDQ             $+1, R13
+	CMPQ             R13, DX
+	JLT              past6
+
+past6_end:
+	IMUL3Q  $+25344, R11, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 256(DI), Z7
+	VMOVUPS Z7, (R12)
+	VMOVUPS 320(DI), Z7
+	VMOVUPS Z7, 2112(R12)
+	VMOVUPS 384(DI), Z7
+	VMOVUPS Z7, 4224(R12)
+	VMOVUPS 448(DI), Z7
+	VMOVUPS Z7, 6336(R12)
+	VMOVUPS 512(DI), Z7
+	VMOVUPS Z7, 8448(R12)
+	VMOVUPS 576(DI), Z7
+	VMOVUPS Z7, 10560(R12)
+	VMOVUPS Z1, 12672(R12)
+	VMOVUPS Z2, 14784(R12)
+	VMOVUPS Z3, 16896(R12)
+	VMOVUPS Z4, 19008(R12)
+	VMOVUPS Z5, 21120(R12)
+	VMOVUPS Z6, 23232(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, SI
+	JLT     query5
+
+query5_end:
+	ADDQ $+1, R8
+	CMPQ R8, CX
+	JLT  channel4
+
+channel4_end:
 	VZEROUPPER
 	RET
 

@@ -1309,699 +1309,1524 @@ query2_end:
 channel1_end:
 	RET
 
-// attendvalues_q8_0_neon_16x1p2: channel: tile(4) lanes(4); prefetch values +2048
-TEXT ·attendvalues_q8_0_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_4x1p2: channel: lanes(4); lane: lanes(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_4x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007402 // str x2, [x0, #232]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007c03 // str x3, [x0, #248]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9006c04 // str x4, [x0, #216]
+	WORD $0xf9006c03 // str x3, [x0, #216]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT run1_end
+
+run1:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf98600e0 // prfm pldl1keep, [x7, #3072]
+	WORD $0xf98620e0 // prfm pldl1keep, [x7, #3136]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc100e5 // ldr q5, [x7, #1024]
+	WORD $0x3dc104e6 // ldr q6, [x7, #1040]
+	WORD $0x3dc108e7 // ldr q7, [x7, #1056]
+	WORD $0x3dc10ce8 // ldr q8, [x7, #1072]
+	WORD $0x3dc110e9 // ldr q9, [x7, #1088]
+	WORD $0x3dc114ea // ldr q10, [x7, #1104]
+	WORD $0x3dc118eb // ldr q11, [x7, #1120]
+	WORD $0x3dc11cec // ldr q12, [x7, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT channel1_end
+	BLT rounding2_end
 
-channel1:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a010084 // and x4, x4, x1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407405 // ldr x5, [x0, #232]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406c07 // ldr x7, [x0, #216]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
-	BLT query2_end
-
-query2:
+rounding2:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407c09 // ldr x9, [x0, #248]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT past3_end
-
-past3:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xb980014a // ldrsw x10, [x10, #0]
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a008b // add x11, x4, x10
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2c // mul x12, x9, x1
-	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc0016d // ldr q13, [x11, #0]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc0096f // ldr q15, [x11, #32]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x3dc01171 // ldr q17, [x11, #64]
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x3dc01572 // ldr q18, [x11, #80]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x3dc01973 // ldr q19, [x11, #96]
+	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x3dc01d74 // ldr q20, [x11, #112]
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4ea165ad // smax v13.4s, v13.4s, v1.4s
+	WORD $0x4ea165ce // smax v14.4s, v14.4s, v1.4s
+	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x4ea16651 // smax v17.4s, v18.4s, v1.4s
+	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
+	WORD $0x4ea16671 // smax v17.4s, v19.4s, v1.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x4ea1668f // smax v15.4s, v20.4s, v1.4s
+	WORD $0x4eaf660f // smax v15.4s, v16.4s, v15.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e2dfc4e // fdiv v14.4s, v2.4s, v13.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xbd00218d // str s13, [x12, #32]
 	WORD $0xd280000d // movz x13, #0
 
-offset4:
-	WORD $0xd2800401 // movz x1, #32
+lane3:
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e00ef // add x15, x7, x14
+	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001c4 // ldr s4, [x14, #0]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd4005c5 // ldr s5, [x14, #4]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd4009c6 // ldr s6, [x14, #8]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd400dc7 // ldr s7, [x14, #12]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc101ef // ldr q15, [x15, #1024]
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x4ea41c8f // orr v15.16b, v4.16b, v4.16b
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	WORD $0x6ea4e5ed // fcmgt v13.4s, v15.4s, v4.4s
+	WORD $0x6e641ded // bsl v13.16b, v15.16b, v4.16b
+	WORD $0x4ead1daf // orr v15.16b, v13.16b, v13.16b
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e014f // add x15, x10, x14
-	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
-	WORD $0x911001e1 // add x1, x15, #1024
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9c9 // ld1r {v9.4s}, [x14]
-	WORD $0x4e29cc80 // fmla v0.4s, v4.4s, v9.4s
-	WORD $0x6e28dca4 // fmul v4.4s, v5.4s, v8.4s
-	WORD $0x4e29cc81 // fmla v1.4s, v4.4s, v9.4s
-	WORD $0x6e28dcc4 // fmul v4.4s, v6.4s, v8.4s
-	WORD $0x4e29cc82 // fmla v2.4s, v4.4s, v9.4s
-	WORD $0x6e28dce4 // fmul v4.4s, v7.4s, v8.4s
-	WORD $0x4e29cc83 // fmla v3.4s, v4.4s, v9.4s
+	WORD $0x0e6129ed // xtn v13.4h, v15.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd0001cd // str s13, [x14, #0]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
-	BLT past3
+	BLT lane3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
+	BLT rounding2
 
-past3_end:
+rounding2_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT run1
+
+run1_end:
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9006c06 // str x6, [x0, #216]
+	WORD $0xf9400c06 // ldr x6, [x0, #24]
+	WORD $0xf9402807 // ldr x7, [x0, #80]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT channel4_end
+
+channel4:
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12509 // lsr x9, x8, x1
+	WORD $0xf9406c0a // ldr x10, [x0, #216]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd28000e1 // movz x1, #7
+	WORD $0x8a01010a // and x10, x8, x1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query5_end
+
+query5:
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT past6_end
+
+past6:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e004e // add x14, x2, x14
+	WORD $0xb98001ce // ldrsw x14, [x14, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e1 // ld1r {v1.4s}, [x15]
+	WORD $0x3dc001c2 // ldr q2, [x14, #0]
+	WORD $0x0e22c023 // smull v3.8h, v1.8b, v2.8b
+	WORD $0x4e22c021 // smull2 v1.8h, v1.16b, v2.16b
+	WORD $0x4e61bc61 // addp v1.8h, v3.8h, v1.8h
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc021c3 // ldr q3, [x14, #128]
+	WORD $0x0e23c044 // smull v4.8h, v2.8b, v3.8b
+	WORD $0x4e23c042 // smull2 v2.8h, v2.16b, v3.16b
+	WORD $0x4e62bc82 // addp v2.8h, v4.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc041c3 // ldr q3, [x14, #256]
+	WORD $0x0e23c044 // smull v4.8h, v2.8b, v3.8b
+	WORD $0x4e23c042 // smull2 v2.8h, v2.16b, v3.16b
+	WORD $0x4e62bc82 // addp v2.8h, v4.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc061c3 // ldr q3, [x14, #384]
+	WORD $0x0e23c044 // smull v4.8h, v2.8b, v3.8b
+	WORD $0x4e23c042 // smull2 v2.8h, v2.16b, v3.16b
+	WORD $0x4e62bc82 // addp v2.8h, v4.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc081c3 // ldr q3, [x14, #512]
+	WORD $0x0e23c044 // smull v4.8h, v2.8b, v3.8b
+	WORD $0x4e23c042 // smull2 v2.8h, v2.16b, v3.16b
+	WORD $0x4e62bc82 // addp v2.8h, v4.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0a1c3 // ldr q3, [x14, #640]
+	WORD $0x0e23c044 // smull v4.8h, v2.8b, v3.8b
+	WORD $0x4e23c042 // smull2 v2.8h, v2.16b, v3.16b
+	WORD $0x4e62bc82 // addp v2.8h, v4.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0c1c3 // ldr q3, [x14, #768]
+	WORD $0x0e23c044 // smull v4.8h, v2.8b, v3.8b
+	WORD $0x4e23c042 // smull2 v2.8h, v2.16b, v3.16b
+	WORD $0x4e62bc82 // addp v2.8h, v4.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x3dc0e1c3 // ldr q3, [x14, #896]
+	WORD $0x0e23c044 // smull v4.8h, v2.8b, v3.8b
+	WORD $0x4e23c042 // smull2 v2.8h, v2.16b, v3.16b
+	WORD $0x4e62bc82 // addp v2.8h, v4.8h, v2.8h
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0501bf // cmp x13, x5
+	BLT past6
+
+past6_end:
 	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xeb0800ff // cmp x7, x8
-	BLT query2
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800180 // str q0, [x12, #0]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
+	BLT query5
 
-query2_end:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xeb05009f // cmp x4, x5
-	BLT channel1
+query5_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT channel4
 
-channel1_end:
+channel4_end:
 	RET
 
-// attendvalues_q8_0_neon_8x2p2: channel: tile(2) lanes(4); query: tile(2); prefetch values +2048
+// attendvalues_q8_0_neon_8x2p2: channel: tile(2) lanes(4); lane: lanes(4); query: tile(2); prefetch values +2048
 TEXT ·attendvalues_q8_0_neon_8x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007402 // str x2, [x0, #232]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007c03 // str x3, [x0, #248]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9006c04 // str x4, [x0, #216]
+	WORD $0xf9006c03 // str x3, [x0, #216]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT run1_end
+
+run1:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf98600e0 // prfm pldl1keep, [x7, #3072]
+	WORD $0xf98620e0 // prfm pldl1keep, [x7, #3136]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc100e5 // ldr q5, [x7, #1024]
+	WORD $0x3dc104e6 // ldr q6, [x7, #1040]
+	WORD $0x3dc108e7 // ldr q7, [x7, #1056]
+	WORD $0x3dc10ce8 // ldr q8, [x7, #1072]
+	WORD $0x3dc110e9 // ldr q9, [x7, #1088]
+	WORD $0x3dc114ea // ldr q10, [x7, #1104]
+	WORD $0x3dc118eb // ldr q11, [x7, #1120]
+	WORD $0x3dc11cec // ldr q12, [x7, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT rounding2_end
+
+rounding2:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc0016d // ldr q13, [x11, #0]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc0096f // ldr q15, [x11, #32]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x3dc01171 // ldr q17, [x11, #64]
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x3dc01572 // ldr q18, [x11, #80]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x3dc01973 // ldr q19, [x11, #96]
+	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x3dc01d74 // ldr q20, [x11, #112]
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4ea165ad // smax v13.4s, v13.4s, v1.4s
+	WORD $0x4ea165ce // smax v14.4s, v14.4s, v1.4s
+	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x4ea16651 // smax v17.4s, v18.4s, v1.4s
+	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
+	WORD $0x4ea16671 // smax v17.4s, v19.4s, v1.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x4ea1668f // smax v15.4s, v20.4s, v1.4s
+	WORD $0x4eaf660f // smax v15.4s, v16.4s, v15.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e2dfc4e // fdiv v14.4s, v2.4s, v13.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xbd00218d // str s13, [x12, #32]
+	WORD $0xd280000d // movz x13, #0
+
+lane3:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e00ef // add x15, x7, x14
+	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc101ef // ldr q15, [x15, #1024]
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x4ea41c8f // orr v15.16b, v4.16b, v4.16b
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	WORD $0x6ea4e5ed // fcmgt v13.4s, v15.4s, v4.4s
+	WORD $0x6e641ded // bsl v13.16b, v15.16b, v4.16b
+	WORD $0x4ead1daf // orr v15.16b, v13.16b, v13.16b
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x0e6129ed // xtn v13.4h, v15.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd0001cd // str s13, [x14, #0]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT lane3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
+	BLT rounding2
+
+rounding2_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT run1
+
+run1_end:
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9006c06 // str x6, [x0, #216]
+	WORD $0xf9400c06 // ldr x6, [x0, #24]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402807 // ldr x7, [x0, #80]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT channel4_end
+
+channel4:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12509 // lsr x9, x8, x1
+	WORD $0xf9406c0a // ldr x10, [x0, #216]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a01010a // and x10, x8, x1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT channel1_end
+	BLT query5_end
 
-channel1:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x8a010084 // and x4, x4, x1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407405 // ldr x5, [x0, #232]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406c07 // ldr x7, [x0, #216]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
-	BLT query2_end
-
-query2:
-	WORD $0xd2811001 // movz x1, #2176
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407c09 // ldr x9, [x0, #248]
-	WORD $0x8b080128 // add x8, x9, x8
+query5:
+	WORD $0xd2800a01 // movz x1, #80
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT past3_end
-
-past3:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xb980014a // ldrsw x10, [x10, #0]
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a008b // add x11, x4, x10
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2c // mul x12, x9, x1
-	WORD $0x8b0c010c // add x12, x8, x12
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT past6_end
 
-offset4:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001c4 // ldr s4, [x14, #0]
-	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
-	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0xbd4005c5 // ldr s5, [x14, #4]
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+past6:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e014f // add x15, x10, x14
-	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
-	WORD $0x911001e1 // add x1, x15, #1024
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9c6 // ld1r {v6.4s}, [x14]
-	WORD $0x4e26cc80 // fmla v0.4s, v4.4s, v6.4s
-	WORD $0x4e26cca1 // fmla v1.4s, v5.4s, v6.4s
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x4e26cc82 // fmla v2.4s, v4.4s, v6.4s
-	WORD $0x4e26cca3 // fmla v3.4s, v5.4s, v6.4s
+	WORD $0x8b0e004e // add x14, x2, x14
+	WORD $0xb98001ce // ldrsw x14, [x14, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e4 // ld1r {v4.4s}, [x15]
+	WORD $0x3dc001c5 // ldr q5, [x14, #0]
+	WORD $0x0e25c086 // smull v6.8h, v4.8b, v5.8b
+	WORD $0x4e25c087 // smull2 v7.8h, v4.16b, v5.16b
+	WORD $0x4e67bcc7 // addp v7.8h, v6.8h, v7.8h
+	WORD $0x3dc005c6 // ldr q6, [x14, #16]
+	WORD $0x0e26c088 // smull v8.8h, v4.8b, v6.8b
+	WORD $0x4e26c084 // smull2 v4.8h, v4.16b, v6.16b
+	WORD $0x4e64bd04 // addp v4.8h, v8.8h, v4.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x0e25c109 // smull v9.8h, v8.8b, v5.8b
+	WORD $0x4e25c105 // smull2 v5.8h, v8.16b, v5.16b
+	WORD $0x4e65bd25 // addp v5.8h, v9.8h, v5.8h
+	WORD $0x0e26c109 // smull v9.8h, v8.8b, v6.8b
+	WORD $0x4e26c106 // smull2 v6.8h, v8.16b, v6.16b
+	WORD $0x4e66bd26 // addp v6.8h, v9.8h, v6.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc021c9 // ldr q9, [x14, #128]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc025ca // ldr q10, [x14, #144]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c189 // smull2 v9.8h, v12.16b, v9.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18a // smull2 v10.8h, v12.16b, v10.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4e602928 // saddlp v8.4s, v9.8h
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4e602948 // saddlp v8.4s, v10.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc041c9 // ldr q9, [x14, #256]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc045ca // ldr q10, [x14, #272]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c189 // smull2 v9.8h, v12.16b, v9.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18a // smull2 v10.8h, v12.16b, v10.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4e602928 // saddlp v8.4s, v9.8h
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4e602948 // saddlp v8.4s, v10.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc061c9 // ldr q9, [x14, #384]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc065ca // ldr q10, [x14, #400]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c189 // smull2 v9.8h, v12.16b, v9.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18a // smull2 v10.8h, v12.16b, v10.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4e602928 // saddlp v8.4s, v9.8h
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4e602948 // saddlp v8.4s, v10.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc081c9 // ldr q9, [x14, #512]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc085ca // ldr q10, [x14, #528]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c189 // smull2 v9.8h, v12.16b, v9.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18a // smull2 v10.8h, v12.16b, v10.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4e602928 // saddlp v8.4s, v9.8h
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4e602948 // saddlp v8.4s, v10.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc0a1c9 // ldr q9, [x14, #640]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc0a5ca // ldr q10, [x14, #656]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c189 // smull2 v9.8h, v12.16b, v9.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18a // smull2 v10.8h, v12.16b, v10.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4e602928 // saddlp v8.4s, v9.8h
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4e602948 // saddlp v8.4s, v10.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc0c1c9 // ldr q9, [x14, #768]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc0c5ca // ldr q10, [x14, #784]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c189 // smull2 v9.8h, v12.16b, v9.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18a // smull2 v10.8h, v12.16b, v10.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4e602928 // saddlp v8.4s, v9.8h
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4e602948 // saddlp v8.4s, v10.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x3dc0e1c9 // ldr q9, [x14, #896]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc0e5ca // ldr q10, [x14, #912]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c189 // smull2 v9.8h, v12.16b, v9.16b
+	WORD $0x4e69bda9 // addp v9.8h, v13.8h, v9.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18a // smull2 v10.8h, v12.16b, v10.16b
+	WORD $0x4e6abdaa // addp v10.8h, v13.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4eab84e7 // add v7.4s, v7.4s, v11.4s
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
+	WORD $0x4e602928 // saddlp v8.4s, v9.8h
+	WORD $0x4ea884a5 // add v5.4s, v5.4s, v8.4s
+	WORD $0x4e602948 // saddlp v8.4s, v10.8h
+	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4e28cce0 // fmla v0.4s, v7.4s, v8.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e28cc81 // fmla v1.4s, v4.4s, v8.4s
+	WORD $0x4e21d8a4 // scvtf v4.4s, v5.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x4e25cc82 // fmla v2.4s, v4.4s, v5.4s
+	WORD $0x4e21d8c4 // scvtf v4.4s, v6.4s
+	WORD $0x4e25cc83 // fmla v3.4s, v4.4s, v5.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
-	BLT past3
+	WORD $0xeb0501bf // cmp x13, x5
+	BLT past6
 
-past3_end:
+past6_end:
 	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d821102 // str q2, [x8, #2112]
-	WORD $0x3d821503 // str q3, [x8, #2128]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xeb0800ff // cmp x7, x8
-	BLT query2
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800180 // str q0, [x12, #0]
+	WORD $0x3d800581 // str q1, [x12, #16]
+	WORD $0x3d821182 // str q2, [x12, #2112]
+	WORD $0x3d821583 // str q3, [x12, #2128]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
+	BLT query5
 
-query2_end:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xeb05009f // cmp x4, x5
-	BLT channel1
+query5_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT channel4
 
-channel1_end:
+channel4_end:
 	RET
 
-// attendvalues_q8_0_neon_8x3p2_offset8: channel: tile(2) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048
-TEXT ·attendvalues_q8_0_neon_8x3p2_offset8(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_8x3p2: channel: tile(2) lanes(4); lane: lanes(4); query: tile(3); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_8x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007402 // str x2, [x0, #232]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007c03 // str x3, [x0, #248]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9006c04 // str x4, [x0, #216]
+	WORD $0xf9006c03 // str x3, [x0, #216]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91000884 // add x4, x4, #2
-	WORD $0xd2955565 // movz x5, #43691
-	WORD $0xf2b55545 // movk x5, #43690, lsl #16
-	WORD $0x9b047ca4 // mul x4, x5, x4
-	WORD $0xd2800421 // movz x1, #33
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT run1_end
+
+run1:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf98600e0 // prfm pldl1keep, [x7, #3072]
+	WORD $0xf98620e0 // prfm pldl1keep, [x7, #3136]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc100e5 // ldr q5, [x7, #1024]
+	WORD $0x3dc104e6 // ldr q6, [x7, #1040]
+	WORD $0x3dc108e7 // ldr q7, [x7, #1056]
+	WORD $0x3dc10ce8 // ldr q8, [x7, #1072]
+	WORD $0x3dc110e9 // ldr q9, [x7, #1088]
+	WORD $0x3dc114ea // ldr q10, [x7, #1104]
+	WORD $0x3dc118eb // ldr q11, [x7, #1120]
+	WORD $0x3dc11cec // ldr q12, [x7, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT channel1_end
+	BLT rounding2_end
 
-channel1:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x8a010084 // and x4, x4, x1
+rounding2:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc0016d // ldr q13, [x11, #0]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc0096f // ldr q15, [x11, #32]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x3dc01171 // ldr q17, [x11, #64]
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x3dc01572 // ldr q18, [x11, #80]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x3dc01973 // ldr q19, [x11, #96]
+	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x3dc01d74 // ldr q20, [x11, #112]
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4ea165ad // smax v13.4s, v13.4s, v1.4s
+	WORD $0x4ea165ce // smax v14.4s, v14.4s, v1.4s
+	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x4ea16651 // smax v17.4s, v18.4s, v1.4s
+	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
+	WORD $0x4ea16671 // smax v17.4s, v19.4s, v1.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x4ea1668f // smax v15.4s, v20.4s, v1.4s
+	WORD $0x4eaf660f // smax v15.4s, v16.4s, v15.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e2dfc4e // fdiv v14.4s, v2.4s, v13.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xbd00218d // str s13, [x12, #32]
+	WORD $0xd280000d // movz x13, #0
+
+lane3:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e00ef // add x15, x7, x14
+	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc101ef // ldr q15, [x15, #1024]
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x4ea41c8f // orr v15.16b, v4.16b, v4.16b
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	WORD $0x6ea4e5ed // fcmgt v13.4s, v15.4s, v4.4s
+	WORD $0x6e641ded // bsl v13.16b, v15.16b, v4.16b
+	WORD $0x4ead1daf // orr v15.16b, v13.16b, v13.16b
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x0e6129ed // xtn v13.4h, v15.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd0001cd // str s13, [x14, #0]
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407405 // ldr x5, [x0, #232]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406c07 // ldr x7, [x0, #216]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9008406 // str x6, [x0, #264]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT lane3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
+	BLT rounding2
+
+rounding2_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT run1
+
+run1_end:
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9006c06 // str x6, [x0, #216]
+	WORD $0xf9400c06 // ldr x6, [x0, #24]
+	WORD $0x91000884 // add x4, x4, #2
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b047ce4 // mul x4, x7, x4
+	WORD $0xd2800421 // movz x1, #33
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402807 // ldr x7, [x0, #80]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb0100ff // cmp x7, x1
-	BLT query2_end
+	BLT channel4_end
 
-query2:
-	WORD $0xd2819801 // movz x1, #3264
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9407c08 // ldr x8, [x0, #248]
-	WORD $0x8b070107 // add x7, x8, x7
+channel4:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12509 // lsr x9, x8, x1
+	WORD $0xf9406c0a // ldr x10, [x0, #216]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a01010a // and x10, x8, x1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query5_end
+
+query5:
+	WORD $0xd2800f01 // movz x1, #120
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd280000d // movz x13, #0
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT past3_end
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT past6_end
 
-past3:
+past6:
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0xb9800129 // ldrsw x9, [x9, #0]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e004e // add x14, x2, x14
+	WORD $0xb98001ce // ldrsw x14, [x14, #0]
 	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b09008a // add x10, x4, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d0b // mul x11, x8, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0xd280000c // movz x12, #0
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e6 // ld1r {v6.4s}, [x15]
+	WORD $0x3dc001c7 // ldr q7, [x14, #0]
+	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
+	WORD $0x4e27c0c9 // smull2 v9.8h, v6.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc005c8 // ldr q8, [x14, #16]
+	WORD $0x0e28c0ca // smull v10.8h, v6.8b, v8.8b
+	WORD $0x4e28c0c6 // smull2 v6.8h, v6.16b, v8.16b
+	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14c // smull2 v12.8h, v10.16b, v7.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e28c14b // smull v11.8h, v10.8b, v8.8b
+	WORD $0x4e28c14a // smull2 v10.8h, v10.16b, v8.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c167 // smull2 v7.8h, v11.16b, v7.16b
+	WORD $0x4e67bda7 // addp v7.8h, v13.8h, v7.8h
+	WORD $0x0e28c16d // smull v13.8h, v11.8b, v8.8b
+	WORD $0x4e28c168 // smull2 v8.8h, v11.16b, v8.16b
+	WORD $0x4e68bda8 // addp v8.8h, v13.8h, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e60298b // saddlp v11.4s, v12.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc021cd // ldr q13, [x14, #128]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18f // smull2 v15.8h, v12.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x3dc025ce // ldr q14, [x14, #144]
+	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e2dc211 // smull v17.8h, v16.8b, v13.8b
+	WORD $0x4e2dc212 // smull2 v18.8h, v16.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2ec211 // smull v17.8h, v16.8b, v14.8b
+	WORD $0x4e2ec210 // smull2 v16.8h, v16.16b, v14.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e2dc233 // smull v19.8h, v17.8b, v13.8b
+	WORD $0x4e2dc22d // smull2 v13.8h, v17.16b, v13.16b
+	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
+	WORD $0x0e2ec233 // smull v19.8h, v17.8b, v14.8b
+	WORD $0x4e2ec22e // smull2 v14.8h, v17.16b, v14.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc041cd // ldr q13, [x14, #256]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18f // smull2 v15.8h, v12.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x3dc045ce // ldr q14, [x14, #272]
+	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e2dc211 // smull v17.8h, v16.8b, v13.8b
+	WORD $0x4e2dc212 // smull2 v18.8h, v16.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2ec211 // smull v17.8h, v16.8b, v14.8b
+	WORD $0x4e2ec210 // smull2 v16.8h, v16.16b, v14.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e2dc233 // smull v19.8h, v17.8b, v13.8b
+	WORD $0x4e2dc22d // smull2 v13.8h, v17.16b, v13.16b
+	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
+	WORD $0x0e2ec233 // smull v19.8h, v17.8b, v14.8b
+	WORD $0x4e2ec22e // smull2 v14.8h, v17.16b, v14.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc061cd // ldr q13, [x14, #384]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18f // smull2 v15.8h, v12.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x3dc065ce // ldr q14, [x14, #400]
+	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e2dc211 // smull v17.8h, v16.8b, v13.8b
+	WORD $0x4e2dc212 // smull2 v18.8h, v16.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2ec211 // smull v17.8h, v16.8b, v14.8b
+	WORD $0x4e2ec210 // smull2 v16.8h, v16.16b, v14.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e2dc233 // smull v19.8h, v17.8b, v13.8b
+	WORD $0x4e2dc22d // smull2 v13.8h, v17.16b, v13.16b
+	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
+	WORD $0x0e2ec233 // smull v19.8h, v17.8b, v14.8b
+	WORD $0x4e2ec22e // smull2 v14.8h, v17.16b, v14.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc081cd // ldr q13, [x14, #512]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18f // smull2 v15.8h, v12.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x3dc085ce // ldr q14, [x14, #528]
+	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e2dc211 // smull v17.8h, v16.8b, v13.8b
+	WORD $0x4e2dc212 // smull2 v18.8h, v16.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2ec211 // smull v17.8h, v16.8b, v14.8b
+	WORD $0x4e2ec210 // smull2 v16.8h, v16.16b, v14.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e2dc233 // smull v19.8h, v17.8b, v13.8b
+	WORD $0x4e2dc22d // smull2 v13.8h, v17.16b, v13.16b
+	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
+	WORD $0x0e2ec233 // smull v19.8h, v17.8b, v14.8b
+	WORD $0x4e2ec22e // smull2 v14.8h, v17.16b, v14.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc0a1cd // ldr q13, [x14, #640]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18f // smull2 v15.8h, v12.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x3dc0a5ce // ldr q14, [x14, #656]
+	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e2dc211 // smull v17.8h, v16.8b, v13.8b
+	WORD $0x4e2dc212 // smull2 v18.8h, v16.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2ec211 // smull v17.8h, v16.8b, v14.8b
+	WORD $0x4e2ec210 // smull2 v16.8h, v16.16b, v14.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e2dc233 // smull v19.8h, v17.8b, v13.8b
+	WORD $0x4e2dc22d // smull2 v13.8h, v17.16b, v13.16b
+	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
+	WORD $0x0e2ec233 // smull v19.8h, v17.8b, v14.8b
+	WORD $0x4e2ec22e // smull2 v14.8h, v17.16b, v14.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc0c1cd // ldr q13, [x14, #768]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18f // smull2 v15.8h, v12.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x3dc0c5ce // ldr q14, [x14, #784]
+	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e2dc211 // smull v17.8h, v16.8b, v13.8b
+	WORD $0x4e2dc212 // smull2 v18.8h, v16.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2ec211 // smull v17.8h, v16.8b, v14.8b
+	WORD $0x4e2ec210 // smull2 v16.8h, v16.16b, v14.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e2dc233 // smull v19.8h, v17.8b, v13.8b
+	WORD $0x4e2dc22d // smull2 v13.8h, v17.16b, v13.16b
+	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
+	WORD $0x0e2ec233 // smull v19.8h, v17.8b, v14.8b
+	WORD $0x4e2ec22e // smull2 v14.8h, v17.16b, v14.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x3dc0e1cd // ldr q13, [x14, #896]
+	WORD $0x0e2dc18e // smull v14.8h, v12.8b, v13.8b
+	WORD $0x4e2dc18f // smull2 v15.8h, v12.16b, v13.16b
+	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
+	WORD $0x3dc0e5ce // ldr q14, [x14, #912]
+	WORD $0x0e2ec190 // smull v16.8h, v12.8b, v14.8b
+	WORD $0x4e2ec18c // smull2 v12.8h, v12.16b, v14.16b
+	WORD $0x4e6cbe0c // addp v12.8h, v16.8h, v12.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x0e2dc211 // smull v17.8h, v16.8b, v13.8b
+	WORD $0x4e2dc212 // smull2 v18.8h, v16.16b, v13.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2ec211 // smull v17.8h, v16.8b, v14.8b
+	WORD $0x4e2ec210 // smull2 v16.8h, v16.16b, v14.16b
+	WORD $0x4e70be30 // addp v16.8h, v17.8h, v16.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e2dc233 // smull v19.8h, v17.8b, v13.8b
+	WORD $0x4e2dc22d // smull2 v13.8h, v17.16b, v13.16b
+	WORD $0x4e6dbe6d // addp v13.8h, v19.8h, v13.8h
+	WORD $0x0e2ec233 // smull v19.8h, v17.8b, v14.8b
+	WORD $0x4e2ec22e // smull2 v14.8h, v17.16b, v14.16b
+	WORD $0x4e6ebe6e // addp v14.8h, v19.8h, v14.8h
+	WORD $0x4e6029ef // saddlp v15.4s, v15.8h
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
+	WORD $0x4e602a4c // saddlp v12.4s, v18.8h
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e602a0c // saddlp v12.4s, v16.8h
+	WORD $0x4eac854a // add v10.4s, v10.4s, v12.4s
+	WORD $0x4e6029ac // saddlp v12.4s, v13.8h
+	WORD $0x4eac84e7 // add v7.4s, v7.4s, v12.4s
+	WORD $0x4e6029cc // saddlp v12.4s, v14.8h
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x4e2ccd20 // fmla v0.4s, v9.4s, v12.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e2cccc1 // fmla v1.4s, v6.4s, v12.4s
+	WORD $0x4e21d966 // scvtf v6.4s, v11.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e29ccc2 // fmla v2.4s, v6.4s, v9.4s
+	WORD $0x4e21d946 // scvtf v6.4s, v10.4s
+	WORD $0x4e29ccc3 // fmla v3.4s, v6.4s, v9.4s
+	WORD $0x4e21d8e6 // scvtf v6.4s, v7.4s
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e27ccc4 // fmla v4.4s, v6.4s, v7.4s
+	WORD $0x4e21d906 // scvtf v6.4s, v8.4s
+	WORD $0x4e27ccc5 // fmla v5.4s, v6.4s, v7.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0501bf // cmp x13, x5
+	BLT past6
 
-offset4:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98401a0 // prfm pldl1keep, [x13, #2048]
-	WORD $0xbd4001a6 // ldr s6, [x13, #0]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd4005a7 // ldr s7, [x13, #4]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e012f // add x15, x9, x14
-	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
-	WORD $0x911001e1 // add x1, x15, #1024
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9c8 // ld1r {v8.4s}, [x14]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912201c1 // add x1, x14, #2176
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0xbd4021a6 // ldr s6, [x13, #32]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd4025a7 // ldr s7, [x13, #36]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x911011e1 // add x1, x15, #1028
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911111c1 // add x1, x14, #1092
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912211c1 // add x1, x14, #2180
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
-	WORD $0xbd4041a6 // ldr s6, [x13, #64]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd4045a7 // ldr s7, [x13, #68]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x911021e1 // add x1, x15, #1032
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911121c1 // add x1, x14, #1096
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912221c1 // add x1, x14, #2184
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0xbd4061a6 // ldr s6, [x13, #96]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd4065a7 // ldr s7, [x13, #100]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x911031e1 // add x1, x15, #1036
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911131c1 // add x1, x14, #1100
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912231c1 // add x1, x14, #2188
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0xf98441a0 // prfm pldl1keep, [x13, #2176]
-	WORD $0xbd4081a6 // ldr s6, [x13, #128]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd4085a7 // ldr s7, [x13, #132]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x911041e1 // add x1, x15, #1040
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911141c1 // add x1, x14, #1104
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912241c1 // add x1, x14, #2192
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0xbd40a1a6 // ldr s6, [x13, #160]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd40a5a7 // ldr s7, [x13, #164]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x911051e1 // add x1, x15, #1044
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911151c1 // add x1, x14, #1108
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912251c1 // add x1, x14, #2196
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
-	WORD $0xbd40c1a6 // ldr s6, [x13, #192]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd40c5a7 // ldr s7, [x13, #196]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x911061e1 // add x1, x15, #1048
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911161c1 // add x1, x14, #1112
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912261c1 // add x1, x14, #2200
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0xbd40e1a6 // ldr s6, [x13, #224]
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0xbd40e5a7 // ldr s7, [x13, #228]
-	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
-	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x911071e1 // add x1, x15, #1052
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
-	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc0 // fmla v0.4s, v6.4s, v8.4s
-	WORD $0x4e28cce1 // fmla v1.4s, v7.4s, v8.4s
-	WORD $0x911171c1 // add x1, x14, #1116
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc2 // fmla v2.4s, v6.4s, v8.4s
-	WORD $0x4e28cce3 // fmla v3.4s, v7.4s, v8.4s
-	WORD $0x912271c1 // add x1, x14, #2204
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
-	WORD $0x4e28ccc4 // fmla v4.4s, v6.4s, v8.4s
-	WORD $0x4e28cce5 // fmla v5.4s, v7.4s, v8.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
-	BLT offset4
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb03011f // cmp x8, x3
-	BLT past3
-
-past3_end:
+past6_end:
 	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0xf9408408 // ldr x8, [x0, #264]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x3d8000e0 // str q0, [x7, #0]
-	WORD $0x3d8004e1 // str q1, [x7, #16]
-	WORD $0x3d8210e2 // str q2, [x7, #2112]
-	WORD $0x3d8214e3 // str q3, [x7, #2128]
-	WORD $0x3d8420e4 // str q4, [x7, #4224]
-	WORD $0x3d8424e5 // str q5, [x7, #4240]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9408007 // ldr x7, [x0, #256]
-	WORD $0xeb0700df // cmp x6, x7
-	BLT query2
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800180 // str q0, [x12, #0]
+	WORD $0x3d800581 // str q1, [x12, #16]
+	WORD $0x3d821182 // str q2, [x12, #2112]
+	WORD $0x3d821583 // str q3, [x12, #2128]
+	WORD $0x3d842184 // str q4, [x12, #4224]
+	WORD $0x3d842585 // str q5, [x12, #4240]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
+	BLT query5
 
-query2_end:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xeb05009f // cmp x4, x5
-	BLT channel1
+query5_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT channel4
 
-channel1_end:
+channel4_end:
 	RET
 
-// attendvalues_q8_0_neon_16x4p2: channel: tile(4) lanes(4); query: tile(4); prefetch values +2048
-TEXT ·attendvalues_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_8x4p2: channel: tile(2) lanes(4); lane: lanes(4); query: tile(4); prefetch values +2048
+TEXT ·attendvalues_q8_0_neon_8x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007402 // str x2, [x0, #232]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400402 // ldr x2, [x0, #8]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007c03 // str x3, [x0, #248]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9006c04 // str x4, [x0, #216]
+	WORD $0xf9006c03 // str x3, [x0, #216]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010003 // add x3, x0, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT run1_end
+
+run1:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406808 // ldr x8, [x0, #208]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xf98600e0 // prfm pldl1keep, [x7, #3072]
+	WORD $0xf98620e0 // prfm pldl1keep, [x7, #3136]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0xf9406c09 // ldr x9, [x0, #216]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc100e5 // ldr q5, [x7, #1024]
+	WORD $0x3dc104e6 // ldr q6, [x7, #1040]
+	WORD $0x3dc108e7 // ldr q7, [x7, #1056]
+	WORD $0x3dc10ce8 // ldr q8, [x7, #1072]
+	WORD $0x3dc110e9 // ldr q9, [x7, #1088]
+	WORD $0x3dc114ea // ldr q10, [x7, #1104]
+	WORD $0x3dc118eb // ldr q11, [x7, #1120]
+	WORD $0x3dc11cec // ldr q12, [x7, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT rounding2_end
+
+rounding2:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x3dc0016d // ldr q13, [x11, #0]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc0096f // ldr q15, [x11, #32]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x3dc01171 // ldr q17, [x11, #64]
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x3dc01572 // ldr q18, [x11, #80]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x3dc01973 // ldr q19, [x11, #96]
+	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x3dc01d74 // ldr q20, [x11, #112]
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4ea165ad // smax v13.4s, v13.4s, v1.4s
+	WORD $0x4ea165ce // smax v14.4s, v14.4s, v1.4s
+	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x4ea16651 // smax v17.4s, v18.4s, v1.4s
+	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
+	WORD $0x4ea16671 // smax v17.4s, v19.4s, v1.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x4ea1668f // smax v15.4s, v20.4s, v1.4s
+	WORD $0x4eaf660f // smax v15.4s, v16.4s, v15.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e2dfc4e // fdiv v14.4s, v2.4s, v13.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xbd00218d // str s13, [x12, #32]
+	WORD $0xd280000d // movz x13, #0
+
+lane3:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e00ef // add x15, x7, x14
+	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc101ef // ldr q15, [x15, #1024]
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x4ea41c8f // orr v15.16b, v4.16b, v4.16b
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	WORD $0x6ea4e5ed // fcmgt v13.4s, v15.4s, v4.4s
+	WORD $0x6e641ded // bsl v13.16b, v15.16b, v4.16b
+	WORD $0x4ead1daf // orr v15.16b, v13.16b, v13.16b
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x0e6129ed // xtn v13.4h, v15.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd0001cd // str s13, [x14, #0]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT lane3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
+	BLT rounding2
+
+rounding2_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT run1
+
+run1_end:
+	WORD $0xf9402c06 // ldr x6, [x0, #88]
+	WORD $0xf9006c06 // str x6, [x0, #216]
+	WORD $0xf9400c06 // ldr x6, [x0, #24]
 	WORD $0x91000c84 // add x4, x4, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402807 // ldr x7, [x0, #80]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT channel4_end
+
+channel4:
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x9ac12509 // lsr x9, x8, x1
+	WORD $0xf9406c0a // ldr x10, [x0, #216]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a01010a // and x10, x8, x1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xd280000b // movz x11, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT channel1_end
+	BLT query5_end
 
-channel1:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a010084 // and x4, x4, x1
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407405 // ldr x5, [x0, #232]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406c07 // ldr x7, [x0, #216]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
-	BLT query2_end
-
-query2:
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407c09 // ldr x9, [x0, #248]
-	WORD $0x8b080128 // add x8, x9, x8
+query5:
+	WORD $0xd2801401 // movz x1, #160
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2010,368 +2835,2309 @@ query2:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT past3_end
-
-past3:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xb980014a // ldrsw x10, [x10, #0]
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a008b // add x11, x4, x10
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2c // mul x12, x9, x1
-	WORD $0x8b0c010c // add x12, x8, x12
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT past6_end
 
-offset4:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001d0 // ldr s16, [x14, #0]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd4005d1 // ldr s17, [x14, #4]
-	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
-	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd4009d2 // ldr s18, [x14, #8]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd400dd3 // ldr s19, [x14, #12]
-	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
-	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+past6:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e014f // add x15, x10, x14
-	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
-	WORD $0x911001e1 // add x1, x15, #1024
+	WORD $0x8b0e004e // add x14, x2, x14
+	WORD $0xb98001ce // ldrsw x14, [x14, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e8 // ld1r {v8.4s}, [x15]
+	WORD $0x3dc001c9 // ldr q9, [x14, #0]
+	WORD $0x0e29c10a // smull v10.8h, v8.8b, v9.8b
+	WORD $0x4e29c10b // smull2 v11.8h, v8.16b, v9.16b
+	WORD $0x4e6bbd4b // addp v11.8h, v10.8h, v11.8h
+	WORD $0x3dc005ca // ldr q10, [x14, #16]
+	WORD $0x0e2ac10c // smull v12.8h, v8.8b, v10.8b
+	WORD $0x4e2ac108 // smull2 v8.8h, v8.16b, v10.16b
+	WORD $0x4e68bd88 // addp v8.8h, v12.8h, v8.8h
+	WORD $0x9100a1e1 // add x1, x15, #40
+	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0x0e29c18d // smull v13.8h, v12.8b, v9.8b
+	WORD $0x4e29c18e // smull2 v14.8h, v12.16b, v9.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2ac18d // smull v13.8h, v12.8b, v10.8b
+	WORD $0x4e2ac18c // smull2 v12.8h, v12.16b, v10.16b
+	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
+	WORD $0x910141e1 // add x1, x15, #80
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e29c1af // smull v15.8h, v13.8b, v9.8b
+	WORD $0x4e29c1b0 // smull2 v16.8h, v13.16b, v9.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ac1af // smull v15.8h, v13.8b, v10.8b
+	WORD $0x4e2ac1ad // smull2 v13.8h, v13.16b, v10.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x9101e1e1 // add x1, x15, #120
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e29c1f1 // smull v17.8h, v15.8b, v9.8b
+	WORD $0x4e29c1e9 // smull2 v9.8h, v15.16b, v9.16b
+	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
+	WORD $0x0e2ac1f1 // smull v17.8h, v15.8b, v10.8b
+	WORD $0x4e2ac1ea // smull2 v10.8h, v15.16b, v10.16b
+	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
+	WORD $0x4e60296b // saddlp v11.4s, v11.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
+	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc021d1 // ldr q17, [x14, #128]
+	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
+	WORD $0x4e31c213 // smull2 v19.8h, v16.16b, v17.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x3dc025d2 // ldr q18, [x14, #144]
+	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x9100b1e1 // add x1, x15, #44
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
-	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
-	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9d4 // ld1r {v20.4s}, [x14]
-	WORD $0x4e34ce00 // fmla v0.4s, v16.4s, v20.4s
-	WORD $0x4e34ce21 // fmla v1.4s, v17.4s, v20.4s
-	WORD $0x4e34ce42 // fmla v2.4s, v18.4s, v20.4s
-	WORD $0x4e34ce63 // fmla v3.4s, v19.4s, v20.4s
-	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
+	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
+	WORD $0x4e32c294 // smull2 v20.8h, v20.16b, v18.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x910151e1 // add x1, x15, #84
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e31c2b7 // smull v23.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b8 // smull2 v24.8h, v21.16b, v17.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e32c2b7 // smull v23.8h, v21.8b, v18.8b
+	WORD $0x4e32c2b5 // smull2 v21.8h, v21.16b, v18.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9101f1e1 // add x1, x15, #124
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e31c2f9 // smull v25.8h, v23.8b, v17.8b
+	WORD $0x4e31c2f1 // smull2 v17.8h, v23.16b, v17.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e32c2f9 // smull v25.8h, v23.8b, v18.8b
+	WORD $0x4e32c2f2 // smull2 v18.8h, v23.16b, v18.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0xf98481c0 // prfm pldl1keep, [x14, #2304]
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc041d1 // ldr q17, [x14, #256]
+	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
+	WORD $0x4e31c213 // smull2 v19.8h, v16.16b, v17.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x3dc045d2 // ldr q18, [x14, #272]
+	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x9100c1e1 // add x1, x15, #48
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e34ce04 // fmla v4.4s, v16.4s, v20.4s
-	WORD $0x4e34ce25 // fmla v5.4s, v17.4s, v20.4s
-	WORD $0x4e34ce46 // fmla v6.4s, v18.4s, v20.4s
-	WORD $0x4e34ce67 // fmla v7.4s, v19.4s, v20.4s
-	WORD $0x912201c1 // add x1, x14, #2176
+	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
+	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
+	WORD $0x4e32c294 // smull2 v20.8h, v20.16b, v18.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x910161e1 // add x1, x15, #88
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e31c2b7 // smull v23.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b8 // smull2 v24.8h, v21.16b, v17.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e32c2b7 // smull v23.8h, v21.8b, v18.8b
+	WORD $0x4e32c2b5 // smull2 v21.8h, v21.16b, v18.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910201e1 // add x1, x15, #128
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e31c2f9 // smull v25.8h, v23.8b, v17.8b
+	WORD $0x4e31c2f1 // smull2 v17.8h, v23.16b, v17.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e32c2f9 // smull v25.8h, v23.8b, v18.8b
+	WORD $0x4e32c2f2 // smull2 v18.8h, v23.16b, v18.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc061d1 // ldr q17, [x14, #384]
+	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
+	WORD $0x4e31c213 // smull2 v19.8h, v16.16b, v17.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x3dc065d2 // ldr q18, [x14, #400]
+	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x9100d1e1 // add x1, x15, #52
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
-	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
-	WORD $0x4e34ce4a // fmla v10.4s, v18.4s, v20.4s
-	WORD $0x4e34ce6b // fmla v11.4s, v19.4s, v20.4s
-	WORD $0x913301c1 // add x1, x14, #3264
+	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
+	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
+	WORD $0x4e32c294 // smull2 v20.8h, v20.16b, v18.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x910171e1 // add x1, x15, #92
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e31c2b7 // smull v23.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b8 // smull2 v24.8h, v21.16b, v17.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e32c2b7 // smull v23.8h, v21.8b, v18.8b
+	WORD $0x4e32c2b5 // smull2 v21.8h, v21.16b, v18.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910211e1 // add x1, x15, #132
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e31c2f9 // smull v25.8h, v23.8b, v17.8b
+	WORD $0x4e31c2f1 // smull2 v17.8h, v23.16b, v17.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e32c2f9 // smull v25.8h, v23.8b, v18.8b
+	WORD $0x4e32c2f2 // smull2 v18.8h, v23.16b, v18.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x910041e1 // add x1, x15, #16
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc081d1 // ldr q17, [x14, #512]
+	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
+	WORD $0x4e31c213 // smull2 v19.8h, v16.16b, v17.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x3dc085d2 // ldr q18, [x14, #528]
+	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x9100e1e1 // add x1, x15, #56
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4e34ce0c // fmla v12.4s, v16.4s, v20.4s
-	WORD $0x4e34ce2d // fmla v13.4s, v17.4s, v20.4s
-	WORD $0x4e34ce4e // fmla v14.4s, v18.4s, v20.4s
-	WORD $0x4e34ce6f // fmla v15.4s, v19.4s, v20.4s
+	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
+	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
+	WORD $0x4e32c294 // smull2 v20.8h, v20.16b, v18.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x910181e1 // add x1, x15, #96
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e31c2b7 // smull v23.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b8 // smull2 v24.8h, v21.16b, v17.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e32c2b7 // smull v23.8h, v21.8b, v18.8b
+	WORD $0x4e32c2b5 // smull2 v21.8h, v21.16b, v18.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910221e1 // add x1, x15, #136
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e31c2f9 // smull v25.8h, v23.8b, v17.8b
+	WORD $0x4e31c2f1 // smull2 v17.8h, v23.16b, v17.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e32c2f9 // smull v25.8h, v23.8b, v18.8b
+	WORD $0x4e32c2f2 // smull2 v18.8h, v23.16b, v18.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x910051e1 // add x1, x15, #20
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc0a1d1 // ldr q17, [x14, #640]
+	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
+	WORD $0x4e31c213 // smull2 v19.8h, v16.16b, v17.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x3dc0a5d2 // ldr q18, [x14, #656]
+	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x9100f1e1 // add x1, x15, #60
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
+	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
+	WORD $0x4e32c294 // smull2 v20.8h, v20.16b, v18.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x910191e1 // add x1, x15, #100
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e31c2b7 // smull v23.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b8 // smull2 v24.8h, v21.16b, v17.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e32c2b7 // smull v23.8h, v21.8b, v18.8b
+	WORD $0x4e32c2b5 // smull2 v21.8h, v21.16b, v18.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910231e1 // add x1, x15, #140
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e31c2f9 // smull v25.8h, v23.8b, v17.8b
+	WORD $0x4e31c2f1 // smull2 v17.8h, v23.16b, v17.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e32c2f9 // smull v25.8h, v23.8b, v18.8b
+	WORD $0x4e32c2f2 // smull2 v18.8h, v23.16b, v18.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x910061e1 // add x1, x15, #24
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc0c1d1 // ldr q17, [x14, #768]
+	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
+	WORD $0x4e31c213 // smull2 v19.8h, v16.16b, v17.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x3dc0c5d2 // ldr q18, [x14, #784]
+	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x910101e1 // add x1, x15, #64
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
+	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
+	WORD $0x4e32c294 // smull2 v20.8h, v20.16b, v18.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x9101a1e1 // add x1, x15, #104
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e31c2b7 // smull v23.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b8 // smull2 v24.8h, v21.16b, v17.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e32c2b7 // smull v23.8h, v21.8b, v18.8b
+	WORD $0x4e32c2b5 // smull2 v21.8h, v21.16b, v18.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910241e1 // add x1, x15, #144
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e31c2f9 // smull v25.8h, v23.8b, v17.8b
+	WORD $0x4e31c2f1 // smull2 v17.8h, v23.16b, v17.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e32c2f9 // smull v25.8h, v23.8b, v18.8b
+	WORD $0x4e32c2f2 // smull2 v18.8h, v23.16b, v18.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x910071e1 // add x1, x15, #28
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc0e1d1 // ldr q17, [x14, #896]
+	WORD $0x0e31c212 // smull v18.8h, v16.8b, v17.8b
+	WORD $0x4e31c213 // smull2 v19.8h, v16.16b, v17.16b
+	WORD $0x4e73be53 // addp v19.8h, v18.8h, v19.8h
+	WORD $0x3dc0e5d2 // ldr q18, [x14, #912]
+	WORD $0x0e32c214 // smull v20.8h, v16.8b, v18.8b
+	WORD $0x4e32c210 // smull2 v16.8h, v16.16b, v18.16b
+	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
+	WORD $0x910111e1 // add x1, x15, #68
+	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0x0e31c295 // smull v21.8h, v20.8b, v17.8b
+	WORD $0x4e31c296 // smull2 v22.8h, v20.16b, v17.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e32c295 // smull v21.8h, v20.8b, v18.8b
+	WORD $0x4e32c294 // smull2 v20.8h, v20.16b, v18.16b
+	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
+	WORD $0x9101b1e1 // add x1, x15, #108
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e31c2b7 // smull v23.8h, v21.8b, v17.8b
+	WORD $0x4e31c2b8 // smull2 v24.8h, v21.16b, v17.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e32c2b7 // smull v23.8h, v21.8b, v18.8b
+	WORD $0x4e32c2b5 // smull2 v21.8h, v21.16b, v18.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910251e1 // add x1, x15, #148
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e31c2f9 // smull v25.8h, v23.8b, v17.8b
+	WORD $0x4e31c2f1 // smull2 v17.8h, v23.16b, v17.16b
+	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
+	WORD $0x0e32c2f9 // smull v25.8h, v23.8b, v18.8b
+	WORD $0x4e32c2f2 // smull2 v18.8h, v23.16b, v18.16b
+	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
+	WORD $0x4e602a73 // saddlp v19.4s, v19.8h
+	WORD $0x4eb3856b // add v11.4s, v11.4s, v19.4s
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x4e602ad0 // saddlp v16.4s, v22.8h
+	WORD $0x4eb085ce // add v14.4s, v14.4s, v16.4s
+	WORD $0x4e602a90 // saddlp v16.4s, v20.8h
+	WORD $0x4eb0858c // add v12.4s, v12.4s, v16.4s
+	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4e602ab0 // saddlp v16.4s, v21.8h
+	WORD $0x4eb085ad // add v13.4s, v13.4s, v16.4s
+	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
+	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x910081e1 // add x1, x15, #32
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x4e30cd60 // fmla v0.4s, v11.4s, v16.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e30cd01 // fmla v1.4s, v8.4s, v16.4s
+	WORD $0x4e21d9c8 // scvtf v8.4s, v14.4s
+	WORD $0x910121e1 // add x1, x15, #72
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x4e2bcd02 // fmla v2.4s, v8.4s, v11.4s
+	WORD $0x4e21d988 // scvtf v8.4s, v12.4s
+	WORD $0x4e2bcd03 // fmla v3.4s, v8.4s, v11.4s
+	WORD $0x4e21d9e8 // scvtf v8.4s, v15.4s
+	WORD $0x9101c1e1 // add x1, x15, #112
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x4e2bcd04 // fmla v4.4s, v8.4s, v11.4s
+	WORD $0x4e21d9a8 // scvtf v8.4s, v13.4s
+	WORD $0x4e2bcd05 // fmla v5.4s, v8.4s, v11.4s
+	WORD $0x4e21d928 // scvtf v8.4s, v9.4s
+	WORD $0x910261e1 // add x1, x15, #152
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
+	WORD $0x4e21d948 // scvtf v8.4s, v10.4s
+	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
-	BLT past3
+	WORD $0xeb0501bf // cmp x13, x5
+	BLT past6
 
-past3_end:
+past6_end:
 	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x3d821104 // str q4, [x8, #2112]
-	WORD $0x3d821505 // str q5, [x8, #2128]
-	WORD $0x3d821906 // str q6, [x8, #2144]
-	WORD $0x3d821d07 // str q7, [x8, #2160]
-	WORD $0x3d842108 // str q8, [x8, #4224]
-	WORD $0x3d842509 // str q9, [x8, #4240]
-	WORD $0x3d84290a // str q10, [x8, #4256]
-	WORD $0x3d842d0b // str q11, [x8, #4272]
-	WORD $0x3d86310c // str q12, [x8, #6336]
-	WORD $0x3d86350d // str q13, [x8, #6352]
-	WORD $0x3d86390e // str q14, [x8, #6368]
-	WORD $0x3d863d0f // str q15, [x8, #6384]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xeb0800ff // cmp x7, x8
-	BLT query2
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800180 // str q0, [x12, #0]
+	WORD $0x3d800581 // str q1, [x12, #16]
+	WORD $0x3d821182 // str q2, [x12, #2112]
+	WORD $0x3d821583 // str q3, [x12, #2128]
+	WORD $0x3d842184 // str q4, [x12, #4224]
+	WORD $0x3d842585 // str q5, [x12, #4240]
+	WORD $0x3d863186 // str q6, [x12, #6336]
+	WORD $0x3d863587 // str q7, [x12, #6352]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
+	BLT query5
 
-query2_end:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xeb05009f // cmp x4, x5
-	BLT channel1
+query5_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT channel4
 
-channel1_end:
+channel4_end:
 	RET
 
-// attendvalues_q8_0_neon_8x12p2: channel: tile(2) lanes(4); query: tile(12); prefetch values +2048
-TEXT ·attendvalues_q8_0_neon_8x12p2(SB), NOSPLIT|NOFRAME, $0-8
+// attendvalues_q8_0_neon_8x12: channel: tile(2) lanes(4); lane: lanes(4); query: tile(12)
+TEXT ·attendvalues_q8_0_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9007402 // str x2, [x0, #232]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9006802 // str x2, [x0, #208]
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007c03 // str x3, [x0, #248]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xf9400c04 // ldr x4, [x0, #24]
-	WORD $0xf9006c04 // str x4, [x0, #216]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9051803 // str x3, [x0, #2608]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2840001 // movz x1, #8192
+	WORD $0x8b010004 // add x4, x0, x1
+	WORD $0xf9051c04 // str x4, [x0, #2616]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0x91002c84 // add x4, x4, #11
-	WORD $0xd2955565 // movz x5, #43691
-	WORD $0xf2b55545 // movk x5, #43690, lsl #16
-	WORD $0x9b047ca4 // mul x4, x5, x4
-	WORD $0xd2800461 // movz x1, #35
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0xf9008004 // str x4, [x0, #256]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT run1_end
+
+run1:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0x9b017cc8 // mul x8, x6, x1
+	WORD $0x8b080068 // add x8, x3, x8
+	WORD $0xb9800108 // ldrsw x8, [x8, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9451809 // ldr x9, [x0, #2608]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x3dc10105 // ldr q5, [x8, #1024]
+	WORD $0x3dc10506 // ldr q6, [x8, #1040]
+	WORD $0x3dc10907 // ldr q7, [x8, #1056]
+	WORD $0x3dc10d08 // ldr q8, [x8, #1072]
+	WORD $0x3dc11109 // ldr q9, [x8, #1088]
+	WORD $0x3dc1150a // ldr q10, [x8, #1104]
+	WORD $0x3dc1190b // ldr q11, [x8, #1120]
+	WORD $0x3dc11d0c // ldr q12, [x8, #1136]
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017cc9 // mul x9, x6, x1
+	WORD $0xf9451c0a // ldr x10, [x0, #2616]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
-	BLT channel1_end
+	BLT rounding2_end
 
-channel1:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x8a010084 // and x4, x4, x1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407405 // ldr x5, [x0, #232]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9406806 // ldr x6, [x0, #208]
-	WORD $0x9b067ca5 // mul x5, x5, x6
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406c07 // ldr x7, [x0, #216]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
-	BLT query2_end
-
-query2:
-	WORD $0xd2866001 // movz x1, #13056
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407c09 // ldr x9, [x0, #248]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0xd2800009 // movz x9, #0
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01007f // cmp x3, x1
-	BLT past3_end
-
-past3:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004a // add x10, x2, x10
-	WORD $0xb980014a // ldrsw x10, [x10, #0]
-	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a008b // add x11, x4, x10
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d2c // mul x12, x9, x1
-	WORD $0x8b0c010c // add x12, x8, x12
+rounding2:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3dc0016d // ldr q13, [x11, #0]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x3dc0096f // ldr q15, [x11, #32]
+	WORD $0x6e27ddef // fmul v15.4s, v15.4s, v7.4s
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x3dc01171 // ldr q17, [x11, #64]
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x3dc01572 // ldr q18, [x11, #80]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x3dc01973 // ldr q19, [x11, #96]
+	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x3dc01d74 // ldr q20, [x11, #112]
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4ea165ad // smax v13.4s, v13.4s, v1.4s
+	WORD $0x4ea165ce // smax v14.4s, v14.4s, v1.4s
+	WORD $0x4ea165ef // smax v15.4s, v15.4s, v1.4s
+	WORD $0x4ea16610 // smax v16.4s, v16.4s, v1.4s
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x4ea16651 // smax v17.4s, v18.4s, v1.4s
+	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
+	WORD $0x4ea16671 // smax v17.4s, v19.4s, v1.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x4ea1668f // smax v15.4s, v20.4s, v1.4s
+	WORD $0x4eaf660f // smax v15.4s, v16.4s, v15.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e2dfc4e // fdiv v14.4s, v2.4s, v13.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0xd2800501 // movz x1, #40
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xbd00218d // str s13, [x12, #32]
 	WORD $0xd280000d // movz x13, #0
 
-offset4:
-	WORD $0xd2800401 // movz x1, #32
+lane3:
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001d8 // ldr s24, [x14, #0]
-	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0xbd4005d9 // ldr s25, [x14, #4]
-	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
-	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x8b0e016f // add x15, x11, x14
+	WORD $0x3dc001ed // ldr q13, [x15, #0]
+	WORD $0x8b0e010e // add x14, x8, x14
+	WORD $0x3dc101cf // ldr q15, [x14, #1024]
+	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
+	WORD $0x4ea41c8f // orr v15.16b, v4.16b, v4.16b
+	WORD $0x4e2ecdaf // fmla v15.4s, v13.4s, v14.4s
+	WORD $0x6ea4e5ed // fcmgt v13.4s, v15.4s, v4.4s
+	WORD $0x6e641ded // bsl v13.16b, v15.16b, v4.16b
+	WORD $0x4ead1daf // orr v15.16b, v13.16b, v13.16b
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e014f // add x15, x10, x14
-	WORD $0xf98601e0 // prfm pldl1keep, [x15, #3072]
-	WORD $0x911001e1 // add x1, x15, #1024
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x6e3adf18 // fmul v24.4s, v24.4s, v26.4s
-	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9da // ld1r {v26.4s}, [x14]
-	WORD $0x4e3acf00 // fmla v0.4s, v24.4s, v26.4s
-	WORD $0x4e3acf21 // fmla v1.4s, v25.4s, v26.4s
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf02 // fmla v2.4s, v24.4s, v26.4s
-	WORD $0x4e3acf23 // fmla v3.4s, v25.4s, v26.4s
-	WORD $0x912201c1 // add x1, x14, #2176
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf04 // fmla v4.4s, v24.4s, v26.4s
-	WORD $0x4e3acf25 // fmla v5.4s, v25.4s, v26.4s
-	WORD $0x913301c1 // add x1, x14, #3264
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf06 // fmla v6.4s, v24.4s, v26.4s
-	WORD $0x4e3acf27 // fmla v7.4s, v25.4s, v26.4s
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf08 // fmla v8.4s, v24.4s, v26.4s
-	WORD $0x4e3acf29 // fmla v9.4s, v25.4s, v26.4s
-	WORD $0xd282a801 // movz x1, #5440
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf0a // fmla v10.4s, v24.4s, v26.4s
-	WORD $0x4e3acf2b // fmla v11.4s, v25.4s, v26.4s
-	WORD $0xd2833001 // movz x1, #6528
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf0c // fmla v12.4s, v24.4s, v26.4s
-	WORD $0x4e3acf2d // fmla v13.4s, v25.4s, v26.4s
-	WORD $0xd283b801 // movz x1, #7616
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf0e // fmla v14.4s, v24.4s, v26.4s
-	WORD $0x4e3acf2f // fmla v15.4s, v25.4s, v26.4s
-	WORD $0xd2844001 // movz x1, #8704
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf10 // fmla v16.4s, v24.4s, v26.4s
-	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
-	WORD $0xd284c801 // movz x1, #9792
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf12 // fmla v18.4s, v24.4s, v26.4s
-	WORD $0x4e3acf33 // fmla v19.4s, v25.4s, v26.4s
-	WORD $0xd2855001 // movz x1, #10880
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf14 // fmla v20.4s, v24.4s, v26.4s
-	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
-	WORD $0xd285d801 // movz x1, #11968
-	WORD $0x8b0101c1 // add x1, x14, x1
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf16 // fmla v22.4s, v24.4s, v26.4s
-	WORD $0x4e3acf37 // fmla v23.4s, v25.4s, v26.4s
+	WORD $0x0e6129ed // xtn v13.4h, v15.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd0001cd // str s13, [x14, #0]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset4
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb03013f // cmp x9, x3
-	BLT past3
+	BLT lane3
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb04015f // cmp x10, x4
+	BLT rounding2
 
-past3_end:
+rounding2_end:
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT run1
+
+run1_end:
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9400c06 // ldr x6, [x0, #24]
+	WORD $0x91002c84 // add x4, x4, #11
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b047ce4 // mul x4, x7, x4
+	WORD $0xd2800461 // movz x1, #35
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402807 // ldr x7, [x0, #80]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT channel4_end
+
+channel4:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12509 // lsr x9, x8, x1
+	WORD $0x9b027d29 // mul x9, x9, x2
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf945180a // ldr x10, [x0, #2608]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a01010a // and x10, x8, x1
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a0129 // add x9, x9, x10
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query5_end
+
+query5:
+	WORD $0xd2803c01 // movz x1, #480
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0xf9451c0d // ldr x13, [x0, #2616]
+	WORD $0x8b0c01ac // add x12, x13, x12
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806400 // str q0, [x0, #400]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807800 // str q0, [x0, #480]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT past6_end
+
+past6:
+	WORD $0xd280f001 // movz x1, #1920
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9c0 // ld1r {v0.4s}, [x14]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f006f // add x15, x3, x15
+	WORD $0xb98001ef // ldrsw x15, [x15, #0]
+	WORD $0xd2809001 // movz x1, #1152
+	WORD $0x9b017def // mul x15, x15, x1
+	WORD $0x8b0f012f // add x15, x9, x15
+	WORD $0x3dc001e1 // ldr q1, [x15, #0]
+	WORD $0x0e21c002 // smull v2.8h, v0.8b, v1.8b
+	WORD $0x4e21c003 // smull2 v3.8h, v0.16b, v1.16b
+	WORD $0x4e63bc43 // addp v3.8h, v2.8h, v3.8h
+	WORD $0x3dc005e2 // ldr q2, [x15, #16]
+	WORD $0x0e22c004 // smull v4.8h, v0.8b, v2.8b
+	WORD $0x4e22c000 // smull2 v0.8h, v0.16b, v2.16b
+	WORD $0x4e60bc80 // addp v0.8h, v4.8h, v0.8h
+	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x0e21c085 // smull v5.8h, v4.8b, v1.8b
+	WORD $0x4e21c086 // smull2 v6.8h, v4.16b, v1.16b
+	WORD $0x4e66bca6 // addp v6.8h, v5.8h, v6.8h
+	WORD $0x0e22c085 // smull v5.8h, v4.8b, v2.8b
+	WORD $0x4e22c084 // smull2 v4.8h, v4.16b, v2.16b
+	WORD $0x4e64bca4 // addp v4.8h, v5.8h, v4.8h
+	WORD $0x910141c1 // add x1, x14, #80
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x0e21c0a7 // smull v7.8h, v5.8b, v1.8b
+	WORD $0x4e21c0a8 // smull2 v8.8h, v5.16b, v1.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x0e22c0a7 // smull v7.8h, v5.8b, v2.8b
+	WORD $0x4e22c0a5 // smull2 v5.8h, v5.16b, v2.16b
+	WORD $0x4e65bce5 // addp v5.8h, v7.8h, v5.8h
+	WORD $0x9101e1c1 // add x1, x14, #120
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x0e21c0e9 // smull v9.8h, v7.8b, v1.8b
+	WORD $0x4e21c0ea // smull2 v10.8h, v7.16b, v1.16b
+	WORD $0x4e6abd2a // addp v10.8h, v9.8h, v10.8h
+	WORD $0x0e22c0e9 // smull v9.8h, v7.8b, v2.8b
+	WORD $0x4e22c0e7 // smull2 v7.8h, v7.16b, v2.16b
+	WORD $0x4e67bd27 // addp v7.8h, v9.8h, v7.8h
+	WORD $0x910281c1 // add x1, x14, #160
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x0e21c12b // smull v11.8h, v9.8b, v1.8b
+	WORD $0x4e21c12c // smull2 v12.8h, v9.16b, v1.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e22c12b // smull v11.8h, v9.8b, v2.8b
+	WORD $0x4e22c129 // smull2 v9.8h, v9.16b, v2.16b
+	WORD $0x4e69bd69 // addp v9.8h, v11.8h, v9.8h
+	WORD $0x910321c1 // add x1, x14, #200
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e21c16d // smull v13.8h, v11.8b, v1.8b
+	WORD $0x4e21c16e // smull2 v14.8h, v11.16b, v1.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e22c16d // smull v13.8h, v11.8b, v2.8b
+	WORD $0x4e22c16b // smull2 v11.8h, v11.16b, v2.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9103c1c1 // add x1, x14, #240
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e21c1af // smull v15.8h, v13.8b, v1.8b
+	WORD $0x4e21c1b0 // smull2 v16.8h, v13.16b, v1.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e22c1af // smull v15.8h, v13.8b, v2.8b
+	WORD $0x4e22c1ad // smull2 v13.8h, v13.16b, v2.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910461c1 // add x1, x14, #280
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e21c1f1 // smull v17.8h, v15.8b, v1.8b
+	WORD $0x4e21c1f2 // smull2 v18.8h, v15.16b, v1.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e22c1f1 // smull v17.8h, v15.8b, v2.8b
+	WORD $0x4e22c1ef // smull2 v15.8h, v15.16b, v2.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e21c233 // smull v19.8h, v17.8b, v1.8b
+	WORD $0x4e21c234 // smull2 v20.8h, v17.16b, v1.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e22c233 // smull v19.8h, v17.8b, v2.8b
+	WORD $0x4e22c231 // smull2 v17.8h, v17.16b, v2.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x9105a1c1 // add x1, x14, #360
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e21c275 // smull v21.8h, v19.8b, v1.8b
+	WORD $0x4e21c276 // smull2 v22.8h, v19.16b, v1.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e22c275 // smull v21.8h, v19.8b, v2.8b
+	WORD $0x4e22c273 // smull2 v19.8h, v19.16b, v2.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x910641c1 // add x1, x14, #400
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e21c2b7 // smull v23.8h, v21.8b, v1.8b
+	WORD $0x4e21c2b8 // smull2 v24.8h, v21.16b, v1.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e22c2b7 // smull v23.8h, v21.8b, v2.8b
+	WORD $0x4e22c2b5 // smull2 v21.8h, v21.16b, v2.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9106e1c1 // add x1, x14, #440
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e21c2f9 // smull v25.8h, v23.8b, v1.8b
+	WORD $0x4e21c2e1 // smull2 v1.8h, v23.16b, v1.16b
+	WORD $0x4e61bf21 // addp v1.8h, v25.8h, v1.8h
+	WORD $0x0e22c2f9 // smull v25.8h, v23.8b, v2.8b
+	WORD $0x4e22c2e2 // smull2 v2.8h, v23.16b, v2.16b
+	WORD $0x4e62bf22 // addp v2.8h, v25.8h, v2.8h
+	WORD $0x4e602863 // saddlp v3.4s, v3.8h
+	WORD $0x4e602800 // saddlp v0.4s, v0.8h
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x3d80d80a // str q10, [x0, #864]
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4e602987 // saddlp v7.4s, v12.8h
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4e602927 // saddlp v7.4s, v9.8h
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4e6029c7 // saddlp v7.4s, v14.8h
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4e602967 // saddlp v7.4s, v11.8h
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x4e6029a7 // saddlp v7.4s, v13.8h
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4e6029e7 // saddlp v7.4s, v15.8h
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4e602a87 // saddlp v7.4s, v20.8h
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4e602a27 // saddlp v7.4s, v17.8h
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4e602ac7 // saddlp v7.4s, v22.8h
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4e602a67 // saddlp v7.4s, v19.8h
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4e602b07 // saddlp v7.4s, v24.8h
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x4e602aa7 // saddlp v7.4s, v21.8h
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x4e602841 // saddlp v1.4s, v2.8h
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc021e2 // ldr q2, [x15, #128]
+	WORD $0x0e22c027 // smull v7.8h, v1.8b, v2.8b
+	WORD $0x4e22c029 // smull2 v9.8h, v1.16b, v2.16b
+	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
+	WORD $0x3dc025e7 // ldr q7, [x15, #144]
+	WORD $0x0e27c02a // smull v10.8h, v1.8b, v7.8b
+	WORD $0x4e27c021 // smull2 v1.8h, v1.16b, v7.16b
+	WORD $0x4e61bd41 // addp v1.8h, v10.8h, v1.8h
+	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e22c14b // smull v11.8h, v10.8b, v2.8b
+	WORD $0x4e22c14c // smull2 v12.8h, v10.16b, v2.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14a // smull2 v10.8h, v10.16b, v7.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910151c1 // add x1, x14, #84
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e22c16d // smull v13.8h, v11.8b, v2.8b
+	WORD $0x4e22c16e // smull2 v14.8h, v11.16b, v2.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16b // smull2 v11.8h, v11.16b, v7.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9101f1c1 // add x1, x14, #124
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e22c1af // smull v15.8h, v13.8b, v2.8b
+	WORD $0x4e22c1b0 // smull2 v16.8h, v13.16b, v2.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e27c1af // smull v15.8h, v13.8b, v7.8b
+	WORD $0x4e27c1ad // smull2 v13.8h, v13.16b, v7.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910291c1 // add x1, x14, #164
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e22c1f1 // smull v17.8h, v15.8b, v2.8b
+	WORD $0x4e22c1f2 // smull2 v18.8h, v15.16b, v2.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e27c1f1 // smull v17.8h, v15.8b, v7.8b
+	WORD $0x4e27c1ef // smull2 v15.8h, v15.16b, v7.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910331c1 // add x1, x14, #204
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e22c233 // smull v19.8h, v17.8b, v2.8b
+	WORD $0x4e22c234 // smull2 v20.8h, v17.16b, v2.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e27c233 // smull v19.8h, v17.8b, v7.8b
+	WORD $0x4e27c231 // smull2 v17.8h, v17.16b, v7.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x9103d1c1 // add x1, x14, #244
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e22c275 // smull v21.8h, v19.8b, v2.8b
+	WORD $0x4e22c276 // smull2 v22.8h, v19.16b, v2.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e27c275 // smull v21.8h, v19.8b, v7.8b
+	WORD $0x4e27c273 // smull2 v19.8h, v19.16b, v7.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x910471c1 // add x1, x14, #284
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e22c2b7 // smull v23.8h, v21.8b, v2.8b
+	WORD $0x4e22c2b8 // smull2 v24.8h, v21.16b, v2.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e27c2b7 // smull v23.8h, v21.8b, v7.8b
+	WORD $0x4e27c2b5 // smull2 v21.8h, v21.16b, v7.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e22c2f9 // smull v25.8h, v23.8b, v2.8b
+	WORD $0x4e22c2fa // smull2 v26.8h, v23.16b, v2.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e27c2f9 // smull v25.8h, v23.8b, v7.8b
+	WORD $0x4e27c2f7 // smull2 v23.8h, v23.16b, v7.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x9105b1c1 // add x1, x14, #364
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e22c33b // smull v27.8h, v25.8b, v2.8b
+	WORD $0x4e22c33c // smull2 v28.8h, v25.16b, v2.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e27c33b // smull v27.8h, v25.8b, v7.8b
+	WORD $0x4e27c339 // smull2 v25.8h, v25.16b, v7.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x910651c1 // add x1, x14, #404
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e22c37d // smull v29.8h, v27.8b, v2.8b
+	WORD $0x4e22c37e // smull2 v30.8h, v27.16b, v2.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x0e27c37d // smull v29.8h, v27.8b, v7.8b
+	WORD $0x4e27c37b // smull2 v27.8h, v27.16b, v7.16b
+	WORD $0x4e7bbfbb // addp v27.8h, v29.8h, v27.8h
+	WORD $0x9106f1c1 // add x1, x14, #444
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e22c3bf // smull v31.8h, v29.8b, v2.8b
+	WORD $0x4e22c3a2 // smull2 v2.8h, v29.16b, v2.16b
+	WORD $0x4e62bfe2 // addp v2.8h, v31.8h, v2.8h
+	WORD $0x0e27c3bf // smull v31.8h, v29.8b, v7.8b
+	WORD $0x4e27c3a7 // smull2 v7.8h, v29.16b, v7.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x4ea98463 // add v3.4s, v3.4s, v9.4s
+	WORD $0x3d80e403 // str q3, [x0, #912]
+	WORD $0x4e602821 // saddlp v1.4s, v1.8h
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d812000 // str q0, [x0, #1152]
+	WORD $0x4e602980 // saddlp v0.4s, v12.8h
+	WORD $0x4ea084c0 // add v0.4s, v6.4s, v0.4s
+	WORD $0x4e602941 // saddlp v1.4s, v10.8h
+	WORD $0x4ea18481 // add v1.4s, v4.4s, v1.4s
+	WORD $0x4e6029c3 // saddlp v3.4s, v14.8h
+	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
+	WORD $0x3d80dc03 // str q3, [x0, #880]
+	WORD $0x4e602963 // saddlp v3.4s, v11.8h
+	WORD $0x4ea384a3 // add v3.4s, v5.4s, v3.4s
+	WORD $0x3d811803 // str q3, [x0, #1120]
+	WORD $0x4e602a03 // saddlp v3.4s, v16.8h
+	WORD $0x3dc0d804 // ldr q4, [x0, #864]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x3d811003 // str q3, [x0, #1088]
+	WORD $0x4e6029a3 // saddlp v3.4s, v13.8h
+	WORD $0x3dc0d404 // ldr q4, [x0, #848]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x4e602a44 // saddlp v4.4s, v18.8h
+	WORD $0x3dc0d005 // ldr q5, [x0, #832]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d810804 // str q4, [x0, #1056]
+	WORD $0x4e6029e4 // saddlp v4.4s, v15.8h
+	WORD $0x3dc0cc05 // ldr q5, [x0, #816]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x4e602a85 // saddlp v5.4s, v20.8h
+	WORD $0x3dc0c806 // ldr q6, [x0, #800]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0x4e602a25 // saddlp v5.4s, v17.8h
+	WORD $0x3dc0c406 // ldr q6, [x0, #784]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0x4e602ac5 // saddlp v5.4s, v22.8h
+	WORD $0x3dc0c006 // ldr q6, [x0, #768]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80f805 // str q5, [x0, #992]
+	WORD $0x4e602a65 // saddlp v5.4s, v19.8h
+	WORD $0x3dc0bc06 // ldr q6, [x0, #752]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0x4e602b05 // saddlp v5.4s, v24.8h
+	WORD $0x3dc0b806 // ldr q6, [x0, #736]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0x4e602aa5 // saddlp v5.4s, v21.8h
+	WORD $0x3dc0b406 // ldr q6, [x0, #720]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0x4e602b45 // saddlp v5.4s, v26.8h
+	WORD $0x3dc0b006 // ldr q6, [x0, #704]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80e805 // str q5, [x0, #928]
+	WORD $0x4e602ae5 // saddlp v5.4s, v23.8h
+	WORD $0x3dc0ac06 // ldr q6, [x0, #688]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0x4e602b85 // saddlp v5.4s, v28.8h
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80e005 // str q5, [x0, #896]
+	WORD $0x4e602b25 // saddlp v5.4s, v25.8h
+	WORD $0x3dc0a406 // ldr q6, [x0, #656]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
+	WORD $0x4e602bc5 // saddlp v5.4s, v30.8h
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e602b66 // saddlp v6.4s, v27.8h
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x3d80f406 // str q6, [x0, #976]
+	WORD $0x4e602842 // saddlp v2.4s, v2.8h
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x4ea284c2 // add v2.4s, v6.4s, v2.4s
+	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d80ec06 // str q6, [x0, #944]
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x3dc041e7 // ldr q7, [x15, #256]
+	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
+	WORD $0x4e27c0c9 // smull2 v9.8h, v6.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc045e8 // ldr q8, [x15, #272]
+	WORD $0x0e28c0ca // smull v10.8h, v6.8b, v8.8b
+	WORD $0x4e28c0c6 // smull2 v6.8h, v6.16b, v8.16b
+	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
+	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14c // smull2 v12.8h, v10.16b, v7.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e28c14b // smull v11.8h, v10.8b, v8.8b
+	WORD $0x4e28c14a // smull2 v10.8h, v10.16b, v8.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910161c1 // add x1, x14, #88
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16e // smull2 v14.8h, v11.16b, v7.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e28c16d // smull v13.8h, v11.8b, v8.8b
+	WORD $0x4e28c16b // smull2 v11.8h, v11.16b, v8.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910201c1 // add x1, x14, #128
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e27c1af // smull v15.8h, v13.8b, v7.8b
+	WORD $0x4e27c1b0 // smull2 v16.8h, v13.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e28c1af // smull v15.8h, v13.8b, v8.8b
+	WORD $0x4e28c1ad // smull2 v13.8h, v13.16b, v8.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x9102a1c1 // add x1, x14, #168
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e27c1f1 // smull v17.8h, v15.8b, v7.8b
+	WORD $0x4e27c1f2 // smull2 v18.8h, v15.16b, v7.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e28c1f1 // smull v17.8h, v15.8b, v8.8b
+	WORD $0x4e28c1ef // smull2 v15.8h, v15.16b, v8.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910341c1 // add x1, x14, #208
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e27c233 // smull v19.8h, v17.8b, v7.8b
+	WORD $0x4e27c234 // smull2 v20.8h, v17.16b, v7.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e28c233 // smull v19.8h, v17.8b, v8.8b
+	WORD $0x4e28c231 // smull2 v17.8h, v17.16b, v8.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x9103e1c1 // add x1, x14, #248
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e27c275 // smull v21.8h, v19.8b, v7.8b
+	WORD $0x4e27c276 // smull2 v22.8h, v19.16b, v7.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e28c275 // smull v21.8h, v19.8b, v8.8b
+	WORD $0x4e28c273 // smull2 v19.8h, v19.16b, v8.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x910481c1 // add x1, x14, #288
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e27c2b7 // smull v23.8h, v21.8b, v7.8b
+	WORD $0x4e27c2b8 // smull2 v24.8h, v21.16b, v7.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e28c2b7 // smull v23.8h, v21.8b, v8.8b
+	WORD $0x4e28c2b5 // smull2 v21.8h, v21.16b, v8.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e27c2f9 // smull v25.8h, v23.8b, v7.8b
+	WORD $0x4e27c2fa // smull2 v26.8h, v23.16b, v7.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e28c2f9 // smull v25.8h, v23.8b, v8.8b
+	WORD $0x4e28c2f7 // smull2 v23.8h, v23.16b, v8.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x9105c1c1 // add x1, x14, #368
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e27c33b // smull v27.8h, v25.8b, v7.8b
+	WORD $0x4e27c33c // smull2 v28.8h, v25.16b, v7.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e28c33b // smull v27.8h, v25.8b, v8.8b
+	WORD $0x4e28c339 // smull2 v25.8h, v25.16b, v8.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x910661c1 // add x1, x14, #408
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e27c37d // smull v29.8h, v27.8b, v7.8b
+	WORD $0x4e27c37e // smull2 v30.8h, v27.16b, v7.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x0e28c37d // smull v29.8h, v27.8b, v8.8b
+	WORD $0x4e28c37b // smull2 v27.8h, v27.16b, v8.16b
+	WORD $0x4e7bbfbb // addp v27.8h, v29.8h, v27.8h
+	WORD $0x910701c1 // add x1, x14, #448
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e27c3bf // smull v31.8h, v29.8b, v7.8b
+	WORD $0x4e27c3a7 // smull2 v7.8h, v29.16b, v7.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e28c3bf // smull v31.8h, v29.8b, v8.8b
+	WORD $0x4e28c3a8 // smull2 v8.8h, v29.16b, v8.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4ea987a9 // add v9.4s, v29.4s, v9.4s
+	WORD $0x3d816809 // str q9, [x0, #1440]
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x3dc12009 // ldr q9, [x0, #1152]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x4e602989 // saddlp v9.4s, v12.8h
+	WORD $0x4ea98400 // add v0.4s, v0.4s, v9.4s
+	WORD $0x4e602949 // saddlp v9.4s, v10.8h
+	WORD $0x4ea98421 // add v1.4s, v1.4s, v9.4s
+	WORD $0x4e6029c9 // saddlp v9.4s, v14.8h
+	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
+	WORD $0x3d812409 // str q9, [x0, #1168]
+	WORD $0x4e602969 // saddlp v9.4s, v11.8h
+	WORD $0x3dc1180a // ldr q10, [x0, #1120]
+	WORD $0x4ea98549 // add v9.4s, v10.4s, v9.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc1100b // ldr q11, [x0, #1088]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d812c0a // str q10, [x0, #1200]
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x3dc1080b // ldr q11, [x0, #1056]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x3d81340a // str q10, [x0, #1232]
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x3d812804 // str q4, [x0, #1184]
+	WORD $0x4e602a84 // saddlp v4.4s, v20.8h
+	WORD $0x3dc1000a // ldr q10, [x0, #1024]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d813c04 // str q4, [x0, #1264]
+	WORD $0x4e602a24 // saddlp v4.4s, v17.8h
+	WORD $0x3dc11c0a // ldr q10, [x0, #1136]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d813004 // str q4, [x0, #1216]
+	WORD $0x4e602ac4 // saddlp v4.4s, v22.8h
+	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d814404 // str q4, [x0, #1296]
+	WORD $0x4e602a64 // saddlp v4.4s, v19.8h
+	WORD $0x3dc1140a // ldr q10, [x0, #1104]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d813804 // str q4, [x0, #1248]
+	WORD $0x4e602b04 // saddlp v4.4s, v24.8h
+	WORD $0x3dc0f00a // ldr q10, [x0, #960]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d814c04 // str q4, [x0, #1328]
+	WORD $0x4e602aa4 // saddlp v4.4s, v21.8h
+	WORD $0x3dc10c0a // ldr q10, [x0, #1072]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d814004 // str q4, [x0, #1280]
+	WORD $0x4e602b44 // saddlp v4.4s, v26.8h
+	WORD $0x3dc0e80a // ldr q10, [x0, #928]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d815404 // str q4, [x0, #1360]
+	WORD $0x4e602ae4 // saddlp v4.4s, v23.8h
+	WORD $0x3dc1040a // ldr q10, [x0, #1040]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d814804 // str q4, [x0, #1312]
+	WORD $0x4e602b84 // saddlp v4.4s, v28.8h
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d815c04 // str q4, [x0, #1392]
+	WORD $0x4e602b24 // saddlp v4.4s, v25.8h
+	WORD $0x3dc0fc0a // ldr q10, [x0, #1008]
+	WORD $0x4ea48544 // add v4.4s, v10.4s, v4.4s
+	WORD $0x3d815004 // str q4, [x0, #1344]
+	WORD $0x4e602bc4 // saddlp v4.4s, v30.8h
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d816404 // str q4, [x0, #1424]
+	WORD $0x4e602b64 // saddlp v4.4s, v27.8h
+	WORD $0x3dc0f405 // ldr q5, [x0, #976]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d815804 // str q4, [x0, #1376]
+	WORD $0x4e6028e4 // saddlp v4.4s, v7.8h
+	WORD $0x4ea48442 // add v2.4s, v2.4s, v4.4s
+	WORD $0x4e602904 // saddlp v4.4s, v8.8h
+	WORD $0x3dc0ec05 // ldr q5, [x0, #944]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d816004 // str q4, [x0, #1408]
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x3dc061e5 // ldr q5, [x15, #384]
+	WORD $0x0e25c087 // smull v7.8h, v4.8b, v5.8b
+	WORD $0x4e25c088 // smull2 v8.8h, v4.16b, v5.16b
+	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
+	WORD $0x3dc065e7 // ldr q7, [x15, #400]
+	WORD $0x0e27c08a // smull v10.8h, v4.8b, v7.8b
+	WORD $0x4e27c084 // smull2 v4.8h, v4.16b, v7.16b
+	WORD $0x4e64bd44 // addp v4.8h, v10.8h, v4.8h
+	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e25c14b // smull v11.8h, v10.8b, v5.8b
+	WORD $0x4e25c14c // smull2 v12.8h, v10.16b, v5.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14a // smull2 v10.8h, v10.16b, v7.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910171c1 // add x1, x14, #92
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e25c16d // smull v13.8h, v11.8b, v5.8b
+	WORD $0x4e25c16e // smull2 v14.8h, v11.16b, v5.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16b // smull2 v11.8h, v11.16b, v7.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910211c1 // add x1, x14, #132
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e25c1af // smull v15.8h, v13.8b, v5.8b
+	WORD $0x4e25c1b0 // smull2 v16.8h, v13.16b, v5.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e27c1af // smull v15.8h, v13.8b, v7.8b
+	WORD $0x4e27c1ad // smull2 v13.8h, v13.16b, v7.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x9102b1c1 // add x1, x14, #172
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e25c1f1 // smull v17.8h, v15.8b, v5.8b
+	WORD $0x4e25c1f2 // smull2 v18.8h, v15.16b, v5.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e27c1f1 // smull v17.8h, v15.8b, v7.8b
+	WORD $0x4e27c1ef // smull2 v15.8h, v15.16b, v7.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910351c1 // add x1, x14, #212
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e25c233 // smull v19.8h, v17.8b, v5.8b
+	WORD $0x4e25c234 // smull2 v20.8h, v17.16b, v5.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e27c233 // smull v19.8h, v17.8b, v7.8b
+	WORD $0x4e27c231 // smull2 v17.8h, v17.16b, v7.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x9103f1c1 // add x1, x14, #252
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e25c275 // smull v21.8h, v19.8b, v5.8b
+	WORD $0x4e25c276 // smull2 v22.8h, v19.16b, v5.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e27c275 // smull v21.8h, v19.8b, v7.8b
+	WORD $0x4e27c273 // smull2 v19.8h, v19.16b, v7.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e25c2b7 // smull v23.8h, v21.8b, v5.8b
+	WORD $0x4e25c2b8 // smull2 v24.8h, v21.16b, v5.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e27c2b7 // smull v23.8h, v21.8b, v7.8b
+	WORD $0x4e27c2b5 // smull2 v21.8h, v21.16b, v7.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e25c2f9 // smull v25.8h, v23.8b, v5.8b
+	WORD $0x4e25c2fa // smull2 v26.8h, v23.16b, v5.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e27c2f9 // smull v25.8h, v23.8b, v7.8b
+	WORD $0x4e27c2f7 // smull2 v23.8h, v23.16b, v7.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x9105d1c1 // add x1, x14, #372
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e25c33b // smull v27.8h, v25.8b, v5.8b
+	WORD $0x4e25c33c // smull2 v28.8h, v25.16b, v5.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e27c33b // smull v27.8h, v25.8b, v7.8b
+	WORD $0x4e27c339 // smull2 v25.8h, v25.16b, v7.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x910671c1 // add x1, x14, #412
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e25c37d // smull v29.8h, v27.8b, v5.8b
+	WORD $0x4e25c37e // smull2 v30.8h, v27.16b, v5.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x0e27c37d // smull v29.8h, v27.8b, v7.8b
+	WORD $0x4e27c37b // smull2 v27.8h, v27.16b, v7.16b
+	WORD $0x4e7bbfbb // addp v27.8h, v29.8h, v27.8h
+	WORD $0x910711c1 // add x1, x14, #452
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e25c3bf // smull v31.8h, v29.8b, v5.8b
+	WORD $0x4e25c3a5 // smull2 v5.8h, v29.16b, v5.16b
+	WORD $0x4e65bfe5 // addp v5.8h, v31.8h, v5.8h
+	WORD $0x0e27c3bf // smull v31.8h, v29.8b, v7.8b
+	WORD $0x4e27c3a7 // smull2 v7.8h, v29.16b, v7.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x4e602908 // saddlp v8.4s, v8.8h
+	WORD $0x3dc1681d // ldr q29, [x0, #1440]
+	WORD $0x4ea887a8 // add v8.4s, v29.4s, v8.4s
+	WORD $0x3d81b008 // str q8, [x0, #1728]
+	WORD $0x4e602884 // saddlp v4.4s, v4.8h
+	WORD $0x4ea484c4 // add v4.4s, v6.4s, v4.4s
+	WORD $0x4e602986 // saddlp v6.4s, v12.8h
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x3dc12408 // ldr q8, [x0, #1168]
+	WORD $0x4ea68506 // add v6.4s, v8.4s, v6.4s
+	WORD $0x3d816c06 // str q6, [x0, #1456]
+	WORD $0x4e602966 // saddlp v6.4s, v11.8h
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x4e602a08 // saddlp v8.4s, v16.8h
+	WORD $0x3dc12c09 // ldr q9, [x0, #1200]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d817408 // str q8, [x0, #1488]
+	WORD $0x4e6029a8 // saddlp v8.4s, v13.8h
+	WORD $0x4ea88463 // add v3.4s, v3.4s, v8.4s
+	WORD $0x4e602a48 // saddlp v8.4s, v18.8h
+	WORD $0x3dc13409 // ldr q9, [x0, #1232]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d817c08 // str q8, [x0, #1520]
+	WORD $0x4e6029e8 // saddlp v8.4s, v15.8h
+	WORD $0x3dc12809 // ldr q9, [x0, #1184]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d817008 // str q8, [x0, #1472]
+	WORD $0x4e602a88 // saddlp v8.4s, v20.8h
+	WORD $0x3dc13c09 // ldr q9, [x0, #1264]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d818408 // str q8, [x0, #1552]
+	WORD $0x4e602a28 // saddlp v8.4s, v17.8h
+	WORD $0x3dc13009 // ldr q9, [x0, #1216]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d817808 // str q8, [x0, #1504]
+	WORD $0x4e602ac8 // saddlp v8.4s, v22.8h
+	WORD $0x3dc14409 // ldr q9, [x0, #1296]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d818c08 // str q8, [x0, #1584]
+	WORD $0x4e602a68 // saddlp v8.4s, v19.8h
+	WORD $0x3dc13809 // ldr q9, [x0, #1248]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d818008 // str q8, [x0, #1536]
+	WORD $0x4e602b08 // saddlp v8.4s, v24.8h
+	WORD $0x3dc14c09 // ldr q9, [x0, #1328]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d819408 // str q8, [x0, #1616]
+	WORD $0x4e602aa8 // saddlp v8.4s, v21.8h
+	WORD $0x3dc14009 // ldr q9, [x0, #1280]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d818808 // str q8, [x0, #1568]
+	WORD $0x4e602b48 // saddlp v8.4s, v26.8h
+	WORD $0x3dc15409 // ldr q9, [x0, #1360]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d819c08 // str q8, [x0, #1648]
+	WORD $0x4e602ae8 // saddlp v8.4s, v23.8h
+	WORD $0x3dc14809 // ldr q9, [x0, #1312]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d819008 // str q8, [x0, #1600]
+	WORD $0x4e602b88 // saddlp v8.4s, v28.8h
+	WORD $0x3dc15c09 // ldr q9, [x0, #1392]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d81a408 // str q8, [x0, #1680]
+	WORD $0x4e602b28 // saddlp v8.4s, v25.8h
+	WORD $0x3dc15009 // ldr q9, [x0, #1344]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d819808 // str q8, [x0, #1632]
+	WORD $0x4e602bc8 // saddlp v8.4s, v30.8h
+	WORD $0x3dc16409 // ldr q9, [x0, #1424]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d81ac08 // str q8, [x0, #1712]
+	WORD $0x4e602b68 // saddlp v8.4s, v27.8h
+	WORD $0x3dc15809 // ldr q9, [x0, #1376]
+	WORD $0x4ea88528 // add v8.4s, v9.4s, v8.4s
+	WORD $0x3d81a008 // str q8, [x0, #1664]
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
+	WORD $0x4e6028e5 // saddlp v5.4s, v7.8h
+	WORD $0x3dc16007 // ldr q7, [x0, #1408]
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x3d81a805 // str q5, [x0, #1696]
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c825 // ld1r {v5.4s}, [x1]
+	WORD $0x3dc081e7 // ldr q7, [x15, #512]
+	WORD $0x0e27c0a8 // smull v8.8h, v5.8b, v7.8b
+	WORD $0x4e27c0a9 // smull2 v9.8h, v5.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc085e8 // ldr q8, [x15, #528]
+	WORD $0x0e28c0aa // smull v10.8h, v5.8b, v8.8b
+	WORD $0x4e28c0a5 // smull2 v5.8h, v5.16b, v8.16b
+	WORD $0x4e65bd45 // addp v5.8h, v10.8h, v5.8h
+	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14c // smull2 v12.8h, v10.16b, v7.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e28c14b // smull v11.8h, v10.8b, v8.8b
+	WORD $0x4e28c14a // smull2 v10.8h, v10.16b, v8.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910181c1 // add x1, x14, #96
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16e // smull2 v14.8h, v11.16b, v7.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e28c16d // smull v13.8h, v11.8b, v8.8b
+	WORD $0x4e28c16b // smull2 v11.8h, v11.16b, v8.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910221c1 // add x1, x14, #136
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e27c1af // smull v15.8h, v13.8b, v7.8b
+	WORD $0x4e27c1b0 // smull2 v16.8h, v13.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e28c1af // smull v15.8h, v13.8b, v8.8b
+	WORD $0x4e28c1ad // smull2 v13.8h, v13.16b, v8.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x9102c1c1 // add x1, x14, #176
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e27c1f1 // smull v17.8h, v15.8b, v7.8b
+	WORD $0x4e27c1f2 // smull2 v18.8h, v15.16b, v7.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e28c1f1 // smull v17.8h, v15.8b, v8.8b
+	WORD $0x4e28c1ef // smull2 v15.8h, v15.16b, v8.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910361c1 // add x1, x14, #216
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e27c233 // smull v19.8h, v17.8b, v7.8b
+	WORD $0x4e27c234 // smull2 v20.8h, v17.16b, v7.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e28c233 // smull v19.8h, v17.8b, v8.8b
+	WORD $0x4e28c231 // smull2 v17.8h, v17.16b, v8.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910401c1 // add x1, x14, #256
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e27c275 // smull v21.8h, v19.8b, v7.8b
+	WORD $0x4e27c276 // smull2 v22.8h, v19.16b, v7.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e28c275 // smull v21.8h, v19.8b, v8.8b
+	WORD $0x4e28c273 // smull2 v19.8h, v19.16b, v8.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e27c2b7 // smull v23.8h, v21.8b, v7.8b
+	WORD $0x4e27c2b8 // smull2 v24.8h, v21.16b, v7.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e28c2b7 // smull v23.8h, v21.8b, v8.8b
+	WORD $0x4e28c2b5 // smull2 v21.8h, v21.16b, v8.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e27c2f9 // smull v25.8h, v23.8b, v7.8b
+	WORD $0x4e27c2fa // smull2 v26.8h, v23.16b, v7.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e28c2f9 // smull v25.8h, v23.8b, v8.8b
+	WORD $0x4e28c2f7 // smull2 v23.8h, v23.16b, v8.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x9105e1c1 // add x1, x14, #376
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e27c33b // smull v27.8h, v25.8b, v7.8b
+	WORD $0x4e27c33c // smull2 v28.8h, v25.16b, v7.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e28c33b // smull v27.8h, v25.8b, v8.8b
+	WORD $0x4e28c339 // smull2 v25.8h, v25.16b, v8.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x910681c1 // add x1, x14, #416
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e27c37d // smull v29.8h, v27.8b, v7.8b
+	WORD $0x4e27c37e // smull2 v30.8h, v27.16b, v7.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x0e28c37d // smull v29.8h, v27.8b, v8.8b
+	WORD $0x4e28c37b // smull2 v27.8h, v27.16b, v8.16b
+	WORD $0x4e7bbfbb // addp v27.8h, v29.8h, v27.8h
+	WORD $0x910721c1 // add x1, x14, #456
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e27c3bf // smull v31.8h, v29.8b, v7.8b
+	WORD $0x4e27c3a7 // smull2 v7.8h, v29.16b, v7.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e28c3bf // smull v31.8h, v29.8b, v8.8b
+	WORD $0x4e28c3a8 // smull2 v8.8h, v29.16b, v8.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc1b01d // ldr q29, [x0, #1728]
+	WORD $0x4ea987a9 // add v9.4s, v29.4s, v9.4s
+	WORD $0x3d81f809 // str q9, [x0, #2016]
+	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x4e602985 // saddlp v5.4s, v12.8h
+	WORD $0x4ea58400 // add v0.4s, v0.4s, v5.4s
+	WORD $0x4e602945 // saddlp v5.4s, v10.8h
+	WORD $0x4ea58421 // add v1.4s, v1.4s, v5.4s
+	WORD $0x4e6029c5 // saddlp v5.4s, v14.8h
+	WORD $0x3dc16c09 // ldr q9, [x0, #1456]
+	WORD $0x4ea58525 // add v5.4s, v9.4s, v5.4s
+	WORD $0x3d81b405 // str q5, [x0, #1744]
+	WORD $0x4e602965 // saddlp v5.4s, v11.8h
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
+	WORD $0x3dc17409 // ldr q9, [x0, #1488]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81bc06 // str q6, [x0, #1776]
+	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x3dc17c09 // ldr q9, [x0, #1520]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81c406 // str q6, [x0, #1808]
+	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
+	WORD $0x3dc17009 // ldr q9, [x0, #1472]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81b806 // str q6, [x0, #1760]
+	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
+	WORD $0x3dc18409 // ldr q9, [x0, #1552]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81cc06 // str q6, [x0, #1840]
+	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
+	WORD $0x3dc17809 // ldr q9, [x0, #1504]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81c006 // str q6, [x0, #1792]
+	WORD $0x4e602ac6 // saddlp v6.4s, v22.8h
+	WORD $0x3dc18c09 // ldr q9, [x0, #1584]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81d406 // str q6, [x0, #1872]
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x3dc18009 // ldr q9, [x0, #1536]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81c806 // str q6, [x0, #1824]
+	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
+	WORD $0x3dc19409 // ldr q9, [x0, #1616]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81dc06 // str q6, [x0, #1904]
+	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
+	WORD $0x3dc18809 // ldr q9, [x0, #1568]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81d006 // str q6, [x0, #1856]
+	WORD $0x4e602b46 // saddlp v6.4s, v26.8h
+	WORD $0x3dc19c09 // ldr q9, [x0, #1648]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81e406 // str q6, [x0, #1936]
+	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
+	WORD $0x3dc19009 // ldr q9, [x0, #1600]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81d806 // str q6, [x0, #1888]
+	WORD $0x4e602b86 // saddlp v6.4s, v28.8h
+	WORD $0x3dc1a409 // ldr q9, [x0, #1680]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81ec06 // str q6, [x0, #1968]
+	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x3dc19809 // ldr q9, [x0, #1632]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81e006 // str q6, [x0, #1920]
+	WORD $0x4e602bc6 // saddlp v6.4s, v30.8h
+	WORD $0x3dc1ac09 // ldr q9, [x0, #1712]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81f406 // str q6, [x0, #2000]
+	WORD $0x4e602b66 // saddlp v6.4s, v27.8h
+	WORD $0x3dc1a009 // ldr q9, [x0, #1664]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81e806 // str q6, [x0, #1952]
+	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc1a807 // ldr q7, [x0, #1696]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d81f006 // str q6, [x0, #1984]
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x3dc0a1e7 // ldr q7, [x15, #640]
+	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
+	WORD $0x4e27c0c9 // smull2 v9.8h, v6.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc0a5e8 // ldr q8, [x15, #656]
+	WORD $0x0e28c0ca // smull v10.8h, v6.8b, v8.8b
+	WORD $0x4e28c0c6 // smull2 v6.8h, v6.16b, v8.16b
+	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
+	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14c // smull2 v12.8h, v10.16b, v7.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e28c14b // smull v11.8h, v10.8b, v8.8b
+	WORD $0x4e28c14a // smull2 v10.8h, v10.16b, v8.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910191c1 // add x1, x14, #100
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16e // smull2 v14.8h, v11.16b, v7.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e28c16d // smull v13.8h, v11.8b, v8.8b
+	WORD $0x4e28c16b // smull2 v11.8h, v11.16b, v8.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910231c1 // add x1, x14, #140
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e27c1af // smull v15.8h, v13.8b, v7.8b
+	WORD $0x4e27c1b0 // smull2 v16.8h, v13.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e28c1af // smull v15.8h, v13.8b, v8.8b
+	WORD $0x4e28c1ad // smull2 v13.8h, v13.16b, v8.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x9102d1c1 // add x1, x14, #180
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e27c1f1 // smull v17.8h, v15.8b, v7.8b
+	WORD $0x4e27c1f2 // smull2 v18.8h, v15.16b, v7.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e28c1f1 // smull v17.8h, v15.8b, v8.8b
+	WORD $0x4e28c1ef // smull2 v15.8h, v15.16b, v8.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910371c1 // add x1, x14, #220
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e27c233 // smull v19.8h, v17.8b, v7.8b
+	WORD $0x4e27c234 // smull2 v20.8h, v17.16b, v7.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e28c233 // smull v19.8h, v17.8b, v8.8b
+	WORD $0x4e28c231 // smull2 v17.8h, v17.16b, v8.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e27c275 // smull v21.8h, v19.8b, v7.8b
+	WORD $0x4e27c276 // smull2 v22.8h, v19.16b, v7.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e28c275 // smull v21.8h, v19.8b, v8.8b
+	WORD $0x4e28c273 // smull2 v19.8h, v19.16b, v8.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e27c2b7 // smull v23.8h, v21.8b, v7.8b
+	WORD $0x4e27c2b8 // smull2 v24.8h, v21.16b, v7.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e28c2b7 // smull v23.8h, v21.8b, v8.8b
+	WORD $0x4e28c2b5 // smull2 v21.8h, v21.16b, v8.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e27c2f9 // smull v25.8h, v23.8b, v7.8b
+	WORD $0x4e27c2fa // smull2 v26.8h, v23.16b, v7.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e28c2f9 // smull v25.8h, v23.8b, v8.8b
+	WORD $0x4e28c2f7 // smull2 v23.8h, v23.16b, v8.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x9105f1c1 // add x1, x14, #380
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e27c33b // smull v27.8h, v25.8b, v7.8b
+	WORD $0x4e27c33c // smull2 v28.8h, v25.16b, v7.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e28c33b // smull v27.8h, v25.8b, v8.8b
+	WORD $0x4e28c339 // smull2 v25.8h, v25.16b, v8.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x910691c1 // add x1, x14, #420
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e27c37d // smull v29.8h, v27.8b, v7.8b
+	WORD $0x4e27c37e // smull2 v30.8h, v27.16b, v7.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x0e28c37d // smull v29.8h, v27.8b, v8.8b
+	WORD $0x4e28c37b // smull2 v27.8h, v27.16b, v8.16b
+	WORD $0x4e7bbfbb // addp v27.8h, v29.8h, v27.8h
+	WORD $0x910731c1 // add x1, x14, #460
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e27c3bf // smull v31.8h, v29.8b, v7.8b
+	WORD $0x4e27c3a7 // smull2 v7.8h, v29.16b, v7.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e28c3bf // smull v31.8h, v29.8b, v8.8b
+	WORD $0x4e28c3a8 // smull2 v8.8h, v29.16b, v8.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc1f81d // ldr q29, [x0, #2016]
+	WORD $0x4ea987a9 // add v9.4s, v29.4s, v9.4s
+	WORD $0x3d824009 // str q9, [x0, #2304]
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x4e602986 // saddlp v6.4s, v12.8h
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x3dc1b409 // ldr q9, [x0, #1744]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d81fc06 // str q6, [x0, #2032]
+	WORD $0x4e602966 // saddlp v6.4s, v11.8h
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
+	WORD $0x3dc1bc09 // ldr q9, [x0, #1776]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d820406 // str q6, [x0, #2064]
+	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x3dc1c409 // ldr q9, [x0, #1808]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d820c06 // str q6, [x0, #2096]
+	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
+	WORD $0x3dc1b809 // ldr q9, [x0, #1760]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d820006 // str q6, [x0, #2048]
+	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
+	WORD $0x3dc1cc09 // ldr q9, [x0, #1840]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d821406 // str q6, [x0, #2128]
+	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
+	WORD $0x3dc1c009 // ldr q9, [x0, #1792]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d820806 // str q6, [x0, #2080]
+	WORD $0x4e602ac6 // saddlp v6.4s, v22.8h
+	WORD $0x3dc1d409 // ldr q9, [x0, #1872]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d821c06 // str q6, [x0, #2160]
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x3dc1c809 // ldr q9, [x0, #1824]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d821006 // str q6, [x0, #2112]
+	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
+	WORD $0x3dc1dc09 // ldr q9, [x0, #1904]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d822406 // str q6, [x0, #2192]
+	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
+	WORD $0x3dc1d009 // ldr q9, [x0, #1856]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d821806 // str q6, [x0, #2144]
+	WORD $0x4e602b46 // saddlp v6.4s, v26.8h
+	WORD $0x3dc1e409 // ldr q9, [x0, #1936]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d822c06 // str q6, [x0, #2224]
+	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
+	WORD $0x3dc1d809 // ldr q9, [x0, #1888]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d822006 // str q6, [x0, #2176]
+	WORD $0x4e602b86 // saddlp v6.4s, v28.8h
+	WORD $0x3dc1ec09 // ldr q9, [x0, #1968]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d823406 // str q6, [x0, #2256]
+	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x3dc1e009 // ldr q9, [x0, #1920]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d822806 // str q6, [x0, #2208]
+	WORD $0x4e602bc6 // saddlp v6.4s, v30.8h
+	WORD $0x3dc1f409 // ldr q9, [x0, #2000]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d823c06 // str q6, [x0, #2288]
+	WORD $0x4e602b66 // saddlp v6.4s, v27.8h
+	WORD $0x3dc1e809 // ldr q9, [x0, #1952]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d823006 // str q6, [x0, #2240]
+	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc1f007 // ldr q7, [x0, #1984]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d823806 // str q6, [x0, #2272]
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x3dc0c1e7 // ldr q7, [x15, #768]
+	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
+	WORD $0x4e27c0c9 // smull2 v9.8h, v6.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc0c5e8 // ldr q8, [x15, #784]
+	WORD $0x0e28c0ca // smull v10.8h, v6.8b, v8.8b
+	WORD $0x4e28c0c6 // smull2 v6.8h, v6.16b, v8.16b
+	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
+	WORD $0x910101c1 // add x1, x14, #64
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14c // smull2 v12.8h, v10.16b, v7.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e28c14b // smull v11.8h, v10.8b, v8.8b
+	WORD $0x4e28c14a // smull2 v10.8h, v10.16b, v8.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9101a1c1 // add x1, x14, #104
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16e // smull2 v14.8h, v11.16b, v7.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e28c16d // smull v13.8h, v11.8b, v8.8b
+	WORD $0x4e28c16b // smull2 v11.8h, v11.16b, v8.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910241c1 // add x1, x14, #144
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e27c1af // smull v15.8h, v13.8b, v7.8b
+	WORD $0x4e27c1b0 // smull2 v16.8h, v13.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e28c1af // smull v15.8h, v13.8b, v8.8b
+	WORD $0x4e28c1ad // smull2 v13.8h, v13.16b, v8.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x9102e1c1 // add x1, x14, #184
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e27c1f1 // smull v17.8h, v15.8b, v7.8b
+	WORD $0x4e27c1f2 // smull2 v18.8h, v15.16b, v7.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e28c1f1 // smull v17.8h, v15.8b, v8.8b
+	WORD $0x4e28c1ef // smull2 v15.8h, v15.16b, v8.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910381c1 // add x1, x14, #224
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e27c233 // smull v19.8h, v17.8b, v7.8b
+	WORD $0x4e27c234 // smull2 v20.8h, v17.16b, v7.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e28c233 // smull v19.8h, v17.8b, v8.8b
+	WORD $0x4e28c231 // smull2 v17.8h, v17.16b, v8.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e27c275 // smull v21.8h, v19.8b, v7.8b
+	WORD $0x4e27c276 // smull2 v22.8h, v19.16b, v7.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e28c275 // smull v21.8h, v19.8b, v8.8b
+	WORD $0x4e28c273 // smull2 v19.8h, v19.16b, v8.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e27c2b7 // smull v23.8h, v21.8b, v7.8b
+	WORD $0x4e27c2b8 // smull2 v24.8h, v21.16b, v7.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e28c2b7 // smull v23.8h, v21.8b, v8.8b
+	WORD $0x4e28c2b5 // smull2 v21.8h, v21.16b, v8.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e27c2f9 // smull v25.8h, v23.8b, v7.8b
+	WORD $0x4e27c2fa // smull2 v26.8h, v23.16b, v7.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e28c2f9 // smull v25.8h, v23.8b, v8.8b
+	WORD $0x4e28c2f7 // smull2 v23.8h, v23.16b, v8.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x910601c1 // add x1, x14, #384
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e27c33b // smull v27.8h, v25.8b, v7.8b
+	WORD $0x4e27c33c // smull2 v28.8h, v25.16b, v7.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e28c33b // smull v27.8h, v25.8b, v8.8b
+	WORD $0x4e28c339 // smull2 v25.8h, v25.16b, v8.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x9106a1c1 // add x1, x14, #424
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e27c37d // smull v29.8h, v27.8b, v7.8b
+	WORD $0x4e27c37e // smull2 v30.8h, v27.16b, v7.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x0e28c37d // smull v29.8h, v27.8b, v8.8b
+	WORD $0x4e28c37b // smull2 v27.8h, v27.16b, v8.16b
+	WORD $0x4e7bbfbb // addp v27.8h, v29.8h, v27.8h
+	WORD $0x910741c1 // add x1, x14, #464
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e27c3bf // smull v31.8h, v29.8b, v7.8b
+	WORD $0x4e27c3a7 // smull2 v7.8h, v29.16b, v7.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e28c3bf // smull v31.8h, v29.8b, v8.8b
+	WORD $0x4e28c3a8 // smull2 v8.8h, v29.16b, v8.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc2401d // ldr q29, [x0, #2304]
+	WORD $0x4ea987a9 // add v9.4s, v29.4s, v9.4s
+	WORD $0x3d828809 // str q9, [x0, #2592]
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x4e602986 // saddlp v6.4s, v12.8h
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x3dc1fc09 // ldr q9, [x0, #2032]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d824406 // str q6, [x0, #2320]
+	WORD $0x4e602966 // saddlp v6.4s, v11.8h
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x4e602a06 // saddlp v6.4s, v16.8h
+	WORD $0x3dc20409 // ldr q9, [x0, #2064]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d824c06 // str q6, [x0, #2352]
+	WORD $0x4e6029a6 // saddlp v6.4s, v13.8h
+	WORD $0x4ea68463 // add v3.4s, v3.4s, v6.4s
+	WORD $0x4e602a46 // saddlp v6.4s, v18.8h
+	WORD $0x3dc20c09 // ldr q9, [x0, #2096]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d825406 // str q6, [x0, #2384]
+	WORD $0x4e6029e6 // saddlp v6.4s, v15.8h
+	WORD $0x3dc20009 // ldr q9, [x0, #2048]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d824806 // str q6, [x0, #2336]
+	WORD $0x4e602a86 // saddlp v6.4s, v20.8h
+	WORD $0x3dc21409 // ldr q9, [x0, #2128]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d825c06 // str q6, [x0, #2416]
+	WORD $0x4e602a26 // saddlp v6.4s, v17.8h
+	WORD $0x3dc20809 // ldr q9, [x0, #2080]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d825006 // str q6, [x0, #2368]
+	WORD $0x4e602ac6 // saddlp v6.4s, v22.8h
+	WORD $0x3dc21c09 // ldr q9, [x0, #2160]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d826406 // str q6, [x0, #2448]
+	WORD $0x4e602a66 // saddlp v6.4s, v19.8h
+	WORD $0x3dc21009 // ldr q9, [x0, #2112]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d825806 // str q6, [x0, #2400]
+	WORD $0x4e602b06 // saddlp v6.4s, v24.8h
+	WORD $0x3dc22409 // ldr q9, [x0, #2192]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d826c06 // str q6, [x0, #2480]
+	WORD $0x4e602aa6 // saddlp v6.4s, v21.8h
+	WORD $0x3dc21809 // ldr q9, [x0, #2144]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d826006 // str q6, [x0, #2432]
+	WORD $0x4e602b46 // saddlp v6.4s, v26.8h
+	WORD $0x3dc22c09 // ldr q9, [x0, #2224]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d827406 // str q6, [x0, #2512]
+	WORD $0x4e602ae6 // saddlp v6.4s, v23.8h
+	WORD $0x3dc22009 // ldr q9, [x0, #2176]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d826806 // str q6, [x0, #2464]
+	WORD $0x4e602b86 // saddlp v6.4s, v28.8h
+	WORD $0x3dc23409 // ldr q9, [x0, #2256]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d827c06 // str q6, [x0, #2544]
+	WORD $0x4e602b26 // saddlp v6.4s, v25.8h
+	WORD $0x3dc22809 // ldr q9, [x0, #2208]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d827006 // str q6, [x0, #2496]
+	WORD $0x4e602bc6 // saddlp v6.4s, v30.8h
+	WORD $0x3dc23c09 // ldr q9, [x0, #2288]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d828406 // str q6, [x0, #2576]
+	WORD $0x4e602b66 // saddlp v6.4s, v27.8h
+	WORD $0x3dc23009 // ldr q9, [x0, #2240]
+	WORD $0x4ea68526 // add v6.4s, v9.4s, v6.4s
+	WORD $0x3d827806 // str q6, [x0, #2528]
+	WORD $0x4e6028e6 // saddlp v6.4s, v7.8h
+	WORD $0x4ea68442 // add v2.4s, v2.4s, v6.4s
+	WORD $0x4e602906 // saddlp v6.4s, v8.8h
+	WORD $0x3dc23807 // ldr q7, [x0, #2272]
+	WORD $0x4ea684e6 // add v6.4s, v7.4s, v6.4s
+	WORD $0x3d828006 // str q6, [x0, #2560]
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
+	WORD $0x3dc0e1e7 // ldr q7, [x15, #896]
+	WORD $0x0e27c0c8 // smull v8.8h, v6.8b, v7.8b
+	WORD $0x4e27c0c9 // smull2 v9.8h, v6.16b, v7.16b
+	WORD $0x4e69bd09 // addp v9.8h, v8.8h, v9.8h
+	WORD $0x3dc0e5e8 // ldr q8, [x15, #912]
+	WORD $0x0e28c0ca // smull v10.8h, v6.8b, v8.8b
+	WORD $0x4e28c0c6 // smull2 v6.8h, v6.16b, v8.16b
+	WORD $0x4e66bd46 // addp v6.8h, v10.8h, v6.8h
+	WORD $0x910111c1 // add x1, x14, #68
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e27c14b // smull v11.8h, v10.8b, v7.8b
+	WORD $0x4e27c14c // smull2 v12.8h, v10.16b, v7.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e28c14b // smull v11.8h, v10.8b, v8.8b
+	WORD $0x4e28c14a // smull2 v10.8h, v10.16b, v8.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9101b1c1 // add x1, x14, #108
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e27c16d // smull v13.8h, v11.8b, v7.8b
+	WORD $0x4e27c16e // smull2 v14.8h, v11.16b, v7.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e28c16d // smull v13.8h, v11.8b, v8.8b
+	WORD $0x4e28c16b // smull2 v11.8h, v11.16b, v8.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910251c1 // add x1, x14, #148
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e27c1af // smull v15.8h, v13.8b, v7.8b
+	WORD $0x4e27c1b0 // smull2 v16.8h, v13.16b, v7.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e28c1af // smull v15.8h, v13.8b, v8.8b
+	WORD $0x4e28c1ad // smull2 v13.8h, v13.16b, v8.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x9102f1c1 // add x1, x14, #188
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e27c1f1 // smull v17.8h, v15.8b, v7.8b
+	WORD $0x4e27c1f2 // smull2 v18.8h, v15.16b, v7.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e28c1f1 // smull v17.8h, v15.8b, v8.8b
+	WORD $0x4e28c1ef // smull2 v15.8h, v15.16b, v8.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910391c1 // add x1, x14, #228
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e27c233 // smull v19.8h, v17.8b, v7.8b
+	WORD $0x4e27c234 // smull2 v20.8h, v17.16b, v7.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e28c233 // smull v19.8h, v17.8b, v8.8b
+	WORD $0x4e28c231 // smull2 v17.8h, v17.16b, v8.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e27c275 // smull v21.8h, v19.8b, v7.8b
+	WORD $0x4e27c276 // smull2 v22.8h, v19.16b, v7.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e28c275 // smull v21.8h, v19.8b, v8.8b
+	WORD $0x4e28c273 // smull2 v19.8h, v19.16b, v8.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e27c2b7 // smull v23.8h, v21.8b, v7.8b
+	WORD $0x4e27c2b8 // smull2 v24.8h, v21.16b, v7.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e28c2b7 // smull v23.8h, v21.8b, v8.8b
+	WORD $0x4e28c2b5 // smull2 v21.8h, v21.16b, v8.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e27c2f9 // smull v25.8h, v23.8b, v7.8b
+	WORD $0x4e27c2fa // smull2 v26.8h, v23.16b, v7.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e28c2f9 // smull v25.8h, v23.8b, v8.8b
+	WORD $0x4e28c2f7 // smull2 v23.8h, v23.16b, v8.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x910611c1 // add x1, x14, #388
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x0e27c33b // smull v27.8h, v25.8b, v7.8b
+	WORD $0x4e27c33c // smull2 v28.8h, v25.16b, v7.16b
+	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
+	WORD $0x0e28c33b // smull v27.8h, v25.8b, v8.8b
+	WORD $0x4e28c339 // smull2 v25.8h, v25.16b, v8.16b
+	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
+	WORD $0x9106b1c1 // add x1, x14, #428
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x0e27c37d // smull v29.8h, v27.8b, v7.8b
+	WORD $0x4e27c37e // smull2 v30.8h, v27.16b, v7.16b
+	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
+	WORD $0x0e28c37d // smull v29.8h, v27.8b, v8.8b
+	WORD $0x4e28c37b // smull2 v27.8h, v27.16b, v8.16b
+	WORD $0x4e7bbfbb // addp v27.8h, v29.8h, v27.8h
+	WORD $0x910751c1 // add x1, x14, #468
+	WORD $0x4d40c83d // ld1r {v29.4s}, [x1]
+	WORD $0x0e27c3bf // smull v31.8h, v29.8b, v7.8b
+	WORD $0x4e27c3a7 // smull2 v7.8h, v29.16b, v7.16b
+	WORD $0x4e67bfe7 // addp v7.8h, v31.8h, v7.8h
+	WORD $0x0e28c3bf // smull v31.8h, v29.8b, v8.8b
+	WORD $0x4e28c3a8 // smull2 v8.8h, v29.16b, v8.16b
+	WORD $0x4e68bfe8 // addp v8.8h, v31.8h, v8.8h
+	WORD $0x4e602929 // saddlp v9.4s, v9.8h
+	WORD $0x3dc2881d // ldr q29, [x0, #2592]
+	WORD $0x4ea987a9 // add v9.4s, v29.4s, v9.4s
+	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
+	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
+	WORD $0x4e602986 // saddlp v6.4s, v12.8h
+	WORD $0x4ea68400 // add v0.4s, v0.4s, v6.4s
+	WORD $0x4e602946 // saddlp v6.4s, v10.8h
+	WORD $0x4ea68421 // add v1.4s, v1.4s, v6.4s
+	WORD $0x4e6029c6 // saddlp v6.4s, v14.8h
+	WORD $0x3dc2440a // ldr q10, [x0, #2320]
+	WORD $0x4ea68546 // add v6.4s, v10.4s, v6.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x3dc24c0b // ldr q11, [x0, #2352]
+	WORD $0x4eaa856a // add v10.4s, v11.4s, v10.4s
+	WORD $0x4e6029ab // saddlp v11.4s, v13.8h
+	WORD $0x4eab8463 // add v3.4s, v3.4s, v11.4s
+	WORD $0x4e602a4b // saddlp v11.4s, v18.8h
+	WORD $0x3dc2540c // ldr q12, [x0, #2384]
+	WORD $0x4eab858b // add v11.4s, v12.4s, v11.4s
+	WORD $0x4e6029ec // saddlp v12.4s, v15.8h
+	WORD $0x3dc2480d // ldr q13, [x0, #2336]
+	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
+	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
+	WORD $0x3dc25c0e // ldr q14, [x0, #2416]
+	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x3dc2500f // ldr q15, [x0, #2368]
+	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
+	WORD $0x4e602acf // saddlp v15.4s, v22.8h
+	WORD $0x3dc26410 // ldr q16, [x0, #2448]
+	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
+	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
+	WORD $0x3dc25811 // ldr q17, [x0, #2400]
+	WORD $0x4eb08630 // add v16.4s, v17.4s, v16.4s
+	WORD $0x4e602b11 // saddlp v17.4s, v24.8h
+	WORD $0x3dc26c12 // ldr q18, [x0, #2480]
+	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
+	WORD $0x4e602ab2 // saddlp v18.4s, v21.8h
+	WORD $0x3dc26013 // ldr q19, [x0, #2432]
+	WORD $0x4eb28672 // add v18.4s, v19.4s, v18.4s
+	WORD $0x4e602b53 // saddlp v19.4s, v26.8h
+	WORD $0x3dc27414 // ldr q20, [x0, #2512]
+	WORD $0x4eb38693 // add v19.4s, v20.4s, v19.4s
+	WORD $0x4e602af4 // saddlp v20.4s, v23.8h
+	WORD $0x3dc26815 // ldr q21, [x0, #2464]
+	WORD $0x4eb486b4 // add v20.4s, v21.4s, v20.4s
+	WORD $0x4e602b95 // saddlp v21.4s, v28.8h
+	WORD $0x3dc27c16 // ldr q22, [x0, #2544]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x4e602b36 // saddlp v22.4s, v25.8h
+	WORD $0x3dc27017 // ldr q23, [x0, #2496]
+	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
+	WORD $0x4e602bd7 // saddlp v23.4s, v30.8h
+	WORD $0x3dc28418 // ldr q24, [x0, #2576]
+	WORD $0x4eb78717 // add v23.4s, v24.4s, v23.4s
+	WORD $0x4e602b78 // saddlp v24.4s, v27.8h
+	WORD $0x3dc27819 // ldr q25, [x0, #2528]
+	WORD $0x4eb88738 // add v24.4s, v25.4s, v24.4s
+	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
+	WORD $0x4ea78442 // add v2.4s, v2.4s, v7.4s
+	WORD $0x4e602907 // saddlp v7.4s, v8.8h
+	WORD $0x3dc28008 // ldr q8, [x0, #2560]
+	WORD $0x4ea78507 // add v7.4s, v8.4s, v7.4s
+	WORD $0x4e21d928 // scvtf v8.4s, v9.4s
+	WORD $0x910081c1 // add x1, x14, #32
+	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
+	WORD $0x3dc03419 // ldr q25, [x0, #208]
+	WORD $0x4e29cd19 // fmla v25.4s, v8.4s, v9.4s
+	WORD $0x3d803419 // str q25, [x0, #208]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
+	WORD $0x4e29cc88 // fmla v8.4s, v4.4s, v9.4s
+	WORD $0x3d803808 // str q8, [x0, #224]
+	WORD $0x4e21d800 // scvtf v0.4s, v0.4s
+	WORD $0x910121c1 // add x1, x14, #72
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x4e24cc08 // fmla v8.4s, v0.4s, v4.4s
+	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x4e21d820 // scvtf v0.4s, v1.4s
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x4e24cc01 // fmla v1.4s, v0.4s, v4.4s
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0x4e21d8c0 // scvtf v0.4s, v6.4s
+	WORD $0x9101c1c1 // add x1, x14, #112
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4e21cc04 // fmla v4.4s, v0.4s, v1.4s
+	WORD $0x3d804404 // str q4, [x0, #272]
+	WORD $0x4e21d8a0 // scvtf v0.4s, v5.4s
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4e21cc04 // fmla v4.4s, v0.4s, v1.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x4e21d940 // scvtf v0.4s, v10.4s
+	WORD $0x910261c1 // add x1, x14, #152
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4e21cc04 // fmla v4.4s, v0.4s, v1.4s
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0x4e21d860 // scvtf v0.4s, v3.4s
+	WORD $0x3dc05003 // ldr q3, [x0, #320]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x4e21d960 // scvtf v0.4s, v11.4s
+	WORD $0x910301c1 // add x1, x14, #192
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc05403 // ldr q3, [x0, #336]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x4e21d980 // scvtf v0.4s, v12.4s
+	WORD $0x3dc05803 // ldr q3, [x0, #352]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x4e21d9a0 // scvtf v0.4s, v13.4s
+	WORD $0x9103a1c1 // add x1, x14, #232
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc05c03 // ldr q3, [x0, #368]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x4e21d9c0 // scvtf v0.4s, v14.4s
+	WORD $0x3dc06003 // ldr q3, [x0, #384]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x4e21d9e0 // scvtf v0.4s, v15.4s
+	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc06403 // ldr q3, [x0, #400]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x4e21da00 // scvtf v0.4s, v16.4s
+	WORD $0x3dc06803 // ldr q3, [x0, #416]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x4e21da20 // scvtf v0.4s, v17.4s
+	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc06c03 // ldr q3, [x0, #432]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x4e21da40 // scvtf v0.4s, v18.4s
+	WORD $0x3dc07003 // ldr q3, [x0, #448]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x4e21da60 // scvtf v0.4s, v19.4s
+	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc07403 // ldr q3, [x0, #464]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x4e21da80 // scvtf v0.4s, v20.4s
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x4e21daa0 // scvtf v0.4s, v21.4s
+	WORD $0x910621c1 // add x1, x14, #392
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x4e21dac0 // scvtf v0.4s, v22.4s
+	WORD $0x3dc08003 // ldr q3, [x0, #512]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d808003 // str q3, [x0, #512]
+	WORD $0x4e21dae0 // scvtf v0.4s, v23.4s
+	WORD $0x9106c1c1 // add x1, x14, #432
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc08403 // ldr q3, [x0, #528]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d808403 // str q3, [x0, #528]
+	WORD $0x4e21db00 // scvtf v0.4s, v24.4s
+	WORD $0x3dc08803 // ldr q3, [x0, #544]
+	WORD $0x4e21cc03 // fmla v3.4s, v0.4s, v1.4s
+	WORD $0x3d808803 // str q3, [x0, #544]
+	WORD $0x4e21d840 // scvtf v0.4s, v2.4s
+	WORD $0x910761c1 // add x1, x14, #472
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3dc08c02 // ldr q2, [x0, #560]
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x3d808c02 // str q2, [x0, #560]
+	WORD $0x4e21d8e0 // scvtf v0.4s, v7.4s
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x4e21cc02 // fmla v2.4s, v0.4s, v1.4s
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0501bf // cmp x13, x5
+	BLT past6
+
+past6_end:
 	WORD $0xd28c6001 // movz x1, #25344
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d821102 // str q2, [x8, #2112]
-	WORD $0x3d821503 // str q3, [x8, #2128]
-	WORD $0x3d842104 // str q4, [x8, #4224]
-	WORD $0x3d842505 // str q5, [x8, #4240]
-	WORD $0x3d863106 // str q6, [x8, #6336]
-	WORD $0x3d863507 // str q7, [x8, #6352]
-	WORD $0x3d884108 // str q8, [x8, #8448]
-	WORD $0x3d884509 // str q9, [x8, #8464]
-	WORD $0x3d8a510a // str q10, [x8, #10560]
-	WORD $0x3d8a550b // str q11, [x8, #10576]
-	WORD $0x3d8c610c // str q12, [x8, #12672]
-	WORD $0x3d8c650d // str q13, [x8, #12688]
-	WORD $0x3d8e710e // str q14, [x8, #14784]
-	WORD $0x3d8e750f // str q15, [x8, #14800]
-	WORD $0x3d908110 // str q16, [x8, #16896]
-	WORD $0x3d908511 // str q17, [x8, #16912]
-	WORD $0x3d929112 // str q18, [x8, #19008]
-	WORD $0x3d929513 // str q19, [x8, #19024]
-	WORD $0x3d94a114 // str q20, [x8, #21120]
-	WORD $0x3d94a515 // str q21, [x8, #21136]
-	WORD $0x3d96b116 // str q22, [x8, #23232]
-	WORD $0x3d96b517 // str q23, [x8, #23248]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0xeb0800ff // cmp x7, x8
-	BLT query2
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc03400 // ldr q0, [x0, #208]
+	WORD $0x3d800180 // str q0, [x12, #0]
+	WORD $0x3dc03800 // ldr q0, [x0, #224]
+	WORD $0x3d800580 // str q0, [x12, #16]
+	WORD $0x3dc03c00 // ldr q0, [x0, #240]
+	WORD $0x3d821180 // str q0, [x12, #2112]
+	WORD $0x3dc04000 // ldr q0, [x0, #256]
+	WORD $0x3d821580 // str q0, [x12, #2128]
+	WORD $0x3dc04400 // ldr q0, [x0, #272]
+	WORD $0x3d842180 // str q0, [x12, #4224]
+	WORD $0x3dc04800 // ldr q0, [x0, #288]
+	WORD $0x3d842580 // str q0, [x12, #4240]
+	WORD $0x3dc04c00 // ldr q0, [x0, #304]
+	WORD $0x3d863180 // str q0, [x12, #6336]
+	WORD $0x3dc05000 // ldr q0, [x0, #320]
+	WORD $0x3d863580 // str q0, [x12, #6352]
+	WORD $0x3dc05400 // ldr q0, [x0, #336]
+	WORD $0x3d884180 // str q0, [x12, #8448]
+	WORD $0x3dc05800 // ldr q0, [x0, #352]
+	WORD $0x3d884580 // str q0, [x12, #8464]
+	WORD $0x3dc05c00 // ldr q0, [x0, #368]
+	WORD $0x3d8a5180 // str q0, [x12, #10560]
+	WORD $0x3dc06000 // ldr q0, [x0, #384]
+	WORD $0x3d8a5580 // str q0, [x12, #10576]
+	WORD $0x3dc06400 // ldr q0, [x0, #400]
+	WORD $0x3d8c6180 // str q0, [x12, #12672]
+	WORD $0x3dc06800 // ldr q0, [x0, #416]
+	WORD $0x3d8c6580 // str q0, [x12, #12688]
+	WORD $0x3dc06c00 // ldr q0, [x0, #432]
+	WORD $0x3d8e7180 // str q0, [x12, #14784]
+	WORD $0x3dc07000 // ldr q0, [x0, #448]
+	WORD $0x3d8e7580 // str q0, [x12, #14800]
+	WORD $0x3dc07400 // ldr q0, [x0, #464]
+	WORD $0x3d908180 // str q0, [x12, #16896]
+	WORD $0x3dc07800 // ldr q0, [x0, #480]
+	WORD $0x3d908580 // str q0, [x12, #16912]
+	WORD $0x3dc07c00 // ldr q0, [x0, #496]
+	WORD $0x3d929180 // str q0, [x12, #19008]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3d929580 // str q0, [x12, #19024]
+	WORD $0x3dc08400 // ldr q0, [x0, #528]
+	WORD $0x3d94a180 // str q0, [x12, #21120]
+	WORD $0x3dc08800 // ldr q0, [x0, #544]
+	WORD $0x3d94a580 // str q0, [x12, #21136]
+	WORD $0x3dc08c00 // ldr q0, [x0, #560]
+	WORD $0x3d96b180 // str q0, [x12, #23232]
+	WORD $0x3dc09000 // ldr q0, [x0, #576]
+	WORD $0x3d96b580 // str q0, [x12, #23248]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb04017f // cmp x11, x4
+	BLT query5
 
-query2_end:
-	WORD $0xf9407804 // ldr x4, [x0, #240]
-	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xeb05009f // cmp x4, x5
-	BLT channel1
+query5_end:
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT channel4
 
-channel1_end:
+channel4_end:
 	RET
 
 // attendvalues_q4_0_neon_8x1p2: channel: tile(2) lanes(4); prefetch values +2048

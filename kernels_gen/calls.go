@@ -303,6 +303,24 @@ func (a RopeHalves[B]) Call() abi.Call[B] {
 	}
 }
 
+// Rotate is the arguments of a call, with buffers of type B.
+type Rotate[B any] struct {
+	X      B // input
+	Matrix B // input
+	Out    B // output
+	Rows   int
+	Chunks int
+}
+
+// Call puts the arguments in the kernel's order.
+func (a Rotate[B]) Call() abi.Call[B] {
+	return abi.Call[B]{
+		Signature: "Rotate",
+		Buffers:   [abi.MaxBuffers]B{a.X, a.Matrix, a.Out},
+		Params:    [abi.MaxParams]uint64{uint64(a.Rows), uint64(a.Chunks)},
+	}
+}
+
 // Route is the arguments of a call, with buffers of type B.
 type Route[B any] struct {
 	X       B // input

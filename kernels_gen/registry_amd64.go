@@ -24,6 +24,7 @@ var native = []abi.Variant{
 	{Name: "rmsnorm_avx2_columntile4", Kernel: "RMSNorm", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8); lane: lanes(8)", Hash: "98f268312f011994", Steps: map[string]int{"column": 32, "lane": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: rmsnorm_avx2_columntile4},
 	{Name: "ropeadjacent_avx2_channeltile4", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Schedule: "channel: tile(4) lanes(8)", Hash: "7aa79bad65702b25", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_avx2_channeltile4},
 	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Schedule: "channel: lanes(8)", Hash: "5d51c2861769de83", Steps: map[string]int{"channel": 8}, Races: 7, Default: 7, Shipped: map[string]abi.Classes{"amd-avx2": 0x7}, Run: ropehalves_avx2},
+	{Name: "rotate_avx2_columntile4", Kernel: "Rotate", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "2bd276e53a3fa674", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: rotate_avx2_columntile4},
 	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Schedule: "lane: lanes(8)", Hash: "715887424c1f9f47", Steps: map[string]int{"lane": 8}, Races: 7, Default: 7, Run: route_avx2},
 	{Name: "scale_avx2_columntile4", Kernel: "Scale", Format: "", ISA: "avx2", Schedule: "column: tile(4) lanes(8)", Hash: "803c85446716d44f", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx2_columntile4},
 	{Name: "silu_avx2", Kernel: "SiLU", Format: "", ISA: "avx2", Schedule: "column: lanes(8)", Hash: "7170ef0fc31cb343", Steps: map[string]int{"column": 8}, Races: 7, Default: 7, Run: silu_avx2},
@@ -45,18 +46,18 @@ var native = []abi.Variant{
 	{Name: "attendvalues_avx2_16x3p2", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "6d9c9af6ad62b7bb", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx2_16x3p2},
 	{Name: "attendvalues_avx2_16x4p2_offset8", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); offset: unroll(8); query: tile(4); prefetch values +2048", Hash: "be59458ac9fc68e2", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Shipped: map[string]abi.Classes{"amd-avx2": 0x1}, Run: attendvalues_avx2_16x4p2_offset8},
 	{Name: "attendvalues_avx2_16x6", Kernel: "AttendValues", Format: "", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(6)", Hash: "6006332a3d82a26a", Steps: map[string]int{"channel": 16, "query": 6}, Races: 4, Default: 4, Shipped: map[string]abi.Classes{"amd-avx2": 0x4}, Run: attendvalues_avx2_16x6},
-	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "0f5dcba4da673a9d", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q8_0_avx2},
-	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "a8fe30779808d958", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q8_0_avx2},
-	{Name: "attend_q8_0_avx2_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "8b70bc16fa3f6e63", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x1p2},
-	{Name: "attend_q8_0_avx2_32x2p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(4) lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "e86337071062ae59", Steps: map[string]int{"key": 32, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx2_32x2p2_depth8},
-	{Name: "attend_q8_0_avx2_16x3p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "df2cdb1e32a1ca15", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x3p2_depth8},
-	{Name: "attend_q8_0_avx2_16x4p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: tile(2) lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "fb3701e26d15dc72", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x4p2_depth8},
-	{Name: "attend_q8_0_avx2_8x8_depth8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "depth: unroll(8); key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "d1ec4fe2ba4506e7", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q8_0_avx2_8x8_depth8},
-	{Name: "attendvalues_q8_0_avx2_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); prefetch values +2048", Hash: "a54ed5c5de3a56f8", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x1p2},
-	{Name: "attendvalues_q8_0_avx2_16x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(2); prefetch values +2048", Hash: "d0ec162fe7f42add", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x2p2},
-	{Name: "attendvalues_q8_0_avx2_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: tile(2) lanes(8); query: tile(3); prefetch values +2048", Hash: "e5f9597d005ff6b1", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_16x3p2},
-	{Name: "attendvalues_q8_0_avx2_8x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); query: tile(4); prefetch values +2048", Hash: "e34585a51b316a0b", Steps: map[string]int{"channel": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x4p2},
-	{Name: "attendvalues_q8_0_avx2_8x8_offset8", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); offset: unroll(8); query: tile(8)", Hash: "23c0288fcda30409", Steps: map[string]int{"channel": 8, "query": 8}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_8x8_offset8},
+	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "ba24e21075c6fd0d", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q8_0_avx2},
+	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "df71ebba42d6f086", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q8_0_avx2},
+	{Name: "attend_q8_0_avx2_8x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "79f4d0938c1230f4", Steps: map[string]int{"key": 8, "lane": 8}, Races: 1, Default: 1, Run: attend_q8_0_avx2_8x1p2},
+	{Name: "attend_q8_0_avx2_8x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(2); prefetch keys +2048", Hash: "60955bbef9ded210", Steps: map[string]int{"key": 8, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx2_8x2p2},
+	{Name: "attend_q8_0_avx2_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(3); prefetch keys +2048", Hash: "93264eee084513bb", Steps: map[string]int{"key": 16, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx2_16x3p2},
+	{Name: "attend_q8_0_avx2_8x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(4); prefetch keys +2048", Hash: "f84788c1734e6b51", Steps: map[string]int{"key": 8, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx2_8x4p2},
+	{Name: "attend_q8_0_avx2_8x8", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Schedule: "key: lanes(8); lane: lanes(8); query: tile(8)", Hash: "8ed81d0be9527692", Steps: map[string]int{"key": 8, "lane": 8, "query": 8}, Races: 4, Default: 4, Run: attend_q8_0_avx2_8x8},
+	{Name: "attendvalues_q8_0_avx2_8x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); prefetch values +2048", Hash: "fb32e939bc957ce2", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x1p2},
+	{Name: "attendvalues_q8_0_avx2_8x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(2); prefetch values +2048", Hash: "96dbe441a5010cc4", Steps: map[string]int{"channel": 8, "lane": 8, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x2p2},
+	{Name: "attendvalues_q8_0_avx2_8x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(3); prefetch values +2048", Hash: "604fd0414138a21c", Steps: map[string]int{"channel": 8, "lane": 8, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x3p2},
+	{Name: "attendvalues_q8_0_avx2_8x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(4); prefetch values +2048", Hash: "2281710cfa2d8ba1", Steps: map[string]int{"channel": 8, "lane": 8, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx2_8x4p2},
+	{Name: "attendvalues_q8_0_avx2_8x6", Kernel: "AttendValues", Format: "q8_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8); query: tile(6)", Hash: "1e723fc477d911a2", Steps: map[string]int{"channel": 8, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx2_8x6},
 	{Name: "storekeys_q4_0_avx2", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "52f1abf6617fdee4", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storekeys_q4_0_avx2},
 	{Name: "storevalues_q4_0_avx2", Kernel: "StoreValues", Format: "q4_0", ISA: "avx2", Schedule: "channel: lanes(8); lane: lanes(8)", Hash: "65a144013348f487", Steps: map[string]int{"channel": 8, "lane": 8}, Races: 7, Default: 7, Run: storevalues_q4_0_avx2},
 	{Name: "attend_q4_0_avx2_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Schedule: "key: tile(4) lanes(8); lane: lanes(8); prefetch keys +2048", Hash: "be4b6579b3642630", Steps: map[string]int{"key": 32, "lane": 8}, Races: 1, Default: 1, Run: attend_q4_0_avx2_32x1p2},
@@ -200,6 +201,8 @@ var native = []abi.Variant{
 	{Name: "matmul_iq2_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "ab7d37a80adbdfdf", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx2_16x4p2},
 	{Name: "matmulunpacked_iq2_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); token: tile(5); staged", Hash: "917263641e18dc7f", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx2_16x5},
 	{Name: "unpack_iq2_xxs_avx2_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx2", Schedule: "row: tile(2) lanes(8); prefetch packed +2048", Hash: "05a3bf6be618e040", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx2_prefetch2048},
+	{Name: "attend_q8_0_avxvnni_16x4", Kernel: "Attend", Format: "q8_0", ISA: "avxvnni", Schedule: "key: tile(2) lanes(8); lane: lanes(8); query: tile(4)", Hash: "6dc2b13e0b181665", Steps: map[string]int{"key": 16, "lane": 8, "query": 4}, Races: 4, Default: 4, Run: attend_q8_0_avxvnni_16x4},
+	{Name: "attendvalues_q8_0_avxvnni_16x4", Kernel: "AttendValues", Format: "q8_0", ISA: "avxvnni", Schedule: "channel: tile(2) lanes(8); lane: lanes(8); query: tile(4)", Hash: "7c68fa1b3a271ebe", Steps: map[string]int{"channel": 16, "lane": 8, "query": 4}, Races: 4, Default: 4, Run: attendvalues_q8_0_avxvnni_16x4},
 	{Name: "matmul_q8_0_avxvnni_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(8) lanes(8)", Hash: "0ca77e355f92ba27", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avxvnni_64x1},
 	{Name: "matmul_q8_0_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(4); prefetch w +2048", Hash: "fb7f0589c8082285", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avxvnni_16x4p2},
 	{Name: "matmul_q8_0_avxvnni_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Schedule: "row: tile(2) lanes(8); token: tile(6)", Hash: "2190b14af8fc9633", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_avxvnni_16x6},
@@ -291,6 +294,7 @@ var native = []abi.Variant{
 	{Name: "rmsnorm_avx512_columntile2", Kernel: "RMSNorm", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); lane: lanes(16)", Hash: "694b4056f9e38cdc", Steps: map[string]int{"column": 32, "lane": 16}, Races: 7, Default: 7, Run: rmsnorm_avx512_columntile2},
 	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "3a87462020d187ec", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropeadjacent_avx512},
 	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Schedule: "channel: lanes(16)", Hash: "b1f6958e7f6a6cc8", Steps: map[string]int{"channel": 16}, Races: 7, Default: 7, Run: ropehalves_avx512},
+	{Name: "rotate_avx512_columntile2_depth8", Kernel: "Rotate", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16); depth: unroll(8)", Hash: "6e040aeeb36d8064", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: rotate_avx512_columntile2_depth8},
 	{Name: "route_avx512", Kernel: "Route", Format: "", ISA: "avx512", Schedule: "lane: lanes(16)", Hash: "33e3506d9742d7c2", Steps: map[string]int{"lane": 16}, Races: 7, Default: 7, Run: route_avx512},
 	{Name: "scale_avx512_columntile2", Kernel: "Scale", Format: "", ISA: "avx512", Schedule: "column: tile(2) lanes(16)", Hash: "986c57747b7bfaa9", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_avx512_columntile2},
 	{Name: "silu_avx512", Kernel: "SiLU", Format: "", ISA: "avx512", Schedule: "column: lanes(16)", Hash: "7a2a13609ddb5e4d", Steps: map[string]int{"column": 16}, Races: 7, Default: 7, Run: silu_avx512},
@@ -308,18 +312,18 @@ var native = []abi.Variant{
 	{Name: "attendvalues_avx512_32x3p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(3); prefetch values +2048", Hash: "5e6acc3304f7cab5", Steps: map[string]int{"channel": 32, "query": 3}, Races: 1, Default: 1, Run: attendvalues_avx512_32x3p2},
 	{Name: "attendvalues_avx512_32x4p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(4); prefetch values +2048", Hash: "5120126f58f3644e", Steps: map[string]int{"channel": 32, "query": 4}, Races: 1, Default: 1, Run: attendvalues_avx512_32x4p2},
 	{Name: "attendvalues_avx512_32x12p2", Kernel: "AttendValues", Format: "", ISA: "avx512", Schedule: "channel: tile(2) lanes(16); query: tile(12); prefetch values +2048", Hash: "5caf83ba2da697ec", Steps: map[string]int{"channel": 32, "query": 12}, Races: 4, Default: 4, Run: attendvalues_avx512_32x12p2},
-	{Name: "storekeys_q8_0_avx512", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "3544e8eed9bdd5a5", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q8_0_avx512},
-	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "192e01c4a8128aa8", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q8_0_avx512},
-	{Name: "attend_q8_0_avx512_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "965044250adecb5f", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x1p2},
-	{Name: "attend_q8_0_avx512_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "d25c21bbf1152207", Steps: map[string]int{"key": 32, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x2p2},
-	{Name: "attend_q8_0_avx512_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "40214ddd18a0772a", Steps: map[string]int{"key": 32, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x3p2},
-	{Name: "attend_q8_0_avx512_32x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "146575c5fe588f6e", Steps: map[string]int{"key": 32, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx512_32x4p2},
-	{Name: "attend_q8_0_avx512_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "63cfaf667ced562b", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_16x12},
-	{Name: "attendvalues_q8_0_avx512_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); prefetch values +2048", Hash: "668ba81e9a0b309d", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x1p2},
-	{Name: "attendvalues_q8_0_avx512_16x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(2); prefetch values +2048", Hash: "d494455a37bf31dd", Steps: map[string]int{"channel": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x2p2},
-	{Name: "attendvalues_q8_0_avx512_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(3); prefetch values +2048", Hash: "228d32df62f5fa69", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x3p2},
-	{Name: "attendvalues_q8_0_avx512_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(4); prefetch values +2048", Hash: "5063d3b328059491", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x4p2},
-	{Name: "attendvalues_q8_0_avx512_16x12p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); query: tile(12); prefetch values +2048", Hash: "4fc15b6633e1461e", Steps: map[string]int{"channel": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_16x12p2},
+	{Name: "storekeys_q8_0_avx512", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "ff805c36b550aee7", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q8_0_avx512},
+	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "05277404a093c9f4", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q8_0_avx512},
+	{Name: "attend_q8_0_avx512_16x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "e238f8b488cc583a", Steps: map[string]int{"key": 16, "lane": 16}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x1p2},
+	{Name: "attend_q8_0_avx512_16x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(2); prefetch keys +2048", Hash: "ce9aaac80eccec97", Steps: map[string]int{"key": 16, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x2p2},
+	{Name: "attend_q8_0_avx512_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(3); prefetch keys +2048", Hash: "540d689c758805de", Steps: map[string]int{"key": 16, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x3p2},
+	{Name: "attend_q8_0_avx512_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(4); prefetch keys +2048", Hash: "58caaa3b51a637c0", Steps: map[string]int{"key": 16, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_avx512_16x4p2},
+	{Name: "attend_q8_0_avx512_16x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12)", Hash: "2ff395a2dc167926", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_16x12},
+	{Name: "attendvalues_q8_0_avx512_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); prefetch values +2048", Hash: "b96fd21912448031", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x1p2},
+	{Name: "attendvalues_q8_0_avx512_16x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(2); prefetch values +2048", Hash: "684642a7b723cd60", Steps: map[string]int{"channel": 16, "lane": 16, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x2p2},
+	{Name: "attendvalues_q8_0_avx512_16x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(3); prefetch values +2048", Hash: "690cd64b963aebde", Steps: map[string]int{"channel": 16, "lane": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x3p2},
+	{Name: "attendvalues_q8_0_avx512_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(4); prefetch values +2048", Hash: "740934f38c3a8ed6", Steps: map[string]int{"channel": 16, "lane": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_avx512_16x4p2},
+	{Name: "attendvalues_q8_0_avx512_16x12", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16); query: tile(12)", Hash: "341343304b10c80d", Steps: map[string]int{"channel": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512_16x12},
 	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "53fbc5c03037d980", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storekeys_q4_0_avx512},
 	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Schedule: "channel: lanes(16); lane: lanes(16)", Hash: "4765e93aedcf0868", Steps: map[string]int{"channel": 16, "lane": 16}, Races: 7, Default: 7, Run: storevalues_q4_0_avx512},
 	{Name: "attend_q4_0_avx512_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Schedule: "key: tile(2) lanes(16); lane: lanes(16); prefetch keys +2048", Hash: "861efb31096ea7bd", Steps: map[string]int{"key": 32, "lane": 16}, Races: 1, Default: 1, Run: attend_q4_0_avx512_32x1p2},
@@ -449,6 +453,8 @@ var native = []abi.Variant{
 	{Name: "matmul_iq2_xxs_avx512_16x8p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(8); prefetch w +2048", Hash: "0f6675dfd8c8ef20", Steps: map[string]int{"row": 16, "token": 8}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_16x8p2},
 	{Name: "matmulunpacked_iq2_xxs_avx512_16x12", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); token: tile(12); staged", Hash: "1e9927dd05b0821c", Steps: map[string]int{"row": 16, "token": 12}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_16x12},
 	{Name: "unpack_iq2_xxs_avx512_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Schedule: "row: lanes(16); prefetch packed +2048", Hash: "49bb9627d12e5482", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_avx512_prefetch2048},
+	{Name: "attend_q8_0_avx512vnni_16x12p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512vnni", Schedule: "key: lanes(16); lane: lanes(16); query: tile(12); prefetch keys +2048", Hash: "d0acf5fe6bf52dc4", Steps: map[string]int{"key": 16, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512vnni_16x12p2},
+	{Name: "attendvalues_q8_0_avx512vnni_32x6", Kernel: "AttendValues", Format: "q8_0", ISA: "avx512vnni", Schedule: "channel: tile(2) lanes(16); lane: lanes(16); query: tile(6)", Hash: "f05634bcd4b35b2c", Steps: map[string]int{"channel": 32, "lane": 16, "query": 6}, Races: 4, Default: 4, Run: attendvalues_q8_0_avx512vnni_32x6},
 	{Name: "matmul_q8_0_avx512vnni_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(4) lanes(16)", Hash: "f7d5db10f21ec011", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_64x1},
 	{Name: "matmul_q8_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: lanes(16)", Hash: "d1ff222f4a062b2f", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Shipped: map[string]abi.Classes{"amd-avx512vnni": 0x1}, Run: matmul_q8_0_avx512vnni_16x1},
 	{Name: "matmul_q8_0_avx512vnni_64x4", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Schedule: "row: tile(4) lanes(16); token: tile(4)", Hash: "d2749dae74d08628", Steps: map[string]int{"row": 64, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_avx512vnni_64x4},
@@ -604,6 +610,9 @@ func ropeadjacent_avx2_channeltile4(args *abi.Args)
 func ropehalves_avx2(args *abi.Args)
 
 //go:noescape
+func rotate_avx2_columntile4(args *abi.Args)
+
+//go:noescape
 func route_avx2(args *abi.Args)
 
 //go:noescape
@@ -673,34 +682,34 @@ func storekeys_q8_0_avx2(args *abi.Args)
 func storevalues_q8_0_avx2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_32x1p2(args *abi.Args)
+func attend_q8_0_avx2_8x1p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_32x2p2_depth8(args *abi.Args)
+func attend_q8_0_avx2_8x2p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_16x3p2_depth8(args *abi.Args)
+func attend_q8_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_16x4p2_depth8(args *abi.Args)
+func attend_q8_0_avx2_8x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_8x8_depth8(args *abi.Args)
+func attend_q8_0_avx2_8x8(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_16x1p2(args *abi.Args)
+func attendvalues_q8_0_avx2_8x1p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_16x2p2(args *abi.Args)
+func attendvalues_q8_0_avx2_8x2p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_16x3p2(args *abi.Args)
+func attendvalues_q8_0_avx2_8x3p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q8_0_avx2_8x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx2_8x8_offset8(args *abi.Args)
+func attendvalues_q8_0_avx2_8x6(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx2(args *abi.Args)
@@ -1132,6 +1141,12 @@ func matmulunpacked_iq2_xxs_avx2_16x5(args *abi.Args)
 func unpack_iq2_xxs_avx2_prefetch2048(args *abi.Args)
 
 //go:noescape
+func attend_q8_0_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
 func matmul_q8_0_avxvnni_64x1(args *abi.Args)
 
 //go:noescape
@@ -1405,6 +1420,9 @@ func ropeadjacent_avx512(args *abi.Args)
 func ropehalves_avx512(args *abi.Args)
 
 //go:noescape
+func rotate_avx512_columntile2_depth8(args *abi.Args)
+
+//go:noescape
 func route_avx512(args *abi.Args)
 
 //go:noescape
@@ -1462,16 +1480,16 @@ func storekeys_q8_0_avx512(args *abi.Args)
 func storevalues_q8_0_avx512(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_32x1p2(args *abi.Args)
+func attend_q8_0_avx512_16x1p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_32x2p2(args *abi.Args)
+func attend_q8_0_avx512_16x2p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_32x3p2(args *abi.Args)
+func attend_q8_0_avx512_16x3p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx512_32x4p2(args *abi.Args)
+func attend_q8_0_avx512_16x4p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx512_16x12(args *abi.Args)
@@ -1489,7 +1507,7 @@ func attendvalues_q8_0_avx512_16x3p2(args *abi.Args)
 func attendvalues_q8_0_avx512_16x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_avx512_16x12p2(args *abi.Args)
+func attendvalues_q8_0_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_avx512(args *abi.Args)
@@ -1877,6 +1895,12 @@ func matmulunpacked_iq2_xxs_avx512_16x12(args *abi.Args)
 
 //go:noescape
 func unpack_iq2_xxs_avx512_prefetch2048(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512vnni_16x12p2(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_64x1(args *abi.Args)

@@ -24,6 +24,7 @@ var native = []abi.Variant{
 	{Name: "rmsnorm_neon_columntile8", Kernel: "RMSNorm", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4); lane: lanes(4)", Hash: "e3c7334495f74a5e", Steps: map[string]int{"column": 32, "lane": 4}, Races: 7, Default: 7, Run: rmsnorm_neon_columntile8},
 	{Name: "ropeadjacent_neon_channeltile8", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Schedule: "channel: tile(8) lanes(4)", Hash: "6be006e01602777c", Steps: map[string]int{"channel": 32}, Races: 7, Default: 7, Run: ropeadjacent_neon_channeltile8},
 	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Schedule: "channel: lanes(4)", Hash: "04ee1fde7099d80b", Steps: map[string]int{"channel": 4}, Races: 7, Default: 7, Run: ropehalves_neon},
+	{Name: "rotate_neon_columntile8", Kernel: "Rotate", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "a2c39e09d8dc2c93", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: rotate_neon_columntile8},
 	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Schedule: "lane: lanes(4)", Hash: "2089cbc4cfa4626b", Steps: map[string]int{"lane": 4}, Races: 7, Default: 7, Run: route_neon},
 	{Name: "scale_neon_columntile8", Kernel: "Scale", Format: "", ISA: "neon", Schedule: "column: tile(8) lanes(4)", Hash: "c5892ecd23b98696", Steps: map[string]int{"column": 32}, Races: 7, Default: 7, Run: scale_neon_columntile8},
 	{Name: "silu_neon", Kernel: "SiLU", Format: "", ISA: "neon", Schedule: "column: lanes(4)", Hash: "16a66b447f83e34d", Steps: map[string]int{"column": 4}, Races: 7, Default: 7, Run: silu_neon},
@@ -41,18 +42,18 @@ var native = []abi.Variant{
 	{Name: "attendvalues_neon_16x3p2_offset8", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048", Hash: "f192f5bf78508b2b", Steps: map[string]int{"channel": 16, "query": 3}, Races: 1, Default: 1, Run: attendvalues_neon_16x3p2_offset8},
 	{Name: "attendvalues_neon_16x4p2", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "bd89a29b8e3c1b9d", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_neon_16x4p2},
 	{Name: "attendvalues_neon_8x12", Kernel: "AttendValues", Format: "", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12)", Hash: "f015ec9a0be61ccd", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_neon_8x12},
-	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "ee34ba3f1ccd7dab", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q8_0_neon},
-	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "b8152baa2739027d", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q8_0_neon},
-	{Name: "attend_q8_0_neon_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "a5efc39628265577", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_32x1p2},
-	{Name: "attend_q8_0_neon_16x2p2_depth8", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "depth: unroll(8); key: tile(4) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "68085efb19b4ebc8", Steps: map[string]int{"key": 16, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x2p2_depth8},
-	{Name: "attend_q8_0_neon_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "43195280c1ed4fc1", Steps: map[string]int{"key": 16, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x3p2},
-	{Name: "attend_q8_0_neon_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(4) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "1ef1f0ed9fa15060", Steps: map[string]int{"key": 16, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_16x4p2},
-	{Name: "attend_q8_0_neon_4x16", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: lanes(4); lane: lanes(4); query: tile(16)", Hash: "9c7c426f0d944c06", Steps: map[string]int{"key": 4, "lane": 4, "query": 16}, Races: 4, Default: 4, Run: attend_q8_0_neon_4x16},
-	{Name: "attendvalues_q8_0_neon_16x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); prefetch values +2048", Hash: "eb32f1b002b12b7d", Steps: map[string]int{"channel": 16}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_16x1p2},
-	{Name: "attendvalues_q8_0_neon_8x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(2); prefetch values +2048", Hash: "0c338333ae6fee74", Steps: map[string]int{"channel": 8, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x2p2},
-	{Name: "attendvalues_q8_0_neon_8x3p2_offset8", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); offset: unroll(8); query: tile(3); prefetch values +2048", Hash: "9ee03d23ac5f6dc2", Steps: map[string]int{"channel": 8, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x3p2_offset8},
-	{Name: "attendvalues_q8_0_neon_16x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(4) lanes(4); query: tile(4); prefetch values +2048", Hash: "3e3d6a8407a8f5fa", Steps: map[string]int{"channel": 16, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_16x4p2},
-	{Name: "attendvalues_q8_0_neon_8x12p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); query: tile(12); prefetch values +2048", Hash: "ba3226452e2c2b76", Steps: map[string]int{"channel": 8, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_neon_8x12p2},
+	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "4def956b3b2c3b17", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q8_0_neon},
+	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "50db1ff68e6c3464", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q8_0_neon},
+	{Name: "attend_q8_0_neon_4x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "a59247675adae33a", Steps: map[string]int{"key": 4, "lane": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_4x1p2},
+	{Name: "attend_q8_0_neon_8x2p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(2); prefetch keys +2048", Hash: "b6868e46492508b9", Steps: map[string]int{"key": 8, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attend_q8_0_neon_8x2p2},
+	{Name: "attend_q8_0_neon_8x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(3); prefetch keys +2048", Hash: "7ef6af2754f409aa", Steps: map[string]int{"key": 8, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attend_q8_0_neon_8x3p2},
+	{Name: "attend_q8_0_neon_8x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(4); prefetch keys +2048", Hash: "b9bad36ba2c11c06", Steps: map[string]int{"key": 8, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attend_q8_0_neon_8x4p2},
+	{Name: "attend_q8_0_neon_8x12", Kernel: "Attend", Format: "q8_0", ISA: "neon", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "85475e0df6f48e95", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_neon_8x12},
+	{Name: "attendvalues_q8_0_neon_4x1p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4); prefetch values +2048", Hash: "bf0e628aa3787fae", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_4x1p2},
+	{Name: "attendvalues_q8_0_neon_8x2p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(2); prefetch values +2048", Hash: "2ac4942255bfc3c1", Steps: map[string]int{"channel": 8, "lane": 4, "query": 2}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x2p2},
+	{Name: "attendvalues_q8_0_neon_8x3p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(3); prefetch values +2048", Hash: "3f0fbd4711b95f7f", Steps: map[string]int{"channel": 8, "lane": 4, "query": 3}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x3p2},
+	{Name: "attendvalues_q8_0_neon_8x4p2", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(4); prefetch values +2048", Hash: "6ef0b3383bf9442a", Steps: map[string]int{"channel": 8, "lane": 4, "query": 4}, Races: 1, Default: 1, Run: attendvalues_q8_0_neon_8x4p2},
+	{Name: "attendvalues_q8_0_neon_8x12", Kernel: "AttendValues", Format: "q8_0", ISA: "neon", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "946d50e3dcff2580", Steps: map[string]int{"channel": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_neon_8x12},
 	{Name: "storekeys_q4_0_neon", Kernel: "StoreKeys", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "09b38edcda1d8e14", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storekeys_q4_0_neon},
 	{Name: "storevalues_q4_0_neon", Kernel: "StoreValues", Format: "q4_0", ISA: "neon", Schedule: "channel: lanes(4); lane: lanes(4)", Hash: "436128e8fce85c85", Steps: map[string]int{"channel": 4, "lane": 4}, Races: 7, Default: 7, Run: storevalues_q4_0_neon},
 	{Name: "attend_q4_0_neon_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Schedule: "key: tile(8) lanes(4); lane: lanes(4); prefetch keys +2048", Hash: "aedf28ada794d535", Steps: map[string]int{"key": 32, "lane": 4}, Races: 1, Default: 1, Run: attend_q4_0_neon_32x1p2},
@@ -170,6 +171,8 @@ var native = []abi.Variant{
 	{Name: "matmul_iq2_xxs_neon_16x4", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(4)", Hash: "194488f5a1e984bc", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_neon_16x4},
 	{Name: "matmulunpacked_iq2_xxs_neon_16x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); token: tile(6); staged", Hash: "b74e460103954c03", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_neon_16x6},
 	{Name: "unpack_iq2_xxs_neon_prefetch2048", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "neon", Schedule: "row: tile(4) lanes(4); prefetch packed +2048", Hash: "a154cdd81c78f0e9", Steps: map[string]int{"row": 16}, Races: 7, Default: 7, Run: unpack_iq2_xxs_neon_prefetch2048},
+	{Name: "attend_q8_0_sdot_8x12", Kernel: "Attend", Format: "q8_0", ISA: "sdot", Schedule: "key: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "9ec424fc14185de5", Steps: map[string]int{"key": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_sdot_8x12},
+	{Name: "attendvalues_q8_0_sdot_8x12", Kernel: "AttendValues", Format: "q8_0", ISA: "sdot", Schedule: "channel: tile(2) lanes(4); lane: lanes(4); query: tile(12)", Hash: "5704e0ae1d5d0882", Steps: map[string]int{"channel": 8, "lane": 4, "query": 12}, Races: 4, Default: 4, Run: attendvalues_q8_0_sdot_8x12},
 	{Name: "matmul_q8_0_sdot_64x1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(16) lanes(4)", Hash: "93919242d21cc979", Steps: map[string]int{"row": 64}, Races: 1, Default: 1, Run: matmul_q8_0_sdot_64x1},
 	{Name: "matmul_q8_0_sdot_16x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(4); prefetch w +2048", Hash: "3f7ffdbe024c0163", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q8_0_sdot_16x4p2},
 	{Name: "matmul_q8_0_sdot_16x6", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Schedule: "row: tile(4) lanes(4); token: tile(6)", Hash: "c25f24139c336a54", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 4, Run: matmul_q8_0_sdot_16x6},
@@ -293,6 +296,9 @@ func ropeadjacent_neon_channeltile8(args *abi.Args)
 func ropehalves_neon(args *abi.Args)
 
 //go:noescape
+func rotate_neon_columntile8(args *abi.Args)
+
+//go:noescape
 func route_neon(args *abi.Args)
 
 //go:noescape
@@ -350,34 +356,34 @@ func storekeys_q8_0_neon(args *abi.Args)
 func storevalues_q8_0_neon(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_32x1p2(args *abi.Args)
+func attend_q8_0_neon_4x1p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_16x2p2_depth8(args *abi.Args)
+func attend_q8_0_neon_8x2p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_16x3p2(args *abi.Args)
+func attend_q8_0_neon_8x3p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_16x4p2(args *abi.Args)
+func attend_q8_0_neon_8x4p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_neon_4x16(args *abi.Args)
+func attend_q8_0_neon_8x12(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_16x1p2(args *abi.Args)
+func attendvalues_q8_0_neon_4x1p2(args *abi.Args)
 
 //go:noescape
 func attendvalues_q8_0_neon_8x2p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_8x3p2_offset8(args *abi.Args)
+func attendvalues_q8_0_neon_8x3p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_16x4p2(args *abi.Args)
+func attendvalues_q8_0_neon_8x4p2(args *abi.Args)
 
 //go:noescape
-func attendvalues_q8_0_neon_8x12p2(args *abi.Args)
+func attendvalues_q8_0_neon_8x12(args *abi.Args)
 
 //go:noescape
 func storekeys_q4_0_neon(args *abi.Args)
@@ -729,6 +735,12 @@ func matmulunpacked_iq2_xxs_neon_16x6(args *abi.Args)
 
 //go:noescape
 func unpack_iq2_xxs_neon_prefetch2048(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_sdot_8x12(args *abi.Args)
+
+//go:noescape
+func attendvalues_q8_0_sdot_8x12(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_sdot_64x1(args *abi.Args)

@@ -217,15 +217,19 @@ token1_end:
 TEXT ·storekeys_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	VPBROADCASTD 112(DI), Y0
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X1
+	VPMOVZXBD    X1, Y1
+	VMOVUPS      Y1, 384(DI)
 	MOVQ         (DI), BX
-	MOVQ         BX, 448(DI)
+	MOVQ         BX, 544(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 456(DI)
+	MOVQ         BX, 552(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 504(DI)
+	MOVQ         BX, 600(DI)
 	MOVQ         88(DI), BX
 	IMUL3Q       $+32, BX, CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 608(DI)
 	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -236,110 +240,118 @@ TEXT ·storekeys_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
 	MOVQ         24(DI), CX
-	MOVQ         CX, 464(DI)
+	MOVQ         CX, 560(DI)
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	VMOVUPS      Y4, 288(DI)
+	VMOVUPS      Y4, 320(DI)
 	VPXOR        X4, X4, X4
 	MOVL         $0x7f800001, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 320(DI)
+	VMOVUPS      Y5, 352(DI)
 	MOVL         $0x3c010204, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 224(DI)
+	VMOVUPS      Y5, 256(DI)
 	MOVQ         16(DI), CX
-	MOVQ         CX, 488(DI)
+	MOVQ         CX, 584(DI)
 	MOVQ         8(DI), CX
-	MOVQ         CX, 472(DI)
+	MOVQ         CX, 568(DI)
 	MOVQ         96(DI), CX
-	MOVQ         CX, 520(DI)
+	MOVQ         CX, 616(DI)
 	MOVL         $0x42fe0000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 256(DI)
-	MOVL         $0x4f000000, AX
+	VMOVUPS      Y5, 288(DI)
+	MOVL         $0x00000004, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 352(DI)
-	MOVL         $0xceffffff, AX
-	VMOVD        AX, X5
-	VPBROADCASTD X5, Y5
-	VMOVUPS      Y5, 384(DI)
-	MOVL         $0x80000000, AX
+	MOVL         $0x00000003, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	VMOVUPS      Y5, 416(DI)
+	MOVL         $0x4f000000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 448(DI)
+	MOVL         $0xceffffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 480(DI)
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 512(DI)
 	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	MOVQ         72(DI), CX
-	MOVQ         CX, 528(DI)
+	MOVQ         CX, 624(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 480(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 496(DI)
-	MOVQ         480(DI), CX
+	MOVQ         CX, 592(DI)
+	MOVQ         576(DI), CX
 	CMPQ         CX, $+1
 	JLT          token1_end
 
 token1:
-	MOVQ    496(DI), CX
-	MOVQ    456(DI), DX
+	MOVQ    592(DI), CX
+	MOVQ    552(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    448(DI), DX
+	MOVQ    544(DI), DX
 	ADDQ    CX, DX
-	MOVQ    DX, 536(DI)
-	MOVQ    464(DI), DX
+	MOVQ    DX, 632(DI)
+	MOVQ    560(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 544(DI)
-	MOVQ    496(DI), CX
+	MOVQ    CX, 640(DI)
+	MOVQ    592(DI), CX
 	IMUL3Q  $+4, CX, CX
-	MOVQ    472(DI), DX
+	MOVQ    568(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
 	ANDQ    $+31, DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    488(DI), R8
+	MOVQ    584(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+1088, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 552(DI)
+	MOVQ    SI, 648(DI)
+	IMUL3Q  $+4, DX, DX
 	MOVQ    R8, SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 560(DI)
+	MOVQ    CX, 656(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 568(DI)
-	MOVQ    528(DI), CX
+	MOVQ    CX, 664(DI)
+	MOVQ    624(DI), CX
 	CMPQ    CX, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   504(DI), CX
-	MOVQ   568(DI), DX
+	MOVQ   600(DI), CX
+	MOVQ   664(DI), DX
 	ADDQ   DX, CX
-	MOVQ   512(DI), DX
+	MOVQ   608(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+4, CX, CX
-	MOVQ   536(DI), DX
+	MOVQ   632(DI), DX
 	ADDQ   CX, DX
-	MOVQ   544(DI), SI
+	MOVQ   640(DI), SI
 	LEAQ   (SI)(CX*1), CX
-	MOVQ   568(DI), SI
+	MOVQ   664(DI), SI
 	IMULQ  BX, SI
-	MOVQ   520(DI), R8
+	MOVQ   616(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+1088, SI, SI
-	MOVQ   552(DI), R8
+	MOVQ   648(DI), R8
 	ADDQ   SI, R8
-	MOVQ   560(DI), R9
+	MOVQ   656(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   $+0, R9
 	CMPQ   BX, $+1
@@ -385,10 +397,10 @@ block3:
 	VPAND      Y1, Y7, Y7
 	VPAND      Y1, Y8, Y8
 	VPAND      Y1, Y9, Y9
-	VMAXPS     288(DI), Y6, Y6
-	VMAXPS     288(DI), Y7, Y7
-	VMAXPS     288(DI), Y8, Y8
-	VMAXPS     288(DI), Y9, Y9
+	VMAXPS     320(DI), Y6, Y6
+	VMAXPS     320(DI), Y7, Y7
+	VMAXPS     320(DI), Y8, Y8
+	VMAXPS     320(DI), Y9, Y9
 	VPAND      Y1, Y6, Y10
 	VPAND      Y1, Y7, Y11
 	VPAND      Y1, Y8, Y12
@@ -396,26 +408,26 @@ block3:
 	VPXOR      Y1, Y6, Y14
 	VPCMPGTD   Y6, Y4, Y15
 	VBLENDVPS  Y15, Y14, Y6, Y6
-	VMOVUPS    320(DI), Y14
+	VMOVUPS    352(DI), Y14
 	VPCMPGTD   Y10, Y14, Y15
 	VBLENDVPS  Y15, Y6, Y1, Y6
 	VPXOR      Y1, Y7, Y10
 	VPCMPGTD   Y7, Y4, Y14
 	VBLENDVPS  Y14, Y10, Y7, Y7
-	VMOVUPS    320(DI), Y10
+	VMOVUPS    352(DI), Y10
 	VPCMPGTD   Y11, Y10, Y14
 	VBLENDVPS  Y14, Y7, Y1, Y7
 	VPXOR      Y1, Y8, Y10
 	VPCMPGTD   Y8, Y4, Y11
 	VBLENDVPS  Y11, Y10, Y8, Y8
-	VMOVUPS    320(DI), Y10
+	VMOVUPS    352(DI), Y10
 	VPCMPGTD   Y12, Y10, Y11
 	VBLENDVPS  Y11, Y8, Y1, Y8
 	VPMAXSD    Y8, Y6, Y6
 	VPXOR      Y1, Y9, Y8
 	VPCMPGTD   Y9, Y4, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMOVUPS    320(DI), Y9
+	VMOVUPS    352(DI), Y9
 	VPCMPGTD   Y13, Y9, Y10
 	VBLENDVPS  Y10, Y8, Y1, Y8
 	VPMAXSD    Y8, Y7, Y7
@@ -429,85 +441,108 @@ block3:
 	VPXOR      Y1, Y6, Y7
 	VPCMPGTD   Y6, Y4, Y8
 	VBLENDVPS  Y8, Y7, Y6, Y6
-	VMULPS     224(DI), Y6, Y7
+	VMULPS     256(DI), Y6, Y7
 	IMUL3Q     $+1088, R9, R12
 	LEAQ       (R8)(R12*1), R13
 	VCVTPS2PH  $0x00, Y7, 192(DI)
 	MOVWQZX    192(DI), R14
 	MOVW       R14, 1024(R13)
-	VMOVUPS    256(DI), Y7
+	VMOVUPS    288(DI), Y7
 	VDIVPS     Y6, Y7, Y6
 	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
 
 channel4:
-	IMUL3Q    $+32, R13, R14
-	LEAQ      (R11)(R14*1), R15
-	VMOVUPS   (R15), Y7
-	VPAND     Y1, Y7, Y8
-	VPCMPGTD  Y2, Y8, Y9
-	VBLENDVPS Y9, Y3, Y7, Y7
-	LEAQ      (R10)(R14*1), R14
-	VMOVUPS   (R14), Y8
-	VPAND     Y1, Y8, Y8
-	VPCMPGTD  Y0, Y8, Y9
-	VBLENDVPS Y9, Y3, Y7, Y7
-	VMULPS    Y6, Y7, Y7
-	VPAND     Y1, Y7, Y8
-	VMOVUPS   352(DI), Y9
-	VCMPPS    $0x11, Y9, Y8, Y10
-	VBLENDVPS Y10, Y7, Y4, Y8
-	VCVTPS2DQ Y8, Y8
-	VMOVUPS   384(DI), Y9
-	VMOVUPS   416(DI), Y10
-	VCMPPS    $0x11, Y9, Y7, Y11
-	VBLENDVPS Y11, Y10, Y8, Y8
-	VCMPPS    $0x11, Y7, Y5, Y9
-	VBLENDVPS Y9, Y1, Y8, Y7
-	IMUL3Q    $+256, R13, R14
-	LEAQ      (R12)(R14*1), R14
-	VPSLLD    $0x18, Y7, Y8
-	VPSRLD    $0x18, Y8, Y8
-	VPACKUSDW Y8, Y8, Y8
-	VPERMQ    $0x08, Y8, Y8
-	VPACKUSWB X8, X8, X8
-	VMOVQ     X8, 192(DI)
-	MOVBQZX   192(DI), R15
-	MOVB      R15, (R14)
-	MOVBQZX   193(DI), R15
-	MOVB      R15, 32(R14)
-	MOVBQZX   194(DI), R15
-	MOVB      R15, 64(R14)
-	MOVBQZX   195(DI), R15
-	MOVB      R15, 96(R14)
-	MOVBQZX   196(DI), R15
-	MOVB      R15, 128(R14)
-	MOVBQZX   197(DI), R15
-	MOVB      R15, 160(R14)
-	MOVBQZX   198(DI), R15
-	MOVB      R15, 192(R14)
-	MOVBQZX   199(DI), R15
-	MOVB      R15, 224(R14)
-	ADDQ      $+1, R13
-	CMPQ      R13, $+4
-	JLT       channel4
-	ADDQ      $+1, R9
-	CMPQ      R9, BX
-	JLT       block3
+	IMUL3Q       $+8, R13, R14
+	VMOVD        R14, X7
+	VPBROADCASTD X7, Y7
+	VPADDD       384(DI), Y7, Y7
+	VPSRLD       $0x02, Y7, Y8
+	VPSLLD       $0x07, Y8, Y8
+	VPAND        416(DI), Y7, Y7
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R11)(R14*1), R15
+	VMOVUPS      (R15), Y9
+	VPAND        Y1, Y9, Y10
+	VPCMPGTD     Y2, Y10, Y11
+	VBLENDVPS    Y11, Y3, Y9, Y9
+	LEAQ         (R10)(R14*1), R14
+	VMOVUPS      (R14), Y10
+	VPAND        Y1, Y10, Y10
+	VPCMPGTD     Y0, Y10, Y11
+	VBLENDVPS    Y11, Y3, Y9, Y9
+	VMULPS       Y6, Y9, Y9
+	VPAND        Y1, Y9, Y10
+	VMOVUPS      448(DI), Y11
+	VCMPPS       $0x11, Y11, Y10, Y12
+	VBLENDVPS    Y12, Y9, Y4, Y10
+	VCVTPS2DQ    Y10, Y10
+	VMOVUPS      480(DI), Y11
+	VMOVUPS      512(DI), Y12
+	VCMPPS       $0x11, Y11, Y9, Y13
+	VBLENDVPS    Y13, Y12, Y10, Y10
+	VCMPPS       $0x11, Y9, Y5, Y11
+	VBLENDVPS    Y11, Y1, Y10, Y9
+	VPADDD       Y7, Y8, Y7
+	VPSLLD       $0x18, Y9, Y8
+	VPSRLD       $0x18, Y8, Y8
+	VPACKUSDW    Y8, Y8, Y8
+	VPERMQ       $0x08, Y8, Y8
+	VPACKUSWB    X8, X8, X8
+	VMOVQ        X8, 192(DI)
+	VMOVUPS      Y7, 224(DI)
+	MOVLQSX      224(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      192(DI), R15
+	MOVB         R15, (R14)
+	MOVLQSX      228(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      193(DI), R15
+	MOVB         R15, (R14)
+	MOVLQSX      232(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      194(DI), R15
+	MOVB         R15, (R14)
+	MOVLQSX      236(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      195(DI), R15
+	MOVB         R15, (R14)
+	MOVLQSX      240(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      196(DI), R15
+	MOVB         R15, (R14)
+	MOVLQSX      244(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      197(DI), R15
+	MOVB         R15, (R14)
+	MOVLQSX      248(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      198(DI), R15
+	MOVB         R15, (R14)
+	MOVLQSX      252(DI), R14
+	ADDQ         R12, R14
+	MOVBQZX      199(DI), R15
+	MOVB         R15, (R14)
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          channel4
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          block3
 
 block3_end:
-	MOVQ 568(DI), CX
+	MOVQ 664(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 568(DI)
-	MOVQ 528(DI), DX
+	MOVQ CX, 664(DI)
+	MOVQ 624(DI), DX
 	CMPQ CX, DX
 	JLT  head2
 
 head2_end:
-	MOVQ 496(DI), CX
+	MOVQ 592(DI), CX
 	ADDQ $+1, CX
-	MOVQ CX, 496(DI)
-	MOVQ 480(DI), DX
+	MOVQ CX, 592(DI)
+	MOVQ 576(DI), DX
 	CMPQ CX, DX
 	JLT  token1
 

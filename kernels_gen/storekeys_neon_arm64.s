@@ -380,6 +380,8 @@ token1:
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0x8b0300a5 // add x5, x5, x3
 	WORD $0xf9009c05 // str x5, [x0, #312]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x910000c5 // add x5, x6, #0
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x8b030083 // add x3, x4, x3
@@ -653,15 +655,7 @@ channel4:
 	WORD $0x8b0e018e // add x14, x12, x14
 	WORD $0x0e6129cf // xtn v15.4h, v14.4s
 	WORD $0x0e2129ef // xtn v15.8b, v15.8h
-	WORD $0xbd00c00f // str s15, [x0, #192]
-	WORD $0x3943000f // ldrb w15, [x0, #192]
-	WORD $0x390001cf // strb w15, [x14, #0]
-	WORD $0x3943040f // ldrb w15, [x0, #193]
-	WORD $0x390081cf // strb w15, [x14, #32]
-	WORD $0x3943080f // ldrb w15, [x0, #194]
-	WORD $0x390101cf // strb w15, [x14, #64]
-	WORD $0x39430c0f // ldrb w15, [x0, #195]
-	WORD $0x390181cf // strb w15, [x14, #96]
+	WORD $0xbd0001cf // str s15, [x14, #0]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1

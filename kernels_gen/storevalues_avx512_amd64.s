@@ -189,47 +189,65 @@ token1:
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
 	MOVQ    R8, 336(DI)
-	IMUL3Q  $+32, DX, DX
+	MOVQ    DX, R8
+	SHRQ    $0x02, R8
+	IMUL3Q  $+128, R8, R8
+	ADDQ    R8, SI
+	ANDQ    $+3, DX
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    $+0, SI
-	MOVQ    320(DI), R8
-	CMPQ    R8, $+1
+	MOVQ    DX, 344(DI)
+	MOVQ    $+0, DX
+	MOVQ    320(DI), SI
+	CMPQ    SI, $+1
 	JLT     head2_end
 
 head2:
-	MOVQ   304(DI), R8
-	ADDQ   SI, R8
-	MOVQ   312(DI), R9
-	IMULQ  R9, R8
-	IMUL3Q $+4, R8, R8
-	MOVQ   328(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   SI, R9
-	IMULQ  BX, R9
-	IMULQ  CX, R9
-	IMUL3Q $+1152, R9, R9
-	MOVQ   336(DI), R10
-	ADDQ   R9, R10
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   $+0, R11
+	MOVQ   304(DI), SI
+	ADDQ   DX, SI
+	MOVQ   312(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   328(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   DX, R8
+	IMULQ  BX, R8
+	IMULQ  CX, R8
+	IMUL3Q $+1152, R8, R8
+	MOVQ   336(DI), R9
+	ADDQ   R8, R9
+	MOVQ   344(DI), R10
+	LEAQ   (R10)(R8*1), R8
+	MOVQ   $+0, R10
 	CMPQ   BX, $+1
 	JLT    block3_end
 
 block3:
-	IMUL3Q     $+128, R11, R12
-	LEAQ       (R8)(R12*1), R12
-	VMOVUPS    (R12), Z11
-	VMOVUPS    64(R12), Z12
-	VPANDD     Z0, Z11, Z13
-	VPANDD     Z0, Z12, Z14
-	VPCMPGTD   Z1, Z13, K1
-	VBLENDMPS  Z2, Z11, K1, Z11
-	VPCMPGTD   Z1, Z14, K1
-	VBLENDMPS  Z2, Z12, K1, Z12
-	VPANDD     Z0, Z11, Z11
-	VPANDD     Z0, Z12, Z12
-	VMAXPS     Z3, Z11, Z11
-	VMAXPS     Z3, Z12, Z12
+	VMOVAPS Z3, Z11
+	VMOVAPS Z3, Z12
+	MOVQ    $+0, R11
+	CMPQ    BX, $+1
+	JLT     chunk4_end
+
+chunk4:
+	IMUL3Q    $+128, R11, R12
+	LEAQ      (SI)(R12*1), R12
+	VMOVUPS   (R12), Z13
+	VMOVUPS   64(R12), Z14
+	VPANDD    Z0, Z13, Z15
+	VPANDD    Z0, Z14, Z16
+	VPCMPGTD  Z1, Z15, K1
+	VBLENDMPS Z2, Z13, K1, Z13
+	VPCMPGTD  Z1, Z16, K1
+	VBLENDMPS Z2, Z14, K1, Z14
+	VPANDD    Z0, Z13, Z13
+	VPANDD    Z0, Z14, Z14
+	VMAXPS    Z11, Z13, Z11
+	VMAXPS    Z12, Z14, Z12
+	ADDQ      $+1, R11
+	CMPQ      R11, BX
+	JLT       chunk4
+
+chunk4_end:
 	VPANDD     Z0, Z11, Z13
 	VPANDD     Z0, Z12, Z14
 	VPXORD     Z0, Z11, Z15
@@ -255,18 +273,20 @@ block3:
 	VPCMPGTD   Z11, Z2, K1
 	VBLENDMPS  Z12, Z11, K1, Z11
 	VMULPS     Z5, Z11, Z12
-	MOVQ       R11, R13
-	IMULQ      CX, R13
-	IMUL3Q     $+1152, R13, R13
-	LEAQ       (R10)(R13*1), R14
-	VMOVSS     X12, 1024(R14)
+	MOVQ       R10, R11
+	IMULQ      CX, R11
+	IMUL3Q     $+1152, R11, R11
+	LEAQ       (R9)(R11*1), R12
+	VMOVSS     X12, 1024(R12)
 	VDIVPS     Z11, Z6, Z11
-	LEAQ       (R9)(R13*1), R13
-	MOVQ       $+0, R14
+	IMUL3Q     $+128, R10, R12
+	LEAQ       (SI)(R12*1), R12
+	LEAQ       (R8)(R11*1), R11
+	MOVQ       $+0, R13
 
-channel4:
-	IMUL3Q    $+64, R14, R15
-	LEAQ      (R12)(R15*1), R15
+channel5:
+	IMUL3Q    $+64, R13, R14
+	LEAQ      (R12)(R14*1), R15
 	VMOVUPS   (R15), Z12
 	VPANDD    Z0, Z12, Z13
 	VPCMPGTD  Z1, Z13, K1
@@ -280,20 +300,51 @@ channel4:
 	VBLENDMPS Z9, Z13, K1, Z13
 	VCMPPS    $0x11, Z12, Z10, K1
 	VBLENDMPS Z0, Z13, K1, Z12
-	IMUL3Q    $+16, R14, R15
-	LEAQ      (R13)(R15*1), R15
-	VPMOVDB   Z12, (R15)
-	ADDQ      $+1, R14
-	CMPQ      R14, $+2
-	JLT       channel4
-	ADDQ      $+1, R11
-	CMPQ      R11, BX
+	LEAQ      (R11)(R14*1), R14
+	VPMOVDB   Z12, 192(DI)
+	MOVBQZX   192(DI), R15
+	MOVB      R15, (R14)
+	MOVBQZX   193(DI), R15
+	MOVB      R15, 4(R14)
+	MOVBQZX   194(DI), R15
+	MOVB      R15, 8(R14)
+	MOVBQZX   195(DI), R15
+	MOVB      R15, 12(R14)
+	MOVBQZX   196(DI), R15
+	MOVB      R15, 16(R14)
+	MOVBQZX   197(DI), R15
+	MOVB      R15, 20(R14)
+	MOVBQZX   198(DI), R15
+	MOVB      R15, 24(R14)
+	MOVBQZX   199(DI), R15
+	MOVB      R15, 28(R14)
+	MOVBQZX   200(DI), R15
+	MOVB      R15, 32(R14)
+	MOVBQZX   201(DI), R15
+	MOVB      R15, 36(R14)
+	MOVBQZX   202(DI), R15
+	MOVB      R15, 40(R14)
+	MOVBQZX   203(DI), R15
+	MOVB      R15, 44(R14)
+	MOVBQZX   204(DI), R15
+	MOVB      R15, 48(R14)
+	MOVBQZX   205(DI), R15
+	MOVB      R15, 52(R14)
+	MOVBQZX   206(DI), R15
+	MOVB      R15, 56(R14)
+	MOVBQZX   207(DI), R15
+	MOVB      R15, 60(R14)
+	ADDQ      $+1, R13
+	CMPQ      R13, $+2
+	JLT       channel5
+	ADDQ      $+1, R10
+	CMPQ      R10, BX
 	JLT       block3
 
 block3_end:
-	ADDQ $+1, SI
-	MOVQ 320(DI), R8
-	CMPQ SI, R8
+	ADDQ $+1, DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
 	JLT  head2
 
 head2_end:

@@ -161,15 +161,15 @@ token1_end:
 TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9006c02 // str x2, [x0, #216]
+	WORD $0xf9008c02 // str x2, [x0, #280]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf900a002 // str x2, [x0, #320]
 	WORD $0xf9402c02 // ldr x2, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9008403 // str x3, [x0, #264]
+	WORD $0xf900a403 // str x3, [x0, #328]
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -180,307 +180,356 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd29ca101 // movz x1, #58632
 	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d803c03 // str q3, [x0, #240]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xf2aff001 // movk x1, #32640, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0xd2804081 // movz x1, #516
 	WORD $0xf2a78021 // movk x1, #15361, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d803403 // str q3, [x0, #208]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9007403 // str x3, [x0, #232]
+	WORD $0xf9009403 // str x3, [x0, #296]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
-	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
-	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b00001 // movk x1, #32768, lsl #16
-	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
-	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0x4e040c26 // dup v6.4s, w1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9008804 // str x4, [x0, #272]
+	WORD $0xf900a804 // str x4, [x0, #336]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
-	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007c04 // str x4, [x0, #248]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9009c04 // str x4, [x0, #312]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01009f // cmp x4, x1
 	BLT token1_end
 
 token1:
-	WORD $0xf9407c04 // ldr x4, [x0, #248]
-	WORD $0xf9406c05 // ldr x5, [x0, #216]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
+	WORD $0xf9408c05 // ldr x5, [x0, #280]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407c05 // ldr x5, [x0, #248]
+	WORD $0xf900ac04 // str x4, [x0, #344]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9407406 // ldr x6, [x0, #232]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9409405 // ldr x5, [x0, #296]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac124a6 // lsr x6, x5, x1
+	WORD $0x9ac12485 // lsr x5, x4, x1
 	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd28003e1 // movz x1, #31
-	WORD $0x8a0100a5 // and x5, x5, x1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca7 // mul x7, x5, x1
-	WORD $0x8b0700c7 // add x7, x6, x7
-	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0xd28003e1 // movz x1, #31
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c86 // mul x6, x4, x1
+	WORD $0x8b0600a6 // add x6, x5, x6
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12487 // lsr x7, x4, x1
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700a5 // add x5, x5, x7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x8a010084 // and x4, x4, x1
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940a807 // ldr x7, [x0, #336]
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0xeb01011f // cmp x8, x1
+	WORD $0xeb0100ff // cmp x7, x1
 	BLT head2_end
 
 head2:
-	WORD $0xf9408008 // ldr x8, [x0, #256]
-	WORD $0x8b060108 // add x8, x8, x6
-	WORD $0xf9408409 // ldr x9, [x0, #264]
-	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0xf940a408 // ldr x8, [x0, #328]
+	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x9b027cc9 // mul x9, x6, x2
-	WORD $0x9b037d29 // mul x9, x9, x3
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940ac08 // ldr x8, [x0, #344]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b027ca8 // mul x8, x5, x2
+	WORD $0x9b037d08 // mul x8, x8, x3
 	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900ea // add x10, x7, x9
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800c9 // add x9, x6, x8
+	WORD $0x8b080088 // add x8, x4, x8
+	WORD $0xd280000a // movz x10, #0
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0xeb01005f // cmp x2, x1
 	BLT block3_end
 
 block3:
+	WORD $0x3dc03c07 // ldr q7, [x0, #240]
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x3dc03c0a // ldr q10, [x0, #240]
+	WORD $0x3dc03c0b // ldr q11, [x0, #240]
+	WORD $0x3dc03c0c // ldr q12, [x0, #240]
+	WORD $0x3dc03c0d // ldr q13, [x0, #240]
+	WORD $0x3dc03c0e // ldr q14, [x0, #240]
+	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk4_end
+
+chunk4:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc0018b // ldr q11, [x12, #0]
-	WORD $0x3dc0058c // ldr q12, [x12, #16]
-	WORD $0x3dc0098d // ldr q13, [x12, #32]
-	WORD $0x3dc00d8e // ldr q14, [x12, #48]
-	WORD $0x3dc0118f // ldr q15, [x12, #64]
-	WORD $0x3dc01590 // ldr q16, [x12, #80]
-	WORD $0x3dc01991 // ldr q17, [x12, #96]
-	WORD $0x3dc01d92 // ldr q18, [x12, #112]
-	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
-	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
-	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
-	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x3dc0018f // ldr q15, [x12, #0]
+	WORD $0x3dc00590 // ldr q16, [x12, #16]
+	WORD $0x3dc00991 // ldr q17, [x12, #32]
+	WORD $0x3dc00d92 // ldr q18, [x12, #48]
+	WORD $0x3dc01193 // ldr q19, [x12, #64]
+	WORD $0x3dc01594 // ldr q20, [x12, #80]
+	WORD $0x3dc01995 // ldr q21, [x12, #96]
+	WORD $0x3dc01d96 // ldr q22, [x12, #112]
 	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
 	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
 	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
 	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
-	WORD $0x4ea1367b // cmgt v27.4s, v19.4s, v1.4s
-	WORD $0x6e6b1c5b // bsl v27.16b, v2.16b, v11.16b
-	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
-	WORD $0x4ea13693 // cmgt v19.4s, v20.4s, v1.4s
-	WORD $0x6e6c1c53 // bsl v19.16b, v2.16b, v12.16b
-	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x4ea136b3 // cmgt v19.4s, v21.4s, v1.4s
-	WORD $0x6e6d1c53 // bsl v19.16b, v2.16b, v13.16b
-	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x4ea136d3 // cmgt v19.4s, v22.4s, v1.4s
-	WORD $0x6e6e1c53 // bsl v19.16b, v2.16b, v14.16b
-	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x4ea136f3 // cmgt v19.4s, v23.4s, v1.4s
-	WORD $0x6e6f1c53 // bsl v19.16b, v2.16b, v15.16b
-	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x4ea13713 // cmgt v19.4s, v24.4s, v1.4s
-	WORD $0x6e701c53 // bsl v19.16b, v2.16b, v16.16b
-	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
-	WORD $0x4ea13733 // cmgt v19.4s, v25.4s, v1.4s
-	WORD $0x6e711c53 // bsl v19.16b, v2.16b, v17.16b
-	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
-	WORD $0x4ea13753 // cmgt v19.4s, v26.4s, v1.4s
-	WORD $0x6e721c53 // bsl v19.16b, v2.16b, v18.16b
-	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201e7b // and v27.16b, v19.16b, v0.16b
+	WORD $0x4e201e9c // and v28.16b, v20.16b, v0.16b
+	WORD $0x4e201ebd // and v29.16b, v21.16b, v0.16b
+	WORD $0x4e201ede // and v30.16b, v22.16b, v0.16b
+	WORD $0x4ea136ff // cmgt v31.4s, v23.4s, v1.4s
+	WORD $0x6e6f1c5f // bsl v31.16b, v2.16b, v15.16b
+	WORD $0x4ebf1fef // orr v15.16b, v31.16b, v31.16b
+	WORD $0x4ea13717 // cmgt v23.4s, v24.4s, v1.4s
+	WORD $0x6e701c57 // bsl v23.16b, v2.16b, v16.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x4ea13737 // cmgt v23.4s, v25.4s, v1.4s
+	WORD $0x6e711c57 // bsl v23.16b, v2.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x4ea13757 // cmgt v23.4s, v26.4s, v1.4s
+	WORD $0x6e721c57 // bsl v23.16b, v2.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x4ea13777 // cmgt v23.4s, v27.4s, v1.4s
+	WORD $0x6e731c57 // bsl v23.16b, v2.16b, v19.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x4ea13797 // cmgt v23.4s, v28.4s, v1.4s
+	WORD $0x6e741c57 // bsl v23.16b, v2.16b, v20.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0x4ea137b7 // cmgt v23.4s, v29.4s, v1.4s
+	WORD $0x6e751c57 // bsl v23.16b, v2.16b, v21.16b
+	WORD $0x4eb71ef5 // orr v21.16b, v23.16b, v23.16b
+	WORD $0x4ea137d7 // cmgt v23.4s, v30.4s, v1.4s
+	WORD $0x6e761c57 // bsl v23.16b, v2.16b, v22.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x6ea3e573 // fcmgt v19.4s, v11.4s, v3.4s
-	WORD $0x6e631d73 // bsl v19.16b, v11.16b, v3.16b
-	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
-	WORD $0x6ea3e593 // fcmgt v19.4s, v12.4s, v3.4s
-	WORD $0x6e631d93 // bsl v19.16b, v12.16b, v3.16b
-	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x6ea3e5b3 // fcmgt v19.4s, v13.4s, v3.4s
-	WORD $0x6e631db3 // bsl v19.16b, v13.16b, v3.16b
-	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x6ea3e5d3 // fcmgt v19.4s, v14.4s, v3.4s
-	WORD $0x6e631dd3 // bsl v19.16b, v14.16b, v3.16b
-	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x6ea3e5f3 // fcmgt v19.4s, v15.4s, v3.4s
-	WORD $0x6e631df3 // bsl v19.16b, v15.16b, v3.16b
-	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x6ea3e613 // fcmgt v19.4s, v16.4s, v3.4s
-	WORD $0x6e631e13 // bsl v19.16b, v16.16b, v3.16b
-	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
-	WORD $0x6ea3e633 // fcmgt v19.4s, v17.4s, v3.4s
-	WORD $0x6e631e33 // bsl v19.16b, v17.16b, v3.16b
-	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
-	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
-	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
-	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x6ea7e5f7 // fcmgt v23.4s, v15.4s, v7.4s
+	WORD $0x6e671df7 // bsl v23.16b, v15.16b, v7.16b
+	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
+	WORD $0x6ea8e60f // fcmgt v15.4s, v16.4s, v8.4s
+	WORD $0x6e681e0f // bsl v15.16b, v16.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6ea9e62f // fcmgt v15.4s, v17.4s, v9.4s
+	WORD $0x6e691e2f // bsl v15.16b, v17.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6eaae64f // fcmgt v15.4s, v18.4s, v10.4s
+	WORD $0x6e6a1e4f // bsl v15.16b, v18.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x6eabe66f // fcmgt v15.4s, v19.4s, v11.4s
+	WORD $0x6e6b1e6f // bsl v15.16b, v19.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x6eace68f // fcmgt v15.4s, v20.4s, v12.4s
+	WORD $0x6e6c1e8f // bsl v15.16b, v20.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade6af // fcmgt v15.4s, v21.4s, v13.4s
+	WORD $0x6e6d1eaf // bsl v15.16b, v21.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee6cf // fcmgt v15.4s, v22.4s, v14.4s
+	WORD $0x6e6e1ecf // bsl v15.16b, v22.16b, v14.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb02017f // cmp x11, x2
+	BLT chunk4
+
+chunk4_end:
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
 	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
 	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
 	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
 	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
-	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
-	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
-	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
-	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
-	WORD $0x6e201d7b // eor v27.16b, v11.16b, v0.16b
-	WORD $0x4eab345c // cmgt v28.4s, v2.4s, v11.4s
-	WORD $0x6e6b1f7c // bsl v28.16b, v27.16b, v11.16b
-	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x4eb3349b // cmgt v27.4s, v4.4s, v19.4s
-	WORD $0x6e601d7b // bsl v27.16b, v11.16b, v0.16b
-	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
-	WORD $0x6e201d93 // eor v19.16b, v12.16b, v0.16b
-	WORD $0x4eac345b // cmgt v27.4s, v2.4s, v12.4s
-	WORD $0x6e6c1e7b // bsl v27.16b, v19.16b, v12.16b
-	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
-	WORD $0x4eb43493 // cmgt v19.4s, v4.4s, v20.4s
-	WORD $0x6e601d93 // bsl v19.16b, v12.16b, v0.16b
-	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
-	WORD $0x6e201db3 // eor v19.16b, v13.16b, v0.16b
-	WORD $0x4ead3454 // cmgt v20.4s, v2.4s, v13.4s
-	WORD $0x6e6d1e74 // bsl v20.16b, v19.16b, v13.16b
-	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
-	WORD $0x4eb53493 // cmgt v19.4s, v4.4s, v21.4s
-	WORD $0x6e601db3 // bsl v19.16b, v13.16b, v0.16b
-	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
-	WORD $0x6e201dd3 // eor v19.16b, v14.16b, v0.16b
-	WORD $0x4eae3454 // cmgt v20.4s, v2.4s, v14.4s
-	WORD $0x6e6e1e74 // bsl v20.16b, v19.16b, v14.16b
-	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
-	WORD $0x4eb63493 // cmgt v19.4s, v4.4s, v22.4s
-	WORD $0x6e601dd3 // bsl v19.16b, v14.16b, v0.16b
-	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
-	WORD $0x6e201df3 // eor v19.16b, v15.16b, v0.16b
-	WORD $0x4eaf3454 // cmgt v20.4s, v2.4s, v15.4s
-	WORD $0x6e6f1e74 // bsl v20.16b, v19.16b, v15.16b
-	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
-	WORD $0x4eb73493 // cmgt v19.4s, v4.4s, v23.4s
-	WORD $0x6e601df3 // bsl v19.16b, v15.16b, v0.16b
-	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
-	WORD $0x6e201e0f // eor v15.16b, v16.16b, v0.16b
-	WORD $0x4eb03453 // cmgt v19.4s, v2.4s, v16.4s
-	WORD $0x6e701df3 // bsl v19.16b, v15.16b, v16.16b
-	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
-	WORD $0x4eb83490 // cmgt v16.4s, v4.4s, v24.4s
-	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
-	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
-	WORD $0x4eaf658c // smax v12.4s, v12.4s, v15.4s
-	WORD $0x6e201e2f // eor v15.16b, v17.16b, v0.16b
-	WORD $0x4eb13450 // cmgt v16.4s, v2.4s, v17.4s
-	WORD $0x6e711df0 // bsl v16.16b, v15.16b, v17.16b
-	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
-	WORD $0x4eb93490 // cmgt v16.4s, v4.4s, v25.4s
-	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
-	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
-	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
-	WORD $0x4ead656b // smax v11.4s, v11.4s, v13.4s
-	WORD $0x6e201e4d // eor v13.16b, v18.16b, v0.16b
-	WORD $0x4eb2344f // cmgt v15.4s, v2.4s, v18.4s
-	WORD $0x6e721daf // bsl v15.16b, v13.16b, v18.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x4eba348f // cmgt v15.4s, v4.4s, v26.4s
-	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
-	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
-	WORD $0x4ead65cd // smax v13.4s, v14.4s, v13.4s
-	WORD $0x4ead658c // smax v12.4s, v12.4s, v13.4s
-	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
-	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
-	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
-	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
-	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
-	WORD $0x6e201d6c // eor v12.16b, v11.16b, v0.16b
-	WORD $0x4eab344d // cmgt v13.4s, v2.4s, v11.4s
-	WORD $0x6e6b1d8d // bsl v13.16b, v12.16b, v11.16b
+	WORD $0x6e201cf7 // eor v23.16b, v7.16b, v0.16b
+	WORD $0x4ea73458 // cmgt v24.4s, v2.4s, v7.4s
+	WORD $0x6e671ef8 // bsl v24.16b, v23.16b, v7.16b
+	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
+	WORD $0x3dc04017 // ldr q23, [x0, #256]
+	WORD $0x4eaf36f8 // cmgt v24.4s, v23.4s, v15.4s
+	WORD $0x6e601cf8 // bsl v24.16b, v7.16b, v0.16b
+	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
+	WORD $0x6e201d0f // eor v15.16b, v8.16b, v0.16b
+	WORD $0x4ea83457 // cmgt v23.4s, v2.4s, v8.4s
+	WORD $0x6e681df7 // bsl v23.16b, v15.16b, v8.16b
+	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
+	WORD $0x4eb035f7 // cmgt v23.4s, v15.4s, v16.4s
+	WORD $0x6e601d17 // bsl v23.16b, v8.16b, v0.16b
+	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
+	WORD $0x6e201d2f // eor v15.16b, v9.16b, v0.16b
+	WORD $0x4ea93450 // cmgt v16.4s, v2.4s, v9.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
+	WORD $0x4eb135f0 // cmgt v16.4s, v15.4s, v17.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4f // eor v15.16b, v10.16b, v0.16b
+	WORD $0x4eaa3450 // cmgt v16.4s, v2.4s, v10.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
+	WORD $0x4eb235f0 // cmgt v16.4s, v15.4s, v18.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x6e201d6f // eor v15.16b, v11.16b, v0.16b
+	WORD $0x4eab3450 // cmgt v16.4s, v2.4s, v11.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0400f // ldr q15, [x0, #256]
+	WORD $0x4eb335f0 // cmgt v16.4s, v15.4s, v19.4s
+	WORD $0x6e601d70 // bsl v16.16b, v11.16b, v0.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x4eab64e7 // smax v7.4s, v7.4s, v11.4s
+	WORD $0x6e201d8b // eor v11.16b, v12.16b, v0.16b
+	WORD $0x4eac344f // cmgt v15.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d6f // bsl v15.16b, v11.16b, v12.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc0400c // ldr q12, [x0, #256]
+	WORD $0x4eb4358f // cmgt v15.4s, v12.4s, v20.4s
+	WORD $0x6e601d6f // bsl v15.16b, v11.16b, v0.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x4eab6508 // smax v8.4s, v8.4s, v11.4s
+	WORD $0x6e201dab // eor v11.16b, v13.16b, v0.16b
+	WORD $0x4ead344c // cmgt v12.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d6c // bsl v12.16b, v11.16b, v13.16b
+	WORD $0x4eac1d8b // orr v11.16b, v12.16b, v12.16b
+	WORD $0x3dc0400c // ldr q12, [x0, #256]
+	WORD $0x4eb5358d // cmgt v13.4s, v12.4s, v21.4s
+	WORD $0x6e601d6d // bsl v13.16b, v11.16b, v0.16b
 	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
-	WORD $0x6e25dd6c // fmul v12.4s, v11.4s, v5.4s
-	WORD $0x9b037d6d // mul x13, x11, x3
+	WORD $0x4eab6529 // smax v9.4s, v9.4s, v11.4s
+	WORD $0x4ea964e7 // smax v7.4s, v7.4s, v9.4s
+	WORD $0x6e201dc9 // eor v9.16b, v14.16b, v0.16b
+	WORD $0x4eae344b // cmgt v11.4s, v2.4s, v14.4s
+	WORD $0x6e6e1d2b // bsl v11.16b, v9.16b, v14.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0400b // ldr q11, [x0, #256]
+	WORD $0x4eb6356c // cmgt v12.4s, v11.4s, v22.4s
+	WORD $0x6e601d2c // bsl v12.16b, v9.16b, v0.16b
+	WORD $0x4eac1d89 // orr v9.16b, v12.16b, v12.16b
+	WORD $0x4ea96549 // smax v9.4s, v10.4s, v9.4s
+	WORD $0x4ea96508 // smax v8.4s, v8.4s, v9.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x6e201ce8 // eor v8.16b, v7.16b, v0.16b
+	WORD $0x4ea73449 // cmgt v9.4s, v2.4s, v7.4s
+	WORD $0x6e671d09 // bsl v9.16b, v8.16b, v7.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x6e28dce8 // fmul v8.4s, v7.4s, v8.4s
+	WORD $0x9b037d4b // mul x11, x10, x3
 	WORD $0xd2809001 // movz x1, #1152
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xbd0401cc // str s12, [x14, #1024]
-	WORD $0x6e2bfccb // fdiv v11.4s, v6.4s, v11.4s
-	WORD $0x8b0d012d // add x13, x9, x13
-	WORD $0xd280000e // movz x14, #0
+	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b012c // add x12, x9, x11
+	WORD $0xbd040188 // str s8, [x12, #1024]
+	WORD $0x3dc03808 // ldr q8, [x0, #224]
+	WORD $0x6e27fd07 // fdiv v7.4s, v8.4s, v7.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0xd280000d // movz x13, #0
 
-channel4:
+channel5:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001ec // ldr q12, [x15, #0]
-	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
-	WORD $0x4ea135ae // cmgt v14.4s, v13.4s, v1.4s
-	WORD $0x6e6c1c4e // bsl v14.16b, v2.16b, v12.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
-	WORD $0x6eade4ee // fcmgt v14.4s, v7.4s, v13.4s
-	WORD $0x6e621d8e // bsl v14.16b, v12.16b, v2.16b
-	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
-	WORD $0x6eace50e // fcmgt v14.4s, v8.4s, v12.4s
-	WORD $0x6e6d1d2e // bsl v14.16b, v9.16b, v13.16b
-	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
-	WORD $0x6eaae58e // fcmgt v14.4s, v12.4s, v10.4s
-	WORD $0x6e6d1c0e // bsl v14.16b, v0.16b, v13.16b
-	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dcf // mul x15, x14, x1
-	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e61298d // xtn v13.4h, v12.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd0001ed // str s13, [x15, #0]
-	WORD $0x910005ce // add x14, x14, #1
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018f // add x15, x12, x14
+	WORD $0x3dc001e8 // ldr q8, [x15, #0]
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x4ea1352a // cmgt v10.4s, v9.4s, v1.4s
+	WORD $0x6e681c4a // bsl v10.16b, v2.16b, v8.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
+	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
+	WORD $0x6ea9e46a // fcmgt v10.4s, v3.4s, v9.4s
+	WORD $0x6e621d0a // bsl v10.16b, v8.16b, v2.16b
+	WORD $0x4eaa1d49 // orr v9.16b, v10.16b, v10.16b
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x6ea8e48a // fcmgt v10.4s, v4.4s, v8.4s
+	WORD $0x6e691caa // bsl v10.16b, v5.16b, v9.16b
+	WORD $0x4eaa1d49 // orr v9.16b, v10.16b, v10.16b
+	WORD $0x6ea6e50a // fcmgt v10.4s, v8.4s, v6.4s
+	WORD $0x6e691c0a // bsl v10.16b, v0.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x0e612909 // xtn v9.4h, v8.4s
+	WORD $0x0e212929 // xtn v9.8b, v9.8h
+	WORD $0xbd00c009 // str s9, [x0, #192]
+	WORD $0x3943000f // ldrb w15, [x0, #192]
+	WORD $0x390001cf // strb w15, [x14, #0]
+	WORD $0x3943040f // ldrb w15, [x0, #193]
+	WORD $0x390011cf // strb w15, [x14, #4]
+	WORD $0x3943080f // ldrb w15, [x0, #194]
+	WORD $0x390021cf // strb w15, [x14, #8]
+	WORD $0x39430c0f // ldrb w15, [x0, #195]
+	WORD $0x390031cf // strb w15, [x14, #12]
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101df // cmp x14, x1
-	BLT channel4
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb02017f // cmp x11, x2
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT channel5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 
 block3_end:
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xeb0800df // cmp x6, x8
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT head2
 
 head2_end:
-	WORD $0xf9407c04 // ldr x4, [x0, #248]
+	WORD $0xf9409c04 // ldr x4, [x0, #312]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007c04 // str x4, [x0, #248]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9009c04 // str x4, [x0, #312]
+	WORD $0xf9409805 // ldr x5, [x0, #304]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT token1
 
