@@ -7,12 +7,12 @@ package launch
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/sys/isa"
 )
 
@@ -50,11 +50,15 @@ func (k *Kernel) Variants() []abi.Variant { return slices.Clone(k.builtIn) }
 
 // ISAs returns the instruction sets that this CPU runs, from the least up to the one that $CROWN_ISA names, if it is set.
 func ISAs() ([]string, error) {
-	usable, err := isa.UpTo(os.Getenv("CROWN_ISA"))
+	ceiling, err := settings.ISA.Value()
+	if err != nil {
+		return nil, err
+	}
+	usable, err := isa.UpTo(ceiling)
 	if err != nil {
 		return nil, fmt.Errorf("CROWN_ISA: %w", err)
 	}
-	if os.Getenv("CROWN_ISA") == "" && isa.Runs(isa.PopCount) {
+	if ceiling == "" && isa.Runs(isa.PopCount) {
 		usable = append(usable, isa.PopCount)
 	}
 	return usable, nil

@@ -31,7 +31,7 @@ var (
 	}
 	backEnd      = folders{"codegen", "avogen", "spirv", "msl", "ptx"}
 	descriptions = folders{"ir/kernels", "ir/quant"}
-	launchNeeds  = folders{
+	launchNeeds  = folders{"internal/settings",
 		"codegen/abi", "internal/compiler/fused", "internal/compiler/half", "internal/compiler/native/jump",
 		"internal/sys/isa", "internal/sys/textfile", "tune/sidecar",
 	}
