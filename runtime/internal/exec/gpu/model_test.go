@@ -189,11 +189,14 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 			shape.Vocab = 1201 // so that the embedding needs several bindings
 			g := must(arch.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
 			codec, _ := kernels.CodecNamed(map[string]string{"gpt-oss": "q8_0", "mixtral": "q4_0"}[c[0]])
-			g.SetCodecs(codec, min(codec, kernels.Q8))
+			g.SetCodecs(codec, codec)
 			p := graph.Placement{
 				Tokens: 40, Selected: 2, Context: 288, Layout: g.Layout(2, 2, 288, 40), ISAs: isa.Usable(), Threads: 1, BatchThreads: 2, Release: func([]byte) {},
 			}
 			reference := onCPU(t, g, p)
+			if codec == kernels.Q8 { // A CPU then rounds the queries and weights too. A GPU does not, so it is held to an f16 cache.
+				reference = onCPU(t, must(arch.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph, p)
+			}
 			want, wantBest := converse(t, reference, p, shape.Vocab, func() {})
 
 			// One head's keys just fit, so pools, tables and matrices are all split, and attention goes in slices.
