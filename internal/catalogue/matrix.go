@@ -26,7 +26,7 @@ func WantsMatrix(schedule string) bool {
 
 // matrixForms is a quantized matmul's space on a matrix unit, which serves only prefill.
 func (j Job) matrixForms(isa emit.ISA) (all []*form) {
-	if j.Class != abi.Many {
+	if j.Kernel.Name != "MatMul" || j.Class != abi.Many {
 		return nil
 	}
 	staged := stages(isa, j.Kernel.Weights)
