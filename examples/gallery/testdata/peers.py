@@ -27,7 +27,9 @@ def prepare(name: str, *sizes: int) -> Callable[[], object]:
     random = np.random.default_rng(1)
     if name == "Gemm":
         m, n, k = sizes
-        a, b, c = (random.random(shape, np.float32) for shape in ((m, k), (k, n), (m, n)))
+        a, b, c = (
+            random.random(shape, np.float32) for shape in ((m, k), (k, n), (m, n))
+        )
         return lambda: np.matmul(a, b, out=c)
     metric, dtype = {"Dots": ("dot", "int8"), "L2": ("sqeuclidean", "float32")}[name]
     vectors = random.integers(-128, 128, sizes).astype(dtype)
