@@ -14,15 +14,10 @@ type course struct {
 }
 
 func newCourse(r *ir.Rewriter, loop *ir.Loop, extent ir.Value) *course {
-	if !natural(extent.Node) {
+	if mayBeNegative(extent.Node) {
 		extent = extent.Max(0)
 	}
 	return &course{r, ir.Loop{Axis: loop.Axis, Kind: loop.Kind}, r.Int(0), extent}
-}
-
-// natural reports whether an integer is sure not to be negative, unless it has wrapped round.
-func natural(n *ir.Node) bool {
-	return n.Range.Min >= 0 || (n.Op == ir.OpAdd || n.Op == ir.OpMul) && natural(n.Args[0]) && natural(n.Args[1])
 }
 
 // A stride runs one step of a leg, from its first iteration on.
