@@ -26,7 +26,7 @@ import (
 
 const miniLM = "sentence-transformers/all-MiniLM-L6-v2"
 
-func embed(t *testing.T, m *runtime.Model, texts ...string) [][]float32 {
+func embed(t testing.TB, m *runtime.Model, texts ...string) [][]float32 {
 	t.Helper()
 	vectors, err := m.Embed(t.Context(), texts)
 	must(t, err)
@@ -46,7 +46,7 @@ func vectorsFrom(t *testing.T, cmd *exec.Cmd) (vectors [][]float32) {
 	return vectors
 }
 
-func leastCosine(t *testing.T, got, want [][]float32) float64 {
+func leastCosine(t testing.TB, got, want [][]float32) float64 {
 	t.Helper()
 	if len(got) != len(want) {
 		t.Fatalf("got %d vectors, want %d", len(got), len(want))
