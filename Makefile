@@ -2,7 +2,7 @@ GO ?= go
 PYTHON_FILES = $(shell git ls-files '*.py')
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build cross dist generate test test-full fuzz examples examples-generate lint bench
+.PHONY: build cross dist generate test test-full fuzz examples examples-generate lint bench chart
 
 # bin/crown, for this machine.
 build:
@@ -73,3 +73,7 @@ lint: examples-generate
 
 bench:
 	$(GO) run ./cmd/crown bench
+
+# Draws docs/performance.svg from the tables in docs/performance.md.
+chart:
+	$(GO) -C e2e run ./chart

@@ -55,6 +55,9 @@ require (
 	golang.org/x/net v0.63.0 // indirect
 )
 
-require github.com/crown/crown v0.0.0
+require (
+	github.com/crown/crown v0.0.0
+	github.com/yuin/goldmark v1.8.8
+)
 
 replace github.com/crown/crown => ../
